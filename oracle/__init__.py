@@ -1,0 +1,1 @@
+"""Engines, program generation, and the comparisons between them."""

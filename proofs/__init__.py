@@ -1,0 +1,1 @@
+"""The symbolic side of the semantics, and the proofs built on it."""

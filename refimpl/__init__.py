@@ -1,0 +1,1 @@
+"""The reference compiler: a stack slot per value and a template per opcode."""

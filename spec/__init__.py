@@ -1,0 +1,1 @@
+"""The IR and its meaning. Needs only the standard library."""

@@ -1,0 +1,1 @@
+"""The machine-code contract that both compilers and both machines share."""

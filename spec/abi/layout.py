@@ -1,0 +1,71 @@
+"""Where everything of an instance lives.
+
+An instance is one zeroed block, the *context*: a header, then every global and space at a fixed
+offset with room for its `max`. One register therefore addresses all of them, memory never moves,
+and growth only raises a size word. Regions are placed smallest first, so that all but the largest
+have offsets that fit a 32-bit displacement; compilers must handle those that do not.
+
+A tagged space has a shadow of the same size. A store or copy zeroes the shadow of the bytes that
+it writes; storing a valid capability writes `tag_pattern` there instead, and a load finds the tag
+only if the whole pattern is intact.
+"""
+
+from typing import NamedTuple
+
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import Type
+from assay.spec.ops.table import SPECIALS
+
+# The header's 8-byte words.
+STACK_LIMIT = 0  # the lowest address that frames may use
+UNWIND = 8  # compiled code's own: where a trap cuts the stack back to
+HOST_CALL = 16  # the address of `host_call`
+HOST_DATA = 24  # the embedder's own
+SPECIAL_AT = {opcode.name: 32 + 8 * index for index, opcode in enumerate(SPECIALS)}
+_FIXED_WORDS_END = 64
+
+GAP = 64  # unused bytes before each region, which is also aligned to this
+
+
+class Placement(NamedTuple):
+    """Offsets from the start of the context."""
+
+    start: int
+    reserved: int  # the region's `max`
+    size_word: int  # holds the present size; it changes only if the space can grow
+    shadow: int | None  # for a tagged space
+
+
+class Layout(NamedTuple):
+    regions: dict[str, Placement]
+    header_size: int
+    size: int
+
+
+def layout_of(module: Module) -> Layout:
+    regions = sorted(module.regions.values(), key=lambda region: region.max)
+    header_size = end = _FIXED_WORDS_END + 8 * len(regions)
+
+    def reserve(size: int) -> int:
+        nonlocal end
+        start = end + -end % GAP + GAP
+        end = start + size
+        return start
+
+    placements = {}
+    for index, region in enumerate(regions):
+        start = reserve(region.max)
+        shadow = reserve(region.max) if region.tagged else None
+        placements[region.name] = Placement(start, region.max, _FIXED_WORDS_END + 8 * index, shadow)
+    return Layout(placements, header_size, end + GAP)
+
+
+def tag_pattern(module: Module, capability: Type) -> tuple[int, ...]:
+    """The shadow words of a valid capability.
+
+    Each byte reveals its own position in the pattern, so overlapping stores
+    cannot assemble one. The first two name the type.
+    """
+    identity = 2 * list(module.spaces).index(capability.space) + capability.bounds
+    pattern = bytes((0x40 | identity & 0x3F, 0x80 | identity >> 6, *range(2, capability.size)))
+    return tuple(int.from_bytes(pattern[at : at + 8], "little") for at in range(0, len(pattern), 8))

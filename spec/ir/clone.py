@@ -1,0 +1,74 @@
+"""Copies of blocks and modules that share no value with the original."""
+
+from collections.abc import Sequence
+
+from assay.spec.ir.debug import DebugRecord, substitute
+from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, PoisonConstant, Value
+from assay.spec.ir.module import Global, Module, Space
+
+
+def copy_blocks(blocks: Sequence[Block], into: Function, mapping: dict[Value, Value]) -> list[Block]:
+    """Append copies of `blocks` to a function, and add every copied value to `mapping`.
+
+    An operand that `mapping` lacks is used as it is; constants are made anew.
+    """
+
+    def mapped(value: Value) -> Value:
+        if type(value) is Constant:
+            return Constant(value.type, value.bits)
+        if type(value) is PoisonConstant:
+            return PoisonConstant(value.type)
+        return mapping.get(value, value)
+
+    copies = []
+    pairs: list[tuple[Instruction, Instruction]] = []
+    for block in blocks:
+        mapping[block] = copy = into.add_block(block.name)
+        copy.locations = block.locations
+        copies.append(copy)
+        for old in block.instructions:
+            types = [result.type for result in old.several] if old.several else old.type
+            mapping[old] = new = copy.append(
+                Instruction(old.op, types, (), old.attr, old.locations, old.name)
+            )
+            for result in old.several:
+                mapping[result] = new.several[result.index]
+                mapping[result].name = result.name
+            pairs.append((old, new))
+    for old, new in pairs:
+        new.set_operands(map(mapped, old.operands))
+        if old.debug:
+            new.debug = tuple(
+                DebugRecord(
+                    each.name,
+                    each.type,
+                    None if each.expression is None else substitute(each.expression, mapped),
+                )
+                for each in old.debug
+            )
+    return copies
+
+
+def copy_module(module: Module) -> Module:
+    copy = Module(module.stage)
+    copy.records = dict(module.records)
+    copy.runs = list(module.runs)
+    mapping: dict[Value, Value] = {}
+    for name, space in module.spaces.items():
+        copy.spaces[name] = Space(
+            name, space.size, max=space.max, readonly=space.readonly, tagged=space.tagged
+        )
+    for name, variable in module.globals.items():
+        copy.globals[name] = Global(name, variable.size)
+    for region, twin in zip(module.regions.values(), copy.regions.values(), strict=True):
+        twin.data, twin.locations = list(region.data), region.locations
+        mapping[region] = twin
+    for name, function in module.functions.items():
+        new = Function(name, function.signature, external=function.external, pure=function.pure)
+        new.locations = function.locations
+        new.params = [Parameter(new, each.type, each.name, each.direction) for each in function.params]
+        mapping[function] = copy.functions[name] = new
+        mapping.update(zip(function.params, new.params, strict=True))
+    for name, function in module.functions.items():
+        copy_blocks(function.blocks, copy.functions[name], mapping)
+    return copy

@@ -1,0 +1,1 @@
+"""The opcode table: one declarative record per operation."""

@@ -1,0 +1,1 @@
+"""What a run is, on any engine: data, outcomes, instances and assertions."""

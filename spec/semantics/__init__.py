@@ -1,0 +1,1 @@
+"""Each operation's meaning, written once over an algebra of values."""

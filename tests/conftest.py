@@ -1,0 +1,18 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Where every tool must be present, a skip for want of one is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("ASSAY_REQUIRE_TOOLS") and "install it with" in str(report.longrepr):
+        report.outcome = "failed"
+    return report
