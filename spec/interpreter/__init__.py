@@ -1,0 +1,1 @@
+"""The interpreter, which is the oracle. `program.py` is its front."""

@@ -1,0 +1,199 @@
+"""The interpreter as a `Program` and as an `Engine`. It runs a verified module of either stage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from assay.spec.interpreter import calls, edge, memory
+from assay.spec.interpreter.access import change
+from assay.spec.interpreter.execute import Halted, execute, halted
+from assay.spec.interpreter.storage import Storage
+from assay.spec.interpreter.thread import Thread
+from assay.spec.interpreter.translate import Body
+from assay.spec.interpreter.values import Chosen, Pointer, Registers, Stop
+from assay.spec.interpreter.watch import Watcher, Watching
+from assay.spec.ir.graph import Function
+from assay.spec.ir.module import Module, Region, Space
+from assay.spec.ir.types import spell_name
+from assay.spec.run.assertions import Run
+from assay.spec.run.data import Datum
+from assay.spec.run.engine import Externals
+from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot, VolatileAccess
+from assay.spec.run.script import observe
+from assay.spec.zeroed import zeroed
+
+DEFAULT_FUEL = 50_000_000
+
+
+class Interpreter:
+    """`fuel` is the number of instructions that one call may execute; None is no limit.
+
+    The module must not be edited while this is in use.
+    """
+
+    def __init__(
+        self, module: Module, fuel: int | None = DEFAULT_FUEL, watcher: Watcher | None = None
+    ) -> None:
+        self.module = module
+        self.fuel = fuel
+        self.watching = watcher and Watching(watcher)
+        self.indices = module.function_indices()
+        self.by_index = list(self.indices)
+        self._bodies: dict[Function, Body] = {}
+
+    @cached_property
+    def has_invariant_loads(self) -> bool:
+        return any(each.op.invariant for function in self.by_index for each in function.instructions())
+
+    def body(self, function: Function) -> Body:
+        if function not in self._bodies:
+            self._bodies[function] = Body(self, function)
+        return self._bodies[function]
+
+    def instantiate(self, externals: Externals | None = None) -> InterpretedInstance:
+        return InterpretedInstance(self, externals)
+
+
+class InterpretedMemory:
+    def __init__(self, thread: Thread, storage: Storage) -> None:
+        self._thread = thread
+        self._storage = storage
+
+    @property
+    def size(self) -> int:
+        return self._storage.size
+
+    def _check(self, offset: int, size: int) -> None:
+        if not 0 <= offset <= offset + size <= self.size:
+            raise IndexError(f"{size} bytes at {offset} are outside {self._storage.name}")
+
+    def read(self, offset: int, size: int) -> bytes:
+        self._check(offset, size)
+        self._thread.marked |= self._storage.shows_choice(offset, size)
+        return bytes(self._storage.data[offset : offset + size])
+
+    def snapshot(self, offset: int, size: int) -> Snapshot:
+        self._check(offset, size)
+        return self._storage.snapshot(offset, size)
+
+    def write(self, offset: int, data: bytes) -> None:
+        storage = self._storage
+        if storage.readonly:
+            raise PermissionError(f"{storage.name} is readonly")
+        self._check(offset, len(data))
+        change(self._thread, storage, offset, len(data), lambda: storage.write(offset, data))
+
+    def grow(self, amount: int) -> int:
+        if amount < 0:
+            raise ValueError("a space cannot shrink")
+        return memory.grow(self._storage, amount)
+
+    def view(self) -> memoryview:
+        view = memoryview(self._storage.data)[: self.size]
+        return view.toreadonly() if self._storage.readonly or self._storage.tagged else view
+
+
+def _initial_storage(region: Region) -> Storage:
+    storage = Storage(f"@{spell_name(region.name)}", zeroed(region.max), region.size)
+    storage.readonly, storage.tagged = region.readonly, region.tagged
+    for data in region.data:
+        storage.write(data.offset, data.payload)
+    return storage
+
+
+class InterpretedInstance:
+    """After a call, `steps` counts its instructions, and `halted` or `results` tell how it ended.
+
+    Another thread may set `interrupted` to end a call as if its fuel had run out.
+    """
+
+    sees_volatile = True
+
+    def __init__(self, program: Interpreter, externals: Externals | None) -> None:
+        self.program = program
+        self.module = program.module
+        self.externals = externals
+        self.specials: dict[str, int] = {}
+        self.on_volatile: Callable[[VolatileAccess], None] | None = None
+        self.interrupted = False
+        self.steps = 0
+        self.halted: Halted | None = None
+        self.results: Sequence[Any] = ()
+        self._storages = {name: _initial_storage(region) for name, region in self.module.regions.items()}
+        self.region_names = {storage: name for name, storage in self._storages.items()}
+        self._thread = Thread(self, program.has_invariant_loads)
+        self._prepared: dict[Function, tuple[Body, Registers]] = {}
+
+    def prepared(self, function: Function) -> tuple[Body, Registers]:
+        """A function's code, and its registers as they are before a call."""
+        if function not in self._prepared:
+            body = self.program.body(function)
+            template = [self._thread, *body.template[1:]]
+            for index, region in body.regions:
+                storage = self._storages[region.name]
+                template[index] = storage if isinstance(region, Space) else Pointer(storage, (0,))
+            self._prepared[function] = body, template
+        return self._prepared[function]
+
+    def memory(self, name: str) -> InterpretedMemory:
+        return InterpretedMemory(self._thread, self._storages[name])
+
+    def call(self, function: str, args: Sequence[Datum]) -> Outcome:
+        thread = self._thread
+        outer_base, thread.base = thread.base, len(thread.frames)
+        try:
+            outcome = self._run(self.module.functions[function], args)
+        finally:
+            while len(thread.frames) > thread.base:
+                calls.pop(thread)
+            thread.base = outer_base
+            if not thread.frames:
+                self._finish()
+        return outcome._replace(depends_on_choice=True) if thread.marked else outcome
+
+    def _run(self, function: Function, args: Sequence[Datum]) -> Outcome:
+        thread = self._thread
+        params, results = function.signature
+        arguments = edge.inward(thread, args, params, "passed as an argument")
+        self.halted, self.steps, self.results = None, 0, ()
+        try:
+            if function.external:
+                thread.results = calls.call_external(thread, function, arguments)
+            else:
+                calls.push(thread, function, arguments)
+                self.halted, self.steps = execute(thread, self.program.fuel)
+        except Stop as stop:
+            self.halted = halted(thread, stop, None)
+        if self.halted is not None:
+            ending, trap, reason, _, stack, _ = self.halted
+            return Outcome(ending, (), trap, stack[0][1].location if stack else None, reason)
+        self.results = edge.regrouped(thread, thread.results, results)
+        thread.marked |= any(type(value) is Chosen for value in self.results)
+        return Outcome(Ending.VALUES, tuple(map(edge.as_datum, self.results, results)))
+
+    def _finish(self) -> None:
+        """The outermost call is over. A mark stays: later calls start from this memory."""
+        thread = self._thread
+        for storage in (*self._storages.values(), *thread.buffers.values()):
+            thread.marked |= storage.shows_choice(0, storage.size)
+        for buffer, storage in thread.buffers.items():
+            buffer.unknown = (
+                frozenset() if storage.states is None else storage.snapshot(0, storage.size).unknown
+            )
+            storage.live = False
+            storage.data = bytearray()  # a dangling pointer must not keep the caller's bytes exported
+        thread.buffers, thread.changed, thread.invariant = {}, {}, {}
+
+
+class SpecEngine:
+    name = "spec"
+    detects_undefined = True
+
+    def __init__(self, fuel: int | None = DEFAULT_FUEL, watcher: Watcher | None = None) -> None:
+        self.fuel = fuel
+        self.watcher = watcher
+
+    def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
+        return observe(Interpreter(module, self.fuel, self.watcher), runs, memory=memory)

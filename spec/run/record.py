@@ -1,0 +1,80 @@
+"""Turning what the interpreter saw into assertions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import Type
+from assay.spec.run.assertions import Bytes, Run, ScriptedCall
+from assay.spec.run.data import Buffer, Datum
+from assay.spec.run.outcome import Ending, ExternalCall, Observation, Outcome, Snapshot
+
+ROW = 32  # bytes to a line
+_WHOLE = 1024  # of a larger region, only the rows that changed are recorded
+
+
+def zero(type: Type) -> Datum:
+    return (0,) * len(type.words) if type.is_fat and not type.is_host else 0
+
+
+def initial_bytes(module: Module, run: Run, target: str | int, size: int) -> bytearray:
+    """What a fresh run starts from, before anything that it is `given`."""
+    if isinstance(target, int):
+        buffer = run.args[target]
+        assert isinstance(buffer, Buffer)
+        return bytearray(buffer.data)
+    initial = bytearray(size)
+    for data in module.regions[target].data:
+        initial[data.offset : data.offset + len(data.payload)] = data.payload
+    return initial
+
+
+def rows(snapshot: Snapshot, initial: bytearray | None) -> Iterator[range]:
+    """The offsets of each row; if `initial` is given, of those that differ from it."""
+    data = snapshot.data
+    unknown_rows = {offset - offset % ROW for offset in snapshot.unknown}
+    stride = ROW << 10  # skip quickly through large, untouched memory
+    for base in range(0, len(data), stride):
+        if initial is None or unknown_rows or data[base : base + stride] != initial[base : base + stride]:
+            for start in range(base, min(base + stride, len(data)), ROW):
+                if (
+                    initial is None
+                    or start in unknown_rows
+                    or data[start : start + ROW] != initial[start : start + ROW]
+                ):
+                    yield range(start, min(start + ROW, len(data)))
+
+
+def _checks(module: Module, run: Run, target: str | int, snapshot: Snapshot) -> Iterator[Bytes]:
+    size = len(snapshot.data)
+    for row in rows(snapshot, initial_bytes(module, run, target, size) if size > _WHOLE else None):
+        start = row.start
+        for end in (*sorted(snapshot.unknown.intersection(row)), row.stop):
+            if start < end:
+                yield Bytes(target, start, snapshot.data[start:end])
+            start = end + 1
+
+
+def recorded(module: Module, run: Run, observation: Observation) -> Run:
+    """The run with its outcome, its external calls and, if it was observed, its final memory.
+
+    A call keeps its scripted answer. One beyond the script answers with zeros.
+    """
+    outcome = observation.outcome
+    calls = []
+    made = (event for event in observation.events if isinstance(event, ExternalCall))
+    for index, (function, args) in enumerate(made):
+        if index < len(run.calls):
+            calls.append(run.calls[index]._replace(args=args))
+        else:
+            calls.append(
+                ScriptedCall(function, args, tuple(map(zero, module.functions[function].signature.results)))
+            )
+    checks: list[Bytes] = []
+    if outcome.ending is not Ending.UNDEFINED and not outcome.inconclusive:
+        for target, snapshot in (observation.memory or {}).items():
+            if isinstance(target, int) or not module.regions[target].readonly:
+                checks += _checks(module, run, target, snapshot)
+    expected = Outcome(outcome.ending, outcome.values, outcome.trap)
+    return run._replace(expected=expected, calls=tuple(calls), checks=tuple(checks))
