@@ -1,0 +1,60 @@
+"""The JIT from end to end: graph passes on a copy of the module, then the back end."""
+
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from assay.fastimpl.config import Config
+from assay.fastimpl.passes.manager import Context
+from assay.fastimpl.passes.pipeline import schedule
+from assay.spec.abi.image import Image
+from assay.spec.ir.clone import copy_module
+from assay.spec.ir.module import Module
+
+DEFAULT = Config()
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Nearly all that a compilation allocates lives until it ends, so a collection only wastes time."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
+
+
+@contextmanager
+def _timed(config: Config, stage: str) -> Iterator[None]:
+    started = time.process_time()
+    yield
+    if config.stats is not None:
+        config.stats.spent(stage, time.process_time() - started)
+
+
+def optimise(module: Module, config: Config = DEFAULT) -> Module:
+    """A lowered, optimised copy."""
+    with _collector_paused():
+        with _timed(config, "copy"):
+            context = Context(copy_module(module), config)
+        for each in schedule(config, module.stage):
+            context.run(each)
+        return context.module
+
+
+def compile_module(module: Module, config: Config = DEFAULT) -> Image:
+    """Raises `BufferOverflow` if a function does not fit the buffer even without inlining."""
+    from assay.fastimpl.linear.buffer import BufferOverflow
+    from assay.fastimpl.x86.backend import assemble_module
+
+    with _collector_paused():
+        try:
+            with _timed(config, "back end"):
+                return assemble_module(optimise(module, config), config)
+        except BufferOverflow:
+            config = replace(config, disabled_passes=config.disabled_passes | {"inline"})
+            return assemble_module(optimise(module, config), config)

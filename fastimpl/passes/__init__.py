@@ -1,0 +1,1 @@
+"""The graph passes, and the manager that runs them. `pipeline.py` lists them in order."""

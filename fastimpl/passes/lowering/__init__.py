@@ -1,0 +1,1 @@
+"""From the source stage to what the back end takes: thin pointers, explicit checks and `flow`."""

@@ -1,0 +1,30 @@
+"""Every pass by name, and the order in which they run."""
+
+from assay.fastimpl.config import Config
+from assay.fastimpl.passes.lowering.flow import MARK_FLOW
+from assay.fastimpl.passes.lowering.lower import LOWER
+from assay.fastimpl.passes.manager import Pass
+from assay.spec.ops.opcode import Stage
+
+STANDARD = (
+    LOWER,
+)
+
+PASSES = {each.name: each for each in (*STANDARD, MARK_FLOW)}
+REQUIRED = frozenset((LOWER.name, MARK_FLOW.name))  # the back end needs these, so they cannot be disabled
+
+
+def schedule(config: Config, stage: Stage) -> list[Pass]:
+    """The passes to run. Lowering comes where it is asked for, or else where it is first needed."""
+    chosen = STANDARD if config.passes is None else [PASSES[name] for name in config.passes]
+    disabled = config.disabled_passes - REQUIRED
+    order = []
+    for each in (*(each for each in chosen if each is not MARK_FLOW), MARK_FLOW):
+        if each.name in disabled:
+            continue
+        if stage is Stage.SOURCE and (each is LOWER or each.needs_lowered):
+            order.append(LOWER)
+            stage = Stage.LOWERED
+        if each is not LOWER:
+            order.append(each)
+    return order
