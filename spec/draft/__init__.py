@@ -1,0 +1,1 @@
+"""A module whose names are not yet resolved. The text and JSON readers both make one."""

@@ -1,0 +1,1 @@
+"""The text form: reading, printing and formatting `.air`."""

@@ -1,0 +1,1 @@
+"""The verifier. What it accepts, every engine must be able to take."""
