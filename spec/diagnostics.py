@@ -66,7 +66,9 @@ _LONGEST_SHOWN = 60
 
 
 class Fault(ValueError):
-    """A diagnostic that does not know its line yet. `focus` is the token to point at."""
+    """A diagnostic that may not know its line yet. `focus` is the token to point at."""
+
+    location: Location | None = None  # where known, it is closer than any that a caller could give
 
     def __init__(self, code: str, message: str, focus: str = "", suggestion: str | None = None) -> None:
         assert code in CODES, code
@@ -115,7 +117,7 @@ class Reporter:
 
     def report(self, fault: Fault, where: Location | None, context: str = "") -> None:
         """`context` names the place in words. It is shown where there is no source line to show."""
-        line = None
+        where, line = fault.location or where, None
         if where is not None and self._locator is not None:
             where, line = self._locator(where, fault.focus)
         message = f"{context}: {fault}" if context and line is None else str(fault)

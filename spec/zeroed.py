@@ -9,9 +9,11 @@ _SMALL = 1 << 17
 _MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
 
 
-def zeroed(size: int) -> Zeroed:
-    if size <= _SMALL:
-        return bytearray(size)
+def zeroed_pages(size: int) -> mmap.mmap:
     if sys.platform == "win32":
         return mmap.mmap(-1, size)
     return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE | _MAP_NORESERVE)
+
+
+def zeroed(size: int) -> Zeroed:
+    return bytearray(size) if size <= _SMALL else zeroed_pages(size)

@@ -22,8 +22,6 @@ from assay.spec.ir.types import (
     CODE,
     FLOW,
     I1,
-    I8,
-    I64,
     LABEL,
     PTR,
     SYMBOL,
@@ -35,9 +33,8 @@ from assay.spec.ir.types import (
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op, Role, Stage
 from assay.spec.text.literals import parse_bits
-from assay.spec.verify.instruction import check_form, derives_pointer
+from assay.spec.verify.instruction import FIXED_TYPES, check_form, derives_pointer
 
-_FIXED = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I64: I64}
 _UNSETTLED = SYMBOL  # the type of a derived pointer until the second pass; no result really has it
 
 
@@ -135,7 +132,7 @@ class BodyAssembler:
             check_form(form)
             return (FLOW,) if step.target is FLOW else form.result_types
         if Role.POINTER not in opcode.results:
-            return [_FIXED[role] for role in opcode.results]
+            return [FIXED_TYPES[role] for role in opcode.results]
         if opcode is table.ADDR:
             return (pointer(self._symbols.find(self._symbol_name(step, "a space"), Space).name),)
         return (_UNSETTLED if derives_pointer(op) else CODE if opcode is table.FUNCADDR else PTR,)
@@ -252,7 +249,7 @@ class BodyAssembler:
                     message = f"the function returns {counted(len(types), 'value')}, not {count}"
                     raise Fault("operand-count", message)
             case _:
-                return [step.type if role is Role.T else _FIXED.get(role) for role in op.opcode.operands]
+                return [step.type if role is Role.T else FIXED_TYPES.get(role) for role in op.opcode.operands]
         if len(types) != count:
             raise Fault("operand-count", f"this `{op}` takes {counted(len(types), 'operand')}, not {count}")
         return types

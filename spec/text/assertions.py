@@ -13,19 +13,14 @@ from assay.spec.ir.module import Region, Space
 from assay.spec.ir.types import CODE, I64, Type
 from assay.spec.ops.table import SPECIALS
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
-from assay.spec.run.data import AnyNaN, Datum
+from assay.spec.run.data import Datum
 from assay.spec.run.outcome import Ending, Outcome
-from assay.spec.text.literals import encode_payload, parse_datum, read_payload
+from assay.spec.text.literals import concrete, encode_payload, parse_datum, read_payload
 from assay.spec.text.numbers import parse_integer
 from assay.spec.text.tokens import END, Tokens
 
 _KEYWORDS = ("run", "then", "given", "calls", "writes", "grows", "bytes", "reject")
 _DATUM_ENDS = frozenset((END, ",", ")", "=>"))
-
-
-def _concrete(data: Sequence[Datum]) -> tuple[Datum, ...]:
-    """Going into a run, `nan` is one particular NaN."""
-    return tuple(int(datum) if isinstance(datum, AnyNaN) else datum for datum in data)
 
 
 class _OpenRun:
@@ -92,7 +87,7 @@ class AssertionReader:
             raise Fault("bad-assertion", "`then` must follow a `run`", "then", "run")
         function, args, expected = self._call(tokens)
         fresh = fresh or not self._runs
-        self._current = _OpenRun(Run(function.name, _concrete(args), expected, fresh, location=where))
+        self._current = _OpenRun(Run(function.name, concrete(args), expected, fresh, location=where))
         self._runs.append(self._current)
 
     def _detail(self, run: _OpenRun, keyword: str, tokens: Tokens, where: Location) -> None:
@@ -112,7 +107,7 @@ class AssertionReader:
             function, args, outcome = self._call(tokens)
             if outcome.ending is Ending.UNDEFINED:
                 raise Fault("bad-assertion", "an external call returns or traps", "ub")
-            call = ScriptedCall(function.name, args, _concrete(outcome.values), outcome.trap, location=where)
+            call = ScriptedCall(function.name, args, concrete(outcome.values), outcome.trap, location=where)
             run.calls[-1] = (call, [])
         elif not run.calls:
             raise Fault("bad-assertion", f"`{keyword}` must follow a `calls`", keyword)

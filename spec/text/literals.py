@@ -80,6 +80,11 @@ def parse_datum(text: str, type: Type) -> Datum:
     return AnyNaN(bits) if text == "nan" else bits
 
 
+def concrete(data: Sequence[Datum]) -> tuple[Datum, ...]:
+    """Going into a run, `nan` is one particular NaN."""
+    return tuple(int(datum) if isinstance(datum, AnyNaN) else datum for datum in data)
+
+
 def format_datum(datum: Datum, type: Type, *, exact: bool = False) -> str:
     """With `exact`, the NaN that `nan` stands for shows its payload, as an expectation of those bits must."""
     if isinstance(datum, Marker):

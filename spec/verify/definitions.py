@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from assay.spec import limits
 from assay.spec.diagnostics import Fault, Reporter, shown
 from assay.spec.ir.graph import Function
@@ -31,7 +33,7 @@ def _check_region(region: Region) -> None:
         raise Fault("bad-space", f"the max, {region.max}, is below the size, {region.size}", "max")
 
 
-def _check_data(module: Module, region: Region, data: Data) -> None:
+def check_data(module: Module, region: Region, data: Data) -> None:
     check_payload(module, data.payload, data.type)
     if type(data.offset) is not int or not 0 <= data.offset <= region.size - len(data.payload):
         message = (
@@ -84,36 +86,52 @@ def _check_header(module: Module, function: Function) -> None:
             raise Fault("bad-promise", message, "%" + spell_name(param.name))
 
 
+def check_definition(
+    module: Module, definition: Region | Record | Function, depths: dict[Record, int]
+) -> None:
+    """`depths` remembers how deep records nest."""
+    if isinstance(definition, Function):
+        _check_header(module, definition)
+    elif isinstance(definition, Record):
+        _check_record(module, definition, depths)
+    else:
+        _check_region(definition)
+
+
+def _check_memory(module: Module, regions: Sequence[Region], reporter: Reporter) -> None:
+    """The data of sound regions, and the limits on all of them together."""
+    total = 0
+    for place, region in enumerate(regions):
+        context = f"in {shown('@' + spell_name(region.name))}"
+        for data in region.data:
+            try:
+                check_data(module, region, data)
+            except Fault as fault:
+                reporter.report(fault, position(data.locations), context)
+        total += region.max
+        if total - region.max <= limits.TOTAL_BYTES < total:
+            message = f"spaces and globals together may have at most {limits.TOTAL_BYTES} bytes"
+            reporter.report(Fault("size-limit", message), position(region.locations), context)
+        if place == limits.SPACES and isinstance(region, Space):
+            message = f"a module may have at most {limits.SPACES} spaces"
+            reporter.report(Fault("size-limit", message), position(region.locations), context)
+
+
 def check_definitions(module: Module, reporter: Reporter) -> None:
     seen: set[str] = set()
     depths: dict[Record, int] = {}
-    total = spaces = 0
+    regions = []
     for group in (module.spaces, module.globals, module.records, module.functions):
         for name, definition in group.items():
             try:
-                check_name(name)
-                if name != definition.name:
+                if check_name(name) != definition.name:
                     raise Fault("malformed-graph", "the definition is filed under another name")
                 if name in seen:
                     raise Fault("duplicate-name", "the name is defined twice")
                 seen.add(name)
-                if isinstance(definition, Function):
-                    _check_header(module, definition)
-                elif isinstance(definition, Record):
-                    _check_record(module, definition, depths)
-                else:
-                    _check_region(definition)
-                    for data in definition.data:
-                        try:
-                            _check_data(module, definition, data)
-                        except Fault as fault:
-                            reporter.report(fault, position(data.locations), f"in @{spell_name(name)}")
-                    before, total = total, total + definition.max
-                    spaces += isinstance(definition, Space)
-                    if before <= limits.TOTAL_BYTES < total:
-                        message = f"spaces and globals together may have at most {limits.TOTAL_BYTES} bytes"
-                        raise Fault("size-limit", message)
-                    if spaces == limits.SPACES + 1 and isinstance(definition, Space):
-                        raise Fault("size-limit", f"a module may have at most {limits.SPACES} spaces")
+                check_definition(module, definition, depths)
+                if isinstance(definition, Region):
+                    regions.append(definition)
             except Fault as fault:
-                reporter.report(fault, position(definition.locations), f"in {shown('@' + str(name))}")
+                reporter.report(fault, position(definition.locations), f"in {shown(f'@{name}')}")
+    _check_memory(module, regions, reporter)

@@ -31,7 +31,7 @@ from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op, Opcode, Role, Stage, TrapKind
 from assay.spec.verify.common import check_signature, check_size, check_value_type
 
-_FIXED = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I64: I64, Role.SPACE: SYMBOL}
+FIXED_TYPES = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I64: I64}
 
 
 def derives_pointer(op: Op) -> bool:
@@ -57,7 +57,7 @@ def _typing(op: Op, type: Type, target: Type | None) -> tuple[list[Type | None],
     opcode = op.opcode
     if opcode.domain is not None:
         check_form(Form(op, type, target))
-    known: dict[Role, Type] = {**_FIXED, Role.T: type, Role.U: target or type}
+    known: dict[Role, Type] = {**FIXED_TYPES, Role.SPACE: SYMBOL, Role.T: type, Role.U: target or type}
     return [known.get(role) for role in opcode.operands], [
         known[role] for role in opcode.results if role in known
     ]

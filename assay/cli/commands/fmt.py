@@ -1,0 +1,94 @@
+"""`assay fmt`: give modules the standard layout, in place."""
+
+import argparse
+import errno
+import os
+import sys
+
+from assay.cli.common import (
+    Exit,
+    add_json_flag,
+    diagnostic_json,
+    note,
+    print_json,
+    show_diagnostic,
+    usage_error,
+)
+from assay.loading import Format, Source, module_from, read_source
+from assay.spec.errors import Diagnostic, InvalidInput
+from assay.spec.files import write_atomically
+from assay.spec.text.formatter import format_source
+from assay.spec.text.source import expected_rejections
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        metavar="FILE",
+        nargs="+",
+        help="a module to rewrite, or - to go from standard input to output",
+    )
+    parser.add_argument("--check", action="store_true", help="write nothing; exit 1 if a file would change")
+    add_json_flag(parser)
+
+
+def _formatted(source: Source) -> bytes:
+    """Only a valid module is touched. One that is invalid on purpose stays as it is."""
+    if source.format is Format.JSON:
+        from assay.spec.json_form.writer import print_json_form
+
+        return print_json_form(module_from(source)).encode()
+    if source.format is not Format.AIR:
+        raise usage_error(f"{source.name}: only .air and .json files can be formatted")
+    try:
+        module_from(source)
+    except InvalidInput as error:
+        expected = {code for code, _ in expected_rejections(source.text)}
+        if expected and expected <= {diagnostic.code for diagnostic in error.diagnostics}:
+            return source.data
+        raise
+    return format_source(source.text).encode()
+
+
+def _format(path: str, options: argparse.Namespace) -> dict[str, object]:
+    source = read_source(path)
+    formatted = _formatted(source)
+    entry: dict[str, object] = {"path": path, "changed": formatted != source.data}
+    if options.check:
+        if entry["changed"] and not options.json:
+            print(f"would reformat {source.name}")
+    elif path == "-" or not os.path.isfile(path):  # a pipe cannot be rewritten either
+        if options.json:
+            entry["text"] = formatted.decode()
+        else:
+            sys.stdout.flush()
+            sys.stdout.buffer.write(formatted)
+    elif entry["changed"]:
+        if not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+        write_atomically(path, formatted)
+        note(f"reformatted {path}")
+    return entry
+
+
+def run(options: argparse.Namespace) -> int:
+    files = []
+    diagnostics: list[Diagnostic] = []
+    unwritten = False
+    for path in options.files:
+        try:
+            files.append(_format(path, options))
+        except InvalidInput as error:
+            diagnostics += error.diagnostics
+            for diagnostic in error.diagnostics:
+                show_diagnostic(diagnostic)
+        except OSError as error:
+            if isinstance(error, BrokenPipeError):
+                raise
+            unwritten = True
+            note(f"error: {path} is unchanged, since it cannot be written: {error.strerror}")
+    if options.json:
+        print_json({"files": files, "diagnostics": list(map(diagnostic_json, diagnostics))})
+    if diagnostics or unwritten:
+        return Exit.INVALID if diagnostics else Exit.CANNOT
+    return Exit.FAILED if options.check and any(each["changed"] for each in files) else Exit.OK

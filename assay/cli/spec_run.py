@@ -1,0 +1,45 @@
+"""The `spec-run` command: what the specification says that a program does."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from assay.cli import call
+from assay.cli.arguments import Parser
+from assay.cli.checking import check_file
+from assay.cli.common import add_json_flag, guarded, note, positive
+from assay.cli.tally import Tally
+from assay.loading import load_module
+from assay.spec.interpreter.explain import Tracer
+from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="spec-run", description="Interpret one call, or check a file's assertions.")
+    call.add_call_arguments(parser)
+    parser.add_argument("--record", action="store_true", help="print the call as assertions")
+    parser.add_argument("--trace", action="store_true", help="print each step")
+    parser.add_argument(
+        "--fuel",
+        type=positive,
+        default=DEFAULT_FUEL,
+        metavar="N",
+        help="the most instructions that a call may execute (default: %(default)s)",
+    )
+    add_json_flag(parser)
+    return parser
+
+
+def _run(options: argparse.Namespace) -> int:
+    if options.function is not None:
+        return call.interpret_call(load_module(options.file), options, options.fuel, options.trace)
+    call.refuse_call_flags(options)
+    tally = Tally(options.json)
+    check_file(options.file, [SpecEngine(options.fuel, Tracer(note) if options.trace else None)], tally)
+    return tally.finish()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return guarded(_run, build_parser().parse(sys.argv[1:] if argv is None else argv))

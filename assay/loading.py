@@ -1,0 +1,64 @@
+"""Reading a module from a file of any of the supported kinds."""
+
+from __future__ import annotations
+
+import os
+import re
+from enum import Enum
+from typing import NamedTuple
+
+from assay.spec.errors import Diagnostic, InvalidInput
+from assay.spec.ir.location import Location
+from assay.spec.ir.module import Module
+from assay.spec.text.parser import parse_module
+from assay.spec.text.source import decode_source, read_bytes
+
+
+class Format(Enum):
+    AIR = ".air"
+    JSON = ".json"
+    WASM = ".wasm"
+    WAT = ".wat"
+    WAST = ".wast"
+
+
+class Source(NamedTuple):
+    name: str
+    format: Format
+    data: bytes
+
+    @property
+    def text(self) -> str:
+        return decode_source(self.data, self.name)
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    """The suffix gives the format. Without a known one, as for standard input, the first bytes do."""
+    name = os.fspath(path)
+    data = read_bytes(name)
+    name = "<stdin>" if name == "-" else name
+    for format in Format:
+        if name.lower().endswith(format.value):
+            return Source(name, format, data)
+    if data.startswith(b"\0asm"):
+        return Source(name, Format.WASM, data)
+    opening = re.search(r"^[^\S\n]*([^\s;])", decode_source(data, name), re.MULTILINE)
+    return Source(
+        name, {"{": Format.JSON, "(": Format.WAT}.get(opening[1] if opening else "", Format.AIR), data
+    )
+
+
+def module_from(source: Source) -> Module:
+    match source.format:
+        case Format.AIR:
+            return parse_module(source.text, source.name)
+        case Format.JSON:
+            from assay.spec.json_form.reader import parse_json
+
+            return parse_json(source.text, source.name)
+    message = "a .wast script is not a module; run it with `assay test`"
+    raise InvalidInput([Diagnostic("usage", message, Location(source.name, 1, 1))])
+
+
+def load_module(path: str | os.PathLike[str]) -> Module:
+    return module_from(read_source(path))

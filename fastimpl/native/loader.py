@@ -1,0 +1,76 @@
+"""Executable memory, and what this processor can do."""
+
+import ctypes
+import mmap
+import os
+import sys
+from functools import cache
+
+from assay.spec.abi.machine import PAGE, address_of, pages
+from assay.spec.errors import ToolError
+
+_BREAKPOINT = b"\xcc"
+
+# void cpuid(uint32_t leaf, uint32_t registers[4]), with subleaf 0.
+_CPUID = bytes.fromhex(
+    "53 89f8 31c9 0fa2"  # push rbx; mov eax, edi; xor ecx, ecx; cpuid
+    "8906 895e04 894e08 89560c"  # store eax, ebx, ecx and edx at rsi
+    "5b c3"  # pop rbx; ret
+)
+_EBX, _ECX = 1, 2
+_FEATURE_BITS = {  # leaf, register, bit
+    "sse4.1": (1, _ECX, 19),
+    "popcnt": (1, _ECX, 23),
+    "lzcnt": (0x8000_0001, _ECX, 5),
+    "bmi1": (7, _EBX, 3),
+    "bmi2": (7, _EBX, 8),
+}
+
+
+@cache
+def _mprotect() -> "ctypes._NamedFuncPointer":
+    function = ctypes.CDLL(None, use_errno=True).mprotect
+    function.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
+    return function
+
+
+def protect(address: int, size: int, protection: int) -> None:
+    if _mprotect()(address, size, protection):
+        raise ToolError(f"the system refuses to protect memory for code: {os.strerror(ctypes.get_errno())}")
+
+
+class Executable:
+    """Code that was writable only before it became executable. It is freed with this object."""
+
+    def __init__(self, code: bytes) -> None:
+        self._pages = pages(len(code))
+        self._pages.write(code + _BREAKPOINT * (-len(code) % PAGE))
+        self.address = address_of(self._pages)
+        protect(self.address, len(self._pages), mmap.PROT_READ | mmap.PROT_EXEC)
+
+
+@cache
+def host_features() -> frozenset[str]:
+    """Those of `abi.image.FEATURES`, and `sse4.1`, that the host has. None unless it is x86-64 Linux."""
+    if sys.platform != "linux" or os.uname().machine != "x86_64" or sys.maxsize < 1 << 32:
+        return frozenset()
+    code = Executable(_CPUID)
+    function = ctypes.CFUNCTYPE(None, ctypes.c_uint32, ctypes.c_void_p)(code.address)
+
+    def cpuid(leaf: int) -> list[int]:
+        registers = (ctypes.c_uint32 * 4)()
+        function(leaf, registers)
+        return list(registers)
+
+    return frozenset(
+        name
+        for name, (leaf, register, bit) in _FEATURE_BITS.items()
+        if leaf <= cpuid(leaf & 0x8000_0000)[0] and cpuid(leaf)[register] >> bit & 1
+    )
+
+
+def runs_natively() -> bool:
+    try:
+        return "sse4.1" in host_features()
+    except ToolError:  # the system forbids making memory executable
+        return False

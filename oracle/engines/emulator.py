@@ -1,0 +1,176 @@
+"""unicorn as a `Machine`. Emulators are costly to make, so idle ones are kept and reused.
+
+Code, context, stack and each buffer lie far apart at fixed addresses above 4 GiB, so a run repeats
+exactly and a truncated pointer faults. The code is not writable. A buffer ends at the end of its
+mapping, and the stack's slack at the start of its own, so one byte too far faults as well.
+"""
+
+from __future__ import annotations
+
+import mmap
+from typing import Any
+
+import unicorn
+from unicorn import unicorn_const as uc
+from unicorn import x86_const as x86
+
+from assay.oracle.engines.monitor import Monitor
+from assay.spec.abi import bridge
+from assay.spec.abi.context import CANARY
+from assay.spec.abi.image import STACK_SLACK, Image
+from assay.spec.abi.machine import PAGE, RawAccess, Stopped, address_of, pages
+from assay.spec.ir.module import Module
+from assay.spec.run.outcome import Ending
+
+BRIDGE, CALLER_STACK, CODE, CONTEXT, STACK, BUFFERS = (n << 40 for n in (0x11, 0x22, 0x33, 0x44, 0x55, 0x66))
+_BUFFER_STRIDE = 1 << 36
+_DONE = BRIDGE + len(bridge.CODE)  # a `hlt`, which the bridge returns to
+_HALT, _BREAKPOINT = b"\xf4", b"\xcc"
+_READ_WRITE, _READ_EXECUTE = uc.UC_PROT_READ | uc.UC_PROT_WRITE, uc.UC_PROT_READ | uc.UC_PROT_EXEC
+
+# Code runs in slices, between which Python sees Ctrl-C. Always counting also matters because a
+# count is ignored by code that was first translated without one.
+FIRST_SLICE, LONGEST_SLICE = 1 << 14, 1 << 22
+_CROSSING_COST = 64  # so that an endless series of external calls spends the budget too
+_TRANSLATION_BYTES = 1 << 26  # unicorn would reserve 1 GiB
+_MOST_IDLE = 4
+_MOST_RETAINED = 1 << 24  # an idle emulator lets go of a larger context or buffer
+
+
+class Emulator:
+    """A `Processor`."""
+
+    bridge_address, code_address, context_address, stack_address = BRIDGE, CODE, CONTEXT, STACK
+    stack_limit = STACK + STACK_SLACK + 8 + bridge.FRAME.size
+
+    def __init__(self, stack_bytes: int) -> None:
+        self._uc: Any = unicorn.Uc(uc.UC_ARCH_X86, uc.UC_MODE_64)
+        self._uc.ctl_set_tcg_buffer_size(_TRANSLATION_BYTES)
+        self._uc.ctl_set_tlb_mode(uc.UC_TLB_VIRTUAL)  # or high address bits are dropped
+        self._mapped: dict[int, mmap.mmap] = {}
+        self._map(BRIDGE, _code_pages(bridge.CODE + _HALT), _READ_EXECUTE)
+        self._map(CALLER_STACK, pages(PAGE))[-8:] = _DONE.to_bytes(8, "little")
+        self.stack = memoryview(self._map(STACK, pages(stack_bytes)))
+        self._uc.reg_write(x86.UC_X86_REG_RSP, CALLER_STACK + PAGE - 8)
+        self._clean = self._uc.context_save()  # without a restore, a third divide error goes unreported
+        self.volatile: list[RawAccess] = []
+        self._monitor = Monitor(self._uc, CODE, CONTEXT, self.volatile)
+        self._code: EmulatedCode | None = None
+        self._buffers: list[tuple[memoryview, memoryview]] = []  # the caller's bytes, and a guarded copy
+        self._budget: int | None = None
+
+    def _map(self, address: int, memory: mmap.mmap, protection: int = _READ_WRITE) -> mmap.mmap:
+        if self._mapped.get(address) is not memory:
+            self._unmap(address)
+            self._uc.mem_map_ptr(address, len(memory), protection, address_of(memory))
+            self._mapped[address] = memory
+        return memory
+
+    def _unmap(self, address: int) -> None:
+        if address in self._mapped:
+            self._uc.mem_unmap(address, len(self._mapped[address]))
+            del self._mapped[address]
+
+    def prepare(self, code: EmulatedCode, context: mmap.mmap) -> None:
+        self._map(CONTEXT, context)
+        if self._code is not code:
+            self._code = None
+            self._map(CODE, code.pages, _READ_EXECUTE)
+            self._monitor.watch(code.module, code.image, code.machine.audited)
+            self._uc.ctl_flush_tb()  # or stale translations would run
+            self._code = code
+        self._budget = code.machine.budget
+        self.volatile.clear()
+
+    def expose(self, data: memoryview) -> int:
+        """The code works on a copy, so that a stray write cannot reach Python's own heap."""
+        address, size = BUFFERS + _BUFFER_STRIDE * len(self._buffers), len(CANARY) + len(data)
+        memory = self._mapped.get(address)
+        if memory is None or len(memory) < size:
+            memory = self._map(address, pages(size))
+        guarded = memoryview(memory)[-size:]
+        guarded[: len(CANARY)] = CANARY
+        self._buffers.append((data, guarded))
+        return address + len(memory) - len(data)
+
+    def cross(self, link: int, frame: int) -> None:
+        self._uc.context_restore(self._clean)
+        self._uc.reg_write(x86.UC_X86_REG_RDI, link)
+        self._uc.reg_write(x86.UC_X86_REG_RSI, frame)
+        for data, guarded in self._buffers:
+            guarded[len(CANARY) :] = data
+        try:
+            self._run()
+        finally:
+            for data, guarded in self._buffers:
+                data[:] = guarded[len(CANARY) :]
+        if any(guarded[: len(CANARY)] != CANARY for _, guarded in self._buffers):
+            raise Stopped(Ending.CRASH, "the code wrote before the start of a buffer")
+
+    def _run(self) -> None:
+        """Running out of a count returns normally, so only the instruction pointer tells what happened."""
+        at, count = BRIDGE, FIRST_SLICE
+        self._spend(_CROSSING_COST)
+        while True:
+            try:
+                self._uc.emu_start(at, 0, count=count)
+            except unicorn.UcError as error:
+                self._monitor.fault(str(error))
+            at = self._uc.reg_read(x86.UC_X86_REG_RIP)
+            self._monitor.settle()
+            if at == _DONE + len(_HALT):
+                return
+            self._spend(count)
+            count = min(2 * count, LONGEST_SLICE)
+
+    def _spend(self, count: int) -> None:
+        if self._budget is not None:
+            self._budget -= count
+            if self._budget < 0:
+                raise Stopped(Ending.NO_FUEL, "the code ran past its budget of machine instructions")
+
+    def release(self) -> None:
+        self._buffers.clear()
+        for address, memory in list(self._mapped.items()):
+            if address not in (STACK, CODE) and len(memory) > _MOST_RETAINED:
+                self._unmap(address)
+        _idle.append(self)
+        del _idle[:-_MOST_IDLE]
+
+
+_idle: list[Emulator] = []  # each use of it is one atomic list operation
+
+
+def _code_pages(code: bytes) -> mmap.mmap:
+    memory = pages(len(code))
+    memory.write(code.ljust(len(memory), _BREAKPOINT))
+    return memory
+
+
+class EmulatedCode:
+    def __init__(self, machine: UnicornMachine, module: Module, image: Image) -> None:
+        self.machine = machine
+        self.module = module
+        self.image = image
+        self.pages = _code_pages(image.code)
+
+    def borrow(self, context: mmap.mmap, stack_bytes: int) -> Emulator:
+        try:
+            emulator = _idle.pop()
+        except IndexError:
+            emulator = Emulator(stack_bytes)
+        if len(emulator.stack) != stack_bytes:
+            emulator = Emulator(stack_bytes)
+        emulator.prepare(self, context)
+        return emulator
+
+
+class UnicornMachine:
+    """`budget` is about the most machine instructions for one call. `audited` turns the `Monitor` on."""
+
+    def __init__(self, budget: int | None = None, *, audited: bool = True) -> None:
+        self.budget = budget
+        self.audited = self.sees_volatile = audited
+
+    def load(self, module: Module, image: Image) -> EmulatedCode:
+        return EmulatedCode(self, module, image)

@@ -1,0 +1,93 @@
+"""Playing runs in a child process, so that a crash or a hang of native code is only an outcome.
+
+The child is forked, so it already has the program. Its own timer ends it after so many seconds of
+processor time on one run: a busy host causes no false hang, and no child outlives its parent long.
+"""
+
+from __future__ import annotations
+
+import faulthandler
+import os
+import pickle
+import signal
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+from assay.spec.run.assertions import Run
+from assay.spec.run.engine import Program
+from assay.spec.run.outcome import Ending, Observation, Outcome
+from assay.spec.run.script import Player
+
+
+def _child(program: Program, runs: Sequence[Run], memory: bool, seconds: float, pipe: int) -> NoReturn:
+    try:
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        faulthandler.disable()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPROF):
+            signal.signal(number, signal.SIG_DFL)
+        player = Player(program)
+        with open(pipe, "wb") as stream:
+            for run in runs:
+                signal.setitimer(signal.ITIMER_PROF, seconds)
+                try:
+                    message: Observation | Exception = player.play(run, memory=memory)
+                except Exception as error:
+                    message = error
+                pickle.dump(message, stream)
+                stream.flush()
+        os._exit(0)
+    finally:
+        os._exit(1)
+
+
+def _death(status: int, seconds: float) -> Outcome:
+    code = os.waitstatus_to_exitcode(status)
+    if code == -signal.SIGPROF:
+        return Outcome(Ending.NO_FUEL, reason=f"the code ran for more than {seconds:g} seconds")
+    cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+    return Outcome(Ending.CRASH, reason=f"the code killed its process: {cause}")
+
+
+def _until_death(program: Program, runs: Sequence[Run], memory: bool, seconds: float) -> Iterator[Observation]:
+    """Those of the runs that one child finishes, then the one that killed it and all that share its memory."""
+    reader, writer = os.pipe()
+    with warnings.catch_warnings():  # about other threads; the child takes none of their locks
+        warnings.simplefilter("ignore", DeprecationWarning)
+        child = os.fork()
+    if child == 0:
+        os.close(reader)
+        _child(program, runs, memory, seconds, writer)
+    os.close(writer)
+    seen: list[Observation] = []
+    try:
+        with open(reader, "rb") as stream:
+            while len(seen) < len(runs):
+                message = pickle.load(stream)
+                if isinstance(message, Exception):
+                    raise message
+                seen.append(message)
+    except (EOFError, pickle.UnpicklingError):
+        pass
+    except BaseException:
+        os.kill(child, signal.SIGKILL)
+        raise
+    finally:
+        _, status = os.waitpid(child, 0)
+    yield from seen
+    if len(seen) < len(runs):
+        death = _death(status, seconds)
+        yield Observation(death)
+        for run in runs[len(seen) + 1 :]:
+            if run.fresh:
+                break
+            yield Observation(death._replace(reason=f"in an earlier run on this memory, {death.reason}"))
+
+
+def observe_in_worker(program: Program, runs: Sequence[Run], *, memory: bool, seconds: float) -> list[Observation]:
+    seen: list[Observation] = []
+    while len(seen) < len(runs):
+        seen += _until_death(program, runs[len(seen) :], memory, seconds)
+    return seen

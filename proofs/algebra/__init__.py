@@ -1,0 +1,1 @@
+"""The z3 algebras: the symbolic side of `spec.semantics.algebra`."""

@@ -1,0 +1,2 @@
+def instances(algebra, solver, queries):
+    return []
