@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from assay.cli.common import Exit, note, print_json, usage_error
+from assay.spec.diagnostics import closest
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import I64, Type, spell_name
@@ -66,10 +67,8 @@ def _look_up(word: str, names: Iterable[str], what: str) -> str:
     known = {spelling: name for name in names for spelling in (name, f"@{spell_name(name)}")}
     name = known.get(word, known.get(word.removeprefix("@")))
     if name is None:
-        from difflib import get_close_matches
-
-        close = get_close_matches(word, [spelling for spelling in known if spelling.startswith("@")], 1)
-        raise usage_error(f"the module has no {what} {word}", close[0] if close else None)
+        close = closest(word, [spelling for spelling in known if spelling.startswith("@")])
+        raise usage_error(f"the module has no {what} {word}", close)
     return name
 
 

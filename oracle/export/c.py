@@ -3,7 +3,16 @@
 from collections.abc import Sequence
 
 from assay.oracle.export.c_numbers import NUMBERS, from_bits, to_bits, type_name
-from assay.oracle.export.plan import Memory, Numbering, Plan, Step, live_blocks, may_show_nan, phi_moves, stack_need
+from assay.oracle.export.plan import (
+    Memory,
+    Numbering,
+    Plan,
+    Step,
+    live_blocks,
+    may_show_nan,
+    phi_moves,
+    stack_need,
+)
 from assay.spec.abi.layout import tag_pattern
 from assay.spec.errors import Unsupported
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
@@ -31,7 +40,9 @@ def _call(structs: Structs, call: str, types: Sequence[Type], assignments: Seque
     if not types:
         return f"{call};"
     results = ["r"] if len(types) == 1 else [f"r.r{index}" for index in range(len(types))]
-    stores = " ".join(each.replace("@", result) + ";" for each, result in zip(assignments, results, strict=True))
+    stores = " ".join(
+        each.replace("@", result) + ";" for each, result in zip(assignments, results, strict=True)
+    )
     return f"{{ {_result_type(structs, types)} r = {call}; {stores} }}"
 
 
@@ -66,7 +77,11 @@ class Writer:
 
     def _address(self, pointer: Value, part: str = "") -> str:
         memory = self.plan.space_of(pointer.type)
-        return f"POINTER({self.value(pointer)})" if memory is None else f"{memory.name}{part} + {self.value(pointer)}"
+        return (
+            f"POINTER({self.value(pointer)})"
+            if memory is None
+            else f"{memory.name}{part} + {self.value(pointer)}"
+        )
 
     def _reach(self, instruction: Instruction, pointer: Value, size: int | str, write: bool) -> str:
         memory = self.plan.space_of(pointer.type)
@@ -79,12 +94,17 @@ class Writer:
         return self._address(pointer)
 
     def _transfer(self, instruction: Instruction, target: str, source: str, type: Type) -> None:
-        self.do(f"{'volatile_copy' if instruction.op.volatile else 'memcpy'}({target}, {source}, {type.size});")
+        self.do(
+            f"{'volatile_copy' if instruction.op.volatile else 'memcpy'}({target}, {source}, {type.size});"
+        )
 
     def _jump(self, source: Instruction, target: Value) -> str:
         assert source.block is not None and isinstance(target, Block)
         moves = list(phi_moves(source.block, target))
-        reads = (f"{type_name(phi.type)} t{index} = {self.value(value)}; " for index, (phi, value) in enumerate(moves))
+        reads = (
+            f"{type_name(phi.type)} t{index} = {self.value(value)}; "
+            for index, (phi, value) in enumerate(moves)
+        )
         writes = (f"{self.value(phi)} = t{index}; " for index, (phi, _) in enumerate(moves))
         jump = f"goto {self.value(target)};"
         return "{ " + "".join((*reads, *writes, jump)) + " }" if moves else jump
@@ -125,9 +145,13 @@ class Writer:
                 self._transfer(instruction, address, f"&({type_name(stored)}){{{values[0]}}}", stored)
             case t.COPY:
                 source = self._reach(instruction, operands[1], values[2], False)
-                self.do(f"memmove({self._reach(instruction, operands[0], values[2], True)}, {source}, {values[2]});")
+                self.do(
+                    f"memmove({self._reach(instruction, operands[0], values[2], True)}, {source}, {values[2]});"
+                )
             case t.FILL:
-                self.do(f"memset({self._reach(instruction, operands[0], values[2], True)}, {values[1]}, {values[2]});")
+                self.do(
+                    f"memset({self._reach(instruction, operands[0], values[2], True)}, {values[1]}, {values[2]});"
+                )
             case t.SIZE:
                 return self._size(self.plan.memories[operands[0].name])
             case t.GROW:
@@ -142,8 +166,18 @@ class Writer:
             case _ if opcode in t.SPECIALS:
                 return f"assay_{opcode.name}"
             case t.CALL:
-                call, results = f"{self._callee(instruction)}({', '.join(('stack', *values[1:]))})", instruction.results
-                self.do(_call(self.structs, call, [each.type for each in results], [f"{self.value(each)} = @" for each in results]))
+                call, results = (
+                    f"{self._callee(instruction)}({', '.join(('stack', *values[1:]))})",
+                    instruction.results,
+                )
+                self.do(
+                    _call(
+                        self.structs,
+                        call,
+                        [each.type for each in results],
+                        [f"{self.value(each)} = @" for each in results],
+                    )
+                )
             case t.CHECK:
                 self.trap_if(f"!{values[0]}", instruction.attr)
             case t.BR:
@@ -174,9 +208,13 @@ class Writer:
             if block is not function.entry:
                 self.lines.append(f"{self.value(block)}:")
             for instruction in block.instructions:
-                self.declarations += (f"    {type_name(each.type)} {self.value(each)};" for each in instruction.results)
+                self.declarations += (
+                    f"    {type_name(each.type)} {self.value(each)};" for each in instruction.results
+                )
                 texts = () if instruction.op.opcode is t.PHI else self._perform(instruction)
-                for result, text in zip(instruction.results, [texts] if isinstance(texts, str) else texts, strict=False):
+                for result, text in zip(
+                    instruction.results, [texts] if isinstance(texts, str) else texts, strict=False
+                ):
                     self.do(f"{self.value(result)} = {f'({text}) & 1' if result.type.bits == 1 else text};")
         return self.declarations + self.lines
 
@@ -190,7 +228,9 @@ def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, o
 
     if function.external:
         names = [f"v{index}" for index in range(len(params))]
-        w.do(f"uint64_t words[{max(len(params), len(results), 1)}] = {{{', '.join(map(to_bits, params, names)) or 0}}};")
+        w.do(
+            f"uint64_t words[{max(len(params), len(results), 1)}] = {{{', '.join(map(to_bits, params, names)) or 0}}};"
+        )
         w.do(f"if (assay_host({plan.indices[function]}, words)) trap(ABORTED);")
         w.do(f"return {_packed(structs, from_words(results), results)};")
         lines = w.lines
@@ -202,7 +242,9 @@ def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, o
     return {
         "header": f"static {_result_type(structs, results)} {name}(uint64_t stack{formals})",
         "lines": lines,
-        "entry": _call(structs, f"{name}({', '.join(('assay_stack', *from_words(params)))})", results, stores),
+        "entry": _call(
+            structs, f"{name}({', '.join(('assay_stack', *from_words(params)))})", results, stores
+        ),
     }
 
 

@@ -67,7 +67,9 @@ def _operator(w: Writer, form: Form, x: str, y: str) -> str:
             else:
                 wide = "int64_t" if signed else "uint64_t"
                 exact = f"({wide}){_read(form, x, signed)} {symbol} {_read(form, y, signed)}"
-                w.trap_if(f"(uint64_t)({exact}) + {signed << (type.bits - 1)}u > {type.mask}u", TrapKind.OVERFLOW)
+                w.trap_if(
+                    f"(uint64_t)({exact}) + {signed << (type.bits - 1)}u > {type.mask}u", TrapKind.OVERFLOW
+                )
     return f"{x if type.is_float else _unsigned(type, x)} {symbol} {y}"
 
 
@@ -99,7 +101,9 @@ def _shift(w: Writer, form: Form, x: str, count: str) -> str:
     result = from_bits(type, f"({_unsigned(type, x)} << {count})")
     if op.mode is Mode.CHECKED:
         for signed in [True] * op.signed + [False] * op.unsigned:
-            w.trap_if(f"{_read(form, result, signed)} >> {count} != {_read(form, x, signed)}", TrapKind.OVERFLOW)
+            w.trap_if(
+                f"{_read(form, result, signed)} >> {count} != {_read(form, x, signed)}", TrapKind.OVERFLOW
+            )
     return result
 
 

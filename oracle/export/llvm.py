@@ -132,7 +132,9 @@ class Writer:
         (pointer,), op, stored = instruction.operands, instruction.op, instruction.form.type
         self._check(instruction, pointer, stored.size, False)
         notes = self._alias(self.plan.space_of(pointer.type)) + ", !invariant.load !{}" * op.invariant
-        value = self.let(f"load {'volatile ' * op.volatile}{type_name(stored)}, ptr {self._address(pointer)}, align 1{notes}")
+        value = self.let(
+            f"load {'volatile ' * op.volatile}{type_name(stored)}, ptr {self._address(pointer)}, align 1{notes}"
+        )
         cast = t.EXTENSION_OF.get(op.opcode)
         return self.let(f"{cast.name} {stored} {value} to {instruction.type}") if cast else value
 
@@ -152,7 +154,9 @@ class Writer:
         if instruction.op.reads:
             return self.let(f"icmp eq {wide} {present}, {whole}")
         valid = self.let(f"freeze {self.typed(instruction.operands[1])}")
-        self.do(f"store {wide} {self.let(f'select i1 {valid}, {wide} {whole}, {wide} {present}')}, ptr {address}, align 1")
+        self.do(
+            f"store {wide} {self.let(f'select i1 {valid}, {wide} {whole}, {wide} {present}')}, ptr {address}, align 1"
+        )
         return ""
 
     # Calls.
@@ -169,8 +173,12 @@ class Writer:
             return f"@{self.plan.names[instruction.callee]}"
         index = self.value(instruction.operands[0])
         self.trap_if(self.let(f"icmp ugt i64 {index}, {len(self.plan.indices)}"), TrapKind.SIGNATURE)
-        kind, code = (self.let(f"getelementptr {{i64, ptr}}, ptr @table, i64 {index}, i32 {part}") for part in (0, 1))
-        differs = self.let(f"icmp ne i64 {self.let(f'load i64, ptr {kind}')}, {self.plan.signature_id(instruction.attr)}")
+        kind, code = (
+            self.let(f"getelementptr {{i64, ptr}}, ptr @table, i64 {index}, i32 {part}") for part in (0, 1)
+        )
+        differs = self.let(
+            f"icmp ne i64 {self.let(f'load i64, ptr {kind}')}, {self.plan.signature_id(instruction.attr)}"
+        )
         self.trap_if(differs, TrapKind.SIGNATURE)
         return self.let(f"load ptr, ptr {code}")
 
@@ -220,22 +228,36 @@ class Writer:
                     return self.let(f"getelementptr i8, {self.typed(operands[0])}, i64 {distance}")
                 return self.let(f"add {self.typed(operands[0])}, {distance}")
             case t.PTRDIFF:
-                x, y = (self.let(f"ptrtoint {self.typed(each)} to i64") if each.type.is_host else self.value(each) for each in operands)
+                x, y = (
+                    self.let(f"ptrtoint {self.typed(each)} to i64") if each.type.is_host else self.value(each)
+                    for each in operands
+                )
                 return self.let(f"sub i64 {x}, {y}")
             case t.LOAD | t.ZLOAD | t.SLOAD:
                 return self._load(instruction)
             case t.STORE:
                 address = self._target(instruction, operands[1], operands[0].type.size)
                 notes = self._alias(self.plan.space_of(operands[1].type))
-                self.do(f"store {'volatile ' * instruction.op.volatile}{self.typed(operands[0])}, ptr {address}, align 1{notes}")
+                self.do(
+                    f"store {'volatile ' * instruction.op.volatile}{self.typed(operands[0])}, ptr {address}, align 1{notes}"
+                )
             case t.COPY:
                 size = self.value(operands[2])
                 self._check(instruction, operands[1], size, False)
                 target, source = self._target(instruction, operands[0], size), self._address(operands[1])
-                self.intrinsic("void", "llvm.memmove.p0.p0.i64", f"ptr {target}", f"ptr {source}", f"i64 {size}", "i1 false")
+                self.intrinsic(
+                    "void",
+                    "llvm.memmove.p0.p0.i64",
+                    f"ptr {target}",
+                    f"ptr {source}",
+                    f"i64 {size}",
+                    "i1 false",
+                )
             case t.FILL:
                 size, notes = self.value(operands[2]), self._alias(self.plan.space_of(operands[0].type))
-                self._set_bytes(self._target(instruction, operands[0], size), self.value(operands[1]), size, notes)
+                self._set_bytes(
+                    self._target(instruction, operands[0], size), self.value(operands[1]), size, notes
+                )
             case t.SIZE:
                 return self._size(self.plan.memories[operands[0].name])
             case t.GROW:
@@ -246,11 +268,16 @@ class Writer:
                 return self.let(f"load i64, ptr @assay_{opcode.name}, !tbaa !{{!2, !2, i64 0}}")
             case t.CALL:
                 arguments, results = [self.typed(each) for each in operands[1:]], instruction.results
-                return self.call_function(self._callee(instruction), arguments, [each.type for each in results])
+                return self.call_function(
+                    self._callee(instruction), arguments, [each.type for each in results]
+                )
             case t.CHECK:
                 self.trap_if(self.let(f"xor {self.typed(operands[0])}, true"), instruction.attr)
             case t.BR:
-                parts = (f"label {self.names[each]}" if isinstance(each, Block) else self.typed(each) for each in operands)
+                parts = (
+                    f"label {self.names[each]}" if isinstance(each, Block) else self.typed(each)
+                    for each in operands
+                )
                 self.do(f"br {', '.join(parts)}")
             case t.SWITCH:
                 value, default, *targets = operands
@@ -286,13 +313,17 @@ class Writer:
             starts[block] = len(self.lines) - 1
             for instruction in block.instructions[len(block.phis) :]:
                 results = self._perform(instruction)
-                self.names.update(zip(instruction.results, [results] if isinstance(results, str) else results, strict=False))
+                self.names.update(
+                    zip(instruction.results, [results] if isinstance(results, str) else results, strict=False)
+                )
             for target in block.terminator.operands:  # LLVM wants a phi entry for each repeat of an edge
                 if isinstance(target, Block):
                     edges.setdefault(target, []).append((block, self.label))
         for block in blocks:
             for phi in block.phis:
-                inputs = ", ".join(f"[{self.value(phi.value_from(source))}, %{label}]" for source, label in edges[block])
+                inputs = ", ".join(
+                    f"[{self.value(phi.value_from(source))}, %{label}]" for source, label in edges[block]
+                )
                 self.lines[starts[block]] += f"\n  {self.names[phi]} = phi {type_name(phi.type)} {inputs}"
 
     def finish(self, header: str) -> str:
@@ -300,10 +331,14 @@ class Writer:
             self.begin(f"trap.{kind}")
             self.do(f"call void @trap(i32 {status_of(kind)})")
             self.do("unreachable")
-        return "\n".join((f"define internal {header} nounwind {{", "entry:", *self.prologue, *self.lines, "}"))
+        return "\n".join(
+            (f"define internal {header} nounwind {{", "entry:", *self.prologue, *self.lines, "}")
+        )
 
 
-def _definitions(plan: Plan, function: Function, declarations: dict[str, None], quiet_nans: bool) -> list[str]:
+def _definitions(
+    plan: Plan, function: Function, declarations: dict[str, None], quiet_nans: bool
+) -> list[str]:
     """The function, or for an extern the stub that calls the host, and its entry from `assay_call`."""
     params, results = function.signature.flattened
     name = plan.names[function]
@@ -320,7 +355,9 @@ def _definitions(plan: Plan, function: Function, declarations: dict[str, None], 
     formals = "".join(f", {type_name(type)} {value}" for type, value in zip(params, values, strict=True))
 
     entry = Writer(plan, declarations, quiet_nans)
-    arguments = [f"{type_name(type)} {value}" for type, value in zip(params, entry.read_words(params), strict=True)]
+    arguments = [
+        f"{type_name(type)} {value}" for type, value in zip(params, entry.read_words(params), strict=True)
+    ]
     entry.write_words(entry.call_function(f"@{name}", arguments, results), results)
     entry.do("ret void")
     return [
@@ -335,4 +372,6 @@ def export_llvm(module: Module, *, steps: Sequence[Step] = (), quiet_nans: bool 
     declarations = {"declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)": None}
     declarations["declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)"] = None
     functions = [text for each in plan.indices for text in _definitions(plan, each, declarations, quiet_nans)]
-    return plan.render("module.ll.jinja", steps, functions=functions, declarations=declarations, specials=t.SPECIALS)
+    return plan.render(
+        "module.ll.jinja", steps, functions=functions, declarations=declarations, specials=t.SPECIALS
+    )

@@ -80,14 +80,18 @@ def _shift(w: Writer, form: Form, x: str, count: str) -> str:
     result = _plain(w, form, x, count)
     if op.mode is Mode.CHECKED:
         for back in ["ashr"] * op.signed + ["lshr"] * op.unsigned:
-            w.trap_if(w.let(f"icmp ne {name} {w.let(f'{back} {name} {result}, {count}')}, {x}"), TrapKind.OVERFLOW)
+            w.trap_if(
+                w.let(f"icmp ne {name} {w.let(f'{back} {name} {result}, {count}')}, {x}"), TrapKind.OVERFLOW
+            )
     return result
 
 
 def _calling(intrinsic: str, *extra: str) -> Callable[..., str]:
     def call(w: Writer, form: Form, *operands: str) -> str:
         name = type_name(form.type)
-        return w.intrinsic(name, f"llvm.{intrinsic}.{form.type}", *(f"{name} {each}" for each in operands), *extra)
+        return w.intrinsic(
+            name, f"llvm.{intrinsic}.{form.type}", *(f"{name} {each}" for each in operands), *extra
+        )
 
     return call
 
@@ -105,7 +109,9 @@ def _to_integer(w: Writer, form: Form, x: str) -> str:
         low, inclusive, high = conversion_limits(source, target.bits, form.op.opcode is t.FPTOSI)
         w.trap_if(w.let(f"fcmp uno {name} {x}, {x}"), TrapKind.INVALID_CONVERSION)
         for predicate, limit in (("olt" if inclusive else "ole", low), ("oge", high)):
-            outside = w.let(f"fcmp {predicate} {name} {x}, {constant(source, ieee.encode(limit, source.bits))}")
+            outside = w.let(
+                f"fcmp {predicate} {name} {x}, {constant(source, ieee.encode(limit, source.bits))}"
+            )
             w.trap_if(outside, TrapKind.OVERFLOW)
     return _cast(w, form, x)
 

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import jinja2
 
-from assay.fastimpl.compiler import lowered
+from assay.fastimpl.compiler import optimise
+from assay.fastimpl.config import Config
 from assay.spec.abi.image import ABORTED, FIRST_SITE
 from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Function, Instruction, Value
@@ -48,7 +49,7 @@ def without_fat_pointers(module: Module) -> Module:
         values = (value for each in function.instructions() for value in (*each.operands, *each.results))
         types = (*function.signature.params, *function.signature.results, *(value.type for value in values))
         if any(type.is_fat for type in types):
-            return lowered(module)
+            return optimise(module, Config(passes=()))
     return module
 
 
@@ -95,7 +96,9 @@ class Plan:
     def __init__(self, module: Module) -> None:
         self.module = module = without_fat_pointers(module)
         self.indices = module.function_indices()
-        self.names = {function: identifier("f", index, function.name) for function, index in self.indices.items()}
+        self.names = {
+            function: identifier("f", index, function.name) for function, index in self.indices.items()
+        }
         self.memories: dict[str, Memory] = {}
         static_total = 0
         for index, region in enumerate(module.regions.values()):
@@ -118,7 +121,12 @@ class Plan:
 
     def render(self, template: str, steps: Sequence[Step], **parts: object) -> str:
         statuses = {kind.value: status_of(kind) for kind in KINDS}
-        shared = {"plan": self, "memories": list(self.memories.values()), "statuses": statuses, "aborted": ABORTED}
+        shared = {
+            "plan": self,
+            "memories": list(self.memories.values()),
+            "statuses": statuses,
+            "aborted": ABORTED,
+        }
         return _templates().get_template(template).render(**shared, steps=steps, **parts)
 
 
@@ -126,7 +134,11 @@ class Plan:
 def _templates() -> jinja2.Environment:
     loader = jinja2.PackageLoader("assay.oracle.export")
     return jinja2.Environment(
-        loader=loader, trim_blocks=True, lstrip_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+        loader=loader,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
     )
 
 

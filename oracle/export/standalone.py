@@ -68,7 +68,11 @@ class _Harness:
                 end = self.cursor.emit("offset", start, _number(start.size))
                 words = [start, *[start, end] * type.bounds, *[_number(TAG | READ | WRITE)] * type.cap]
             else:
-                bits = datum if isinstance(datum, tuple) else [datum if isinstance(datum, int) else 0] * len(type.words)
+                bits = (
+                    datum
+                    if isinstance(datum, tuple)
+                    else [datum if isinstance(datum, int) else 0] * len(type.words)
+                )
                 words = list(map(Constant, type.words, bits))
             groups.append(words)
         return groups
@@ -121,7 +125,9 @@ class _Harness:
             self._write(write, arguments)
         call = emit("call", function, *(word for words in arguments for word in words))
         trap = run.expected.trap
-        self._give([] if trap else self._matches(call.results, run.expected.values, function.signature.results))
+        self._give(
+            [] if trap else self._matches(call.results, run.expected.values, function.signature.results)
+        )
 
         second = self._function("check")
         emit = self.cursor.emit
@@ -151,7 +157,9 @@ class _Harness:
             if call.function == function.name:
                 cases[place], answer = function.add_block(), function.add_block()
                 self._enter(cases[place])
-                self.cursor.emit("br", self._all(self._matches(function.params, call.args, params)), answer, astray)
+                self.cursor.emit(
+                    "br", self._all(self._matches(function.params, call.args, params)), answer, astray
+                )
                 emit = self._enter(answer).emit
                 emit("store", _number(place + 1), self.position)
                 for effect in call.effects:

@@ -105,7 +105,10 @@ class Writer:
 
     def _bulk(self, operation: str, target: str, second: str, size: str) -> None:
         """A length of 2**32 covers a whole memory and is no `i32`, so its last byte goes apart."""
-        whole, ordinary = apply(I64, "eq", size, 1 << 32), f"({operation} {target} {second} (i32.wrap_i64 {size}))"
+        whole, ordinary = (
+            apply(I64, "eq", size, 1 << 32),
+            f"({operation} {target} {second} (i32.wrap_i64 {size}))",
+        )
         last = second if "fill" in operation else "(i32.const -1)"
         parts = f"({operation} {target} {second} (i32.const -1)) ({operation} (i32.const -1) {last} (i32.const 1))"
         huge = any(memory.region.max == 1 << 32 for memory in self.plan.memories.values())
@@ -126,7 +129,9 @@ class Writer:
     def _jump(self, nesting: Nesting, branch: Instruction, target: Value) -> str:
         assert branch.block is not None and isinstance(target, Block)
         moves = dict(phi_moves(branch.block, target))
-        return " ".join((*map(self.value, moves.values()), self._set(list(moves)), nesting.jump(branch.block, target)))
+        return " ".join(
+            (*map(self.value, moves.values()), self._set(list(moves)), nesting.jump(branch.block, target))
+        )
 
     def _switch(self, nesting: Nesting, instruction: Instruction) -> None:
         value, default, *targets = instruction.operands
@@ -138,7 +143,9 @@ class Writer:
             labels = " ".join(edges[cases.get(case, default)] for case in range(max(cases) + 1))
             self.do(f"(br_table {labels} {f'(i32.wrap_i64 {x})' if value.type is I64 else x})")
         else:
-            self.lines += (f"(br_if {edges[to]} {apply(value.type, 'eq', x, case)})" for case, to in cases.items())
+            self.lines += (
+                f"(br_if {edges[to]} {apply(value.type, 'eq', x, case)})" for case, to in cases.items()
+            )
         for target in edges:
             self.lines += ("end", self._jump(nesting, instruction, target))
 
@@ -150,8 +157,12 @@ class Writer:
             index = f"(i32.wrap_i64 {values[0]})"
             self.trap_if(apply(I64, "gt_u", values[0], len(self.plan.indices)), TrapKind.SIGNATURE)
             found = f"(i32.load $host offset={self.plan.signatures_at} {apply(I32, 'shl', index, 2)})"
-            self.trap_if(apply(I32, "ne", found, self.plan.signature_id(instruction.attr)), TrapKind.SIGNATURE)
-            self.do(f"(call_indirect $functions {_signature(*instruction.attr.flattened)} {arguments} {index})")
+            self.trap_if(
+                apply(I32, "ne", found, self.plan.signature_id(instruction.attr)), TrapKind.SIGNATURE
+            )
+            self.do(
+                f"(call_indirect $functions {_signature(*instruction.attr.flattened)} {arguments} {index})"
+            )
         self.do(self._set(instruction.results))
 
     def _tag(self, instruction: Instruction, values: Sequence[str]) -> str:
@@ -159,8 +170,12 @@ class Writer:
         pattern = tag_pattern(self.plan.module, instruction.attr)
         places = {f"{name}.tags offset={8 * index} {address}": word for index, word in enumerate(pattern)}
         if instruction.op.writes:
-            self.do(f"(if {values[1]} (then {' '.join(apply(I64, 'store', *each) for each in places.items())}))")
-        tests = (apply(I64, "eq", f"(i64.load {place})", word) + " (i32.and)" for place, word in places.items())
+            self.do(
+                f"(if {values[1]} (then {' '.join(apply(I64, 'store', *each) for each in places.items())}))"
+            )
+        tests = (
+            apply(I64, "eq", f"(i64.load {place})", word) + " (i32.and)" for place, word in places.items()
+        )
         return "(i32.const 1) " + " ".join(tests)
 
     def _perform(self, nesting: Nesting, instruction: Instruction) -> str | Sequence[str]:
@@ -226,7 +241,9 @@ class Writer:
 
     def body(self) -> None:
         if frame := _frame_bytes(self.function):
-            self.trap_if(apply(I32, "lt_u", "(local.get $stack)", self.plan.stack_floor + frame), TrapKind.STACK)
+            self.trap_if(
+                apply(I32, "lt_u", "(local.get $stack)", self.plan.stack_floor + frame), TrapKind.STACK
+            )
             self.do(f"(local.set $stack {apply(I32, 'sub', '(local.get $stack)', frame)})")
         nesting = Nesting(self.function)
         for item in nesting.layout():
@@ -235,13 +252,19 @@ class Writer:
                 continue
             for instruction in item.instructions:
                 texts = self._perform(nesting, instruction)
-                for result, text in zip(instruction.results, [texts] if isinstance(texts, str) else texts, strict=False):
+                for result, text in zip(
+                    instruction.results, [texts] if isinstance(texts, str) else texts, strict=False
+                ):
                     self.do(f"{text} {self._set([result])}")
         self.do("(unreachable)")
 
 
 def quoted(data: bytes) -> str:
-    return '"' + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02x}" for byte in data) + '"'
+    return (
+        '"'
+        + "".join(chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02x}" for byte in data)
+        + '"'
+    )
 
 
 def _definition(plan: WasmPlan, function: Function) -> dict[str, object]:
@@ -249,24 +272,38 @@ def _definition(plan: WasmPlan, function: Function) -> dict[str, object]:
     name, w = plan.names[function], Writer(plan, function)
     arguments = [f"(local.get $v{index})" for index in range(len(params))]
     if function.external:
-        w.lines += (_write_word(index, *each) for index, each in enumerate(zip(params, arguments, strict=True)))
-        w.do(f"(if (call $host_call (i32.const {plan.indices[function]})) (then (call $trap (i32.const {ABORTED}))))")
+        w.lines += (
+            _write_word(index, *each) for index, each in enumerate(zip(params, arguments, strict=True))
+        )
+        w.do(
+            f"(if (call $host_call (i32.const {plan.indices[function]})) (then (call $trap (i32.const {ABORTED}))))"
+        )
         w.lines += (_read_word(*each) for each in enumerate(results))
     else:
         w.body()
     if max(len(params), len(results)) > _MOST_PARAMS or len(w.numbers) > _MOST_LOCALS:
         raise Unsupported("a function has more parameters, results or values than WebAssembly engines take")
     stack = constant(I32, plan.stack_top)
-    stores = (f"(local.set $r{index}) " + _write_word(index, type, f"(local.get $r{index})") for index, type in enumerate(results))
+    stores = (
+        f"(local.set $r{index}) " + _write_word(index, type, f"(local.get $r{index})")
+        for index, type in enumerate(results)
+    )
     return {
         "name": name,
         "export": None if function.external else quoted(function.name.encode(errors="backslashreplace")),
         "params": " ".join(f"(param $v{index} {type_name(type)})" for index, type in enumerate(params)),
         "results": list(map(type_name, results)),
-        "locals": [f"(local $v{index} {type_name(value.type)})" for value, index in w.numbers.items() if value not in function.params],
+        "locals": [
+            f"(local $v{index} {type_name(value.type)})"
+            for value, index in w.numbers.items()
+            if value not in function.params
+        ],
         "lines": w.lines,
         "typed_call": f"(call ${name} {stack} {' '.join(map(narrowed, params, arguments))})",
-        "word_call": [f"(call ${name} {stack} {' '.join(_read_word(*each) for each in enumerate(params))})", *reversed(list(stores))],
+        "word_call": [
+            f"(call ${name} {stack} {' '.join(_read_word(*each) for each in enumerate(params))})",
+            *reversed(list(stores)),
+        ],
     }
 
 

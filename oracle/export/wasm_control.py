@@ -16,7 +16,12 @@ class Nesting:
     def __init__(self, function: Function) -> None:
         self._tree = Dominators(function)
         self._place = {block: place for place, block in enumerate(self._tree.order)}
-        back = [(block, to) for block in self._place for to in block.successors if self._place[to] <= self._place[block]]
+        back = [
+            (block, to)
+            for block in self._place
+            for to in block.successors
+            if self._place[to] <= self._place[block]
+        ]
         self._headers = {to for _, to in back}
         self._reducible = all(self._tree.dominates(to, block) for block, to in back)
 
@@ -24,7 +29,11 @@ class Nesting:
         place = self._place[target]
         if place > self._place[source]:
             return f"(br $to{place})"
-        return f"(br $again{place})" if self._reducible else f"(local.set $label (i32.const {place})) (br $again)"
+        return (
+            f"(br $again{place})"
+            if self._reducible
+            else f"(local.set $label (i32.const {place})) (br $again)"
+        )
 
     def layout(self) -> Iterator[str | Block]:
         """Structure as text, with each block where its code belongs."""

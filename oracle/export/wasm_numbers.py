@@ -18,7 +18,15 @@ _FLOAT_TESTS = {
     "oeq": "(F.eq X Y)", "one": "(i32.or (F.lt X Y) (F.gt X Y))", "olt": "(F.lt X Y)", "ole": "(F.le X Y)",
     "ogt": "(F.gt X Y)", "oge": "(F.ge X Y)", "ord": "(i32.and (F.eq X X) (F.eq Y Y))",
 }  # fmt: skip
-_NEGATIONS = {"ueq": "one", "une": "oeq", "ult": "oge", "ule": "ogt", "ugt": "ole", "uge": "olt", "uno": "ord"}
+_NEGATIONS = {
+    "ueq": "one",
+    "une": "oeq",
+    "ult": "oge",
+    "ule": "ogt",
+    "ugt": "ole",
+    "uge": "olt",
+    "uno": "ord",
+}
 
 
 def type_name(type: Type) -> str:
@@ -145,7 +153,9 @@ def _resize(w: Writer, form: Form, x: str) -> str:
 
 def _to_float(w: Writer, form: Form, x: str) -> str:
     sign = form.op.name[0]
-    return apply(form.result_types[0], f"convert_{type_name(form.type)}_{sign}", _read(form.type, x, sign == "s"))
+    return apply(
+        form.result_types[0], f"convert_{type_name(form.type)}_{sign}", _read(form.type, x, sign == "s")
+    )
 
 
 def _to_integer(w: Writer, form: Form, x: str) -> str:

@@ -43,10 +43,10 @@ def format_place(target: str | int, offset: int) -> str:
     return (f"@{spell_name(target)}" if isinstance(target, str) else f"%{target}") + f" at {offset}"
 
 
-def describe(outcome: Outcome, types: Sequence[Type]) -> str:
+def describe(outcome: Outcome, types: Sequence[Type], *, exact: bool = False) -> str:
     if outcome.ending is Ending.CRASH:
         return f"no outcome: {outcome.reason}"
-    return format_outcome(outcome, types)
+    return format_outcome(outcome, types, exact=exact)
 
 
 def all_allowed(
@@ -103,11 +103,10 @@ def judge(module: Module, run: Run, observation: Observation, *, exact: bool) ->
     made = [event for event in observation.events if isinstance(event, ExternalCall)]
     passed = same_ending(run.expected, outcome, types, exact) and len(made) <= len(run.calls)
     subject = format_call(module, run.function, run.args)
-    verdicts = [
-        Verdict(
-            _status(passed), run.location, subject, describe(run.expected, types), describe(outcome, types)
-        )
-    ]
+    wanted, got = describe(run.expected, types, exact=True), describe(outcome, types, exact=not passed)
+    if len(made) > len(run.calls) and outcome.ending is not Ending.CRASH:
+        got += f", after an unexpected call of {format_call(module, *made[len(run.calls)])}"
+    verdicts = [Verdict(_status(passed), run.location, subject, wanted, got)]
     for index, call in enumerate(run.calls):
         verdicts.append(_judge_call(module, call, made[index] if index < len(made) else None, exact))
     checked = observation.checked or [None] * len(run.checks)

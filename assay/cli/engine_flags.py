@@ -1,0 +1,113 @@
+"""The flags that choose engines, alike on every command that runs programs."""
+
+import argparse
+import math
+import platform
+import re
+from collections.abc import Sequence
+
+from assay.cli.common import positive
+from assay.oracle.engines.choice import (
+    ADAPTER,
+    BUILT_IN,
+    DEFAULT_CC,
+    DEFAULT_LEVEL,
+    DEFAULT_SECONDS,
+    FOREIGN,
+    EngineSpec,
+)
+from assay.spec.diagnostics import closest
+
+_NAMES = (*BUILT_IN, *FOREIGN)
+
+
+def _engine(text: str) -> EngineSpec:
+    name, colon, level = text.partition(":")
+    if name not in _NAMES:
+        close = closest(name, _NAMES)
+        hint = f"did you mean {close}?" if close else f"choose from {', '.join(_NAMES)}"
+        raise argparse.ArgumentTypeError(f"{name!r} is no engine ({hint})")
+    if colon and not (name in FOREIGN and re.fullmatch("O[0-3]", level)):
+        raise argparse.ArgumentTypeError(f"only {', '.join(FOREIGN)} take a level, from :O0 to :O3")
+    return EngineSpec(name, level=int(level[1]) if colon else DEFAULT_LEVEL)
+
+
+def _command(text: str) -> str:
+    import shlex
+
+    try:
+        if shlex.split(text):
+            return text
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {str(error).lower()}") from None
+    raise argparse.ArgumentTypeError("the command is empty")
+
+
+def _adapter(text: str) -> EngineSpec:
+    return EngineSpec(ADAPTER, command=_command(text))
+
+
+def _seconds(text: str) -> float:
+    try:
+        seconds = float(text.removesuffix("s"))
+    except ValueError:
+        seconds = math.nan
+    if not 0 < seconds <= 1e6:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and up to a million")
+    return seconds
+
+
+def host_machine() -> str:
+    return "native" if (platform.system(), platform.machine()) == ("Linux", "x86_64") else "unicorn"
+
+
+def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: str = "unicorn") -> None:
+    add = parser.add_argument_group("engines").add_argument
+    again = "; repeatable" * repeatable
+    add(
+        "--engine",
+        dest="engines",
+        action="append",
+        type=_engine,
+        metavar="E",
+        help=f"{', '.join(_NAMES)}; the last three take a level, as in llvm:O3{again}",
+    )
+    add(
+        "--adapter",
+        dest="engines",
+        action="append",
+        type=_adapter,
+        metavar="CMD",
+        help=f"a command that speaks the adapter protocol{again}",
+    )
+    add(
+        "--on",
+        choices=("native", "unicorn"),
+        default=on,
+        help="where machine code runs (default: %(default)s)",
+    )
+    add(
+        "--cc",
+        type=_command,
+        default=DEFAULT_CC,
+        metavar="CMD",
+        help="the cc engine's compiler and flags (default: %(default)s)",
+    )
+    add(
+        "--fuel", type=positive, metavar="N", help="the most instructions that the interpreter runs in a call"
+    )
+    add(
+        "--timeout",
+        type=_seconds,
+        metavar="SECONDS",
+        help=f"for one run of an adapter or an outside engine (default: {DEFAULT_SECONDS:g})",
+    )
+
+
+def engine_specs(options: argparse.Namespace, default: Sequence[str]) -> list[EngineSpec]:
+    """Those that were asked for, each once, or else the default."""
+    shared = {"on": options.on, "fuel": options.fuel, "seconds": options.timeout or DEFAULT_SECONDS}
+    return [
+        spec._replace(**shared, command=options.cc if spec.name == "cc" else spec.command)
+        for spec in dict.fromkeys(options.engines or map(EngineSpec, default))
+    ]

@@ -1,0 +1,59 @@
+"""A user's choice of engine, as plain data that can be sent to a worker or written into a finding."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from assay.spec.run.engine import Engine
+
+if TYPE_CHECKING:
+    from assay.fastimpl.config import Config
+
+COMPILED = ("ref", "jit")  # our own machine code, which runs natively or in unicorn
+BUILT_IN = ("spec", *COMPILED)
+FOREIGN = ("llvm", "cc", "wasmtime")
+ADAPTER = "adapter"
+DEFAULT_LEVEL = 2
+DEFAULT_CC = "cc"
+DEFAULT_SECONDS = 10.0
+
+
+class EngineSpec(NamedTuple):
+    name: str
+    on: str = "unicorn"
+    level: int = DEFAULT_LEVEL  # of a foreign engine's optimiser
+    command: str = DEFAULT_CC  # the C compiler with its flags, or the adapter
+    fuel: int | None = None
+    seconds: float = DEFAULT_SECONDS  # that an adapter or a foreign engine may take over one run
+
+    @property
+    def label(self) -> str:
+        if self.name == ADAPTER:
+            return self.command
+        return self.name if self.level == DEFAULT_LEVEL else f"{self.name}:O{self.level}"
+
+    @property
+    def flags(self) -> list[str]:
+        """The words of a command line that make this choice again."""
+        if self.name == ADAPTER:
+            return ["--adapter", self.command]
+        words = ["--engine", self.label]
+        if self.name in COMPILED:
+            words += ["--on", self.on]
+        if self.name == "cc" and self.command != DEFAULT_CC:
+            words += ["--cc", self.command]
+        return words
+
+    def make(self, config: Config | None = None, *, fallback: bool = False) -> Engine:
+        """`config` and `fallback` concern only the JIT. A missing tool is a `ToolError`."""
+        if self.name == ADAPTER:
+            from assay.oracle.adapter.engine import AdapterEngine
+
+            return AdapterEngine(self.command, self.seconds)
+        if self.name in FOREIGN:
+            from assay.oracle.foreign.engine import ForeignEngine
+
+            return ForeignEngine(self)
+        from assay.oracle.engines.registry import make_engine
+
+        return make_engine(self.name, on=self.on, config=config, fuel=self.fuel, fallback=fallback)

@@ -1,0 +1,85 @@
+"""The `llvm`, `cc` and `wasmtime` engines. Compiler and code run in a worker, so a crash is an outcome."""
+
+from __future__ import annotations
+
+import importlib.util
+import shlex
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engines.worker import observe_in_worker
+from assay.oracle.export.standalone import self_checking
+from assay.oracle.export.targets import TARGETS
+from assay.oracle.foreign.instance import ForeignProgram, Loaded, Rejected
+from assay.spec.errors import ToolError
+from assay.spec.features import ALL_FEATURES
+from assay.spec.ir.module import Module
+from assay.spec.run.assertions import Run
+from assay.spec.run.outcome import Ending, Observation, Outcome
+
+_TARGET_OF = {"llvm": "llvm", "cc": "c", "wasmtime": "wasm"}
+_PACKAGE_OF = {"llvm": "llvmlite", "wasmtime": "wasmtime"}
+_MESSAGE_CHARS = 600
+
+
+def _check_tool(spec: EngineSpec) -> None:
+    if spec.name in _PACKAGE_OF:
+        package = _PACKAGE_OF[spec.name]
+        if importlib.util.find_spec(package) is None:
+            raise ToolError(f"the {spec.name} engine needs {package}; install it with: pip install {package}")
+        return
+    program = shlex.split(spec.command)[0]
+    if shutil.which(program) is None:
+        raise ToolError(
+            f"the cc engine cannot find {program!r}; install a C compiler with: apt-get install gcc, "
+            "or name one with --cc"
+        )
+    from assay.oracle.foreign.cc import build
+
+    with tempfile.TemporaryDirectory(prefix="assay-") as folder:
+        try:
+            build("#include <math.h>\nint probe;\n", spec.command, spec.level, Path(folder))
+        except Rejected as error:
+            raise ToolError(f"{spec.command!r} cannot build a shared library from C: {error}") from None
+
+
+class ForeignEngine:
+    detects_undefined = False
+    features = ALL_FEATURES
+
+    def __init__(self, spec: EngineSpec) -> None:
+        _check_tool(spec)
+        self.name = spec.label
+        self._spec = spec
+
+    def _loader(self, module: Module, folder: Path) -> Callable[[], Loaded]:
+        spec = self._spec
+        if spec.name == "llvm":
+            from assay.oracle.foreign import llvm
+
+            return llvm.loader(module, spec.level)
+        if spec.name == "wasmtime":
+            from assay.oracle.foreign import wasm
+
+            return wasm.loader(module, spec.level)
+        from assay.oracle.foreign import cc
+
+        return cc.loader(module, spec.level, spec.command, folder)
+
+    def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
+        with tempfile.TemporaryDirectory(prefix="assay-") as folder:
+            try:
+                program = ForeignProgram(module, self._loader(module, Path(folder)))
+                return observe_in_worker(program, runs, memory=memory, seconds=self._spec.seconds)
+            except Rejected as error:
+                reason = f"the compiler failed: {str(error)[:_MESSAGE_CHARS]}"
+                return [Observation(Outcome(Ending.CRASH, reason=reason))] * len(runs)
+
+    def standalone(self, module: Module, runs: Sequence[Run]) -> tuple[str, str]:
+        """The suffix and text of a file that checks these runs without Assay. They carry their outcomes."""
+        target = TARGETS[_TARGET_OF[self._spec.name]]
+        harness, steps = self_checking(module, runs)
+        return target.suffix, target.export(harness, steps=steps)
