@@ -61,10 +61,14 @@ class Monitor:
         self._alignment_hooks += [self._at(offset, self._entered) for offset in bodies[:_MOST_ALIGNED]]
 
     def _forbid(self, kinds: int, start: int, end: int) -> None:
-        self._hooks.append(self._uc.hook_add(kinds, self._stray, None, self._context + start, self._context + end - 1))
+        self._hooks.append(
+            self._uc.hook_add(kinds, self._stray, None, self._context + start, self._context + end - 1)
+        )
 
     def _at(self, offset: int, callback: Callable[..., None]) -> int:
-        handle: int = self._uc.hook_add(uc.UC_HOOK_CODE, callback, None, self._code + offset, self._code + offset)
+        handle: int = self._uc.hook_add(
+            uc.UC_HOOK_CODE, callback, None, self._code + offset, self._code + offset
+        )
         return handle
 
     def _remove(self, hooks: list[int]) -> None:
@@ -112,7 +116,9 @@ class Monitor:
 
         assert self._image is not None
         offset = address - self._code
-        instruction = iced.Decoder(64, self._image.code[offset : offset + _LONGEST_INSTRUCTION], ip=address).decode()
+        instruction = iced.Decoder(
+            64, self._image.code[offset : offset + _LONGEST_INSTRUCTION], ip=address
+        ).decode()
         used = iced.InstructionInfoFactory().info(instruction).used_memory()
         if not used:
             self.fault("a volatile site makes no access")

@@ -11,16 +11,18 @@ import os
 import pickle
 import signal
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
+from assay.spec.ir.graph import Function
 from assay.spec.run.assertions import Run
+from assay.spec.run.data import Datum
 from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
 from assay.spec.run.script import Player
 
 
-def _child(program: Program, runs: Sequence[Run], memory: bool, seconds: float, pipe: int) -> NoReturn:
+def _child(player: Player, runs: Sequence[Run], memory: bool, seconds: float, pipe: int) -> NoReturn:
     try:
         import resource
 
@@ -28,7 +30,6 @@ def _child(program: Program, runs: Sequence[Run], memory: bool, seconds: float, 
         faulthandler.disable()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPROF):
             signal.signal(number, signal.SIG_DFL)
-        player = Player(program)
         with open(pipe, "wb") as stream:
             for run in runs:
                 signal.setitimer(signal.ITIMER_PROF, seconds)
@@ -51,7 +52,7 @@ def _death(status: int, seconds: float) -> Outcome:
     return Outcome(Ending.CRASH, reason=f"the code killed its process: {cause}")
 
 
-def _until_death(program: Program, runs: Sequence[Run], memory: bool, seconds: float) -> Iterator[Observation]:
+def _until_death(player: Player, runs: Sequence[Run], memory: bool, seconds: float) -> Iterator[Observation]:
     """Those of the runs that one child finishes, then the one that killed it and all that share its memory."""
     reader, writer = os.pipe()
     with warnings.catch_warnings():  # about other threads; the child takes none of their locks
@@ -59,7 +60,7 @@ def _until_death(program: Program, runs: Sequence[Run], memory: bool, seconds: f
         child = os.fork()
     if child == 0:
         os.close(reader)
-        _child(program, runs, memory, seconds, writer)
+        _child(player, runs, memory, seconds, writer)
     os.close(writer)
     seen: list[Observation] = []
     try:
@@ -86,8 +87,17 @@ def _until_death(program: Program, runs: Sequence[Run], memory: bool, seconds: f
             yield Observation(death._replace(reason=f"in an earlier run on this memory, {death.reason}"))
 
 
-def observe_in_worker(program: Program, runs: Sequence[Run], *, memory: bool, seconds: float) -> list[Observation]:
+def observe_in_worker(
+    program: Program,
+    runs: Sequence[Run],
+    *,
+    memory: bool,
+    seconds: float | None,
+    improvise: Callable[[Function], Sequence[Datum]] | None = None,
+) -> list[Observation]:
+    """`seconds` is the processor time for each run; 0 or None is no limit. `improvise` is the `Player`'s."""
+    player = Player(program, improvise)
     seen: list[Observation] = []
     while len(seen) < len(runs):
-        seen += _until_death(program, runs[len(seen) :], memory, seconds)
+        seen += _until_death(player, runs[len(seen) :], memory, seconds or 0)
     return seen

@@ -51,12 +51,8 @@ _ENTER = (
     ("595a5e5f58", "pop rcx; pop rdx; pop rsi; pop rdi; pop rax"),
     ("c3", "ret"),
 )
-_HOST_CALL = (
-    ("4c8b5f18b901000000", "mov r11, [rdi+24]; mov ecx, 1"),
-)
-_RETURN = (
-    ("4c8b1c24b900000000", "mov r11, [rsp]; mov ecx, 0"),
-)
+_HOST_CALL = (("4c8b5f18b901000000", "mov r11, [rdi+24]; mov ecx, 1"),)
+_RETURN = (("4c8b1c24b900000000", "mov r11, [rsp]; mov ecx, 0"),)
 _LEAVE = (
     ("9c4158", "pushfq; pop r8"),
     ("5057565251", "push rax; push rdi; push rsi; push rdx; push rcx"),

@@ -81,7 +81,9 @@ def gaps(layout: Layout) -> list[range]:
     """The offsets that belong to nothing. Each gap has at least `GAP` bytes."""
     used = [(0, layout.header_size)]
     for place in layout.regions.values():
-        used += [(start, start + place.reserved) for start in (place.start, place.shadow) if start is not None]
+        used += [
+            (start, start + place.reserved) for start in (place.start, place.shadow) if start is not None
+        ]
     used.sort()
     starts = [start for start, _ in used[1:]] + [layout.size]
     return [range(end, start) for (_, end), start in zip(used, starts, strict=True)]

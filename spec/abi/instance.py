@@ -113,7 +113,9 @@ class CompiledInstance:
     def call(self, function: str, args: Sequence[Datum]) -> Outcome:
         callee, header = self.module.functions[function], self._context.header
         outer, free, unwind = self._edge, self._free, header[_UNWIND]
-        edge = outer or Edge(self.program.code.borrow(self._context.pages, self.program.stack_bytes), self._context)
+        edge = outer or Edge(
+            self.program.code.borrow(self._context.pages, self.program.stack_bytes), self._context
+        )
         try:
             if outer is None:
                 self._begin(edge)
@@ -174,7 +176,12 @@ class CompiledInstance:
     def _enter(self, edge: Edge, function: Function, words: list[int]) -> tuple[int | None, list[int]]:
         """The entry's status and words. The status is None if the stack has no room even to start."""
         processor, header = edge.processor, self._context.header
-        stack, base, link, unwind = processor.stack, processor.stack_address, header[_HOST_DATA], header[_UNWIND]
+        stack, base, link, unwind = (
+            processor.stack,
+            processor.stack_address,
+            header[_HOST_DATA],
+            header[_UNWIND],
+        )
         count = max(len(words), len(self.program.shapes[function].results))
         words_at = (self._free - len(CANARY) - 8 * count) & -16
         below, above = words_at - len(CANARY), words_at + 8 * count
@@ -202,7 +209,11 @@ class CompiledInstance:
         if frame.calling or (error is not None and status != ABORTED):
             raise _crash("the code went on after an external call ended the run")
         if frame.kept != _JUNK.kept:
-            changed = (name for i, name in enumerate(bridge.KEPT) if frame.kept[8 * i :][:8] != _JUNK.kept[8 * i :][:8])
+            changed = (
+                name
+                for i, name in enumerate(bridge.KEPT)
+                if frame.kept[8 * i :][:8] != _JUNK.kept[8 * i :][:8]
+            )
             raise _crash(f"the code did not keep {', '.join(changed)}")
         if at != start + 16:
             raise _crash("the code did not keep the stack pointer")
@@ -258,7 +269,9 @@ class CompiledInstance:
             raise _crash("the words of an external call are not in a live frame")
         free, self._free = self._free, at
         try:
-            words = self._external(edge, function, unpack_from(f"<{shape.params}Q", processor.stack, words_at))
+            words = self._external(
+                edge, function, unpack_from(f"<{shape.params}Q", processor.stack, words_at)
+            )
         finally:
             self._free = free
         pack_into(f"<{len(words)}Q", processor.stack, words_at, *words)

@@ -1,0 +1,136 @@
+"""The two compilers as engines: compile a module, load the image on a machine, and play the runs.
+
+Whatever goes wrong in a compiler or in its code comes back as an outcome. Native code plays in a
+child process, since a fault there kills the process that it is in.
+"""
+
+from __future__ import annotations
+
+import os
+import traceback
+import warnings
+from collections.abc import Sequence
+
+from assay.fastimpl.config import Config
+from assay.fastimpl.native.loader import host_features, runs_natively
+from assay.spec.abi.image import FEATURES, Image, Options
+from assay.spec.abi.instance import CompiledProgram
+from assay.spec.abi.machine import Machine
+from assay.spec.errors import AssayError, Unsupported
+from assay.spec.ir.module import Module
+from assay.spec.run.assertions import Run
+from assay.spec.run.outcome import Ending, Observation, Outcome
+from assay.spec.run.script import observe
+
+MACHINES = ("native", "unicorn")
+
+# Fuel counts IR instructions. These turn it into limits that correct code stays well within.
+_INSTRUCTIONS_PER_FUEL, _FEWEST_INSTRUCTIONS = 40, 1 << 22
+_SECONDS_PER_FUEL, _FEWEST_SECONDS = 2e-7, 1.0
+
+
+class FallbackWarning(UserWarning):
+    """A function was too large for the JIT, so the reference compiler compiled the module."""
+
+
+def best_machine() -> str:
+    return "native" if runs_natively() else "unicorn"
+
+
+def options_for(on: str, *, interruptible: bool = False) -> Options:
+    """What a compiler may assume of the machine."""
+    return Options(FEATURES & host_features() if on == "native" else FEATURES, interruptible)
+
+
+def compile_image(name: str, module: Module, config: Config | None = None, fallback: bool = False) -> Image:
+    """Without `fallback`, a function too large for the JIT raises `BufferOverflow`."""
+    config = config or Config()
+    if name == "ref":
+        from assay.refimpl import compiler as reference
+
+        return reference.compile_module(module, config.options)
+    if name != "jit":
+        raise ValueError(f"no compiler is named {name!r}")
+    from assay.fastimpl import compiler as jit
+    from assay.fastimpl.linear.buffer import BufferOverflow
+
+    try:
+        return jit.compile_module(module, config)
+    except BufferOverflow as overflow:
+        if not fallback:
+            raise
+        message = f"{overflow}; the reference compiler compiles this module instead, and its code is slower"
+    warnings.warn(message, FallbackWarning, stacklevel=2)
+    return compile_image("ref", module, config)
+
+
+def load_image(
+    module: Module, image: Image, on: str, *, fuel: int | None = None, audited: bool = True
+) -> CompiledProgram:
+    """The program runs in this process. Only unicorn can enforce `fuel`; None is no limit.
+
+    `audited` looks for stray accesses and, in unicorn, reports volatile ones.
+    """
+    machine: Machine
+    if on == "native":
+        from assay.fastimpl.native.machine import NativeMachine
+
+        machine = NativeMachine()
+    elif on == "unicorn":
+        from assay.oracle.engines.emulator import UnicornMachine
+
+        budget = None if fuel is None else _FEWEST_INSTRUCTIONS + _INSTRUCTIONS_PER_FUEL * fuel
+        machine = UnicornMachine(budget, audited=audited)
+    else:
+        raise ValueError(f"no machine is named {on!r}")
+    return CompiledProgram(module, image, machine, audited=audited)
+
+
+def observe_image(
+    module: Module, image: Image, runs: Sequence[Run], on: str, *, fuel: int | None, memory: bool = False
+) -> list[Observation]:
+    """Play runs on code that may crash or hang."""
+    program = load_image(module, image, on, fuel=fuel)
+    if on != "native":
+        return observe(program, runs, memory=memory)
+    from assay.oracle.engines.worker import observe_in_worker
+
+    seconds = None if fuel is None else _FEWEST_SECONDS + _SECONDS_PER_FUEL * fuel
+    return observe_in_worker(program, runs, memory=memory, seconds=seconds)
+
+
+def _compiler_crash(error: Exception) -> Observation:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{frame.name} ({os.path.basename(frame.filename)}:{frame.lineno})"
+    reason = f"the compiler raised {type(error).__name__} in {where}: {error}"
+    return Observation(Outcome(Ending.CRASH, reason=reason))
+
+
+class CompiledEngine:
+    """`fuel` bounds each run, in about the interpreter's units; None is no limit."""
+
+    detects_undefined = False
+
+    def __init__(self, name: str, on: str, config: Config, fuel: int | None, fallback: bool) -> None:
+        self.name = name
+        self.on = on
+        self.config = config
+        self.fuel = fuel
+        self.fallback = fallback
+
+    def compile(self, module: Module) -> Image:
+        return compile_image(self.name, module, self.config, self.fallback)
+
+    def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
+        try:
+            image = self.compile(module)
+        except Exception as error:
+            if self.name == "jit":
+                from assay.fastimpl.linear.buffer import BufferOverflow
+
+                if isinstance(error, BufferOverflow):
+                    raise Unsupported(str(error)) from error
+            if isinstance(error, AssayError):
+                raise
+            return [_compiler_crash(error)] * len(runs)
+        return observe_image(module, image, runs, self.on, fuel=self.fuel, memory=memory)

@@ -1,0 +1,113 @@
+"""What templates are written with: moving words between homes and registers, and leaving by a trap."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from assay.refimpl.assembler import Assembler, Label
+from assay.refimpl.frame import WORD, Frame
+from assay.spec.abi import layout
+from assay.spec.abi.image import FIRST_SITE, Options, TrapSite
+from assay.spec.ir.graph import Block, Constant, Function, PoisonConstant, Value
+from assay.spec.ir.location import Location
+from assay.spec.ir.module import Global, Module
+from assay.spec.ir.types import Signature, Type
+from assay.spec.ops.opcode import TrapKind
+
+_POISON_BITS = 0xBAD0_5EED_DEAD_BEEF  # any value would do; an odd-looking one exposes a wrong refinement
+
+
+class Emitter(Assembler):
+    """The state of one module's compilation. `frame`, `block` and `location` follow the instruction."""
+
+    frame: Frame
+    block: Block
+
+    def __init__(self, module: Module, options: Options) -> None:
+        super().__init__()
+        self.module = module
+        self.options = options
+        self.layout = layout.layout_of(module)
+        self.indices = module.function_indices()
+        self.location: Location | None = None
+        self.labels: dict[Value, Label] = {}  # of functions and blocks
+        self.leave = Label()  # ends the entry, from any depth, with the status in eax
+        self.dispatchers: dict[Signature, Label] = {}
+        self.statuses: dict[TrapSite, int] = {}
+        self.trap_exits: dict[int, Label] = {}  # by status; written after the function that asks
+        self.volatile_sites: list[int] = []
+
+    def label(self, target: Function | Block) -> Label:
+        return self.labels.setdefault(target, Label())
+
+    def number(self, register: str, bits: int) -> None:
+        """Put any 64-bit number in a register. It keeps the flags."""
+        self.emit(f"movabs {register}, {bits % (1 << 64)}")
+
+    def in_context(self, register: str, offset: int) -> None:
+        self.number(register, offset)
+        self.emit(f"lea {register}, [rbx + {register}]")
+
+    def load(self, register: str, value: Value, word: int = 0) -> None:
+        """One word of a value, zero-extended. It keeps the flags."""
+        match value:
+            case Constant():
+                self.number(register, value.bits)
+            case PoisonConstant():
+                self.number(register, _POISON_BITS & value.type.mask)
+            case Function():
+                self.number(register, self.indices[value])
+            case Global():
+                self.in_context(register, self.layout.regions[value.name].start)
+            case _:
+                self.emit(f"mov {register}, [rbp + {self.frame.homes[value] + WORD * word}]")
+
+    def load_signed(self, register: str, value: Value) -> None:
+        self.load(register, value)
+        self.sign_extend(register, value.type)
+
+    def sign_extend(self, register: str, type: Type) -> None:
+        if type.bits < 64:
+            self.emit(f"shl {register}, {64 - type.bits}", f"sar {register}, {64 - type.bits}")
+
+    def zero_extend(self, register: str, type: Type) -> None:
+        if type.bits < 64:
+            self.emit(f"shl {register}, {64 - type.bits}", f"shr {register}, {64 - type.bits}")
+
+    def store(self, value: Value, register: str, word: int = 0) -> None:
+        """Define one word of a value as the register's low bits. The register loses the others."""
+        self.zero_extend(register, value.type)
+        self.emit(f"mov [rbp + {self.frame.homes[value] + WORD * word}], {register}")
+
+    def write_words(self, values: Sequence[Value], base: str, offset: int) -> None:
+        """Lay values out, word after word, from `base + offset`. It uses rax."""
+        for value in values:
+            for word in range(len(value.type.words)):
+                self.load("rax", value, word)
+                self.emit(f"mov [{base} + {offset}], rax")
+                offset += WORD
+
+    def read_words(self, values: Sequence[Value], base: str, offset: int) -> None:
+        """Define values from words laid out in that way, whose upper bits may be junk. It uses rax."""
+        for value in values:
+            for word in range(len(value.type.words)):
+                self.emit(f"mov rax, [{base} + {offset}]")
+                self.store(value, "rax", word)
+                offset += WORD
+
+    def trap(self, jump: str, kind: TrapKind) -> None:
+        """Trap, at the present location, if this jump is taken."""
+        status = self.statuses.setdefault(TrapSite(kind, self.location), FIRST_SITE + len(self.statuses))
+        self.refer(jump, self.trap_exits.setdefault(status, Label()))
+
+    def check_stack(self, register: str) -> None:
+        self.emit(f"cmp {register}, [rbx + {layout.STACK_LIMIT}]")
+        self.trap("jb", TrapKind.STACK)
+
+    @contextmanager
+    def skipped_if(self, jump: str) -> Iterator[None]:
+        after = Label()
+        self.refer(jump, after)
+        yield
+        self.place(after)
