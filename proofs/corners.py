@@ -17,10 +17,35 @@ def corner_values(type: Type) -> tuple[int, ...]:
     if type.is_float:
         reals = (0.0, 1.0, 2.0, 0.5, 1.5, 2.5, 3.0, 0.1, math.inf, 2.0**7, 2.0**31, 2.0**63, 2.0**64)
         quiet, infinity = ieee.QUIET_NAN[width], ieee.INFINITY[width]
-        sizes = (*(ieee.encode(real, width) for real in reals), quiet, quiet + 1, infinity + 1, infinity - 1, 1)
+        sizes = (
+            *(ieee.encode(real, width) for real in reals),
+            quiet,
+            quiet + 1,
+            infinity + 1,
+            infinity - 1,
+            1,
+        )
         return tuple(bits for size in sizes for bits in (size, size | sign))
     half = 1 << width // 2
-    near = (0, 1, -1, sign, sign - 1, 2, -2, 3, 4, 7, 8, width - 1, width, sign + 1, sign >> 1, half, half - 1)
+    near = (
+        0,
+        1,
+        -1,
+        sign,
+        sign - 1,
+        2,
+        -2,
+        3,
+        4,
+        7,
+        8,
+        width - 1,
+        width,
+        sign + 1,
+        sign >> 1,
+        half,
+        half - 1,
+    )
     return tuple(dict.fromkeys(value & type.mask for value in near))
 
 

@@ -20,7 +20,6 @@ which is enough for a proof. When a model has an answer after all, that answer j
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from enum import StrEnum
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -30,6 +29,7 @@ from assay.proofs import lemma
 from assay.proofs.algebra.bitvectors import BitVectors, literal
 from assay.proofs.algebra.integers import Integers
 from assay.proofs.algebra.symbolic import TRUE, Case, Expr, OutOfReach, Symbolic
+from assay.proofs.report import Verdict
 from assay.proofs.solver import Query, Solver, Status, Theory, conjunction
 
 W = TypeVar("W")
@@ -38,13 +38,6 @@ _ROUNDS = (1_000_000, 12_000_000)  # z3's work units; about three million take a
 _MOST_VALUES = 130  # every power of two at 64 bits, and its negation
 _MOST_SPLITS = 3
 _MOST_ANSWERS = 6
-
-
-class Verdict(StrEnum):
-    PROVED = "proved"
-    REFUTED = "refuted"
-    BOUNDED = "bounded"
-    UNKNOWN = "unknown"
 
 
 class Claim(NamedTuple):

@@ -39,7 +39,9 @@ class Exact:
 
     __slots__ = ("_simpler", "_simplest", "high", "low", "term")
 
-    def __init__(self, term: Expr, low: int, high: int, simpler: Callable[[int], Exact] | None = None) -> None:
+    def __init__(
+        self, term: Expr, low: int, high: int, simpler: Callable[[int], Exact] | None = None
+    ) -> None:
         self.term = _literal(low) if low == high else term
         self.low, self.high = low, high
         self._simpler = simpler
@@ -187,7 +189,9 @@ class Integers(Symbolic):
                 term = if_else(exact.term < _literal(least + (period + 1) * size), moved(period), term)
             if len(spanned) == 1:
                 low, high = exact.low - spanned[0] * size, exact.high - spanned[0] * size
-        return Exact(term, low, high, lambda to: x.residue.simpler(to) if to <= width else Exact(term, low, high))
+        return Exact(
+            term, low, high, lambda to: x.residue.simpler(to) if to <= width else Exact(term, low, high)
+        )
 
     def unsigned(self, x: Word, width: int) -> Exact:
         return self._reduced(x, width, 0)

@@ -108,7 +108,9 @@ def test_bit_vectors_agree_with_the_concrete_algebra_on_every_input(form):
         if len(results) > 1:
             words = [0 if end else answer[index] for end, answer in zip(how, answers, strict=True)]
         else:
-            words = [0 if end else answer for end, answer in zip(how, answers, strict=True)] if ended else answers
+            words = (
+                [0 if end else answer for end, answer in zip(how, answers, strict=True)] if ended else answers
+            )
         for low in range(0, type.bits, 8):
             column = bytes(words if type.bits <= 8 else (word >> low & 255 for word in words))
             for at in range(min(type.bits, 8)):
@@ -155,7 +157,9 @@ def random_chain(rng, type):
             continue
         others = []
         for _ in form.operand_types[1:]:
-            others.append(rng.choice([*"xyz", rng.choice(corner_values(type))]) if len(steps) < 2 else value // 3)
+            others.append(
+                rng.choice([*"xyz", rng.choice(corner_values(type))]) if len(steps) < 2 else value // 3
+            )
         others = [other & type.mask if isinstance(other, int) else other for other in others]
         if any(isinstance(other, str) for other in others) and steps and type is not steps[0][0].type:
             continue

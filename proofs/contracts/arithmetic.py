@@ -104,8 +104,8 @@ def signedness(index: int, x: int, y: int) -> bool:
     half = 2 ** (width - 1)
     less = (x + half) % 2**width < (y + half) % 2**width
     return bool(
-        _signed(x, width) == (x + half) % 2**width - half and
-        _compiled["icmp.slt", width](x, y) == (1 if less else 0)
+        _signed(x, width) == (x + half) % 2**width - half
+        and _compiled["icmp.slt", width](x, y) == (1 if less else 0)
         and _compiled["icmp.ult", width](x, y) == (1 if x < y else 0)
         and _compiled["smax", width](x, y) == (y if less else x)
     )
@@ -157,22 +157,31 @@ def unsigned_division(index: int, x: int, y: int) -> bool:
     return bool(quotient == x // y % 2**width and remainder == x % y % 2**width)
 
 
+def _toward_zero(name: str, width: int, x: int, y: int, floored: Callable[[int, int], int]) -> bool:
+    """Python's division rounds down, which is toward zero when both operands have one sign."""
+    dividend, divisor, size = _signed(x, width), _signed(y, width), 2**width
+    result = _compiled[name, width](x, y)
+    if divisor == 0:
+        return _traps(result, TrapKind.DIV_ZERO)
+    if divisor == -1 and dividend == -size // 2:
+        return _traps(result, TrapKind.OVERFLOW) if name == "sdiv" else bool(result == 0)
+    if (dividend < 0) == (divisor < 0):
+        return bool(result == floored(dividend, divisor) & size - 1)
+    return bool(result == -floored(-dividend, divisor) & size - 1)
+
+
 @contract
 def signed_division(index: int, x: int, y: int) -> bool:
     """post: _"""
     width = _width(index)
-    if not _words(width, x, y):
-        return True
-    dividend, divisor, size = _signed(x, width), _signed(y, width), 2**width
-    quotient, remainder = _compiled["sdiv", width](x, y), _compiled["srem", width](x, y)
-    if divisor == 0:
-        return _traps(quotient, TrapKind.DIV_ZERO) and _traps(remainder, TrapKind.DIV_ZERO)
-    if divisor == -1 and dividend == -size // 2:
-        return _traps(quotient, TrapKind.OVERFLOW) and remainder == 0
-    # Python's division rounds down, which is toward zero when both operands have one sign.
-    if (dividend < 0) == (divisor < 0):
-        return bool(quotient == dividend // divisor % size and remainder == dividend % divisor % size)
-    return bool(quotient == -(-dividend // divisor) % size and remainder == -(-dividend % divisor) % size)
+    return not _words(width, x, y) or _toward_zero("sdiv", width, x, y, lambda p, q: p // q)
+
+
+@contract
+def signed_remainder(index: int, x: int, y: int) -> bool:
+    """post: _"""
+    width = _width(index)
+    return not _words(width, x, y) or _toward_zero("srem", width, x, y, lambda p, q: p % q)
 
 
 @contract

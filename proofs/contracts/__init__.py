@@ -1,0 +1,1 @@
+"""CrossHair contracts on the concrete algebra."""

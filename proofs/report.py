@@ -1,0 +1,53 @@
+"""What a proof concludes. This module is light: reading a cached report does not load z3."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+
+class Verdict(StrEnum):
+    PROVED = "proved"
+    REFUTED = "refuted"
+    BOUNDED = "bounded"
+    UNKNOWN = "unknown"
+
+
+class Kind(StrEnum):
+    RULE = "rule"
+    TRANSFER = "transfer"  # a transfer function of known bits and ranges
+    CONTRACT = "contract"
+    FUNCTION = "function"
+
+
+class Counterexample(NamedTuple):
+    """As it was replayed on the interpreter. Values are spelt as in an assertion."""
+
+    inputs: Mapping[str, str]
+    source: str  # the outcome of the left side, or of the source function
+    target: str
+    typing: str = ""  # of a rule
+    assertions: str = ""  # for a function: `;!` lines that the source passes and the target fails
+
+
+class Report(NamedTuple):
+    name: str
+    kind: Kind
+    verdict: Verdict
+    reason: str = ""  # why it is not proved
+    steps: tuple[str, ...] = ()  # those of the ladder that were needed
+    typings: int = 0
+    counterexample: Counterexample | None = None
+    warnings: tuple[str, ...] = ()
+    seconds: float = 0.0  # of CPU time
+    cached: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        example = self.counterexample and self.counterexample._asdict()
+        return {**self._asdict(), "counterexample": example, "seconds": round(self.seconds, 3)}
+
+
+def tally(reports: Iterable[Report]) -> dict[Verdict, int]:
+    verdicts = [report.verdict for report in reports]
+    return {verdict: verdicts.count(verdict) for verdict in Verdict if verdict in verdicts}
