@@ -3,6 +3,7 @@
 import importlib.util
 import os
 import platform
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ import pytest
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
 KNOWN_MISCOMPILES = ROOT / "tests" / "known-miscompiles"
+OWN_ADAPTER = shlex.join([os.path.join(os.path.dirname(sys.executable), "assay"), "adapter"])
 
 native_only = pytest.mark.skipif(
     (platform.system(), platform.machine()) != ("Linux", "x86_64"), reason="the host is not x86-64 Linux"

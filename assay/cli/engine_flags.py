@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import platform
 import re
 from collections.abc import Sequence
 
@@ -57,10 +56,6 @@ def _seconds(text: str) -> float:
     return seconds
 
 
-def host_machine() -> str:
-    return "native" if (platform.system(), platform.machine()) == ("Linux", "x86_64") else "unicorn"
-
-
 def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: str = "unicorn") -> None:
     add = parser.add_argument_group("engines").add_argument
     again = "; repeatable" * repeatable
@@ -93,9 +88,7 @@ def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: s
         metavar="CMD",
         help="the cc engine's compiler and flags (default: %(default)s)",
     )
-    add(
-        "--fuel", type=positive, metavar="N", help="the most instructions that the interpreter runs in a call"
-    )
+    add("--fuel", type=positive, metavar="N", help="about the most IR instructions that one run may take")
     add(
         "--timeout",
         type=_seconds,

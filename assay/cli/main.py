@@ -26,6 +26,7 @@ COMMANDS = {
     "replay": "run a finding again",
     "export": "translate a module to LLVM IR, C, WebAssembly or JSON",
     "conform": "grade an implementation with the conformance suite",
+    "adapter": "serve the interpreter over the adapter protocol",
 }
 
 

@@ -145,13 +145,11 @@ class Writer:
                 self._transfer(instruction, address, f"&({type_name(stored)}){{{values[0]}}}", stored)
             case t.COPY:
                 source = self._reach(instruction, operands[1], values[2], False)
-                self.do(
-                    f"memmove({self._reach(instruction, operands[0], values[2], True)}, {source}, {values[2]});"
-                )
+                target = self._reach(instruction, operands[0], values[2], True)
+                self.do(f"memmove({target}, {source}, {values[2]});")
             case t.FILL:
-                self.do(
-                    f"memset({self._reach(instruction, operands[0], values[2], True)}, {values[1]}, {values[2]});"
-                )
+                target = self._reach(instruction, operands[0], values[2], True)
+                self.do(f"memset({target}, {values[1]}, {values[2]});")
             case t.SIZE:
                 return self._size(self.plan.memories[operands[0].name])
             case t.GROW:
@@ -159,7 +157,8 @@ class Writer:
                 return f"grow(&{memory.name}_size, {values[1]}, {memory.region.max}u)"
             case t.GETTAG | t.SETTAG:
                 words = ", ".join(f"{word:#x}u" for word in tag_pattern(self.plan.module, instruction.attr))
-                arguments = f"{self._address(operands[0], '_tags')}, ((const uint64_t[]){{{words}}}), {instruction.attr.size}"
+                tags = self._address(operands[0], "_tags")
+                arguments = f"{tags}, ((const uint64_t[]){{{words}}}), {instruction.attr.size}"
                 if opcode is t.GETTAG:
                     return f"memcmp({arguments}) == 0"
                 self.do(f"if ({values[1]}) memcpy({arguments});")
@@ -228,9 +227,8 @@ def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, o
 
     if function.external:
         names = [f"v{index}" for index in range(len(params))]
-        w.do(
-            f"uint64_t words[{max(len(params), len(results), 1)}] = {{{', '.join(map(to_bits, params, names)) or 0}}};"
-        )
+        words = ", ".join(map(to_bits, params, names)) or "0"
+        w.do(f"uint64_t words[{max(len(params), len(results), 1)}] = {{{words}}};")
         w.do(f"if (assay_host({plan.indices[function]}, words)) trap(ABORTED);")
         w.do(f"return {_packed(structs, from_words(results), results)};")
         lines = w.lines

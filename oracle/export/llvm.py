@@ -132,8 +132,9 @@ class Writer:
         (pointer,), op, stored = instruction.operands, instruction.op, instruction.form.type
         self._check(instruction, pointer, stored.size, False)
         notes = self._alias(self.plan.space_of(pointer.type)) + ", !invariant.load !{}" * op.invariant
+        address = self._address(pointer)
         value = self.let(
-            f"load {'volatile ' * op.volatile}{type_name(stored)}, ptr {self._address(pointer)}, align 1{notes}"
+            f"load {'volatile ' * op.volatile}{type_name(stored)}, ptr {address}, align 1{notes}"
         )
         cast = t.EXTENSION_OF.get(op.opcode)
         return self.let(f"{cast.name} {stored} {value} to {instruction.type}") if cast else value
@@ -154,9 +155,8 @@ class Writer:
         if instruction.op.reads:
             return self.let(f"icmp eq {wide} {present}, {whole}")
         valid = self.let(f"freeze {self.typed(instruction.operands[1])}")
-        self.do(
-            f"store {wide} {self.let(f'select i1 {valid}, {wide} {whole}, {wide} {present}')}, ptr {address}, align 1"
-        )
+        marks = self.let(f"select i1 {valid}, {wide} {whole}, {wide} {present}")
+        self.do(f"store {wide} {marks}, ptr {address}, align 1")
         return ""
 
     # Calls.
@@ -238,9 +238,8 @@ class Writer:
             case t.STORE:
                 address = self._target(instruction, operands[1], operands[0].type.size)
                 notes = self._alias(self.plan.space_of(operands[1].type))
-                self.do(
-                    f"store {'volatile ' * instruction.op.volatile}{self.typed(operands[0])}, ptr {address}, align 1{notes}"
-                )
+                flag = "volatile " * instruction.op.volatile
+                self.do(f"store {flag}{self.typed(operands[0])}, ptr {address}, align 1{notes}")
             case t.COPY:
                 size = self.value(operands[2])
                 self._check(instruction, operands[1], size, False)

@@ -1,4 +1,4 @@
-"""Operations on numbers in LLVM IR: `nsw` and `nuw` for the unchecked, intrinsics and tests for the checked."""
+"""Operations on numbers in LLVM IR: `nsw` and `nuw` if unchecked, intrinsics and tests if checked."""
 
 from __future__ import annotations
 

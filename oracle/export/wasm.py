@@ -110,7 +110,8 @@ class Writer:
             f"({operation} {target} {second} (i32.wrap_i64 {size}))",
         )
         last = second if "fill" in operation else "(i32.const -1)"
-        parts = f"({operation} {target} {second} (i32.const -1)) ({operation} (i32.const -1) {last} (i32.const 1))"
+        parts = f"({operation} {target} {second} (i32.const -1))"
+        parts += f" ({operation} (i32.const -1) {last} (i32.const 1))"
         huge = any(memory.region.max == 1 << 32 for memory in self.plan.memories.values())
         self.do(f"(if {whole} (then {parts}) (else {ordinary}))" if huge else ordinary)
 
@@ -206,11 +207,11 @@ class Writer:
                 self.do(apply(type, f"store{type.bits}" if type.bits < 32 else "store", *place, values[0]))
             case t.COPY:
                 source, start = self._reach(instruction, operands[1], values[2], False)
-                target, at = self._reach(instruction, operands[0], values[2], True)
-                self._bulk(f"memory.copy {target} {source}", at, start, values[2])
+                target, to = self._reach(instruction, operands[0], values[2], True)
+                self._bulk(f"memory.copy {target} {source}", to, start, values[2])
             case t.FILL:
-                target, at = self._reach(instruction, operands[0], values[2], True)
-                self._bulk(f"memory.fill {target}", at, values[1], values[2])
+                target, to = self._reach(instruction, operands[0], values[2], True)
+                self._bulk(f"memory.fill {target}", to, values[1], values[2])
             case t.SIZE:
                 return self._size(self.plan.memories[operands[0].name])
             case t.GROW:
@@ -275,9 +276,8 @@ def _definition(plan: WasmPlan, function: Function) -> dict[str, object]:
         w.lines += (
             _write_word(index, *each) for index, each in enumerate(zip(params, arguments, strict=True))
         )
-        w.do(
-            f"(if (call $host_call (i32.const {plan.indices[function]})) (then (call $trap (i32.const {ABORTED}))))"
-        )
+        ended = f"(call $host_call (i32.const {plan.indices[function]}))"
+        w.do(f"(if {ended} (then (call $trap (i32.const {ABORTED}))))")
         w.lines += (_read_word(*each) for each in enumerate(results))
     else:
         w.body()

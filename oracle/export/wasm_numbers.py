@@ -193,17 +193,24 @@ _FLOAT_OPCODES = (
     t.FTRUNC, t.FNEAREST,
 )  # fmt: skip
 
-NUMBERS: dict[Opcode, Callable[..., str | tuple[str, ...]]] = {
-    **dict.fromkeys((t.ADD, t.SUB, t.MUL), _arithmetic),
-    **dict.fromkeys((t.UMULH, t.SMULH), _high_half),
-    **dict.fromkeys((t.SDIV, t.UDIV, t.SREM, t.UREM, t.SDIVREM, t.UDIVREM), _division),
-    **dict.fromkeys((t.SHL, t.LSHR, t.ASHR), _shift),
-    **dict.fromkeys((t.ROTL, t.ROTR), _rotate),
-    **dict.fromkeys((t.AND, t.OR, t.XOR, t.POPCNT), _same()),
-    **dict.fromkeys((t.SMIN, t.SMAX, t.UMIN, t.UMAX), _extreme),
-    **dict.fromkeys((t.ZEXT, t.SEXT, t.TRUNC), _resize),
-    **dict.fromkeys((t.SITOFP, t.UITOFP), _to_float),
-    **dict.fromkeys((t.FPTOSI, t.FPTOUI), _to_integer),
+_Template = Callable[..., str | tuple[str, ...]]
+
+
+def _sharing(opcodes: tuple[Opcode, ...], template: _Template) -> dict[Opcode, _Template]:
+    return dict.fromkeys(opcodes, template)
+
+
+NUMBERS: dict[Opcode, _Template] = {
+    **_sharing((t.ADD, t.SUB, t.MUL), _arithmetic),
+    **_sharing((t.UMULH, t.SMULH), _high_half),
+    **_sharing((t.SDIV, t.UDIV, t.SREM, t.UREM, t.SDIVREM, t.UDIVREM), _division),
+    **_sharing((t.SHL, t.LSHR, t.ASHR), _shift),
+    **_sharing((t.ROTL, t.ROTR), _rotate),
+    **_sharing((t.AND, t.OR, t.XOR, t.POPCNT), _same()),
+    **_sharing((t.SMIN, t.SMAX, t.UMIN, t.UMAX), _extreme),
+    **_sharing((t.ZEXT, t.SEXT, t.TRUNC), _resize),
+    **_sharing((t.SITOFP, t.UITOFP), _to_float),
+    **_sharing((t.FPTOSI, t.FPTOUI), _to_integer),
     **{opcode: _same(opcode.name[1:]) for opcode in _FLOAT_OPCODES},
     t.CLZ: _clz,
     t.CTZ: _ctz,

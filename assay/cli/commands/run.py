@@ -1,0 +1,61 @@
+"""`assay run`: one call on one engine, or a file's assertions."""
+
+import argparse
+
+from assay.cli import call
+from assay.cli.checking import check_source
+from assay.cli.common import add_json_flag, usage_error
+from assay.cli.engine_flags import add_engine_flags, engine_specs
+from assay.cli.jit_flags import add_jit_flags, jit_config
+from assay.cli.tally import Tally
+from assay.fastimpl.config import Config
+from assay.loading import module_from, read_source
+from assay.oracle.engines.choice import COMPILED, EngineSpec
+from assay.oracle.engines.compiled import CompiledEngine, best_machine
+from assay.oracle.engines.registry import UNLIMITED
+from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
+from assay.spec.ir.module import Module
+from assay.spec.run import record
+from assay.spec.run.script import Player
+from assay.spec.sanitize import sanitize
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    call.add_call_arguments(parser)
+    add_engine_flags(parser, repeatable=False, on=best_machine())
+    add_jit_flags(parser)
+    parser.add_argument("--sanitize", action="store_true", help="turn unchecked operations into checked ones")
+    add_json_flag(parser)
+
+
+def _call(module: Module, spec: EngineSpec, config: Config | None, options: argparse.Namespace) -> int:
+    if spec.name == "spec":
+        return call.interpret_call(module, options, spec.fuel or DEFAULT_FUEL)
+    run, answers = call.requested_run(module, options), call.Answers(module, options)
+    if spec.name in COMPILED:
+        engine = spec._replace(fuel=spec.fuel or UNLIMITED).make(config, fallback=True)
+        assert isinstance(engine, CompiledEngine)
+        (seen,) = engine.observe(module, [run], memory=options.show_memory, improvise=answers)
+        return call.report_call(module, run, seen, options, None)
+    outside = spec.make()
+    if any(function.external for function in module.functions.values()):
+        # It takes external calls only as a script, so the interpreter writes one.
+        rehearsed = Player(Interpreter(module, spec.fuel or DEFAULT_FUEL), answers).play(run)
+        run = record.recorded(module, run._replace(calls=tuple(answers.script)), rehearsed)
+    (seen,) = outside.observe(module, [run], memory=options.show_memory)
+    return call.report_call(module, run, seen, options, None)
+
+
+def run(options: argparse.Namespace) -> int:
+    spec, *others = engine_specs(options, ["jit"])
+    if others:
+        raise usage_error("`assay run` takes one engine; `assay test` takes several")
+    source, config = read_source(options.file), jit_config(options)
+    prepare = sanitize if options.sanitize else None
+    if options.function is not None:
+        module = module_from(source)
+        return _call(prepare(module) if prepare else module, spec, config, options)
+    call.refuse_call_flags(options)
+    tally = Tally(options.json)
+    check_source(source, [spec.make(config, fallback=True)], tally, prepare)
+    return tally.finish()

@@ -1,0 +1,1 @@
+"""The adapter protocol: JSON lines to another implementation of the IR, and back."""

@@ -1,0 +1,1 @@
+"""Grading an implementation with the conformance suite."""

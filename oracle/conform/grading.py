@@ -1,0 +1,154 @@
+"""Running cases on engines, in parallel. What an engine leaves out is unsupported, never passed."""
+
+from __future__ import annotations
+
+import signal
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
+from importlib.metadata import version
+from multiprocessing import get_context
+from typing import NamedTuple
+
+from assay.oracle.adapter.engine import AdapterEngine
+from assay.oracle.adapter.messages import UNDEFINED, VALIDATION
+from assay.oracle.adapter.process import Misbehaved
+from assay.oracle.engines.choice import BUILT_IN, EngineSpec
+from assay.spec.conformance.suite import Case
+from assay.spec.errors import InvalidInput, ToolError, Unsupported
+from assay.spec.features import supported_by
+from assay.spec.run.engine import Engine
+from assay.spec.run.judge import Status, Verdict, check_assertions, judge_rejections
+from assay.spec.text.parser import parse_module
+from assay.spec.text.source import expected_rejections
+
+_BATCHES_PER_JOB = 6  # each starts its own engine
+# A case has the first of these that any of its assertions has.
+_PRECEDENCE = (Status.FAILED, Status.INCONCLUSIVE, Status.PASSED, Status.UNSUPPORTED, Status.NOT_RUN)
+
+
+class Problem(NamedTuple):
+    """An assertion that failed or was inconclusive, and the rules that it tests."""
+
+    verdict: Verdict
+    rules: tuple[str, ...]
+
+    @property
+    def line(self) -> int:
+        return self.verdict.location.line if self.verdict.location else 0
+
+
+class CaseResult(NamedTuple):
+    name: str
+    topic: str
+    counts: Counter[Status]
+    problems: tuple[Problem, ...]
+    why_not: str  # for the assertions that were not judged
+    seconds: float
+
+    @property
+    def status(self) -> Status:
+        return next(status for status in _PRECEDENCE if self.counts[status])
+
+
+class Implementation(NamedTuple):
+    label: str
+    name: str
+    version: str
+    features: frozenset[str]
+
+
+class Grade(NamedTuple):
+    implementation: Implementation
+    results: list[CaseResult]
+
+
+def _identify(spec: EngineSpec) -> Implementation:
+    engine = spec.make()
+    if isinstance(engine, AdapterEngine):
+        return Implementation(spec.label, engine.profile.name, engine.profile.version, engine.features)
+    ours = spec.name in BUILT_IN
+    features = supported_by([engine]).union([UNDEFINED] * engine.detects_undefined, [VALIDATION] * ours)
+    return Implementation(spec.label, spec.label, version("assay-ir") if ours else "", features)
+
+
+def _diagnose(text: str, engine: Engine) -> Sequence[str] | None:
+    if isinstance(engine, AdapterEngine):
+        return engine.diagnose(text)
+    if engine.name not in BUILT_IN:  # our own engines all stand behind our verifier
+        raise Unsupported("it sees only our export of a valid module")
+    try:
+        parse_module(text)
+    except InvalidInput as error:
+        return [diagnostic.code for diagnostic in error.diagnostics]
+    return None
+
+
+def _verdicts(case: Case, engine: Engine) -> list[Verdict]:
+    file = f"{case.name}.air"
+    rejections = expected_rejections(case.text, file)
+    if not rejections:
+        return check_assertions(parse_module(case.text, file), engine)
+    try:
+        codes = _diagnose(case.text, engine)
+    except (Unsupported, Misbehaved) as error:
+        declined = isinstance(error, Unsupported)
+        status, why = (
+            (Status.UNSUPPORTED, str(error)) if declined else (Status.FAILED, f"the adapter {error}")
+        )
+        return [Verdict(status, where, "the module", f"reject {code}", why) for code, where in rejections]
+    return judge_rejections(rejections, () if codes is None else codes or ["(with no code)"], file)
+
+
+def grade_case(case: Case, engine: Engine) -> CaseResult:
+    started = time.perf_counter()
+    verdicts = _verdicts(case, engine)
+    problems = tuple(
+        Problem(each, case.rules_at(each.location.line) if each.location else case.rules)
+        for each in verdicts
+        if each.status in (Status.FAILED, Status.INCONCLUSIVE)
+    )
+    unjudged = (each.actual for each in verdicts if each.status in (Status.UNSUPPORTED, Status.NOT_RUN))
+    counts = Counter(each.status for each in verdicts)
+    return CaseResult(
+        case.name, case.topic, counts, problems, next(unjudged, ""), time.perf_counter() - started
+    )
+
+
+def _grade_batch(spec: EngineSpec, cases: Sequence[Case]) -> list[CaseResult]:
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        engine = spec.make()
+        return [grade_case(case, engine) for case in cases]
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _ignore_interrupts() -> None:
+    """An idle worker would only print a traceback."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def grade(
+    specs: Sequence[EngineSpec], cases: Sequence[Case], jobs: int, advance: Callable[[], None]
+) -> list[Grade]:
+    grades = {spec: Grade(_identify(spec), []) for spec in specs}
+    count = min(len(cases), jobs * _BATCHES_PER_JOB)
+    pool = ProcessPoolExecutor(max(min(jobs, count), 1), get_context("spawn"), _ignore_interrupts)
+    try:
+        batches = {
+            pool.submit(_grade_batch, spec, cases[at::count]): spec for spec in specs for at in range(count)
+        }
+        for batch in as_completed(batches):
+            for result in batch.result():
+                grades[batches[batch]].results.append(result)
+                advance()
+    except BrokenProcessPool:
+        raise ToolError("a worker process died, so the grading is incomplete") from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+    for each in grades.values():
+        each.results.sort(key=lambda result: result.name)
+    return list(grades.values())

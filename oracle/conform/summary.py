@@ -1,0 +1,80 @@
+"""Grades set against the expected failures, as the data that every report is made from."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from assay.oracle.conform.grading import CaseResult, Grade, Problem
+from assay.spec.conformance.suite import VERSION, rule_text
+from assay.spec.run.judge import Status
+
+Json = dict[str, Any]
+EXPECTED_FAILURE, UNEXPECTED_PASS = "expected_failure", "unexpected_pass"
+COUNTS = (*(status.value for status in Status), "expected_failures")  # of assertions
+_BAD = (Status.FAILED, Status.INCONCLUSIVE)
+
+
+def _problem(problem: Problem) -> Json:
+    status, _, subject, expected, actual = problem.verdict
+    texts = {"subject": subject, "expected": expected, "actual": actual}
+    return {"line": problem.line, "status": status.value, **texts, "rules": list(problem.rules)}
+
+
+def _case(result: CaseResult, expected: bool) -> Json:
+    status, counts = (
+        result.status.value,
+        Counter({status.value: count for status, count in result.counts.items()}),
+    )
+    if expected and result.status in _BAD:
+        status = EXPECTED_FAILURE
+        counts["expected_failures"] = sum(counts.pop(each, 0) for each in _BAD)
+    elif expected and result.status is Status.PASSED:
+        status = UNEXPECTED_PASS
+    return {
+        "name": result.name,
+        "topic": result.topic,
+        "status": status,
+        **{key: counts[key] for key in COUNTS},
+        "reason": result.why_not or None,
+        "failures": list(map(_problem, result.problems)),
+        "seconds": round(result.seconds, 4),
+    }
+
+
+def totals(parts: Sequence[Json]) -> dict[str, int]:
+    return {key: sum(part[key] for part in parts) for key in COUNTS}
+
+
+def _implementation(grade: Grade, expected: Collection[str]) -> Json:
+    label, name, version, features = grade.implementation
+    cases = [_case(result, result.name in expected) for result in grade.results]
+    topics = dict.fromkeys(case["topic"] for case in cases)
+    return {
+        "engine": label,
+        "name": name,
+        "version": version,
+        "features": sorted(features),
+        **totals(cases),
+        "unexpected_passes": [case["name"] for case in cases if case["status"] == UNEXPECTED_PASS],
+        "topics": {topic: totals([case for case in cases if case["topic"] == topic]) for topic in topics},
+        "cases": cases,
+    }
+
+
+def summarise(grades: Sequence[Grade], expected: Collection[str]) -> Json:
+    implementations = [_implementation(grade, expected) for grade in grades]
+    cited = {
+        rule
+        for grade in grades
+        for result in grade.results
+        for each in result.problems
+        for rule in each.rules
+    }
+    return {
+        "suite_version": VERSION,
+        **totals(implementations),
+        "implementations": implementations,
+        "rules": {rule: rule_text(rule) for rule in sorted(cited)},
+    }
