@@ -1,0 +1,1 @@
+"""Random programs that are free of undefined behaviour, with inputs and expected outcomes."""

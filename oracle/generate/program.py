@@ -1,0 +1,145 @@
+"""From a tape, or a seed and an index, to a program and its runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from assay.oracle.generate.boundaries import number
+from assay.oracle.generate.dice import EMPTY, Dice, Tape
+from assay.oracle.generate.expect import Answer, Answers, Case, as_scripted, expect, fuel_for
+from assay.oracle.generate.inputs import arguments
+from assay.oracle.generate.scope import Draft, Scope
+from assay.oracle.generate.settings import Settings, Style
+from assay.oracle.generate.statements import arithmetic, calls, control, memory, pointers
+from assay.spec.interpreter.program import Interpreter
+from assay.spec.ir.graph import Function
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import I64
+from assay.spec.ops import table
+from assay.spec.ops.opcode import TrapKind
+from assay.spec.run.assertions import Bytes, Run, ScriptedCall
+
+ENTRY = "main"
+_INSTRUCTIONS_PER_SLOT = 4.4
+
+Statement = Callable[[Scope], None]
+
+
+def _pressure(s: Scope) -> None:
+    kinds = [calls.call] * ("calls" in s.features) + [calls.external_call] * ("externs" in s.features)
+    control.pressure(s, s.dice.choice([arithmetic.operation, *kinds, *kinds]))
+
+
+# Each statement, its weight, and the features that it needs. `memory` is any kind of it.
+_STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
+    (arithmetic.repetition, 6, ""),
+    (arithmetic.tamed_poison, 2, "unchecked"),
+    (arithmetic.special, 1, "specials"),
+    (arithmetic.debug_record, 6, "debug"),
+    (control.branch, 9, ""),
+    (control.switch, 3, ""),
+    (control.leave_early, 4, ""),
+    (control.impossible, 1, "unchecked"),
+    (control.loop, 7, "loops"),
+    (control.tangle, 2, "loops"),
+    (_pressure, 2, ""),
+    (calls.call, 9, "calls"),
+    (calls.external_call, 3, "externs"),
+    (pointers.derive, 4, "memory"),
+    (pointers.inspect, 3, "memory"),
+    (pointers.pointer_input, 1, "spaces"),
+    (memory.access, 10, "memory"),
+    (memory.overlap, 6, "memory"),
+    (memory.risky_access, 4, "memory"),
+    (memory.forbidden_access, 1, "memory"),
+    (memory.sweep, 2, "memory loops"),
+    (memory.block_operation, 3, "block_memory"),
+    (memory.growth, 2, "growth"),
+    (memory.cell, 5, "slots"),
+    (memory.stored_pointer, 3, "memory"),
+    (memory.constant_pointer, 1, "memory"),
+    (memory.null_pointer, 1, "globals promises"),
+)
+_COMMON = (table.ADD, table.SUB, table.MUL, table.SHL, table.ICMP, table.SELECT, table.AND, table.ZEXT)
+
+
+class Generated(NamedTuple):
+    """The runs are yet to be interpreted, and `answers` gives their external calls' results."""
+
+    module: Module
+    runs: list[Run]
+    answers: Answers = as_scripted
+
+    def case(self) -> Case:
+        return expect(Interpreter(self.module, fuel_for(self.module)), self.runs, self.answers)
+
+
+def _menu(dice: Dice, style: Style, settings: Settings) -> list[Statement]:
+    """The statements of one program, each as often as its weight there."""
+    have = style.features | ({"memory"} if style.features & {"spaces", "slots"} else set())
+    opcodes = [*arithmetic.NUMBER_OPCODES, *_COMMON * 2]
+    few = [dice.choice(opcodes) for _ in range(dice.between(3, 10))]
+    menu: list[Statement] = [partial(arithmetic.operation, opcodes=opcodes)] * 30
+    menu += [partial(arithmetic.operation, opcodes=few)] * dice.among(0, 20, 50)
+    for statement, weight, needs in _STATEMENTS:
+        scale = dice.among(1, 1, 1, 1, 1, 0, 3)
+        if have.issuperset(needs.split()):
+            menu += [statement] * weight * scale
+    return menu
+
+
+def _answers(draft: Draft, seed: bytes, run: Run) -> Answer:
+    dice = Dice(seed + repr(run.args).encode())
+
+    def answer(function: Function) -> ScriptedCall:
+        effects = tuple(
+            each._replace(payload=dice.data(len(each.payload))) if isinstance(each, Bytes) else each
+            for each in draft.effects[function]
+            if dice.percent(60)
+        )
+        if dice.percent(1):
+            return ScriptedCall(function.name, (), (), TrapKind.USER, effects)
+        results = tuple(number(dice, type) for type in function.signature.results)
+        return ScriptedCall(function.name, (), results, None, effects)
+
+    return answer
+
+
+def slots_for(settings: Settings) -> int:
+    """The length of a tape: one slot for the style, one for each run, and then the statements."""
+    return 1 + settings.runs + max(1, round(settings.size / _INSTRUCTIONS_PER_SLOT))
+
+
+def decode(tape: Tape, settings: Settings) -> Generated:
+    header, seeds, statements = tape[0], tape[1 : 1 + settings.runs], tape[1 + settings.runs :]
+    dice = Dice(header)
+    style = Style(dice, settings)
+    menu = _menu(dice, style, settings)
+    draft = Draft(statements, settings, style, lambda s: s.dice.choice(menu)(s))
+    scope = Scope(draft, ENTRY, dice)
+    scope.body(len(statements))
+    calls.finish(scope)
+    knobs = [scope.knob_of[param] for param in scope.function.params]
+    runs: list[Run] = []
+    for seed in [each for each in seeds if each != EMPTY] or [EMPTY]:
+        own = Dice(seed + header)
+        specials = tuple(
+            (each.name, number(own, I64)) for each in table.SPECIALS if "specials" in style.features
+        )
+        fresh = not (runs and draft.module.regions and own.percent(20))
+        runs.append(Run(ENTRY, arguments(draft.aims, knobs, seed), fresh=fresh, specials=specials))
+    return Generated(draft.module, runs, partial(_answers, draft, header))
+
+
+def dice_for(seed: int, index: int, purpose: str = "") -> Dice:
+    return Dice(f"{seed}/{index}/{purpose}".encode())
+
+
+def generate(seed: int, index: int, settings: Settings) -> Generated:
+    """Program number `index` of a campaign. It depends on nothing but the arguments."""
+    dice = dice_for(seed, index)
+    slots = slots_for(settings)
+    spread = (slots - 1 - settings.runs) // 2
+    return decode(dice.tape(slots + dice.between(-spread, spread)), settings)

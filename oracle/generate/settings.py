@@ -1,0 +1,71 @@
+"""What a caller chooses about all programs, and the style that each program draws within that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from assay.oracle.generate.dice import Dice
+from assay.spec.features import ALL_FEATURES, FEATURES
+from assay.spec.ir.types import I1, NUMBERS, Type
+
+MOST_SIZE = 20_000
+
+# A feature is of no use without one of these. The first is the one that asking for it brings in.
+_NEEDS = {
+    "growth": ("spaces",),
+    "globals": ("slots",),
+    "buffers": ("slots",),
+    "externs": ("calls",),
+    "indirect_calls": ("calls",),
+    **dict.fromkeys(("block_memory", "bounds", "capabilities", "records", "volatile"), ("spaces", "slots")),
+}
+
+
+def with_prerequisites(features: Iterable[str]) -> frozenset[str]:
+    asked = frozenset(features)
+    return asked | {needs[0] for name, needs in _NEEDS.items() if name in asked and asked.isdisjoint(needs)}
+
+
+def usable(features: frozenset[str]) -> frozenset[str]:
+    return features - {name for name, needs in _NEEDS.items() if features.isdisjoint(needs)}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Conditions are `i1` and offsets `i64`, whatever `types` says."""
+
+    size: int = 100  # typical instructions in a program
+    features: frozenset[str] = ALL_FEATURES
+    types: tuple[Type, ...] = NUMBERS
+    rules: tuple[Any, ...] = ()  # a user's, which are planted far more often than the shipped ones
+    runs: int = 4
+
+
+class Style:
+    """One program's part of the settings. Leaving much out lets what remains interact more."""
+
+    def __init__(self, dice: Dice, settings: Settings) -> None:
+        keep = dice.among(40, 70, 85, 100)
+        chosen = {name for name in FEATURES if dice.percent(85 if name == "loops" else keep)}
+        features = usable(with_prerequisites(chosen) & settings.features)
+        allowed = [each for each in settings.types if each.is_int or "floats" in settings.features]
+        if not any(each.is_int for each in allowed):
+            features |= settings.features & {"floats"}
+        self.types = [each for each in allowed if each.is_int or "floats" in features] or [I1]
+        self.features = features - {"floats"} if all(each.is_int for each in self.types) else features
+        weighted = [each for each in self.types for _ in range(1 if each is I1 else 2 + (each.bits > 16))]
+        self.favourites = [dice.choice(weighted) for _ in range(dice.among(1, 2, 2, 3, 5))]
+        self.integers = (
+            [each for each in self.favourites if each.is_int and each is not I1]
+            or [each for each in self.types if each.is_int and each is not I1]
+            or [each for each in self.types if each.is_int]
+            or [I1]
+        )
+        self.most_params = dice.among(3, 5, 6, 8, 12, 20)
+        self.most_results = dice.among(1, 2, 3, 5, 8)
+        self.constants = dice.among(10, 25, 25, 45)  # the percentage of operands
+
+    def type(self, dice: Dice) -> Type:
+        return dice.choice(self.favourites if dice.percent(88) else self.types)

@@ -1,0 +1,1 @@
+"""The kinds of statement that a slot of the tape can stand for."""

@@ -1,0 +1,284 @@
+"""Operations on numbers, read off the opcode table, so that a new one is generated at once.
+
+An operation that can fail gets its operands in one of two ways. They are confined to ranges at whose
+corners its meaning succeeds; or they are inputs, which the runs set on either side of its edge.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+from assay.oracle.generate.boundaries import find_edge, near, number
+from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.scope import Scope
+from assay.oracle.generate.statements.control import join
+from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN, Traits
+from assay.spec.features import features_of_op
+from assay.spec.ir.debug import Computed, DebugRecord
+from assay.spec.ir.graph import Constant, Instruction, PoisonConstant, Value
+from assay.spec.ir.location import Location
+from assay.spec.ir.types import I1, I64, Type
+from assay.spec.ops import table
+from assay.spec.ops.opcode import Form, Mode, Op, Opcode, Stage
+from assay.spec.semantics import ieee
+from assay.spec.semantics.concrete import Failure, evaluator
+
+NUMBER_OPCODES = tuple(
+    each for each in table.OPCODES.values() if each.meaning is not None and Stage.SOURCE in each.stages
+)
+_SHOWS_NAN_BITS = {table.BITCAST: 0, table.FCOPYSIGN: 1}  # the operand whose bits become visible
+
+
+@cache
+def forms_at(opcode: Opcode, type: Type, types: tuple[Type, ...], unchecked: bool) -> tuple[Form, ...]:
+    """Those that take or give `type`. A form that cannot fail is there twice."""
+    return tuple(
+        form
+        for op in opcode.ops
+        for form in op.forms()
+        if type in (form.type, form.target) and form.type in types and (form.target or type) in types
+        if unchecked or "unchecked" not in features_of_op(op)
+        for _ in range(1 if can_fail(op) else 1 + len(opcode.ops) // 2)
+    )
+
+
+def can_fail(op: Op) -> bool:
+    return bool(op.traps) or op.may_poison or op.may_be_undefined
+
+
+def succeeds(form: Form) -> Callable[..., bool]:
+    meaning = evaluator(form)
+    return lambda *bits: (result := meaning(*bits)) is not None and type(result) is not Failure
+
+
+def safe_operand(s: Scope, opcode: Opcode, index: int, value: Value) -> Value:
+    return s.settled(value) if _SHOWS_NAN_BITS.get(opcode) == index else value
+
+
+class _Range(NamedTuple):
+    """From `least` to `most`; `least` may be negative."""
+
+    least: int
+    most: int
+
+    def corners(self, type: Type) -> set[int]:
+        top = 1 << (type.bits - 1)
+        points = (self.least, self.most, 0, -1, top - 1, top)
+        return {each & type.mask for each in points if self.least <= each <= self.most}
+
+
+def _draw_range(dice: Dice, type: Type) -> _Range:
+    width = type.bits
+    counts = width.bit_length() - 1
+    bits = max(
+        dice.among(counts, counts, width // 2 - 1, width // 2, width - 2, width - 1, dice.below(width)), 0
+    )
+    kind = dice.below(10)
+    if kind < 3:
+        return _Range(*(number(dice, type) if kind else dice.below(width),) * 2)
+    if kind < 5:
+        return _Range(0, (1 << bits) - 1)
+    if kind == 5:
+        return _Range(-1 << bits, (1 << bits) - 1)
+    if kind == 6:
+        return _Range(1 << bits, (2 << bits) - 1)
+    return _Range(1, dice.among(type.mask, 1 << bits)) if kind == 7 else _Range(0, type.mask)
+
+
+def _within(s: Scope, type: Type, wanted: _Range) -> Value:
+    least, most = wanted
+    if least == most:
+        return Constant(type, least)
+    if least < 0:
+        bits = most.bit_length() + 1
+        narrow = [each for each in s.style.types if each.is_int and each.bits == bits < type.bits]
+        if narrow and s.dice.percent(60):
+            return s.emit("sext", s.variable(narrow[0]), type=type)
+        return s.emit("ashr", s.variable(type), Constant(type, type.bits - bits))
+    if least == 0:
+        return s.at_most(type, most)
+    if most == 2 * least - 1:
+        return s.emit(s.dice.among("or", "add"), s.at_most(type, least - 1), Constant(type, least))
+    return s.emit("umax", s.at_most(type, most), Constant(type, least))
+
+
+def _confined(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Value] | None:
+    """Operands on which the operation cannot fail."""
+    dice, types = s.dice, form.operand_types
+    if form.type.is_float:
+        assert form.target is not None
+        value = s.variable(form.type)
+        size = s.emit("fabs", value)
+        signed = passes(ieee.encode(-1.0, form.type.bits))
+        limit = Constant(form.type, ieee.encode(2.0 ** (form.target.bits - signed), form.type.bits))
+        fits = s.emit("fcmp.olt", size, limit)
+        return [s.emit("select", fits, value if signed else size, Constant(form.type, 0))]
+    for _ in range(24):
+        ranges = [_draw_range(dice, type) for type in types]
+        if any(each.least != each.most for each in ranges):
+            corners = product(*map(_Range.corners, ranges, types))
+            if all(passes(*corner) for corner in corners):
+                return [_within(s, *pair) for pair in zip(types, ranges, strict=True)]
+    return None
+
+
+def _aimed(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Value] | None:
+    """Operands that are inputs, or one input and a constant."""
+    types = form.operand_types
+    literal = s.dice.among(None, None, 1, 1, 0) if len(types) > 1 else None
+    fixed = [s.dice.below(type.bits) if s.dice.percent(30) else number(s.dice, type) for type in types]
+    free = [index for index in range(len(types)) if index != literal]
+
+    def draw(dice: Dice, fail: bool) -> list[int]:
+        bits = list(fixed)
+        for _ in range(6):
+            for index in free:
+                bits[index] = number(dice, types[index])
+            if not fail and dice.percent(40) and passes(*bits):
+                break
+            at = dice.choice(free)
+            edge = find_edge(dice, types[at], lambda x: passes(*bits[:at], x, *bits[at + 1 :]))  # noqa: B023
+            if (found := edge[fail]) is not None:
+                bits[at] = bits[at] if fail and dice.percent(25) and not passes(*bits) else found
+                break
+        return bits
+
+    if not passes(*draw(s.dice, False)):
+        return None
+    params = iter(
+        s.aim([types[i] for i in free], lambda dice, fail: [*map(draw(dice, fail).__getitem__, free)])
+    )
+    return [Constant(type, fixed[i]) if i == literal else next(params) for i, type in enumerate(types)]
+
+
+def _guarded(s: Scope, form: Form, passes: Callable[..., bool]) -> bool:
+    """A check under a comparison that makes it redundant, or just fails to."""
+    dice, type = s.dice, form.type
+    other, first = dice.below(type.bits) if dice.percent(30) else number(dice, type), dice.percent(75)
+    good, bad = find_edge(dice, type, lambda x: passes(x, other) if first else passes(other, x))
+    if good is None or bad is None:
+        return False
+    value = s.dial(type, (good, good, 2 * good - bad), (bad,))
+    test = s.emit(dice.choice(table.ICMP.ops), value, Constant(type, near(dice, dice.among(good, bad), type)))
+    inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
+    skipped = s.leave(test, *dice.shuffled((inside, after)))
+    s.block = inside
+    operands = (value, Constant(type, other))
+    s.offer(*s.emit(form.op, *(operands if first else operands[::-1])).results)
+    join(s, after, [skipped, s.leave(after)], mark)
+    return True
+
+
+def _checked_twin(op: Op) -> Op:
+    return table.OPS[op.name.replace("unchecked", "checked")]
+
+
+def _fallible(s: Scope, form: Form) -> None:
+    dice, op, passes = s.dice, form.op, succeeds(form)
+    kind = dice.below(100)
+    if kind < 12 and op.traps and form.type.is_int and s.can_aim() and _guarded(s, form, passes):
+        return
+    operands = _aimed(s, form, passes) if kind < 55 and s.can_aim(len(form.operand_types)) else None
+    poison = False
+    if operands is not None and op.mode is Mode.UNCHECKED:
+        poison = op.may_poison and dice.percent(60)
+        if not poison:
+            s.emit(_checked_twin(op), *operands, type=form.target)
+    elif kind >= 97 and not (op.may_be_undefined or s.pure):
+        operands, poison = [s.operand(type) for type in form.operand_types], op.may_poison
+    elif operands is None:
+        operands = _confined(s, form, passes)
+    if operands is not None:
+        made = s.emit(op, *operands, type=form.target)
+        s.offer(*(s.note(each, Traits(poison=poison)) for each in made.results))
+
+
+def operation(s: Scope, opcodes: Sequence[Opcode] = NUMBER_OPCODES) -> None:
+    dice, types, unchecked = s.dice, tuple(s.style.types), "unchecked" in s.features
+    for _ in range(8):
+        if forms := forms_at(dice.choice(opcodes), s.style.type(dice), types, unchecked):
+            break
+    else:
+        return
+    form = dice.choice(forms)
+    opcode = form.op.opcode
+    if can_fail(form.op):
+        _fallible(s, form)
+        return
+    traits = ANYTHING if dice.percent(5 if opcode is table.FREEZE else 25) else OPEN_NAN
+    wanted = form.operand_types
+    variable = dice.below(len(wanted)) if dice.percent(25) else 0 if dice.percent(95) else -1
+    operands = [
+        s.condition() if opcode is table.SELECT and index == 0
+        else safe_operand(s, opcode, index, (s.variable if index == variable else s.operand)(type, traits))
+        for index, type in enumerate(wanted)
+    ]  # fmt: skip
+    if isinstance(operands[-1], Constant):
+        s.hint(operands[0], operands[-1].bits)
+    s.offer(s.emit(form.op, *operands, type=form.target))
+
+
+def repetition(s: Scope) -> None:
+    """An earlier operation again: the same, for sharing, or with a difference that must prevent it."""
+    found = [
+        each
+        for each in s.visible[-24:]
+        if isinstance(each, Instruction) and each.op.opcode.meaning is not None
+        if not each.type.is_pointer and all(x.type.is_int or x.type.is_float for x in each.operands)
+    ]
+    if not found:
+        return
+    dice = s.dice
+    old = dice.choice(found)
+    op, operands, target = old.op, list(old.operands), old.form.target
+    if dice.percent(50):
+        s.offer(s.note(s.emit(op, *operands, type=target), s.traits(old)))
+        return
+    if can_fail(op) or dice.percent(40):
+        op = dice.choice([each for each in op.opcode.ops if not can_fail(each)] or [op])
+    if not can_fail(op):
+        if op.opcode not in _SHOWS_NAN_BITS and len(operands) > 1 and dice.percent(60):
+            operands[-2:] = operands[-1], operands[-2]
+        if target and op.opcode.accepts(old.form.type, other := dice.choice(s.style.types)):
+            target = other
+    s.offer(s.emit(op, *operands, type=target))
+
+
+def tamed_poison(s: Scope) -> None:
+    """Poison that is made, and then not chosen."""
+    dice = s.dice
+    type = dice.choice(s.style.integers)
+    if dice.percent(25):
+        poison = s.note(PoisonConstant(type), Traits(poison=True))
+        s.offer(s.emit("select", s.condition(), *dice.shuffled((s.operand(type), poison))))
+        return
+    count = s.at_most(type, 2 * type.bits - 1)
+    shifted: Value = s.emit(dice.among("shl", "lshr", "ashr") + ".unchecked", s.variable(type), count)
+    if dice.percent(30):
+        shifted = s.emit("freeze", shifted)
+    fits = s.emit("icmp.ult", count, Constant(type, type.bits))
+    s.offer(s.note(s.emit("select", fits, shifted, s.operand(type)), PLAIN))
+
+
+def special(s: Scope) -> None:
+    if not s.pure:
+        s.offer(
+            s.convert(s.emit(s.dice.choice(table.SPECIALS).bare), s.dice.among(I64, s.style.type(s.dice)))
+        )
+
+
+def debug_record(s: Scope) -> None:
+    dice = s.dice
+    found = [each for each in s.visible[-6:] if each.type.is_int or each.type.is_float]
+    for value in dice.shuffled(found)[:3]:
+        type, name = value.type, s.draft.name("x")
+        negated = Computed(Form(table.SUB.bare, type), (Constant(type, 0), value))
+        record = DebugRecord(
+            name, type, negated if type.is_int and type is not I1 and dice.percent(15) else value
+        )
+        s.block.trailing_debug += (record,)
+        if isinstance(value, Instruction):
+            value.locations = (Location("source", s.draft.position, 1, True),)

@@ -1,0 +1,388 @@
+"""Branches and loops. Every loop counts down a bounded budget, so every program ends."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+
+from assay.oracle.generate.boundaries import number
+from assay.oracle.generate.scope import Edge, Scope
+from assay.oracle.generate.traits import OPEN_NAN, PLAIN, Traits
+from assay.spec.ir.graph import Block, Constant, Instruction, Value
+from assay.spec.ir.types import I1, I8, Type
+from assay.spec.ops import table
+from assay.spec.ops.opcode import TrapKind
+
+MOST_REPEATS = 20  # a block that may already run this often starts no further loop
+_TRAPS = [kind for kind in TrapKind if kind is not TrapKind.STACK]
+_NEGATED = {"ult": "uge", "slt": "sge", "ule": "ugt", "sle": "sgt", "ugt": "ule", "sgt": "sle", "ne": "eq"}
+
+
+def combined(s: Scope, values: Sequence[Value], most: int) -> list[Value]:
+    """Fold numbers together until about `most` remain, in ways that lose little of any.
+
+    What may be poison is kept apart, since it would hide the rest.
+    """
+    groups: dict[tuple[Type, bool], list[Value]] = {}
+    for value in values:
+        groups.setdefault((value.type, s.traits(value).poison), []).append(value)
+    excess, dice = len(values) - most, s.dice
+    for (type, _), group in groups.items():
+        while excess > 0 and len(group) > 1:
+            name = dice.among("fadd", "fsub") if type.is_float else dice.among("xor", "add", "sub")
+            group.append(s.emit(name, group.pop(), group.pop()))
+            excess -= 1
+    return [value for group in groups.values() for value in group]
+
+
+def add_phi(s: Scope, block: Block, type: Type, traits: Traits) -> Instruction:
+    phi = block.append(Instruction(table.PHI.bare, type))
+    s.note(phi, traits)
+    return phi
+
+
+def _merged(s: Scope, block: Block, edges: Sequence[Edge], values: Sequence[Value]) -> Value:
+    phi = add_phi(s, block, values[0].type, reduce(Traits.meet, map(s.traits, values)))
+    for edge, value in zip(edges, values, strict=True):
+        phi.add_incoming(value, edge.block)
+    return phi
+
+
+def join(s: Scope, block: Block, edges: Sequence[Edge], mark: int) -> None:
+    """Go on in `block`, with phis for what the edges computed beyond the first `mark` visible values."""
+    common, phis = edges[0].visible[:mark], []
+    pending = []
+    for edge in edges:
+        with s.at(edge):
+            pending.append(combined(s, s.unused(edge.visible[mark:]), 2))
+    while any(pending):
+        type = next(each for each in pending if each)[-1].type
+        values = []
+        for edge, waiting in zip(edges, pending, strict=True):
+            own = next((each for each in waiting if each.type is type), None)
+            if own is not None:
+                waiting.remove(own)
+            with s.at(edge):
+                values.append(own or (s.operand(type) if s.candidates(type, OPEN_NAN) else s.constant(type)))
+        phis.append(_merged(s, block, edges, values))
+    for pointer in [each for edge in edges for each in edge.visible[mark:] if s.traits(each).reach][:1]:
+        found = [[each for each in edge.visible if each.type is pointer.type] for edge in edges]
+        if all(found):
+            phis.append(_merged(s, block, edges, [each[-1] for each in found]))
+    s.block, s.visible = block, common
+    s.offer(*phis)
+
+
+def _arms(s: Scope, arms: Sequence[Block], after: Block, head: Edge, slots: int) -> None:
+    """An arm may run on into the next, as a case of C does."""
+    mark, dice = len(head.visible), s.dice
+    edges = [head] * (after in head.block.successors)
+    falling: list[Edge] = []
+    for index, arm in enumerate(arms):
+        s.block, s.visible = arm, list(head.visible)
+        if falling:
+            join(s, arm, [head, falling.pop()], mark)
+        s.body(dice.between(0, slots))
+        if index + 1 < len(arms) and dice.percent(12):
+            falling.append(s.leave(arms[index + 1]))
+        else:
+            edges.append(s.leave(after))
+    join(s, after, edges, mark)
+
+
+def branch(s: Scope) -> None:
+    dice = s.dice
+    test = s.condition() if dice.percent(96) else Constant(I1, dice.below(2))
+    arms, after = [s.add_block() for _ in range(dice.among(1, 2, 2))], s.add_block()
+    _arms(s, arms, after, s.leave(test, *dice.shuffled([*arms, after][:2])), dice.among(1, 2, 4))
+
+
+def switch(s: Scope) -> None:
+    dice = s.dice
+    type = dice.choice(s.style.integers) if dice.percent(85) else s.style.type(dice)
+    type = type if type.is_int else I1
+    count, stride = dice.among(1, 2, 3, 4, 6, 9, 17, 40), dice.among(1, 1, 1, 2, 0)
+    first = dice.among(0, 0, 0, 1, -2, number(dice, type), (type.mask >> 1) - 2)
+    drawn = (first + stride * index if stride else number(dice, type) for index in range(count))
+    cases = list(dict.fromkeys(each & type.mask for each in drawn if dice.percent(92)))
+    if cases and dice.percent(50) and s.can_aim():
+        around = [
+            min(cases) - 1,
+            max(cases) + 1,
+            cases[0] - 1,
+            cases[-1] + 1,
+            cases[0] ^ 1 << (type.bits - 1),
+        ]
+        value: Value = s.dial(type, [*cases, *around, cases[0], cases[-1], cases[-1] + (1 << 32)])
+    elif stride:
+        value = s.at_most(type, count * stride + 1)
+        value = s.emit("add", value, Constant(type, first)) if first else value
+    else:
+        value = s.variable(type)
+        for case in cases:
+            s.hint(value, case)
+    arms, after = [s.add_block() for _ in range(min(dice.between(1, 4), len(cases) + 1))], s.add_block()
+    targets = dice.shuffled(
+        [*arms, *(dice.choice([*arms, after]) for _ in range(len(cases) + 1 - len(arms)))]
+    )
+    _arms(s, arms, after, s.leave(value, *targets, op="switch", attr=tuple(cases)), 2)
+
+
+def _side_exit(s: Scope, test: Value, finish: Callable[[], object]) -> None:
+    side, after = s.add_block(), s.add_block()
+    s.emit("br", test, side, after)
+    s.block, visible = side, list(s.visible)
+    finish()
+    s.block, s.visible = after, visible
+
+
+def _rarely(s: Scope, fails: bool) -> Value:
+    """A condition that seldom holds. If it `fails` the run, it is aimed like a check."""
+    dice = s.dice
+    type = dice.choice(s.style.integers)
+    if fails:
+        edge = min(number(dice, type), type.mask - 1)
+        return s.emit(
+            "icmp.ugt", s.dial(type, (edge, edge, edge // 2), (edge + 1, type.mask)), Constant(type, edge)
+        )
+    return s.emit("icmp.eq", s.at_most(type, 7), Constant(type, dice.between(2, 5)))
+
+
+def leave_early(s: Scope) -> None:
+    """`break`, `continue`, a return, or a trap."""
+    dice = s.dice
+    if s.exits and dice.percent(75):
+        target, edges = dice.choice(s.exits)
+        test, after = s.condition() if dice.percent(50) else _rarely(s, False), s.add_block()
+        edges.append(s.leave(test, target, after))
+        s.block = after
+    elif dice.percent(50) and s.can_aim():
+        _side_exit(s, _rarely(s, True), lambda: s.emit("trap", attr=dice.choice(_TRAPS)))
+    else:
+        _side_exit(s, _rarely(s, False), lambda: s.returns.append(s.leave(op="ret")))
+
+
+def impossible(s: Scope) -> None:
+    type = s.dice.choice(s.style.integers)
+    most = s.dice.between(0, min(3, type.mask))
+    value = s.at_most(type, most)
+    if s.dice.percent(50):
+        _side_exit(s, s.emit("icmp.ugt", value, Constant(type, most)), lambda: s.emit("unreachable"))
+        return
+    never, arm, after = s.add_block(), s.add_block(), s.add_block()
+    never.append(Instruction(table.UNREACHABLE.bare, ()))
+    targets = [arm, *(s.dice.among(arm, after) for _ in range(most))]
+    _arms(s, [arm], after, s.leave(value, never, *targets, op="switch", attr=tuple(range(most + 1))), 2)
+
+
+def _carried(s: Scope) -> list[tuple[Value, Traits]]:
+    """The first values of a loop's variables, and what each must remain."""
+    dice, found = s.dice, []
+    type = s.style.type(dice)
+    for _ in range(dice.among(1, 1, 2, 2, 3, 4, 8)):
+        type = type if dice.percent(60) else s.style.type(dice)
+        found.append((s.operand(type), OPEN_NAN if type.is_float else PLAIN))
+    pointers = [each for each in s.visible[-12:] if s.traits(each).reach]
+    if dice.percent(40) and pointers:
+        found.append((pointers[-1], s.traits(pointers[-1])))
+    return found
+
+
+def _next_values(s: Scope, phis: Sequence[Value]) -> list[Value]:
+    """What the variables become: something new, or one another, which makes cycles of moves."""
+    dice, values = s.dice, []
+    rotate = dice.percent(35)
+    for phi in phis:
+        traits = s.traits(phi)
+        peers = [each for each in phis if each.type is phi.type and traits.admits(s.traits(each))]
+        if rotate and len(peers) > 1:
+            values.append(peers[peers.index(phi) - 1])
+        elif traits.reach:
+            values.append(s.like(phi.type, traits) or phi)
+        else:
+            value = s.variable(phi.type)
+            if value is phi or value in values or dice.percent(40):
+                names = ("fadd", "fmul") if phi.type.is_float else ("add", "xor", "sub", "mul")
+                value = s.emit(dice.choice(names), phi, s.constant(phi.type) if value is phi else value)
+            values.append(value)
+    return values
+
+
+def _counter_type(s: Scope) -> Type:
+    type = s.dice.choice(s.style.integers)
+    return I8 if type is I1 else type
+
+
+def counted_loop(
+    s: Scope, start: Value, limit: Value, step: int, predicate: str, most: int, first: Callable[[Value], None]
+) -> None:
+    """While `counter PREDICATE limit`. `first` emits the start of the body, given the counter."""
+    dice, type = s.dice, start.type
+    initial = _carried(s)
+    header, after, mark = s.add_block(), s.add_block(), len(s.visible)
+
+    def test(counter: Value, stay: Block) -> Edge:
+        if dice.percent(30):
+            return s.leave(s.emit(f"icmp.{_NEGATED[predicate]}", counter, limit), after, stay)
+        return s.leave(s.emit(f"icmp.{predicate}", counter, limit), stay, after)
+
+    rotated = dice.percent(40)
+    before = s.block
+    leaving = [test(start, header)] if rotated else []
+    if not rotated:
+        s.emit("br", header)
+    counter = add_phi(s, header, type, PLAIN)
+    phis = [add_phi(s, header, value.type, traits) for value, traits in initial]
+    for phi, value in zip((counter, *phis), (start, *(value for value, _ in initial)), strict=True):
+        phi.add_incoming(value, before)
+    s.block, outer = header, s.repeats
+    s.repeats *= most
+    s.offer(*phis)
+    if not rotated:
+        body = s.add_block()
+        leaving.append(test(counter, body))
+        s.block = body
+    latch, continuing, inner = s.add_block(), list[Edge](), len(s.visible)
+    s.exits += [(after, leaving), (latch, continuing)]
+    first(counter)
+    s.body(dice.among(0, 1, 2, 3, 5, 8))
+    del s.exits[-2:]
+    if continuing:
+        join(s, latch, [*continuing, s.leave(latch)], inner)
+    else:
+        s.function.blocks.remove(latch)
+    for value in s.unused(s.visible[inner:]):
+        if not s.traits(value).poison and all(phi.type is not value.type for phi in phis):
+            s.offer(s.convert(value, phis[0].type))
+    following = _absorbing(s, _next_values(s, phis), s.visible[inner:])
+    advanced = s.emit("add", counter, Constant(type, step))
+    for phi, value in zip((counter, *phis), (advanced, *following), strict=True):
+        phi.add_incoming(value, s.block)
+    if rotated:
+        leaving.append(test(advanced, header))
+    else:
+        s.emit("br", header)
+    s.repeats = outer
+    if len(leaving) > 1:
+        ends = [[_final(edge, before, s.block, rotated, phi) for edge in leaving] for phi in phis]
+        finals = [_merged(s, after, leaving, values) for values in ends]
+        join(s, after, leaving, mark)
+    else:
+        s.block, s.visible = after, leaving[0].visible[:mark]
+        finals = [_seen(s, phi) for phi in phis]
+    s.offer(*finals)
+    if dice.percent(30) and not rotated:
+        s.offer(_seen(s, counter))
+
+
+def _final(edge: Edge, before: Block, latch: Block, rotated: bool, phi: Instruction) -> Value:
+    """A variable as an exit sees it. At the latch that may be its old value, which outlives the new."""
+    if edge.block is before or (rotated and edge.block is latch and len(phi.uses) % 2):
+        return phi.value_from(edge.block)
+    return phi
+
+
+def _seen(s: Scope, value: Value) -> Value:
+    """A new use of a loop's variable after the loop, so that its last value counts as unused."""
+    type = value.type
+    if s.traits(value).reach:
+        return value
+    return (
+        s.emit("fneg", value) if type.is_float else s.emit(s.dice.among("xor", "add"), value, s.operand(type))
+    )
+
+
+def _absorbing(s: Scope, values: list[Value], computed: Sequence[Value]) -> list[Value]:
+    """The variables' next values, with whatever else the body computed folded in."""
+    for value in s.unused(computed):
+        places = [index for index, each in enumerate(values) if each.type is value.type]
+        if places and value not in values and not s.traits(value).poison:
+            name = "fadd" if value.type.is_float else s.dice.among("xor", "add")
+            values[places[-1]] = s.emit(name, values[places[-1]], value)
+    return values
+
+
+def loop(s: Scope) -> None:
+    if s.repeats > MOST_REPEATS:
+        return
+    dice, type = s.dice, _counter_type(s)
+    trips, step = dice.among(2, 3, 3, 4, 7), dice.among(1, 1, 1, 1, 2, 3, -1, -1)
+    count = Constant(type, trips) if dice.percent(45) else s.at_most(type, trips)
+    if not isinstance(count, Constant) and dice.percent(60):
+        count = s.emit("or", count, Constant(type, 2))
+        trips = (1 << trips.bit_length()) - 1
+    zero, most = Constant(type, 0), trips
+    if step < 0:
+        start, limit, predicate = count, zero, dice.among("ugt", "sgt", "ne")
+    elif dice.percent(80):
+        start, limit, predicate = (
+            zero,
+            count,
+            dice.among("ult", "slt", "ule", "sle", "ne" if step == 1 else "ult"),
+        )
+    else:  # near the end of the signed or the unsigned range, or across it
+        base, predicate = dice.among((type.mask - 10, "ult"), ((type.mask >> 1) - 10, "slt"), (-3, "slt"))
+        start, most = Constant(type, base), type.mask
+        limit = s.emit("add", count, Constant(type, base))
+
+    def first(counter: Value) -> None:
+        s.offer(s.note(counter, Traits(most=most)))  # true in the body, the only place where it is offered
+
+    counted_loop(s, start, limit, step, predicate, trips, first)
+
+
+def tangle(s: Scope) -> None:
+    """Blocks that jump to one another at random, entered at two places: as a rule, an irreducible loop."""
+    if s.repeats > MOST_REPEATS:
+        return
+    dice, type = s.dice, _counter_type(s)
+    budget = dice.between(3, 7)
+    initial = [(Constant(type, budget), PLAIN), *_carried(s)[:3]]
+    nodes, after, mark = [s.add_block() for _ in range(dice.among(2, 2, 3))], s.add_block(), len(s.visible)
+    phis = {node: [add_phi(s, node, value.type, traits) for value, traits in initial] for node in nodes}
+    leaving: list[tuple[Edge, Sequence[Value]]] = []
+
+    def jump(test: Value, targets: Sequence[Block], values: Sequence[Value]) -> None:
+        edge = s.leave(test, *targets)
+        for target in dict.fromkeys(targets):
+            if target is after:
+                leaving.append((edge, values[1:]))
+            for phi, value in zip(phis.get(target, ()), values, strict=False):
+                phi.add_incoming(value, s.block)
+
+    jump(s.condition(), nodes[:2], [value for value, _ in initial])
+    common, outer, exits = list(s.visible), s.repeats, s.exits
+    s.repeats, s.exits = outer * budget, []
+    for index, node in enumerate(nodes):
+        s.block, s.visible = node, list(common)
+        fuel, *variables = phis[node]
+        s.offer(*variables)
+        s.body(dice.between(0, 2))
+        values = _absorbing(s, _next_values(s, variables), s.visible[mark + len(variables) :])
+        values.insert(0, s.emit("sub", fuel, Constant(type, 1)))
+        onward, more = nodes[(index + 1) % len(nodes)], s.emit("icmp.sgt", fuel, Constant(type, 0))
+        if dice.percent(50):
+            jump(more, (onward, after), values)
+        else:
+            choice = s.add_block()
+            jump(more, (choice, after), values)
+            s.block = choice
+            jump(s.condition(), (onward, dice.choice(nodes)), values)
+    s.block, s.visible, s.repeats, s.exits = after, common, outer, exits
+    edges = [edge for edge, _ in leaving]
+    s.offer(
+        *(_merged(s, after, edges, each) for each in zip(*(values for _, values in leaving), strict=True))
+    )
+
+
+def pressure(s: Scope, between: Callable[[Scope], None]) -> None:
+    """More values than there are registers, all live across a call and some statements."""
+    dice = s.dice
+    type = s.style.type(dice)
+    names = ("fadd", "fmul", "fsub") if type.is_float else ("add", "xor", "mul", "rotl", "sub")
+    held = [s.variable(type)]
+    for _ in range(dice.among(4, 7, 11, 16)):
+        held.append(s.emit(dice.choice(names), dice.choice(held), s.operand(type)))
+    between(s)
+    s.body(dice.between(0, 3))
+    s.offer(*combined(s, dice.shuffled(held), 1))

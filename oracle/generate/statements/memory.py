@@ -1,0 +1,319 @@
+"""Accesses. An unchecked one stays within the pointer's reach; a checked one may be aimed past it.
+
+Poison and host pointers are stored only in cells, which no other pointer reaches, so whatever is
+loaded from anywhere else is a plain number.
+"""
+
+from __future__ import annotations
+
+from assay.oracle.generate.scope import Scope
+from assay.oracle.generate.statements.control import MOST_REPEATS, counted_loop, join
+from assay.oracle.generate.statements.pointers import (
+    address,
+    bounded,
+    displaced,
+    fattened,
+    granted,
+    new_slot,
+    reach_of,
+    some_pointer,
+    some_space,
+)
+from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN
+from assay.spec.features import features_of_op
+from assay.spec.ir.graph import Constant, Instruction, Value
+from assay.spec.ir.module import Global, Space
+from assay.spec.ir.types import CODE, I1, I8, I64, READ, WRITE, Type, pointer
+from assay.spec.ops import table
+from assay.spec.ops.opcode import Mode, Op, Opcode
+
+
+def stored_type(s: Scope) -> Type:
+    type = s.style.type(s.dice) if s.dice.percent(70) else s.dice.choice(s.style.types)
+    return I8 if type is I1 else type
+
+
+def access_op(s: Scope, opcode: Opcode, *, safe: bool, invariant: bool = False, fat: bool = False) -> Op:
+    """`safe` says that the access cannot fail."""
+    found = [
+        op
+        for op in opcode.ops
+        if features_of_op(op) <= s.features and (safe or op.mode is not Mode.UNCHECKED)
+        if invariant >= op.invariant and not (op.volatile and (fat or s.pure))
+        for _ in range(1 if op.volatile else 3)
+    ]
+    return s.dice.choice(found)
+
+
+def _touch(s: Scope, at: Value, type: Type, write: bool, *, safe: bool = True) -> None:
+    if write:
+        s.emit(access_op(s, table.STORE, safe=safe), s.operand(type, PLAIN), at)
+        return
+    invariant = safe and reach_of(s, at).invariant
+    loaded = s.emit(access_op(s, table.LOAD, safe=safe, invariant=invariant), at, type=type)
+    wider = s.dice.choice(s.style.integers)
+    s.offer(s.convert(loaded, wider) if type.is_int and s.dice.percent(30) else loaded)
+
+
+def access(s: Scope) -> None:
+    dice, type = s.dice, stored_type(s)
+    write = dice.percent(50)
+    if (base := some_pointer(s, type.size, WRITE if write else READ)) is not None:
+        _touch(s, displaced(s, base, type.size), type, write)
+
+
+def overlap(s: Scope) -> None:
+    """An access, something that may or may not change its bytes, and the access again."""
+    dice, type, other = s.dice, stored_type(s), stored_type(s)
+    base = some_pointer(s, 8, READ | WRITE)
+    if base is None:
+        return
+    at = displaced(s, base, type.size)
+    _touch(s, at, type, dice.percent(60))
+    reach = reach_of(s, at)
+    by = dice.between(
+        max(-other.size, -reach.back), max(min(type.size, reach.room - other.size), -reach.back)
+    )
+    if dice.percent(50) and by + other.size <= reach.room:
+        s.emit(
+            access_op(s, table.STORE, safe=True),
+            s.operand(other, PLAIN),
+            s.emit("offset", at, Constant(I64, by)),
+        )
+    elif dice.percent(50):
+        _touch(s, displaced(s, base, other.size), other, dice.percent(75))
+    s.body(dice.among(0, 0, 1, 2))
+    _touch(s, at, type if dice.percent(75) or other.size > reach.room else other, dice.percent(20))
+
+
+def _past(s: Scope, at: Value, size: int) -> Value:
+    """A distance from a fenced pointer: an input, at or just beyond either end of its reach."""
+    reach = reach_of(s, at)
+    last = reach.room - size
+    far = s.dice.among(1 << 32, 1 << 63, -size, (1 << 63) - 1, 1 << 31)
+    type = s.dice.among(I64, *s.style.integers)
+    if type.bits < 16 or type is I64:
+        return s.dial(I64, (last, last, 0, -reach.back), (last + 1, last + 1, -reach.back - 1, far))
+    return s.emit(s.dice.among("zext", "sext"), s.dial(type, (last, 0), (last + 1, last + 1, -1)), type=I64)
+
+
+def risky_access(s: Scope) -> None:
+    """Checked accesses that some runs push out of bounds, perhaps under a test that nearly prevents it."""
+    dice, type = s.dice, stored_type(s)
+    write = dice.percent(50)
+    base = some_pointer(s, 8, WRITE if write else READ)
+    if base is None or not s.can_aim():
+        return
+    if not reach_of(s, base).fenced:
+        if "bounds" not in s.features:
+            return
+        base = bounded(s, base)
+    reach, extra = reach_of(s, base), dice.among(0, 0, 1, type.size)
+    extra = min(extra, reach.room - type.size)
+    distance = _past(s, base, type.size + extra)
+    skipped, after, mark = None, s.block, len(s.visible)
+    if dice.percent(25):
+        limit = Constant(I64, reach.room - type.size - extra + dice.among(0, 1, 1, 2))
+        inside, after = s.add_block(), s.add_block()
+        skipped = s.leave(
+            s.emit(dice.among("icmp.ult", "icmp.ule", "icmp.slt"), distance, limit), inside, after
+        )
+        s.block = inside
+    at = s.emit("offset", base, distance)
+    _touch(s, at, type, write, safe=False)
+    if extra:  # a second check, which may be merged with the first only if nothing shows it
+        both = reach.rights == READ | WRITE
+        _touch(
+            s,
+            s.emit("offset", at, Constant(I64, extra)),
+            type,
+            dice.percent(50) if both else write,
+            safe=False,
+        )
+    if skipped is not None:
+        join(s, after, [skipped, s.leave(after)], mark)
+
+
+def forbidden_access(s: Scope) -> None:
+    """An access that the pointer's rights deny, on a path that few runs take."""
+    base = some_pointer(s, 8)
+    if base is None or not s.can_aim():
+        return
+    if "capabilities" in s.features:
+        base = granted(s, base)
+    reach = reach_of(s, base)
+    if reach.promised or reach.rights == READ | WRITE:
+        return
+    inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
+    skipped = s.leave(s.dial(I1, (0,), (1,)), inside, after)
+    s.block = inside
+    if reach.fenced and s.dice.percent(40):  # out of bounds as well, so the order of the checks shows
+        base = s.emit("offset", base, Constant(I64, 1 << 20))
+    _touch(s, base, stored_type(s), not reach.rights & WRITE, safe=False)
+    join(s, after, [skipped, s.leave(after)], mark)
+
+
+def sweep(s: Scope) -> None:
+    """A loop over an array, whose last access is at its end, or in some runs beyond it."""
+    dice, type = s.dice, stored_type(s)
+    write = dice.percent(50)
+    base = some_pointer(s, 8, WRITE if write else READ)
+    if base is None or s.repeats > MOST_REPEATS:
+        return
+    reach = reach_of(s, base)
+    counter = dice.among(I64, *(each for each in s.style.integers if each.bits >= 16))
+    stride = dice.among(type.size, type.size, 1, 8)
+    end = (reach.room - type.size) // stride + 1
+    start = max(0, end - dice.between(2, 6))
+    risky = reach.fenced and s.can_aim() and dice.percent(70)
+    limit = s.dial(counter, (end, end, end - 1, start, 0), (end + 1,)) if risky else Constant(counter, end)
+
+    def first(index: Value) -> None:
+        distance = s.convert(index, I64)
+        at = s.emit(
+            "offset", base, s.emit("mul", distance, Constant(I64, stride)) if stride > 1 else distance
+        )
+        _touch(s, s.note(at, s.traits(base)), type, write, safe=not risky)
+
+    counted_loop(s, Constant(counter, start), limit, 1, dice.among("ult", "slt"), end - start, first)
+
+
+def block_operation(s: Scope) -> None:
+    dice = s.dice
+    target = some_pointer(s, 1, WRITE)
+    source = target if dice.percent(40) else some_pointer(s, 1, READ)
+    if target is None:
+        return
+    copying = source is not None and bool(reach_of(s, source).rights & READ) and dice.percent(65)
+    ends = [displaced(s, each, 1) for each in (target, source)[: 1 + copying] if each is not None]
+    room = min(reach_of(s, each).room for each in ends)
+    kind = dice.below(4)
+    if kind == 0 and s.can_aim() and all(reach_of(s, each).fenced for each in ends):
+        length: Value = s.dial(I64, (room, room, 0, room // 2), (room + 1, room + 1, -1, 1 << 63, 1 << 32))
+    else:
+        length = (
+            s.index(room) if kind == 1 else Constant(I64, min(room, dice.among(0, 1, 3, 8, 16, room, room)))
+        )
+    if copying:
+        s.emit("copy", *ends, length)
+    else:
+        s.emit("fill", ends[0], s.operand(I8), length)
+    if dice.percent(60) and reach_of(s, ends[0]).rights & READ:
+        _touch(s, ends[0], I64 if room >= 8 else I8, False)
+
+
+def growth(s: Scope) -> None:
+    if s.pure:
+        return
+    dice, space = s.dice, some_space(s, growing=s.dice.percent(85))
+    spare = space.max - space.size
+    if dice.percent(40):
+        s.offer(s.emit("size", space))
+    amount = (
+        s.index(9) if dice.percent(40) else Constant(I64, dice.among(0, 1, 8, spare, spare + 1, -1, 1 << 63))
+    )
+    s.offer(s.emit("grow", space, amount))
+    if dice.percent(70):
+        type = stored_type(s)
+        last = s.emit("addr", space, s.emit("sub", s.emit("size", space), Constant(I64, type.size)))
+        _touch(s, last, type, not space.readonly and dice.percent(50), safe=False)
+
+
+def cell(s: Scope) -> None:
+    """A variable in a slot, as a front end would keep it."""
+    dice = s.dice
+    if s.cells and dice.percent(75):
+        slot, type, traits = dice.choice(s.cells)
+        if dice.percent(50):
+            s.offer(s.note(s.emit(access_op(s, table.LOAD, safe=True, fat=True), slot, type=type), traits))
+        elif (value := s.like(type, traits)) is not None:
+            s.emit(access_op(s, table.STORE, safe=True, fat=True), value, slot)
+        return
+    kept = some_pointer(s) if dice.percent(25) else None
+    if kept is None or kept.type.cap:
+        traits = ANYTHING if dice.percent(15) else OPEN_NAN
+        kept = s.operand(stored_type(s), traits)
+        traits = traits._replace(nan=kept.type.is_float)
+    else:
+        traits = s.traits(kept)
+    slot = new_slot(s, kept.type.size)
+    s.emit("store", kept, slot)
+    s.cells.append((slot, kept.type, traits))
+    s.body(dice.between(1, 6))
+    s.cells.pop()
+    s.offer(s.note(s.emit("load", slot, type=kept.type), traits))
+
+
+def _home(s: Scope, type: Type) -> tuple[Value, Space | None]:
+    """Somewhere that a value of this type can be kept for a moment."""
+    if type.is_host or ("slots" in s.features and not type.cap and s.dice.percent(30)):
+        return new_slot(s, type.size), None
+    space = some_space(s, tagged=type.cap)
+    return address(s, space, type.size + 8), space
+
+
+def round_trip(s: Scope, value: Value) -> Instruction | None:
+    """Store a pointer and load it again. A capability may lose its tag in between, in some runs."""
+    dice, type = s.dice, value.type
+    if s.pure or (type.is_host and type.cap) or not (type.is_host or "spaces" in s.features):
+        return None
+    home, space = _home(s, type)
+    if space is not None and (space.readonly or reach_of(s, home).room < type.size):
+        return None
+    s.emit(access_op(s, table.STORE, safe=True, fat=type.is_fat), value, home)
+    if space is None and "block_memory" in s.features and dice.percent(30):
+        home, old = new_slot(s, type.size), home
+        s.emit("copy", home, old, Constant(I64, type.size))
+    if type.cap and s.can_aim() and dice.percent(50):
+        # Writing back a byte changes nothing but the tag. Any other run touches the bytes beside it.
+        beside = [type.size] * (reach_of(s, home).room > type.size) + [-1] * (reach_of(s, home).back > 0)
+        at = s.emit("offset", home, s.dial(I64, beside or [0], (0, type.size - 1, dice.below(type.size))))
+        s.emit("store", s.emit("load", at, type=I8), at)
+        loaded = s.emit(access_op(s, table.LOAD, safe=True, fat=True), home, type=type)
+        if (reach := reach_of(s, value)).rights and reach.room:
+            _touch(s, loaded, I8, not reach.rights & READ, safe=False)
+        return None
+    loaded = s.emit(access_op(s, table.LOAD, safe=True, fat=type.is_fat), home, type=type)
+    s.note(loaded, s.traits(value))
+    return loaded
+
+
+def stored_pointer(s: Scope) -> None:
+    base = some_pointer(s, 8)
+    if base is None or (loaded := round_trip(s, fattened(s, base))) is None:
+        return
+    s.offer(loaded)
+    if reach_of(s, loaded).rights:
+        _touch(s, loaded, I8, not reach_of(s, loaded).rights & READ)
+
+
+def constant_pointer(s: Scope) -> None:
+    """A pointer read from memory that never changes, as from a vtable. It is only looked at."""
+    dice = s.dice
+    base = some_pointer(s, 8, READ)
+    if base is None or s.pure:
+        return
+    reach, kinds = reach_of(s, base), [CODE] * ("indirect_calls" in s.features)
+    if "spaces" in s.features:
+        shape = (
+            "bounds" in s.features and dice.percent(50),
+            "capabilities" in s.features and dice.percent(50),
+        )
+        kinds += [pointer(some_space(s).name, *shape)] * 3
+    if kinds and (type := dice.choice(kinds)).size <= reach.room:
+        op = access_op(s, table.LOAD, safe=True, invariant=reach.invariant, fat=type.is_fat)
+        loaded = s.emit(op, base, type=type)
+        s.offer(s.emit("length" if type.bounds and dice.percent(50) else "ptrtoint", loaded))
+
+
+def null_pointer(s: Scope) -> None:
+    """Zero bytes load as `null`."""
+    dice = s.dice
+    if s.pure or "globals" not in s.features:
+        return
+    type = pointer(None, "bounds" in s.features and dice.percent(40))
+    zeros = s.draft.module.globals.setdefault(
+        "zeros", Global("zeros", type.having(bounds=True, cap=False).size)
+    )
+    loaded = s.emit(access_op(s, table.LOAD, safe=True, invariant=True, fat=type.is_fat), zeros, type=type)
+    s.offer(s.emit("icmp.eq", loaded, Constant(type, 0)))
