@@ -1,4 +1,8 @@
-"""Assay: a typed SSA IR with an executable specification, and compilers that are held to it."""
+"""Assay: a typed SSA IR with an executable specification, and compilers that are held to it.
+
+The names in `__all__` and `assay.strategies` are public; every other module is internal. Each name
+is imported when it is first used, so that the commands start quickly.
+"""
 
 import os
 
@@ -6,3 +10,68 @@ import os
 _root = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 if not os.path.isdir(os.path.join(__path__[0], "spec")):
     __path__.append(_root)
+
+_HOMES = {
+    "api.modules": ("load", "parse", "unparse"),
+    "api.engines": ("interpret", "jit"),
+    "api.instance": ("Function", "Instance", "Memory"),
+    "api.values": ("POISON", "Pointer"),
+    "api.errors": ("TimeLimitExceeded", "Trap", "UndefinedBehaviour"),
+    "oracle.engines.compiled": ("FallbackWarning",),
+    "spec.builder": ("Builder", "FunctionBuilder"),
+    "spec.errors": ("AssayError", "InvalidInput"),
+    "spec.ir.graph": ("Block", "Value"),
+    "spec.ir.module": ("Module",),
+}
+
+__all__ = [
+    "POISON",
+    "AssayError",
+    "Block",
+    "Builder",
+    "FallbackWarning",
+    "Function",
+    "FunctionBuilder",
+    "Instance",
+    "InvalidInput",
+    "Memory",
+    "Module",
+    "Pointer",
+    "TimeLimitExceeded",
+    "Trap",
+    "UndefinedBehaviour",
+    "Value",
+    "interpret",
+    "jit",
+    "load",
+    "parse",
+    "unparse",
+]
+
+TYPE_CHECKING = False  # type checkers take this name as true, and `typing` need not be imported
+if TYPE_CHECKING:
+    from assay.api.engines import interpret, jit
+    from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
+    from assay.api.instance import Function, Instance, Memory
+    from assay.api.modules import load, parse, unparse
+    from assay.api.values import POISON, Pointer
+    from assay.oracle.engines.compiled import FallbackWarning
+    from assay.spec.builder import Builder, FunctionBuilder
+    from assay.spec.errors import AssayError, InvalidInput
+    from assay.spec.ir.graph import Block, Value
+    from assay.spec.ir.module import Module
+else:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name == "strategies":
+            return import_module("assay.strategies")
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = getattr(import_module(f"assay.{home}"), name)
+                return globals()[name]
+        raise AttributeError(f"module 'assay' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "strategies"]

@@ -33,10 +33,12 @@ class Source(NamedTuple):
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
-    """The suffix gives the format. Without a known one, as for standard input, the first bytes do."""
     name = os.fspath(path)
-    data = read_bytes(name)
-    name = "<stdin>" if name == "-" else name
+    return source_of("<stdin>" if name == "-" else name, read_bytes(name))
+
+
+def source_of(name: str, data: bytes) -> Source:
+    """The suffix gives the format. Without a known one, as for standard input, the first bytes do."""
     for format in Format:
         if name.lower().endswith(format.value):
             return Source(name, format, data)

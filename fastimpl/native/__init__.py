@@ -1,1 +1,1 @@
-"""Running the JIT's code on the real processor, and handing it to a linker."""
+"""Running an image on the real processor."""

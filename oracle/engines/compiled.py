@@ -13,6 +13,7 @@ from collections.abc import Sequence
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.native.loader import host_features, runs_natively
+from assay.oracle.engines.worker import Improviser, observe_in_worker
 from assay.spec.abi.image import FEATURES, Image, Options
 from assay.spec.abi.instance import CompiledProgram
 from assay.spec.abi.machine import Machine
@@ -20,7 +21,7 @@ from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run
 from assay.spec.run.outcome import Ending, Observation, Outcome
-from assay.spec.run.script import observe
+from assay.spec.run.script import Player
 
 MACHINES = ("native", "unicorn")
 
@@ -87,16 +88,22 @@ def load_image(
 
 
 def observe_image(
-    module: Module, image: Image, runs: Sequence[Run], on: str, *, fuel: int | None, memory: bool = False
+    module: Module,
+    image: Image,
+    runs: Sequence[Run],
+    on: str,
+    *,
+    fuel: int | None,
+    memory: bool = False,
+    improvise: Improviser | None = None,
 ) -> list[Observation]:
     """Play runs on code that may crash or hang."""
     program = load_image(module, image, on, fuel=fuel)
     if on != "native":
-        return observe(program, runs, memory=memory)
-    from assay.oracle.engines.worker import observe_in_worker
-
+        player = Player(program, improvise)
+        return [player.play(run, memory=memory) for run in runs]
     seconds = None if fuel is None else _FEWEST_SECONDS + _SECONDS_PER_FUEL * fuel
-    return observe_in_worker(program, runs, memory=memory, seconds=seconds)
+    return observe_in_worker(program, runs, memory=memory, seconds=seconds, improvise=improvise)
 
 
 def _compiler_crash(error: Exception) -> Observation:
@@ -121,7 +128,14 @@ class CompiledEngine:
     def compile(self, module: Module) -> Image:
         return compile_image(self.name, module, self.config, self.fallback)
 
-    def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
+    def observe(
+        self,
+        module: Module,
+        runs: Sequence[Run],
+        *,
+        memory: bool = False,
+        improvise: Improviser | None = None,
+    ) -> list[Observation]:
         try:
             image = self.compile(module)
         except Exception as error:
@@ -133,4 +147,4 @@ class CompiledEngine:
             if isinstance(error, AssayError):
                 raise
             return [_compiler_crash(error)] * len(runs)
-        return observe_image(module, image, runs, self.on, fuel=self.fuel, memory=memory)
+        return observe_image(module, image, runs, self.on, fuel=self.fuel, memory=memory, improvise=improvise)

@@ -23,6 +23,7 @@ from assay.spec.ir.module import Module
 from assay.spec.run.outcome import Ending
 
 BRIDGE, CALLER_STACK, CODE, CONTEXT, STACK, BUFFERS = (n << 40 for n in (0x11, 0x22, 0x33, 0x44, 0x55, 0x66))
+SHARED = 0x77 << 40
 _BUFFER_STRIDE = 1 << 36
 _DONE = BRIDGE + len(bridge.CODE)  # a `hlt`, which the bridge returns to
 _HALT, _BREAKPOINT = b"\xf4", b"\xcc"
@@ -57,6 +58,7 @@ class Emulator:
         self._monitor = Monitor(self._uc, CODE, CONTEXT, self.volatile)
         self._code: EmulatedCode | None = None
         self._buffers: list[tuple[memoryview, memoryview]] = []  # the caller's bytes, and a guarded copy
+        self._shared: list[tuple[int, int]] = []  # the address and size of each mapping of `_share`
         self._budget: int | None = None
 
     def _map(self, address: int, memory: mmap.mmap, protection: int = _READ_WRITE) -> mmap.mmap:
@@ -83,7 +85,10 @@ class Emulator:
         self.volatile.clear()
 
     def expose(self, data: memoryview) -> int:
-        """The code works on a copy, so that a stray write cannot reach Python's own heap."""
+        """Audited code works on a copy, so that a stray write cannot reach Python's own heap."""
+        assert self._code is not None
+        if not self._code.machine.audited:
+            return self._share(data)
         address, size = BUFFERS + _BUFFER_STRIDE * len(self._buffers), len(CANARY) + len(data)
         memory = self._mapped.get(address)
         if memory is None or len(memory) < size:
@@ -92,6 +97,16 @@ class Emulator:
         guarded[: len(CANARY)] = CANARY
         self._buffers.append((data, guarded))
         return address + len(memory) - len(data)
+
+    def _share(self, data: memoryview) -> int:
+        """Map the very pages that hold the bytes, so that buffers which overlap do so here too."""
+        start = address_of(data)
+        address, before = SHARED + _BUFFER_STRIDE * len(self._shared), start % PAGE
+        if data:
+            size = before + len(data) + -(before + len(data)) % PAGE
+            self._uc.mem_map_ptr(address, size, _READ_WRITE, start - before)
+            self._shared.append((address, size))
+        return address + before
 
     def cross(self, link: int, frame: int) -> None:
         self._uc.context_restore(self._clean)
@@ -131,6 +146,8 @@ class Emulator:
 
     def release(self) -> None:
         self._buffers.clear()
+        while self._shared:
+            self._uc.mem_unmap(*self._shared.pop())
         for address, memory in list(self._mapped.items()):
             if address not in (STACK, CODE) and len(memory) > _MOST_RETAINED:
                 self._unmap(address)

@@ -21,6 +21,8 @@ from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
 from assay.spec.run.script import Player
 
+Improviser = Callable[[Function], Sequence[Datum]]
+
 
 def _child(player: Player, runs: Sequence[Run], memory: bool, seconds: float, pipe: int) -> NoReturn:
     try:
@@ -53,7 +55,7 @@ def _death(status: int, seconds: float) -> Outcome:
 
 
 def _until_death(player: Player, runs: Sequence[Run], memory: bool, seconds: float) -> Iterator[Observation]:
-    """Those of the runs that one child finishes, then the one that killed it and all that share its memory."""
+    """The runs that one child finishes, then the one that killed it and all that share its memory."""
     reader, writer = os.pipe()
     with warnings.catch_warnings():  # about other threads; the child takes none of their locks
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -93,7 +95,7 @@ def observe_in_worker(
     *,
     memory: bool,
     seconds: float | None,
-    improvise: Callable[[Function], Sequence[Datum]] | None = None,
+    improvise: Improviser | None = None,
 ) -> list[Observation]:
     """`seconds` is the processor time for each run; 0 or None is no limit. `improvise` is the `Player`'s."""
     player = Player(program, improvise)

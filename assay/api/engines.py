@@ -1,0 +1,47 @@
+"""The two ways to make an instance."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from assay.api.instance import Imports, Instance
+from assay.api.modules import check_module
+from assay.spec.ir.module import Module
+
+
+def _check(module: Module, time_limit: float | None) -> None:
+    check_module(module)
+    if time_limit is not None and not time_limit > 0:
+        raise ValueError(f"the time limit must be above 0 seconds, not {time_limit!r}")
+
+
+def interpret(module: Module, imports: Imports | None = None, *, time_limit: float | None = None) -> Instance:
+    """An instance that the specification runs. It also reports poison and undefined behaviour.
+
+    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take.
+    """
+    from assay.spec.interpreter.program import Interpreter
+
+    _check(module, time_limit)
+    return Instance(Interpreter(module, fuel=None), imports, time_limit)
+
+
+def jit(
+    module: Module,
+    imports: Imports | None = None,
+    *,
+    time_limit: float | None = None,
+    on: Literal["native", "unicorn"] | None = None,
+) -> Instance:
+    """An instance of compiled code. Unless `on` says otherwise, it is native where the host allows.
+
+    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take.
+    """
+    from assay.fastimpl.config import Config
+    from assay.oracle.engines.compiled import best_machine, compile_image, load_image, options_for
+
+    _check(module, time_limit)
+    machine = best_machine() if on is None else on
+    config = Config(options_for(machine, interruptible=time_limit is not None))
+    image = compile_image("jit", module, config, fallback=True)
+    return Instance(load_image(module, image, machine, audited=False), imports, time_limit)

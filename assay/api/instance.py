@@ -1,0 +1,210 @@
+"""A module made ready to call, whichever engine runs it.
+
+Nothing here refers back to what refers to it, so code and memory go with their last reference and
+do not wait for the cycle collector.
+"""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from assay.api import watchdog
+from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
+from assay.api.values import Exchange, integer_bits, raw_bytes
+from assay.spec.diagnostics import closest, counted
+from assay.spec.errors import ToolError
+from assay.spec.ir import graph
+from assay.spec.ir.types import I64, spell_name
+from assay.spec.ops.table import THREADPTR
+from assay.spec.run import engine
+from assay.spec.run.data import Datum
+from assay.spec.run.outcome import Ending, Outcome
+
+Imports: TypeAlias = Mapping[str, Callable[..., Any]]
+
+_START = "wasm.start"  # the WebAssembly front end's name for a start function
+
+
+def _absent(what: str, name: str, known: Mapping[str, object]) -> str:
+    suggestion = closest(str(name), known)
+    return f"no {what} is named {name!r}" + (f" (did you mean {suggestion!r}?)" if suggestion else "")
+
+
+class _Host:
+    """Serves an instance's external calls. `exchange` is that of the outermost call in progress."""
+
+    def __init__(self, imports: Imports, time_limit: float | None) -> None:
+        if not isinstance(imports, Mapping):
+            raise TypeError("imports must be a mapping from names to callables")
+        for name, each in imports.items():
+            if not callable(each):
+                raise TypeError(f"the import {name!r} is not callable")
+        self.imports = dict(imports)
+        self.time_limit = time_limit
+        self.exchange: Exchange | None = None
+
+    def overdue(self) -> TimeLimitExceeded:
+        return TimeLimitExceeded(f"the call ran for more than {self.time_limit} seconds")
+
+    def __call__(self, caller: Any, function: graph.Function, args: Sequence[Datum]) -> list[Datum]:
+        exchange, (params, results) = self.exchange, function.signature
+        assert exchange is not None
+        if function.name not in self.imports:
+            raise ToolError(
+                f"the program calls an extern, but {_absent('import', function.name, self.imports)}"
+            )
+        returned = self.imports[function.name](*map(exchange.value, args, params))
+        if caller.interrupted:
+            raise self.overdue()
+        if not results:
+            return []
+        what = f"a result of the import {function.name!r}"
+        if len(results) == 1:
+            return [exchange.datum(returned, results[0], what)]
+        if not isinstance(returned, tuple | list) or len(returned) != len(results):
+            raise TypeError(f"the import {function.name!r} must return a tuple of {len(results)} values")
+        return [exchange.datum(value, type, what) for value, type in zip(returned, results, strict=True)]
+
+
+class Memory:
+    """A space or a global of one instance. A range outside it is an `IndexError`."""
+
+    def __init__(self, memory: engine.Memory, lock: threading.RLock) -> None:
+        self._memory = memory
+        self._lock = lock
+
+    @property
+    def size(self) -> int:
+        return self._memory.size
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._memory.read(operator.index(offset), operator.index(size))
+
+    def write(self, offset: int, data: Any) -> None:
+        """As an ordinary store, it clears tags. A readonly space raises `PermissionError`."""
+        self._memory.write(operator.index(offset), bytes(raw_bytes(data)))
+
+    def grow(self, amount: int) -> int:
+        """Add zeroed bytes and give the old size, or give -1 past `max`."""
+        with self._lock:
+            return self._memory.grow(operator.index(amount))
+
+    def view(self) -> memoryview:
+        """The present bytes, without a copy. Memory never moves, so the view survives growth.
+
+        It is read-only for a readonly or tagged space.
+        """
+        return self._memory.view()
+
+
+class Function:
+    """A function of one instance. It gives None, one value, or a tuple of several."""
+
+    def __init__(self, instance: Instance, function: graph.Function) -> None:
+        self.name = self.__name__ = function.name
+        self._instance = instance
+        self._function = function
+        self._spelled = f"@{spell_name(function.name)}"
+        reads = [param.direction is graph.Direction.IN for param in function.params]
+        self._params = [
+            (type, f"argument {index + 1} of {self._spelled}", only_read)
+            for index, (type, only_read) in enumerate(zip(function.signature.params, reads, strict=False))
+        ]
+
+    def __repr__(self) -> str:
+        params, results = (", ".join(map(str, types)) for types in self._function.signature)
+        return f"<assay.Function {self._spelled}({params}){results and f' -> {results}'}>"
+
+    def __call__(self, *args: Any) -> Any:
+        if len(args) != len(self._params):
+            raise TypeError(
+                f"{self._spelled} takes {counted(len(self._params), 'argument')}, not {len(args)}"
+            )
+        instance, host = self._instance, self._instance._host
+        with instance._lock:
+            outer = host.exchange
+            limit = host.time_limit if outer is None else None
+            exchange = outer or Exchange()
+            try:
+                host.exchange = exchange
+                data = [
+                    exchange.datum(value, type, what, only_read=only_read)
+                    for value, (type, what, only_read) in zip(args, self._params, strict=True)
+                ]
+                if limit is not None:
+                    watchdog.arm(instance._engine, limit)
+                outcome = instance._engine.call(self.name, data)
+            finally:
+                host.exchange = outer
+                if limit is not None:
+                    watchdog.disarm(instance._engine)
+                if outer is None:
+                    exchange.close()
+        if outcome.ending is not Ending.VALUES:
+            raise self._error(outcome)
+        return exchange.results(outcome.values, self._function.signature.results)
+
+    def _error(self, outcome: Outcome) -> Exception:
+        file, line, column = outcome.location[:3] if outcome.location else (None, None, None)
+        if outcome.trap is not None:
+            return Trap(outcome.trap, file, line, column)
+        if outcome.ending is Ending.UNDEFINED:
+            return UndefinedBehaviour(outcome.reason, file, line, column)
+        if outcome.ending is Ending.NO_FUEL:
+            return self._instance._host.overdue()
+        return ToolError(f"{self._spelled} crashed: {outcome.reason}")
+
+
+class Instance:
+    """A module's memory and its functions, by name. `interpret` and `jit` make one.
+
+    Any thread may call it, one at a time: the others wait. An import may call back into it.
+    """
+
+    def __init__(self, program: engine.Program, imports: Imports | None, time_limit: float | None) -> None:
+        self._program = program
+        self._functions = program.module.functions
+        self._lock = threading.RLock()
+        self._host = _Host({} if imports is None else imports, time_limit)
+        self._engine: Any = program.instantiate(self._host)
+        if _START in self and not self._functions[_START].params:
+            self[_START]()
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self:
+            raise KeyError(_absent("function", name, dict.fromkeys(self)))
+        return Function(self, self._functions[name])
+
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and name in self._functions and not self._functions[name].external
+
+    def __iter__(self) -> Iterator[str]:
+        return (name for name, function in self._functions.items() if not function.external)
+
+    def memory(self, name: str) -> Memory:
+        """A space or a global."""
+        regions = self._program.module.regions
+        if name not in regions:
+            raise KeyError(_absent("space or global", name, regions))
+        return Memory(self._engine.memory(name), self._lock)
+
+    def fresh(self, imports: Imports | None = None) -> Instance:
+        """Another instance of the same code, with fresh memory. The imports are these, unless given."""
+        return Instance(
+            self._program, self._host.imports if imports is None else imports, self._host.time_limit
+        )
+
+    @property
+    def thread_pointer(self) -> int:
+        """What `threadptr` gives. It starts as 0."""
+        return I64.signed(self._engine.specials.get(THREADPTR.name, 0))
+
+    @thread_pointer.setter
+    def thread_pointer(self, value: int) -> None:
+        with self._lock:
+            if self._host.exchange is not None:
+                raise RuntimeError("the thread pointer cannot change during a call")
+            self._engine.specials[THREADPTR.name] = integer_bits(value, I64)

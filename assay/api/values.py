@@ -1,0 +1,149 @@
+"""Between Python's values and the IR's. Nothing is ever truncated: what does not fit is refused."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import operator
+import struct
+from collections.abc import Sequence
+from typing import Any, Final
+
+from assay.spec.ir.types import F32, I1, I64, READ, TAG, WRITE, Type
+from assay.spec.run.data import Buffer, Datum, Marker, Reference
+from assay.spec.semantics import ieee
+
+POISON: Final = Marker.POISON
+
+
+def raw_bytes(data: Any) -> memoryview:
+    """The bytes of a `bytearray`, a NumPy array or any other buffer, without a copy."""
+    with memoryview(data) as view:
+        if "O" in "".join(view.format.split(":")[::2]):  # the odd parts are the names of fields
+            raise TypeError("a buffer of Python objects has no bytes that a program may touch")
+        if not view.c_contiguous:
+            raise ValueError("the buffer is not contiguous")
+        return view.cast("B") if view.nbytes else memoryview(bytearray())
+
+
+class Pointer:
+    """A host pointer that a program gave out. It reaches memory only while the call is in progress.
+
+    Offsets count from its address. A range outside its bounds is an `IndexError`.
+    """
+
+    __slots__ = ("_reference",)
+
+    def __init__(self, reference: Reference | None) -> None:
+        self._reference = reference
+
+    def _live(self) -> Reference:
+        if self._reference is None:
+            raise ValueError("the pointer belongs to a call that is over")
+        return self._reference
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._live().read(operator.index(offset), operator.index(size))
+
+    def write(self, offset: int, data: Any) -> None:
+        self._live().write(operator.index(offset), bytes(raw_bytes(data)))
+
+
+def integer_bits(value: Any, type: Type) -> int:
+    number = operator.index(value)
+    lowest = -(1 << type.bits - 1)
+    if not lowest <= number <= type.mask:
+        shown = number if number.bit_length() <= 128 else f"a number of {number.bit_length()} bits"
+        raise OverflowError(f"{shown} is outside {lowest} to {type.mask}")
+    return number & type.mask
+
+
+def _float_bits(value: Any, type: Type) -> int:
+    if not isinstance(value, numbers.Real):
+        raise TypeError(f"{value.__class__.__name__!r} is not a real number")
+    number = float(value)
+    if math.isnan(number):  # its sign and payload are kept
+        return int.from_bytes(struct.pack("<f" if type is F32 else "<d", number), "little")
+    if isinstance(value, numbers.Integral):  # going through an f64 would round twice
+        bits = ieee.nearest_float(int(value), type.bits)
+    else:
+        bits = ieee.encode(number, type.bits)
+    if math.isinf(ieee.decode(bits, type.bits)) and not math.isinf(number):
+        raise OverflowError(f"{number!r} is too large")
+    return bits
+
+
+def _fat_words(value: Any, type: Type) -> tuple[int, ...]:
+    names = ("address", *("start", "end") * type.bounds, *("rights",) * type.cap)
+    if not isinstance(value, tuple | list) or len(value) != len(names):
+        raise TypeError(f"give a tuple ({', '.join(names)})")
+    words = tuple(integer_bits(word, I64) for word in value)
+    if type.cap and words[-1] > READ | WRITE | TAG:
+        raise OverflowError(f"the rights {words[-1]} are outside 0 to {READ | WRITE | TAG}")
+    return words
+
+
+class Exchange:
+    """Converts the values of one outermost call, and holds the caller's buffers until it is over."""
+
+    __slots__ = ("_buffers", "_pointers")
+
+    def __init__(self) -> None:
+        self._buffers: dict[int, tuple[object, Buffer]] = {}  # by identity, so one object is one buffer
+        self._pointers: dict[int, Pointer] = {}
+
+    def close(self) -> None:
+        """A traceback may outlive the call, and must not keep a `bytearray` from being resized."""
+        for _, buffer in self._buffers.values():
+            buffer.data = bytearray()
+        for pointer in self._pointers.values():
+            pointer._reference = None
+
+    def _host_pointer(self, value: Any, only_read: bool) -> Datum:
+        if value is None:
+            return 0
+        if isinstance(value, Pointer):
+            if id(value) not in self._pointers:
+                raise ValueError("the pointer belongs to another instance, or to a call that is over")
+            return value._live()
+        if id(value) not in self._buffers:
+            data = raw_bytes(value)
+            if data.readonly:
+                if not only_read:
+                    raise TypeError("the buffer is read-only, and this is not an `in` parameter")
+                return Buffer(bytearray(data))
+            self._buffers[id(value)] = value, Buffer(data)
+        return self._buffers[id(value)][1]
+
+    def datum(self, value: Any, type: Type, what: str, *, only_read: bool = False) -> Datum:
+        """`what` names the place, for an error."""
+        try:
+            if value is POISON:
+                return POISON
+            if type.is_float:
+                return _float_bits(value, type)
+            if type.is_host:
+                return self._host_pointer(value, only_read)
+            return _fat_words(value, type) if type.is_fat else integer_bits(value, type)
+        except (TypeError, ValueError, OverflowError) as error:
+            kind = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
+            raise kind(f"{what} must be {type}: {error}") from None
+
+    def value(self, datum: Datum, type: Type) -> Any:
+        if datum is POISON:
+            return POISON
+        if type.is_host:
+            if not isinstance(datum, Reference):
+                return Pointer(None) if datum else None
+            pointer = Pointer(datum)
+            self._pointers[id(pointer)] = pointer
+            return pointer
+        if isinstance(datum, int) and type.is_float:
+            return ieee.decode(datum, type.bits)
+        return type.signed(datum) if isinstance(datum, int) and type.is_int and type is not I1 else datum
+
+    def results(self, data: Sequence[Datum], types: Sequence[Type]) -> Any:
+        """None, one value, or a tuple of several."""
+        if len(types) == 1:
+            return self.value(data[0], types[0])
+        return tuple(map(self.value, data, types)) or None

@@ -1,0 +1,1 @@
+"""An image as a relocatable ELF file, and the C header that calls it."""

@@ -1,0 +1,90 @@
+"""The C header of an object file: an instance, and a typed wrapper around each entry.
+
+The header is the whole runtime. No text of the module reaches it except as an identifier.
+"""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import NamedTuple
+
+from assay.fastimpl.objects.names import Names
+from assay.fastimpl.objects.tables import SITE_BYTES, tables_of
+from assay.spec.abi import image as abi
+from assay.spec.abi import layout
+from assay.spec.ir.graph import Function
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import F32, F64, I1, Type, flatten
+
+_SCALARS = {I1: "bool", F32: "float", F64: "double"}
+
+
+class _Variable(NamedTuple):
+    type: str
+    name: str
+    word: int  # the index of its first
+
+
+class _Call(NamedTuple):
+    name: str
+    entry: str | None  # None for an extern
+    number: int
+    params: list[_Variable]
+    results: list[_Variable]
+    words: int
+
+
+def _c_type(type: Type, prefix: str) -> str:
+    if type.is_fat:
+        return f"{prefix}_{'ptr' if type.is_host else 'offset'}" + "_bounds" * type.bounds + "_cap" * type.cap
+    if type.is_host:
+        return "void *"
+    return _SCALARS.get(type, f"int{type.bits}_t" if type.is_int else "uint64_t")
+
+
+def _variables(types: Sequence[Type], stem: str, prefix: str) -> list[_Variable]:
+    found, word = [], 0
+    for index, type in enumerate(types):
+        found.append(_Variable(_c_type(type, prefix), f"{stem}{index}", word))
+        word += len(type.words)
+    return found
+
+
+def _call(function: Function, number: int, names: Names, prefix: str) -> _Call:
+    params, results = function.signature
+    return _Call(
+        names.of[function.name],
+        names.entries.get(function.name),
+        number,
+        _variables(params, "arg", prefix),
+        _variables(results, "result", prefix),
+        max(1, len(flatten(params)), len(flatten(results))),
+    )
+
+
+def c_header(module: Module, image: abi.Image, prefix: str) -> str:
+    """Every name starts with `prefix`, which must be the object's."""
+    import jinja2
+
+    names = Names(module, prefix)
+    calls = [_call(function, number, names, prefix) for function, number in module.function_indices().items()]
+    types = (type for each in module.functions.values() for types in each.signature for type in types)
+    source = files("assay.fastimpl.objects").joinpath("header.h.jinja").read_text(encoding="utf-8")
+    template = jinja2.Template(
+        source,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    return template.render(
+        p=prefix,
+        abi=abi,
+        layout=layout,
+        image=image,
+        site_bytes=SITE_BYTES,
+        contents_at=tables_of(module, image).contents_at,
+        fat={_c_type(type, prefix): type for type in types if type.is_fat},
+        functions=[call for call in calls if call.entry],
+        externs=[call for call in calls if not call.entry],
+        regions=[(names.of[name], each, image.layout.regions[name]) for name, each in module.regions.items()],
+    )
