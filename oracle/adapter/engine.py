@@ -123,7 +123,8 @@ class AdapterEngine:
                 for run in runs:
                     seen.append(self._observe(module, run, memory))
                 return seen
-            reason = f"the adapter refused a valid module, with {excerpt(', '.join(codes).encode(errors='replace'))}"
+            given = excerpt(", ".join(codes).encode(errors="replace"))
+            reason = f"the adapter refused a valid module, with the codes {given}"
         except Misbehaved as error:
             reason = f"the adapter {error}"
         seen.append(Observation(Outcome(Ending.CRASH, reason=reason)))

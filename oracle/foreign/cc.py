@@ -15,11 +15,14 @@ _SECONDS = 120
 
 
 def build(source: str, command: str, level: int, folder: Path) -> Path:
-    """The user's flags come after ours, so they win."""
-    program, *flags = shlex.split(command)
+    """Our flags follow the command, which may be a wrapper such as `ccache gcc`. Its own `-O` wins."""
+    words = shlex.split(command)
+    program = words[0]
     path, library = folder / "module.c", folder / "module.so"
     path.write_text(source)
-    words = [program, "-std=c11", "-ffp-contract=off", f"-O{level}", *flags, "-shared", "-fPIC"]
+    if not any(word.startswith("-O") for word in words):
+        words.append(f"-O{level}")
+    words += ["-std=c11", "-ffp-contract=off", "-shared", "-fPIC"]
     try:
         done = subprocess.run(
             [*words, "-o", str(library), str(path), "-lm"],

@@ -1,4 +1,4 @@
-"""The adapter protocol: our interpreter passes through it, and an adapter that misbehaves costs one module."""
+"""The adapter protocol: our interpreter passes through it, and a faulty adapter costs one module."""
 
 import json
 import shlex

@@ -50,7 +50,8 @@ def module_for(name):
     probe = "%seen = gettag ptr<@s, cap> %q\n" if lowered else "%seen = icmp.eq i1 %t, 1\n"
 
     def text(result):
-        return f"""{head}func @f(%t: i1, %p: ptr<@s>, %q: ptr<@s>, %n: i64{fat}) -> i1{result and ", " + result} {{
+        return f"""{head}
+            func @f(%t: i1, %p: ptr<@s>, %q: ptr<@s>, %n: i64{fat}) -> i1{result and ", " + result} {{
             entry:
               call @meddle()
               {tag}{line}

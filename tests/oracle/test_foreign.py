@@ -1,0 +1,172 @@
+"""The exporters, judged by the compilers that they export to."""
+
+import json
+import shlex
+import subprocess
+
+import pytest
+
+from assay.loading import load_module
+from assay.oracle.engines.choice import FOREIGN, EngineSpec
+from assay.oracle.export.c import export_c
+from assay.oracle.export.llvm import export_llvm
+from assay.oracle.export.wasm import export_wat
+from assay.spec.errors import ToolError
+from assay.spec.ir.types import quote
+from assay.spec.run.judge import Status, check_assertions
+from assay.spec.run.outcome import Ending, Outcome
+from assay.spec.text.parser import parse_module
+from tests.support import EXAMPLES, KNOWN_MISCOMPILES, command, need_module, need_tool
+
+SCRIPTED = """
+space @ram size 8 max 16
+global @count size 4
+extern @ask(i32, ptr) -> i32
+;! run @f(41, bytes 00000000) => 16
+;! given @ram at 0 = i8 5
+;! calls @ask(41, ptr) => 9
+;! writes %1 at 1 = i8 7
+;! grows @ram by 4
+;! bytes %1 at 0 => bytes 00070000
+;! bytes @ram at 8 => i32 16
+;! then @f(1, bytes 0000) => trap user
+;! calls @ask(1, ptr) => trap user
+;! bytes @count at 0 => i32 1
+func @f(%x: i32, %buffer: ptr) -> i32 {
+entry:
+  store i32 %x, @count
+  %y = call @ask(%x, %buffer)
+  %second = offset %buffer, 1
+  %byte = load i8 %second
+  %wide = zext i8 %byte to i32
+  %sum = add i32 %y, %wide
+  %p = addr @ram, 8
+  store i32 %sum, %p
+  ret %sum
+}
+"""
+AWKWARD_NAMES = [
+    "main",
+    "int",
+    "trap",
+    "assay_call",
+    "assay.call",
+    "*/ x /*",
+    '"; (;',
+    "a\nb\\",
+    "é",
+    "??/",
+    "%0",
+    "{{ x }}",
+]
+
+
+def engine(name, **settings):
+    if name == "cc":
+        need_tool("cc", "apt-get install gcc")
+    else:
+        package = {"llvm": "llvmlite"}.get(name, name)
+        need_module(package, f"pip install {package}")
+    return EngineSpec(name, **settings).make()
+
+
+def statuses(module, engine):
+    return {verdict.status for verdict in check_assertions(module, engine)} - {Status.NOT_RUN}
+
+
+@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize("name", FOREIGN)
+def test_the_examples_and_the_known_miscompiles_pass(name, level):
+    made = engine(name, level=level)
+    for path in (*EXAMPLES.glob("*.air"), *KNOWN_MISCOMPILES.glob("*.air")):
+        assert statuses(load_module(path), made) == {Status.PASSED}, path
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_external_calls_buffers_and_growth(name):
+    assert statuses(parse_module(SCRIPTED), engine(name)) == {Status.PASSED}
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+def test_any_legal_name_exports_safely(name):
+    text = ""
+    for index, each in enumerate(AWKWARD_NAMES):
+        own, space = quote(each), quote(f"{each} space")
+        text += (
+            f"space @{space} size 8\n;! run @{own}({index}) => {index}\nfunc @{own}(%{own}: i8) -> i8 {{\n"
+        )
+        text += f"{own}:\n  %p = addr @{space}, 1\n  store i8 %{own}, %p\n  %x = load i8 %p\n  ret %x\n}}\n"
+    assert statuses(parse_module(text), engine(name)) == {Status.PASSED}
+
+
+def test_modes_become_what_a_front_end_would_write():
+    module = load_module(EXAMPLES / "modes.air")
+    assert "add nsw i8" in export_llvm(module) and "@llvm.sadd.with.overflow.i8" in export_llvm(module)
+    spaces = load_module(EXAMPLES / "spaces.air")
+    assert (
+        export_wat(spaces).count("\n  (memory $m")
+        == export_c(spaces).count("_Alignas(16) unsigned char m")
+        == 2
+    )
+
+
+def test_defined_runs_of_the_c_are_clean_under_the_sanitiser_and_undefined_ones_are_not():
+    checked = engine("cc", command="cc -fsanitize=undefined -fno-sanitize-recover=all")
+    assert statuses(load_module(KNOWN_MISCOMPILES / "folds.air"), checked) == {Status.PASSED}
+    module = parse_module(
+        ";! run @f(0) => ub\nfunc @f(%x: i32) -> i32 {\nentry:\n  %q = udiv.unchecked i32 1, %x\n  ret %q\n}"
+    )
+    assert checked.observe(module, module.runs)[0].outcome.ending is Ending.CRASH
+
+
+def test_a_compiler_that_fails_is_an_outcome_and_a_missing_one_an_error():
+    script = 'if grep -q assay_call "$8"; then echo internal error >&2; exit 4; fi; exec cc "$@"'
+    module = load_module(EXAMPLES / "modes.air")
+    (seen,) = engine("cc", command=shlex.join(["sh", "-c", script, "sh"])).observe(module, module.runs[:1])
+    assert seen.outcome == Outcome(Ending.CRASH, reason="the compiler failed: internal error")
+    with pytest.raises(ToolError, match="apt-get install gcc"):
+        EngineSpec("cc", command="no-such-compiler").make()
+
+
+def run_standalone(name, path):
+    """Whether the file, run with no help from Assay, finds all as expected."""
+    if name == "wasmtime":
+        import wasmtime
+
+        store = wasmtime.Store()
+        exports = wasmtime.Instance(store, wasmtime.Module.from_file(store.engine, path), []).exports(store)
+        return exports["run1"](store) == exports["check1"](store) == 1
+    if name == "llvm":
+        import ctypes
+
+        from assay.oracle.foreign.llvm import compile_llvm
+
+        symbol = compile_llvm(path.read_text(), 2)
+        return ctypes.CFUNCTYPE(ctypes.c_int)(symbol("main"))() == 0
+    subprocess.run(["cc", "-O2", "-o", path.with_suffix(""), path, "-lm"], check=True)
+    return subprocess.run([path.with_suffix("")]).returncode == 0
+
+
+@pytest.mark.parametrize("name", FOREIGN)
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [("", ""), ("00000000) => 16", "00000000) => 17"), ("i32 16", "i32 15")],
+    ids=["right", "result", "memory"],
+)
+def test_a_stand_alone_file_checks_itself(name, old, new, tmp_path):
+    module = parse_module(SCRIPTED.replace(old, new))
+    suffix, text = engine(name).standalone(module, module.runs)
+    path = tmp_path / f"finding{suffix}"
+    path.write_text(text)
+    assert run_standalone(name, path) == (old == new)
+
+
+def test_the_command_writes_each_target(tmp_path):
+    need_module("wasmtime", "pip install wasmtime")
+    for target, mark in (("llvm", "define internal"), ("c", "#include"), ("wasm", "(module")):
+        assert mark in command("assay", "export", "examples/control.air", "--to", target).stdout
+    assert (
+        json.loads(command("assay", "export", "examples/control.air", "--to", "json").stdout)["version"] == 1
+    )
+    command("assay", "export", "examples/control.air", "--to", "wasm", "-o", tmp_path / "out.wasm")
+    assert (tmp_path / "out.wasm").read_bytes().startswith(b"\0asm")
