@@ -1,0 +1,1 @@
+"""Rewrite rules: their language, and the matchers that are compiled from them."""

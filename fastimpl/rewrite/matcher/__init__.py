@@ -1,0 +1,1 @@
+"""From typed instances to a decision tree of Python."""
