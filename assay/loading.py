@@ -5,13 +5,16 @@ from __future__ import annotations
 import os
 import re
 from enum import Enum
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
 from assay.spec.text.parser import parse_module
 from assay.spec.text.source import decode_source, read_bytes
+
+if TYPE_CHECKING:
+    from assay.wasm.load import Translation
 
 
 class Format(Enum):
@@ -50,6 +53,15 @@ def source_of(name: str, data: bytes) -> Source:
     )
 
 
+def translation_from(source: Source) -> Translation:
+    """Of a WebAssembly module. Toolchains do not always give a binary the suffix that it should have."""
+    from assay.wasm.load import translate_binary, translate_text
+
+    if source.format is Format.WASM or source.data.startswith(b"\0asm"):
+        return translate_binary(source.data, source.name)
+    return translate_text(source.text, source.name)
+
+
 def module_from(source: Source) -> Module:
     match source.format:
         case Format.AIR:
@@ -58,6 +70,8 @@ def module_from(source: Source) -> Module:
             from assay.spec.json_form.reader import parse_json
 
             return parse_json(source.text, source.name)
+        case Format.WASM | Format.WAT:
+            return translation_from(source).module
     message = "a .wast script is not a module; run it with `assay test`"
     raise InvalidInput([Diagnostic("usage", message, Location(source.name, 1, 1))])
 

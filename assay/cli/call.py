@@ -57,6 +57,10 @@ def add_call_arguments(parser: argparse.ArgumentParser) -> None:
     add("--show-calls", action="store_true", help="show external calls and volatile accesses")
 
 
+def has_call_flags(options: argparse.Namespace) -> bool:
+    return any(getattr(options, flag, None) for flag in _CALL_FLAGS)
+
+
 def refuse_call_flags(options: argparse.Namespace) -> None:
     for flag in _CALL_FLAGS:
         if getattr(options, flag, None):

@@ -27,6 +27,13 @@ def check_source(
     if source.format is Format.AIR and (rejections := expected_rejections(source.text)):
         tally.add("verifier", judge_rejections(rejections, _codes(source), source.name))
         return
+    if source.format is Format.WAST:
+        from assay.wasm.script.judge import Script
+
+        script = Script(source.text, source.name)
+        for engine in engines:
+            tally.add(engine.name, script.check(engine))
+        return
     module = module_from(source)
     module = prepare(module) if prepare else module
     for engine in engines:

@@ -6,7 +6,8 @@ import importlib.util
 import shlex
 import shutil
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from assay.oracle.engines.choice import EngineSpec
@@ -68,6 +69,15 @@ class ForeignEngine:
         from assay.oracle.foreign import cc
 
         return cc.loader(module, spec.level, spec.command, folder)
+
+    @contextmanager
+    def loaded(self, module: Module) -> Iterator[ForeignProgram]:
+        """In this process, so only for a module that cannot crash it."""
+        with tempfile.TemporaryDirectory(prefix="assay-") as folder:
+            try:
+                yield ForeignProgram(module, self._loader(module, Path(folder)))
+            except Rejected as error:
+                raise ToolError(f"the compiler failed: {str(error)[:_MESSAGE_CHARS]}") from None
 
     def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
         with tempfile.TemporaryDirectory(prefix="assay-") as folder:

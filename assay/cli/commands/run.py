@@ -9,7 +9,7 @@ from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.jit_flags import add_jit_flags, jit_config
 from assay.cli.tally import Tally
 from assay.fastimpl.config import Config
-from assay.loading import module_from, read_source
+from assay.loading import Format, module_from, read_source, translation_from
 from assay.oracle.engines.choice import COMPILED, EngineSpec
 from assay.oracle.engines.compiled import CompiledEngine, best_machine
 from assay.oracle.engines.registry import UNLIMITED
@@ -26,6 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_jit_flags(parser)
     parser.add_argument("--sanitize", action="store_true", help="turn unchecked operations into checked ones")
     add_json_flag(parser)
+    parser.set_defaults(guest_args=[])
+    parser.epilog = "A WebAssembly program gets whatever follows -- as its arguments."
 
 
 def _call(module: Module, spec: EngineSpec, config: Config | None, options: argparse.Namespace) -> int:
@@ -52,6 +54,21 @@ def run(options: argparse.Namespace) -> int:
         raise usage_error("`assay run` takes one engine; `assay test` takes several")
     source, config = read_source(options.file), jit_config(options)
     prepare = sanitize if options.sanitize else None
+    is_wasm = source.format in (Format.WASM, Format.WAT)
+    if options.guest_args and (options.function is not None or not is_wasm):  # then -- only ends the options
+        words = [
+            *([] if options.function is None else [options.function]),
+            *options.args,
+            *options.guest_args,
+        ]
+        options.function, options.args, options.guest_args = words[0], words[1:], []
+    if is_wasm:
+        from assay.cli.wasi_run import is_program, run_program
+
+        translation = translation_from(source)
+        if is_program(translation, options):
+            return run_program(translation, spec, config, options)
+        return _call(translation.module, spec, config, options)
     if options.function is not None:
         module = module_from(source)
         return _call(prepare(module) if prepare else module, spec, config, options)

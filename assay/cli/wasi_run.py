@@ -1,0 +1,127 @@
+"""`assay run` of a WebAssembly program. Standard output is the guest's, and so is the exit status."""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+from assay.api.interrupt import exit_on_interrupt
+from assay.cli import call
+from assay.cli.common import Exit, note, print_json, usage_error
+from assay.oracle.engines.choice import COMPILED, FOREIGN, EngineSpec
+from assay.spec.diagnostics import shown
+from assay.spec.errors import ToolError, Unsupported
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import Signature
+from assay.spec.run.assertions import Run
+from assay.spec.run.engine import Program
+from assay.spec.run.judge import describe
+from assay.spec.run.outcome import Ending, Observation, Outcome
+from assay.wasm import wasi
+from assay.wasm.load import Translation
+
+if TYPE_CHECKING:
+    from assay.fastimpl.config import Config
+
+_START, _INITIALIZE = "_start", "_initialize"
+_EXITS = {Ending.VALUES: Exit.OK, Ending.TRAP: Exit.TRAPPED, Ending.NO_FUEL: Exit.INCONCLUSIVE}
+_MOST_LISTED = 8
+
+
+@contextmanager
+def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator[Program]:
+    """In this process, where its external calls can reach the streams. The safe subset cannot crash it."""
+    if spec.name == "spec":
+        from assay.spec.interpreter.program import Interpreter
+
+        yield Interpreter(module, spec.fuel)
+    elif spec.name in COMPILED:
+        from assay.fastimpl.config import Config
+        from assay.oracle.engines.compiled import compile_image, load_image, options_for
+
+        on = "unicorn" if spec.fuel else spec.on  # only the emulator can count
+        image = compile_image(spec.name, module, replace(config or Config(), options=options_for(on)), True)
+        yield load_image(module, image, on, fuel=spec.fuel, audited=False)
+    elif spec.name in FOREIGN:
+        from assay.oracle.foreign.engine import ForeignEngine
+
+        with ForeignEngine(spec).loaded(module) as program:
+            yield program
+    else:
+        raise Unsupported("an adapter takes external calls only as a script, so it cannot run a WASI program")
+
+
+def is_program(translation: Translation, options: argparse.Namespace) -> bool:
+    """A named function gets WASI too, unless the user takes charge of its setting."""
+    if options.function is None:
+        return True
+    modules = {each.module for each in translation.imports.values()}
+    return modules == {wasi.MODULE} and not call.has_call_flags(options)
+
+
+def _is_entry(translation: Translation, name: str) -> bool:
+    return name in translation.entries and translation.module.functions[name].signature == Signature((), ())
+
+
+def _runs(translation: Translation, options: argparse.Namespace) -> list[Run]:
+    if options.function is not None:
+        run = call.requested_run(translation.module, options)
+        prepares = _is_entry(translation, _INITIALIZE) and run.function != _INITIALIZE
+        return [Run(_INITIALIZE), run] if prepares else [run]
+    call.refuse_call_flags(options)
+    if not _is_entry(translation, _START):
+        names = ", ".join(map(shown, sorted(translation.entries)[:_MOST_LISTED]))
+        advice = f"name a function to call, such as {names}" if names else "nor anything else to call"
+        raise usage_error(f"{options.file} exports no `{_START}` without parameters or results; {advice}")
+    return [Run(_START)]
+
+
+def run_program(
+    translation: Translation, spec: EngineSpec, config: Config | None, options: argparse.Namespace
+) -> int:
+    module, runs = translation.module, _runs(translation, options)
+    streams = [
+        cast("io.BufferedIOBase", each.buffer) if each else None
+        for each in (sys.stdin, sys.stdout, sys.stderr)
+    ]
+    captured = {"stdout": io.BytesIO(), "stderr": io.BytesIO()}
+    if options.json:
+        streams[1:] = captured.values() if options.function is None else [streams[2]] * 2
+    with translation.origin.reporting():
+        host = wasi.Wasi(
+            module, translation.imports, list(map(os.fsencode, [options.file, *options.guest_args])), streams
+        )
+
+    status: int | None = None
+    outcome = Outcome(Ending.VALUES)
+    with _loaded(module, spec, config) as program, exit_on_interrupt():
+        instance = program.instantiate(host)
+        try:
+            for run in runs:
+                if outcome.ending is Ending.VALUES:
+                    outcome = instance.call(run.function, run.args)
+        except wasi.GuestExit as ended:
+            status = ended.status & 0xFF
+    if outcome.ending not in _EXITS:
+        raise ToolError(outcome.reason)
+    if options.function is not None and status is None:
+        return call.report_call(module, runs[-1], Observation(outcome), options, None)
+
+    status = _EXITS[outcome.ending] if status is None else status
+    exited = outcome.ending is Ending.VALUES
+    summary = f"exit {status}" if exited else describe(outcome, ())
+    if options.json:
+        texts = {
+            name: stream.getvalue().decode(errors="backslashreplace") for name, stream in captured.items()
+        }
+        ending = "exit" if exited else outcome.ending
+        print_json({"outcome": summary, "ending": ending, "trap": outcome.trap, "status": status, **texts})
+    elif not exited:
+        note(f"{outcome.location or options.file}: {summary}")
+    return status

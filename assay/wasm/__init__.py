@@ -1,0 +1,1 @@
+"""The WebAssembly front end: decoding, validation, translation, test scripts and WASI."""

@@ -1,0 +1,1 @@
+"""WebAssembly's test scripts, on any engine."""

@@ -1,0 +1,1 @@
+"""From a validated module to the safe subset of the IR."""
