@@ -3,7 +3,11 @@ BIN := .venv/bin
 READY := .venv/ready
 PACKAGES := spec refimpl fastimpl proofs oracle
 
-.PHONY: run test lint tree clean
+.PHONY: run test lint bench docs tree clean
+
+run: $(READY)
+	$(BIN)/assay prove --quick
+	$(BIN)/assay fuzz --count 1000 --seed 1
 
 test: $(READY)
 	$(BIN)/pytest -q -n 2 $(PYTEST_FLAGS)
@@ -13,6 +17,12 @@ lint: $(READY) tree
 	$(BIN)/ruff format --check .
 	cd .tree && ../$(BIN)/mypy --config-file ../pyproject.toml -p assay
 	cd .tree && ../$(BIN)/lint-imports ../pyproject.toml
+
+bench: $(READY)
+	$(BIN)/python -m bench.programs
+
+docs: $(READY)
+	$(BIN)/python -m tests.docs.pages
 
 # mypy, import-linter and editors need the installed shape: one package with five subpackages.
 tree:
