@@ -1,0 +1,1 @@
+"""The conformance suite: cases that hold any implementation to the language reference."""
