@@ -86,7 +86,7 @@ def _extreme(form: Form, a: int, b: int) -> Answer:
     return (min if form.op.name.endswith("min") else max)(_read(form, form.op.name[0], a, b))
 
 
-def _compare(form: Form, a: int, b: int) -> Answer:
+def compare(form: Form, a: int, b: int) -> Answer:
     return int(_OPERATORS[form.op.suffix[-2:]](*_read(form, form.op.suffix[0], a, b)))
 
 
@@ -171,7 +171,7 @@ FAMILIES = (
     Family("bits", "count", "clz ctz popcnt", "int.count", _count, singles),
     Family("bits", "bswap", "bswap", "int.bswap", _bswap, singles),
     Family("bits", "resize", "zext sext trunc", "int.resize", _resize, singles),
-    Family("comparison", "icmp", "icmp", "int.compare", _compare, _pairs),
+    Family("comparison", "icmp", "icmp", "int.compare", compare, _pairs),
     Family("comparison", "extreme", "smin smax umin umax", "int.extreme", _extreme, _pairs),
     Family("comparison", "select", "select", "value.select", lambda _, c, a, b: a if c else b, _choices),
     Family("poison", "freeze", "freeze", "poison.freeze", lambda _, a: a, singles),
