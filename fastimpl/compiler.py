@@ -36,11 +36,25 @@ def _timed(config: Config, stage: str) -> Iterator[None]:
         config.stats.spent(stage, time.process_time() - started)
 
 
+def _working_copy(module: Module) -> Module:
+    """`in` and `out` survive only on host pointers.
+
+    On a pointer into a space the promise ends where the pointer is stored or made an integer, so
+    forwarding such a value would extend it.
+    """
+    copy = copy_module(module)
+    for function in copy.functions.values():
+        for param in function.params:
+            if not param.type.is_host:
+                param.direction = None
+    return copy
+
+
 def optimise(module: Module, config: Config = DEFAULT) -> Module:
     """A lowered, optimised copy."""
     with _collector_paused():
         with _timed(config, "copy"):
-            context = Context(copy_module(module), config)
+            context = Context(_working_copy(module), config)
         for each in schedule(config, module.stage):
             context.run(each)
         return context.module
@@ -53,8 +67,9 @@ def compile_module(module: Module, config: Config = DEFAULT) -> Image:
 
     with _collector_paused():
         try:
+            lowered = optimise(module, config)
             with _timed(config, "back end"):
-                return assemble_module(optimise(module, config), config)
+                return assemble_module(lowered, config)
         except BufferOverflow:
             config = replace(config, disabled_passes=config.disabled_passes | {"inline"})
             return assemble_module(optimise(module, config), config)

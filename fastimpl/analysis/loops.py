@@ -9,7 +9,9 @@ A cycle with two entries is no loop. Its blocks belong to the natural loop aroun
 
 from __future__ import annotations
 
-from assay.fastimpl.passes.manager import Analysis
+from collections.abc import Iterator
+
+from assay.fastimpl.passes.manager import Analysis, Context
 from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import Block, Function
 
@@ -38,7 +40,7 @@ class Loops:
         self.all: list[Loop] = []
         self.irreducible = False
         self._find(dominators)
-        if self.all:
+        if self.innermost:
             self._lay_out()
 
     def contains(self, loop: Loop, block: Block) -> bool:
@@ -120,6 +122,19 @@ class Loops:
         self.position = {block: index for index, block in enumerate(order)}
 
 
+def tree_walk(dominators: Dominators) -> Iterator[tuple[Block, bool]]:
+    """Each block of the dominator tree with True before its children, and with False after them."""
+    children = dominators.children
+    pending = [(dominators.order[0], True)]
+    while pending:
+        block, entering = step = pending.pop()
+        yield step
+        if entering:
+            pending.append((block, False))
+            for child in reversed(children[block]):
+                pending.append((child, True))
+
+
 def _loops_digest(loops: Loops, _: Function) -> object:
     return (
         set(loops.order),
@@ -139,3 +154,14 @@ LOOPS: Analysis[Loops] = Analysis(
     "loops", lambda function, context: Loops(context.get(DOMINATORS, function)), _loops_digest
 )
 CONTROL_FLOW = (DOMINATORS, LOOPS)  # what a pass preserves if it changes no edge
+
+
+def remove_unreachable(function: Function, context: Context) -> bool:
+    """Says whether there were any unreachable blocks. Neither analysis knows of them, so both stay true."""
+    if len(function.blocks) == 1:
+        return False
+    dominators = context.get(DOMINATORS, function)
+    if len(dominators.order) == len(function.blocks):
+        return False
+    function.remove_blocks([block for block in function.blocks if not dominators.reaches(block)])
+    return True

@@ -1,6 +1,8 @@
 """The pass manager: it runs passes, caches the analyses that they ask for, and drops the stale ones.
 
 A pass that changed a function loses every cached analysis of it that it does not declare preserved.
+A pass is skipped for a function that has not changed since that pass last left it.
+
 In checking mode the manager trusts neither the declaration nor the report of no change: after each
 pass it verifies the IR and compares every cached analysis with a fresh one.
 """
@@ -77,6 +79,8 @@ class Context:
             function: {} for function in module.functions.values()
         }
         self._cached_for_module: dict[Analysis[Any], Any] = {}
+        self.by_index = list(module.functions.values())
+        self._settled: dict[Function, set[str]] = {function: set() for function in self.by_index}
 
     def get(self, analysis: Analysis[Result], function: Function) -> Result:
         cached = self._cached_for_module if analysis.whole_module else self._cached[function]
@@ -96,12 +100,14 @@ class Context:
 
     def remark(self, instruction: Instruction, fate: Fate, reason: str) -> None:
         """Say what becomes of an instruction's check. Call it before making the change."""
-        if self.config.stats is not None:
-            self.config.stats.events[f"checks.{fate}"] += 1
-        if self.config.remarks is not None and instruction.block is not None:
-            kinds = "/".join(possible_traps(instruction, self.module))
-            function = instruction.block.function.name
-            self.config.remarks.append(Remark(function, instruction.location, kinds, fate, reason))
+        stats, remarks = self.config.stats, self.config.remarks
+        if (stats is None and remarks is None) or instruction.block is None:
+            return
+        kinds = "/".join(possible_traps(instruction, self.module))
+        if kinds and stats is not None:
+            stats.events[f"checks.{fate}"] += 1
+        if kinds and remarks is not None:
+            remarks.append(Remark(instruction.block.function.name, instruction.location, kinds, fate, reason))
 
     def run(self, graph_pass: Pass) -> None:
         config = self.config
@@ -109,9 +115,13 @@ class Context:
         changed = False
         chosen = graph_pass.functions(self) if graph_pass.functions else self.module.functions.values()
         for function in chosen:
-            if function.blocks and graph_pass.run(function, self):
-                self.invalidate(function, graph_pass.preserves)
-                changed = True
+            settled = self._settled[function]
+            if function.blocks and graph_pass.name not in settled:
+                if graph_pass.run(function, self):
+                    self.invalidate(function, graph_pass.preserves)
+                    settled.clear()
+                    changed = True
+                settled.add(graph_pass.name)
         if graph_pass.finish is not None:
             changed |= graph_pass.finish(self)
         # Only now, or a pass over many functions would recompute these after each of them.

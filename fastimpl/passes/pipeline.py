@@ -1,13 +1,38 @@
 """Every pass by name, and the order in which they run."""
 
 from assay.fastimpl.config import Config
+from assay.fastimpl.passes.control.cfg import CFG
+from assay.fastimpl.passes.control.inline import INLINE
+from assay.fastimpl.passes.control.select import SELECT
+from assay.fastimpl.passes.control.thread import THREAD
+from assay.fastimpl.passes.loops.hoist import HOIST
+from assay.fastimpl.passes.loops.rotate import ROTATE
 from assay.fastimpl.passes.lowering.flow import MARK_FLOW
 from assay.fastimpl.passes.lowering.lower import LOWER
 from assay.fastimpl.passes.manager import Pass
+from assay.fastimpl.passes.memory.promote import PROMOTE
+from assay.fastimpl.passes.memory.stores import DEAD_STORES
+from assay.fastimpl.passes.scalar.constants import CONSTANTS
+from assay.fastimpl.passes.scalar.dead import DEAD
+from assay.fastimpl.passes.scalar.numbering import NUMBER
+from assay.fastimpl.passes.scalar.sink import SINK
 from assay.spec.ops.opcode import Stage
 
 STANDARD = (
+    PROMOTE,
+    INLINE,
+    PROMOTE,
     LOWER,
+    CONSTANTS,
+    THREAD,
+    NUMBER,
+    ROTATE,
+    HOIST,
+    DEAD_STORES,
+    DEAD,
+    SINK,
+    SELECT,
+    CFG,
 )
 
 PASSES = {each.name: each for each in (*STANDARD, MARK_FLOW)}

@@ -1,15 +1,12 @@
 """Lowering: fat pointers become their words, fields become offsets, and their checks become explicit.
 
-Needs the source stage, and leaves the lowered one. Unreachable blocks are removed. An access through
-a thin pointer into a space keeps its own check, which the back end makes.
-
-`in` and `out` survive only on host pointers. On a pointer into a space the promise ends where the
-pointer is stored or made an integer, so forwarding such a value would extend it.
+Needs the source stage, and leaves the lowered one. An access through a thin pointer into a space keeps
+its own check, which the back end makes.
 """
 
 from collections.abc import Callable, Sequence
 
-from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS
+from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, remove_unreachable
 from assay.fastimpl.passes.lowering.words import Arithmetic, Words, word
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.graph import Constant, Function, Instruction, Parameter, PoisonConstant, Value
@@ -30,8 +27,6 @@ def _lower_parameters(function: Function) -> dict[Value, Words]:
     found: dict[Value, Words] = {}
     params = []
     for param in function.params:
-        if not param.type.is_host:
-            param.direction = None
         if not param.type.is_fat:
             params.append(param)
             continue
@@ -245,31 +240,30 @@ _METHODS: dict[Opcode, Callable[[_Lowering, Instruction, Arithmetic], bool]] = {
 }
 
 
-def _needs_lowering(function: Function, context: Context) -> list[Instruction]:
-    found = []
-    for block in context.get(DOMINATORS, function).order:
+def _needs_lowering(function: Function) -> set[Instruction]:
+    found = set()
+    for block in function.blocks:
         at = block.first
         while at is not None:
             if at.type.is_fat or at.op.opcode is table.FIELD:
-                found.append(at)
+                found.add(at)
             else:
                 for value in (*at.operands, *at.several) if at.several else at.operands:
                     if value.type.is_fat:
-                        found.append(at)
+                        found.add(at)
                         break
             at = at.next
     return found
 
 
 def lower(function: Function, context: Context) -> bool:
-    dominators = context.get(DOMINATORS, function)
-    unreachable = len(dominators.order) < len(function.blocks)
-    if unreachable:
-        function.remove_blocks([block for block in function.blocks if not dominators.reaches(block)])
-    instructions = _needs_lowering(function, context)
+    found = _needs_lowering(function)
     words = _lower_parameters(function)
-    _Lowering(context.module, words).run(instructions)
-    return unreachable or bool(instructions or words)
+    if found:
+        remove_unreachable(function, context)
+        order = context.get(DOMINATORS, function).order
+        _Lowering(context.module, words).run([each for block in order for each in block if each in found])
+    return bool(found or words)
 
 
 def _finish(context: Context) -> bool:

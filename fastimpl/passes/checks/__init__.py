@@ -1,0 +1,1 @@
+"""Checks whose result is known: their classification, merging, and the account of each."""

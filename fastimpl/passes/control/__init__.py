@@ -1,0 +1,1 @@
+"""Passes over control flow: clean-up, inlining, jump threading and if-conversion."""

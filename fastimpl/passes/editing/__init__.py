@@ -1,0 +1,1 @@
+"""Edits that several passes share. Each leaves the graph valid."""

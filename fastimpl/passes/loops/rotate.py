@@ -1,0 +1,57 @@
+"""Loop rotation: a loop that tests at the top gets a copy of that test in front, and tests at the bottom.
+
+An iteration then takes one branch, and the body is sure to run once the loop is entered, which lets
+checks and loads be hoisted. The same instructions run in the same order as before.
+
+Leaves every loop with a preheader.
+"""
+
+from assay.fastimpl.analysis.loops import DOMINATORS, LOOPS, Loop, Loops
+from assay.fastimpl.passes.control.cfg import simplify_cfg
+from assay.fastimpl.passes.editing.duplicate import Duplicator
+from assay.fastimpl.passes.editing.edges import is_conditional
+from assay.fastimpl.passes.loops.preheaders import add_preheaders
+from assay.fastimpl.passes.manager import Context, Pass
+from assay.spec.ir.graph import Block, Function
+from assay.spec.ops import table
+
+_MOST_COPIED = 16  # instructions, besides phis
+
+
+def _tests(block: Block, loop: Loop, loops: Loops) -> bool:
+    """Whether the block decides to leave the loop, other than to trap."""
+    return is_conditional(block.terminator) and any(
+        not loops.contains(loop, target) and target.terminator.op.opcode is not table.TRAP
+        for target in block.successors
+    )
+
+
+def _top_tested(loops: Loops) -> list[Loop]:
+    return [
+        loop
+        for loop in loops.all
+        if _tests(loop.header, loop, loops)
+        and not any(_tests(latch, loop, loops) for latch in loop.latches)
+        and len(loop.header.instructions) - len(loop.header.phis) <= _MOST_COPIED
+    ]
+
+
+def rotate_loops(function: Function, context: Context) -> bool:
+    if len(function.blocks) == 1:
+        return False
+    changed = add_preheaders(function, context)
+    chosen = _top_tested(context.get(LOOPS, function))
+    if not chosen:
+        return changed
+    duplicator = Duplicator(function, context.get(DOMINATORS, function))
+    for loop in chosen:
+        if not duplicator.exhausted:
+            duplicator.divert(loop.entries[0], [loop.header])
+            context.count("rotate.loops")
+    simplify_cfg(function, context)
+    context.invalidate(function)
+    add_preheaders(function, context)
+    return True
+
+
+ROTATE = Pass("rotate", rotate_loops, (DOMINATORS, LOOPS))

@@ -1,0 +1,1 @@
+"""Passes over memory: slot promotion, load forwarding and dead stores."""

@@ -1,0 +1,1 @@
+"""Passes over values: constants, value numbering, sinking and dead code."""
