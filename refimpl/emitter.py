@@ -15,6 +15,10 @@ from assay.spec.ir.module import Global, Module
 from assay.spec.ir.types import Signature, Type
 from assay.spec.ops.opcode import TrapKind
 
+PARTS = {  # of the registers that hold narrow values, by width
+    names[-1]: dict(zip((8, 16, 32, 64), names, strict=True))
+    for names in map(str.split, ("al ax eax rax", "cl cx ecx rcx", "dl dx edx rdx", "sil si esi rsi"))
+}
 _POISON_BITS = 0xBAD0_5EED_DEAD_BEEF  # any value would do; an odd-looking one exposes a wrong refinement
 
 
@@ -46,8 +50,11 @@ class Emitter(Assembler):
         self.emit(f"movabs {register}, {bits % (1 << 64)}")
 
     def in_context(self, register: str, offset: int) -> None:
-        self.number(register, offset)
-        self.emit(f"lea {register}, [rbx + {register}]")
+        if offset < 1 << 31:
+            self.emit(f"lea {register}, [rbx + {offset}]")
+        else:
+            self.number(register, offset)
+            self.emit(f"lea {register}, [rbx + {register}]")
 
     def load(self, register: str, value: Value, word: int = 0) -> None:
         """One word of a value, zero-extended. It keeps the flags."""
@@ -68,12 +75,18 @@ class Emitter(Assembler):
         self.sign_extend(register, value.type)
 
     def sign_extend(self, register: str, type: Type) -> None:
-        if type.bits < 64:
-            self.emit(f"shl {register}, {64 - type.bits}", f"sar {register}, {64 - type.bits}")
+        if type.bits == 1:
+            self.emit(f"and {register}, 1", f"neg {register}")
+        elif type.bits < 64:
+            self.emit(f"{'movsxd' if type.bits == 32 else 'movsx'} {register}, {PARTS[register][type.bits]}")
 
     def zero_extend(self, register: str, type: Type) -> None:
-        if type.bits < 64:
-            self.emit(f"shl {register}, {64 - type.bits}", f"shr {register}, {64 - type.bits}")
+        if type.bits == 1:
+            self.emit(f"and {register}, 1")
+        elif type.bits < 64:  # writing the low 32 bits clears the rest
+            self.emit(
+                f"{'mov' if type.bits == 32 else 'movzx'} {PARTS[register][32]}, {PARTS[register][type.bits]}"
+            )
 
     def store(self, value: Value, register: str, word: int = 0) -> None:
         """Define one word of a value as the register's low bits. The register loses the others."""

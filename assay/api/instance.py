@@ -11,9 +11,9 @@ import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from assay.api import watchdog
 from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
 from assay.api.values import Exchange, integer_bits, raw_bytes
+from assay.spec.abi import watchdog
 from assay.spec.diagnostics import closest, counted
 from assay.spec.errors import ToolError
 from assay.spec.ir import graph

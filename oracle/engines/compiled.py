@@ -10,6 +10,7 @@ import os
 import traceback
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.native.loader import host_features, runs_natively
@@ -21,13 +22,14 @@ from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run
 from assay.spec.run.outcome import Ending, Observation, Outcome
-from assay.spec.run.script import Player
+from assay.spec.run.script import Player, observe
 
 MACHINES = ("native", "unicorn")
 
 # Fuel counts IR instructions. These turn it into limits that correct code stays well within.
 _INSTRUCTIONS_PER_FUEL, _FEWEST_INSTRUCTIONS = 40, 1 << 22
 _SECONDS_PER_FUEL, _FEWEST_SECONDS = 2e-7, 1.0
+_PATIENCE_SECONDS = 0.1
 
 
 class FallbackWarning(UserWarning):
@@ -65,6 +67,10 @@ def compile_image(name: str, module: Module, config: Config | None = None, fallb
     return compile_image("ref", module, config)
 
 
+def _budget(fuel: int | None) -> int | None:
+    return None if fuel is None else _FEWEST_INSTRUCTIONS + _INSTRUCTIONS_PER_FUEL * fuel
+
+
 def load_image(
     module: Module, image: Image, on: str, *, fuel: int | None = None, audited: bool = True
 ) -> CompiledProgram:
@@ -80,8 +86,7 @@ def load_image(
     elif on == "unicorn":
         from assay.oracle.engines.emulator import UnicornMachine
 
-        budget = None if fuel is None else _FEWEST_INSTRUCTIONS + _INSTRUCTIONS_PER_FUEL * fuel
-        machine = UnicornMachine(budget, audited=audited)
+        machine = UnicornMachine(_budget(fuel), audited=audited)
     else:
         raise ValueError(f"no machine is named {on!r}")
     return CompiledProgram(module, image, machine, audited=audited)
@@ -98,12 +103,18 @@ def observe_image(
     improvise: Improviser | None = None,
 ) -> list[Observation]:
     """Play runs on code that may crash or hang."""
-    program = load_image(module, image, on, fuel=fuel)
-    if on != "native":
-        player = Player(program, improvise)
-        return [player.play(run, memory=memory) for run in runs]
-    seconds = None if fuel is None else _FEWEST_SECONDS + _SECONDS_PER_FUEL * fuel
-    return observe_in_worker(program, runs, memory=memory, seconds=seconds, improvise=improvise)
+    if on == "native":
+        program = load_image(module, image, on)
+        seconds = None if fuel is None else _FEWEST_SECONDS + _SECONDS_PER_FUEL * fuel
+        return observe_in_worker(program, runs, memory=memory, seconds=seconds, improvise=improvise)
+    from assay.oracle.engines.emulator import Impatient, UnicornMachine
+
+    if improvise is None:  # scripted runs can be played again, so most need never be counted
+        with suppress(Impatient):
+            machine = UnicornMachine(_budget(fuel), patience=_PATIENCE_SECONDS)
+            return observe(CompiledProgram(module, image, machine), runs, memory=memory)
+    player = Player(load_image(module, image, on, fuel=fuel), improvise)
+    return [player.play(run, memory=memory) for run in runs]
 
 
 def _compiler_crash(error: Exception) -> Observation:

@@ -15,7 +15,7 @@ from unicorn import unicorn_const as uc
 from unicorn import x86_const as x86
 
 from assay.oracle.engines.monitor import Monitor
-from assay.spec.abi import bridge
+from assay.spec.abi import bridge, watchdog
 from assay.spec.abi.context import CANARY
 from assay.spec.abi.image import STACK_SLACK, Image
 from assay.spec.abi.machine import PAGE, RawAccess, Stopped, address_of, pages
@@ -27,15 +27,20 @@ SHARED = 0x77 << 40
 _BUFFER_STRIDE = 1 << 36
 _DONE = BRIDGE + len(bridge.CODE)  # a `hlt`, which the bridge returns to
 _HALT, _BREAKPOINT = b"\xf4", b"\xcc"
+_HALTED = _DONE + len(_HALT)
 _READ_WRITE, _READ_EXECUTE = uc.UC_PROT_READ | uc.UC_PROT_WRITE, uc.UC_PROT_READ | uc.UC_PROT_EXEC
 
-# Code runs in slices, between which Python sees Ctrl-C. Always counting also matters because a
-# count is ignored by code that was first translated without one.
+# Code runs in slices, between which Python sees Ctrl-C. A count is ignored by code that was first
+# translated without one, so one loaded image is either always counted or never.
 FIRST_SLICE, LONGEST_SLICE = 1 << 14, 1 << 22
 _CROSSING_COST = 64  # so that an endless series of external calls spends the budget too
 _TRANSLATION_BYTES = 1 << 26  # unicorn would reserve 1 GiB
 _MOST_IDLE = 4
 _MOST_RETAINED = 1 << 24  # an idle emulator lets go of a larger context or buffer
+
+
+class Impatient(Exception):
+    """Uncounted code outlasted its machine's patience. It stopped anywhere, and cannot go on."""
 
 
 class Emulator:
@@ -124,19 +129,38 @@ class Emulator:
 
     def _run(self) -> None:
         """Running out of a count returns normally, so only the instruction pointer tells what happened."""
-        at, count = BRIDGE, FIRST_SLICE
+        assert self._code is not None
         self._spend(_CROSSING_COST)
-        while True:
+        if (patience := self._code.machine.patience) is not None:
             try:
-                self._uc.emu_start(at, 0, count=count)
-            except unicorn.UcError as error:
-                self._monitor.fault(str(error))
-            at = self._uc.reg_read(x86.UC_X86_REG_RIP)
-            self._monitor.settle()
-            if at == _DONE + len(_HALT):
-                return
+                watchdog.arm(self, patience)
+                if self._resume(BRIDGE, 0) != _HALTED:
+                    raise Impatient
+            finally:
+                watchdog.disarm(self)
+            return
+        at, count = BRIDGE, FIRST_SLICE
+        while (at := self._resume(at, count)) != _HALTED:
             self._spend(count)
             count = min(2 * count, LONGEST_SLICE)
+
+    def _resume(self, at: int, count: int) -> int:
+        try:
+            self._uc.emu_start(at, 0, count=count)
+        except unicorn.UcError as error:
+            self._monitor.fault(str(error))
+        self._monitor.settle()
+        return int(self._uc.reg_read(x86.UC_X86_REG_RIP))
+
+    @property
+    def interrupted(self) -> bool:
+        """Setting it, from any thread, stops the code that is running. It does not stay set."""
+        return False
+
+    @interrupted.setter
+    def interrupted(self, value: bool) -> None:
+        if value:
+            self._uc.emu_stop()
 
     def _spend(self, count: int) -> None:
         if self._budget is not None:
@@ -183,10 +207,17 @@ class EmulatedCode:
 
 
 class UnicornMachine:
-    """`budget` is about the most machine instructions for one call. `audited` turns the `Monitor` on."""
+    """`budget` is about the most machine instructions for one call. `audited` turns the `Monitor` on.
 
-    def __init__(self, budget: int | None = None, *, audited: bool = True) -> None:
+    Counting instructions nearly doubles the cost of translating them. With `patience`, code runs
+    uncounted instead, and raises `Impatient` after so many seconds.
+    """
+
+    def __init__(
+        self, budget: int | None = None, *, audited: bool = True, patience: float | None = None
+    ) -> None:
         self.budget = budget
+        self.patience = patience
         self.audited = self.sees_volatile = audited
 
     def load(self, module: Module, image: Image) -> EmulatedCode:

@@ -8,7 +8,8 @@ access starts; a write that only ends in a gap is found afterwards, by the conte
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from unicorn import unicorn_const as uc
 from unicorn import x86_const as x86
@@ -19,15 +20,39 @@ from assay.spec.abi.machine import PAGE, RawAccess, Stopped
 from assay.spec.ir.module import Module
 from assay.spec.run.outcome import Ending
 
-if TYPE_CHECKING:
-    from iced_x86 import UsedMemory
-
 _ONES = (1 << 64) - 1
 _LONGEST_INSTRUCTION = 15
 _MOST_ALIGNED = 32  # functions whose alignment is checked; unicorn walks all code hooks at each instruction
 _WRITES = (uc.UC_MEM_WRITE, uc.UC_MEM_WRITE_UNMAPPED, uc.UC_MEM_WRITE_PROT)
 _FETCHES = (uc.UC_MEM_FETCH_UNMAPPED, uc.UC_MEM_FETCH_PROT)
-_REGISTERS = ("RAX", "RCX", "RDX", "RBX", "RSP", "RBP", "RSI", "RDI", *(f"R{n}" for n in range(8, 16)))
+_NAMES = ("RAX", "RCX", "RDX", "RBX", "RSP", "RBP", "RSI", "RDI", *(f"R{n}" for n in range(8, 16)))
+_REGISTERS = [getattr(x86, f"UC_X86_REG_{name}") for name in _NAMES]
+
+
+class _Access(NamedTuple):
+    write: bool
+    size: int
+    displacement: int
+    terms: list[tuple[int, int]]  # unicorn's number for a register, and its scale
+
+
+@lru_cache(maxsize=256)
+def _accesses(code: bytes) -> list[_Access]:
+    """Those of the instruction that the bytes start with."""
+    import iced_x86 as iced
+
+    found = []
+    directions = {iced.OpAccess.READ: (False,), iced.OpAccess.WRITE: (True,)}
+    for memory in iced.InstructionInfoFactory().info(iced.Decoder(64, code).decode()).used_memory():
+        size = iced.MemorySizeExt.size(memory.memory_size)
+        terms = [
+            (_REGISTERS[register - iced.Register.RAX], scale)
+            for register, scale in ((memory.base, 1), (memory.index, memory.scale))
+            if iced.Register.RAX <= register <= iced.Register.R15
+        ]
+        for write in directions.get(memory.access, (False, True)):
+            found.append(_Access(write, size, memory.displacement, terms))
+    return found
 
 
 class Monitor:
@@ -112,27 +137,11 @@ class Monitor:
             self.fault("the stack was not aligned to 16 at a call")
 
     def _volatile_access(self, _uc: object, address: int, *_: object) -> None:
-        import iced_x86 as iced
-
         assert self._image is not None
         offset = address - self._code
-        instruction = iced.Decoder(
-            64, self._image.code[offset : offset + _LONGEST_INSTRUCTION], ip=address
-        ).decode()
-        used = iced.InstructionInfoFactory().info(instruction).used_memory()
-        if not used:
+        accesses = _accesses(self._image.code[offset : offset + _LONGEST_INSTRUCTION])
+        if not accesses:
             self.fault("a volatile site makes no access")
-        directions = {iced.OpAccess.READ: (False,), iced.OpAccess.WRITE: (True,)}
-        for memory in used:
-            size = iced.MemorySizeExt.size(memory.memory_size)
-            for write in directions.get(memory.access, (False, True)):
-                self._volatile.append(RawAccess(write, size, self._address(memory)))
-
-    def _address(self, memory: UsedMemory) -> int:
-        from iced_x86 import Register
-
-        def value(register: int) -> int:
-            name = next((name for name in _REGISTERS if getattr(Register, name) == register), None)
-            return 0 if name is None else int(self._uc.reg_read(getattr(x86, f"UC_X86_REG_{name}")))
-
-        return (value(memory.base) + value(memory.index) * memory.scale + memory.displacement) & _ONES
+        for write, size, displacement, terms in accesses:
+            at = displacement + sum(self._uc.reg_read(register) * scale for register, scale in terms)
+            self._volatile.append(RawAccess(write, size, at & _ONES))

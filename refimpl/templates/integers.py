@@ -4,7 +4,7 @@ An unchecked operation is its wrapping or its checked form: where they differ, a
 """
 
 from assay.refimpl.assembler import Label
-from assay.refimpl.emitter import Emitter
+from assay.refimpl.emitter import PARTS, Emitter
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import Type
 from assay.spec.ops.opcode import Mode, TrapKind
@@ -107,7 +107,7 @@ def shift(e: Emitter, i: Instruction) -> None:
 def rotate(e: Emitter, i: Instruction) -> None:
     _operands(e, i)
     if i.type.bits > 1:
-        part = {8: "al", 16: "ax", 32: "eax", 64: "rax"}[i.type.bits]
+        part = PARTS["rax"][i.type.bits]
         e.emit(f"{'rol' if i.op.opcode.name == 'rotl' else 'ror'} {part}, cl")
     e.store(i, "rax")
 

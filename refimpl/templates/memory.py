@@ -1,6 +1,6 @@
 """Reading and writing memory. Throughout, r9 holds the number of bytes of the access."""
 
-from assay.refimpl.emitter import Emitter
+from assay.refimpl.emitter import PARTS, Emitter
 from assay.refimpl.frame import WORD
 from assay.refimpl.templates.pointers import load_bounds, rights_word
 from assay.spec.abi import layout
@@ -9,7 +9,6 @@ from assay.spec.ir.types import READ, TAG, WRITE
 from assay.spec.ops.opcode import Mode, TrapKind
 
 _READS = {1: "movzx eax, byte ptr", 2: "movzx eax, word ptr", 4: "mov eax,", 8: "mov rax,"}
-_PARTS = {1: "al", 2: "ax", 4: "eax", 8: "rax"}
 
 
 def _must_end_within(e: Emitter) -> None:
@@ -101,7 +100,7 @@ def store(e: Emitter, i: Instruction) -> None:
         e.load("rax", value, word)
         if type.cap and word == rights_word(type):
             e.emit(f"and rax, {READ | WRITE}")
-        _access(e, i, f"mov [rdi + {WORD * word}], {_PARTS[min(type.size, WORD)]}")
+        _access(e, i, f"mov [rdi + {WORD * word}], {PARTS['rax'][type.bits]}")
     _clear_tags(e, pointer)
     if type.cap and _shadow(e, pointer):
         e.load("rax", value, rights_word(type))

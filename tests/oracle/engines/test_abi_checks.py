@@ -2,6 +2,7 @@
 
 import pytest
 
+from assay.loading import load_module
 from assay.oracle.engines import compiled
 from assay.oracle.engines.compiled import FallbackWarning, compile_image, observe_image
 from assay.oracle.engines.registry import make_engine
@@ -13,8 +14,9 @@ from assay.spec.errors import Unsupported
 from assay.spec.run.assertions import Run, ScriptedCall
 from assay.spec.run.data import Buffer
 from assay.spec.run.outcome import Ending, VolatileAccess
+from assay.spec.run.script import observe
 from assay.spec.text.parser import parse_module
-from tests.support import native_only, need_module
+from tests.support import EXAMPLES, native_only, need_module
 
 MODULE = parse_module(
     """
@@ -131,7 +133,14 @@ def test_the_bridge_is_what_its_listing_says():
 
 @pytest.mark.parametrize("name", ["ref", "jit"])
 def test_unicorn_reports_volatile_accesses(name):
-    text = "space @s size 8\nfunc @f() {\nentry:\n%p = addr @s, 2\n%v = load.volatile i16 %p\nstore.volatile i32 1, %p\nret\n}"
+    text = """space @s size 8
+        func @f() {
+        entry:
+          %p = addr @s, 2
+          %v = load.volatile i16 %p
+          store.volatile i32 1, %p
+          ret
+        }"""
     (seen,) = make_engine(name).observe(parse_module(text, "test"), [Run("f")])
     assert seen.events == (VolatileAccess(False, 2, "s", 2), VolatileAccess(True, 4, "s", 2))
 
@@ -159,3 +168,14 @@ def test_a_module_too_large_for_the_jit_falls_back_only_where_allowed(monkeypatc
         make_engine("jit").observe(MODULE, [RUN])
     with pytest.warns(FallbackWarning, match="reference compiler"):
         assert make_engine("jit", fallback=True).observe(MODULE, [RUN])[0].outcome.values == (7,)
+
+
+def test_code_that_is_resumed_after_every_few_instructions_gives_the_same_answers(monkeypatch):
+    from assay.oracle.engines import emulator
+
+    monkeypatch.setattr(emulator, "FIRST_SLICE", 1)
+    monkeypatch.setattr(emulator, "LONGEST_SLICE", 3)
+    module = load_module(EXAMPLES / "control.air")
+    runs = [run for run in module.runs if not run.expected.inconclusive]
+    seen = observe(compiled.load_image(module, compile_image("ref", module), "unicorn"), runs)
+    assert [each.outcome[:3] for each in seen] == [run.expected[:3] for run in runs]

@@ -1,7 +1,8 @@
 """Time limits. One thread sleeps until the earliest deadline, and interrupts the instance that passed it.
 
 An instance is interrupted only while it is armed, and disarming clears the interruption, both under
-one lock. So a limit can never end a later call.
+one lock. So a limit can never end a later call. The interruption repeats until then, in case the
+first came just before the code started.
 """
 
 import math
@@ -10,7 +11,7 @@ import threading
 import time
 from typing import Protocol
 
-_LONGEST_SLEEP = 3600.0
+_LONGEST_SLEEP, _REPEAT = 3600.0, 0.05  # seconds
 
 
 class Interruptible(Protocol):
@@ -27,7 +28,7 @@ class _Watchdog:
     def _expire(self, now: float) -> None:
         for instance in [each for each, deadline in self.deadlines.items() if deadline <= now]:
             instance.interrupted = True
-            del self.deadlines[instance]
+            self.deadlines[instance] = now + _REPEAT
 
     def watch(self) -> None:
         with self.changed:
