@@ -1,12 +1,11 @@
 """The values at which operations most often go wrong. Trying them refutes most wrong claims at once."""
 
-import itertools
 import math
 import random
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from assay.spec.ir.types import Type
+from assay.spec.ir.types import NUMBER_NAMED, Type
 from assay.spec.semantics import ieee
 
 
@@ -49,19 +48,24 @@ def corner_values(type: Type) -> tuple[int, ...]:
     return tuple(dict.fromkeys(value & type.mask for value in near))
 
 
-def samples(types: Sequence[Type], count: int, seed: int = 0) -> Iterator[tuple[int, ...]]:
-    """Values for several variables: the plainest corners in every combination, then a random mix."""
-    rng = random.Random(seed)
-    each = max(1, int((count // 2) ** (1 / max(len(types), 1))))
-    yield from itertools.product(*(corner_values(type)[:each] for type in types))
+def draw(type: Type, rng: random.Random) -> int:
+    kind = rng.random()
+    if kind < 0.5:
+        return rng.choice(corner_values(type))
+    if kind < 0.7:
+        return ((1 << rng.randrange(type.bits)) - rng.randrange(2)) & type.mask
+    return rng.getrandbits(type.bits) if kind < 0.85 else rng.randrange(type.bits + 1) & type.mask
 
-    def draw(type: Type) -> int:
-        kind = rng.random()
-        if kind < 0.5:
-            return rng.choice(corner_values(type))
-        if kind < 0.7:
-            return ((1 << rng.randrange(type.bits)) - rng.randrange(2)) & type.mask
-        return rng.getrandbits(type.bits) if kind < 0.85 else rng.randrange(type.bits + 1) & type.mask
 
-    for _ in range(count // 2 if types else 0):
-        yield tuple(map(draw, types))
+def word_samples(widths: Sequence[int], floats: bool, count: int) -> Iterator[tuple[int, ...]]:
+    """Values for several words, which may be floats. A single bit is mostly 0, since many mean poison."""
+    rng = random.Random(0)
+
+    def one(width: int) -> int:
+        name = f"f{width}" if floats and width >= 32 and rng.random() < 0.7 else f"i{width}"
+        if width == 1 or name not in NUMBER_NAMED:
+            return rng.getrandbits(width) if rng.random() < 0.4 else 0
+        return draw(NUMBER_NAMED[name], rng)
+
+    for _ in range(count):
+        yield tuple(map(one, widths))

@@ -3,6 +3,8 @@
 A claim is stated once, over any algebra, so each step restates it in the form that suits it:
 
 - bit-vectors, which are exact, and quick unless a wide multiplier or divider is involved;
+- corner values, which only refute;
+- congruence: bit-vectors, with each costly circuit as an unknown function;
 - integers modulo 2**width, with unsigned and then with signed variables, and the lemma on
   division by multiplication;
 - a split on the values of a constant, where the premise leaves it only a few, as `is_pow2` does;
@@ -26,50 +28,72 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import z3
 
 from assay.proofs import lemma
-from assay.proofs.algebra.bitvectors import BitVectors, literal
+from assay.proofs.algebra.bitvectors import BitVectors, Opaque, known, literal
 from assay.proofs.algebra.integers import Integers
 from assay.proofs.algebra.symbolic import TRUE, Case, Expr, OutOfReach, Symbolic
+from assay.proofs.corners import word_samples
 from assay.proofs.report import Verdict
 from assay.proofs.solver import Query, Solver, Status, Theory, conjunction
 
 W = TypeVar("W")
 
-_ROUNDS = (1_000_000, 12_000_000)  # z3's work units; about three million take a second
+_ROUNDS = (600_000, 12_000_000)  # z3's work units; about three million take a second
 _MOST_VALUES = 130  # every power of two at 64 bits, and its negation
 _MOST_SPLITS = 3
 _MOST_ANSWERS = 6
+_SAMPLES = 160
+_MOST_HITS = 3
 
 
 class Claim(NamedTuple):
-    """It holds if `premise` and `violation` never hold together."""
+    """It holds if `premise` and `violation` never hold together.
+
+    A claim is `straight` if it asks every algebra for the same shifts in the same order, whatever
+    folds to a constant. Only then do all algebras mean the same by a case that fixes a count.
+    """
 
     violation: Expr
     premise: Expr = TRUE  # cheap to solve alone, and free of answerable variables
     constants: Sequence[str] = ()  # the variables that the premise may leave only a few values
     answerable: Sequence[str] = ()
-    answers: Sequence[Mapping[str, Any]] = ()  # likely words for the answerable variables
-    multiplies: bool = False  # then integers are tried first
+    answers: Sequence[Mapping[str, Any]] = ()  # likely words for the answerable variables, the best first
+    straight: bool = False
+
+
+class Model(NamedTuple):
+    """The bits of each variable, and of each entry of a table that was looked up or noted."""
+
+    variables: Mapping[str, int]
+    tables: Mapping[str, Mapping[tuple[int, ...], int]] = {}
 
 
 class Finding(NamedTuple, Generic[W]):
+    """It is `unconfirmed` where an exact model was found, but the caller did not confirm it."""
+
     verdict: Verdict
     steps: frozenset[str] = frozenset()  # those that the answer needed
     witness: W | None = None
+    unconfirmed: bool = False
+
+    @property
+    def final(self) -> bool:
+        return self.verdict is not Verdict.UNKNOWN or self.unconfirmed
 
 
 Statement = Callable[[Any], Claim]  # of a `Symbolic` algebra
 _NO_ANSWER: Finding[Any] = Finding(Verdict.UNKNOWN)
 
 
-def _theory(algebra: BitVectors) -> Theory:
-    return Theory.FLOATS if algebra.has_floats else Theory.BITS
+def theory_of(algebra: Symbolic) -> Theory:
+    if not isinstance(algebra, BitVectors):
+        return Theory.INTEGERS
+    if algebra.has_floats:
+        return Theory.FLOATS
+    return Theory.TABLES if algebra.lookups or isinstance(algebra, Opaque) else Theory.BITS
 
 
 def _goal(algebra: Symbolic, claim: Claim) -> Expr:
-    goal = algebra.both(claim.premise, claim.violation)
-    for misuse in algebra.misuses:
-        goal = algebra.either(goal, misuse)
-    return goal
+    return algebra.any_of((algebra.both(claim.premise, claim.violation), *algebra.misuses))
 
 
 class Ladder:
@@ -81,109 +105,165 @@ class Ladder:
     def __init__(self, solver: Solver, queries: list[Query] | None = None) -> None:
         self.solver = solver
         self.queries = queries
-        self._favourite: dict[int, str] = {}  # by the depth of splits
+        self.favourite: dict[int, str] = {}  # by the depth of splits
 
-    def climb(self, statement: Statement, confirm: Callable[[Mapping[str, int]], W | None]) -> Finding[W]:
-        """`confirm` gets the variables of a model, and gives a witness if it is a real counterexample."""
+    def climb(
+        self, statement: Statement, confirm: Callable[[Model], W | None], *, patient: bool = True
+    ) -> Finding[W]:
+        """`confirm` gives a witness if the model is a real counterexample. Impatience stops after a round."""
         climb = _Climb(self, statement, confirm)
         for work in _ROUNDS:
-            finding = climb.attempt(Case(), work)
-            if finding.verdict is not Verdict.UNKNOWN:
+            if (finding := climb.attempt(Case(), work)).final or not patient:
                 return finding
         return climb.bits(Case(), None)
 
-    def ask(self, formula: Expr, theory: Theory, work: int | None, algebra: Symbolic) -> tuple[Status, Any]:
-        """The values are those of the algebra's variables."""
+    def ask(
+        self, formula: Expr, work: int | None, algebra: Symbolic, theory: Theory | None = None
+    ) -> tuple[Status, Model]:
+        theory, entries = theory or theory_of(algebra), [*algebra.lookups, *algebra.notes]
         formula = conjunction([*algebra.facts, *algebra.assumptions, formula])
-        wanted = {name: algebra.term_of(word) for name, word in algebra.variables.items()}
-        status, values = self.solver.ask(formula, theory, work, wanted)
+        words = [*algebra.variables.values(), *(word for each in entries for word in (*each.keys, each.word))]
+        status, values = self.solver.ask(formula, theory, work, list(map(algebra.term_of, words)))
         if self.queries is not None and status is not Status.UNKNOWN:
             self.queries.append(Query(formula, theory, status))
-        return status, {name: value % (1 << algebra.widths[name]) for name, value in values.items()}
-
-    def in_order(self, depth: int, names: Sequence[str]) -> list[str]:
-        return sorted(names, key=lambda name: name != self._favourite.get(depth))
-
-    def answered(self, depth: int, name: str) -> None:
-        self._favourite[depth] = name
+        if status is not Status.SAT:
+            return status, Model({})
+        rest, tables = iter(values), dict[str, dict[tuple[int, ...], int]]()
+        variables = {name: next(rest) % (1 << algebra.widths[name]) for name in algebra.variables}
+        for entry in entries:
+            keys = tuple(next(rest) % (1 << 64) for _ in entry.keys)
+            tables.setdefault(entry.table, {})[keys] = next(rest) % (1 << entry.width)
+        return status, Model(variables, tables)
 
 
 class _Climb(Generic[W]):
-    def __init__(
-        self, ladder: Ladder, statement: Statement, confirm: Callable[[Mapping[str, int]], W | None]
-    ) -> None:
+    def __init__(self, ladder: Ladder, statement: Statement, confirm: Callable[[Model], W | None]) -> None:
         self._ladder = ladder
         self._statement = statement
         self._confirm = confirm
-        self._last: tuple[Case, BitVectors, Claim] | None = None
+        self._restated: dict[tuple[Case, type], tuple[BitVectors, Claim]] = {}
         self._found_values: dict[tuple[Case, str], list[int] | None] = {}
+        self._proved: dict[Case, Finding[W]] = {}
 
-    def _stated(self, case: Case) -> tuple[BitVectors, Claim]:
-        if self._last is None or self._last[0] != case:
-            algebra = BitVectors(case)
-            self._last = case, algebra, self._statement(algebra)
-        return self._last[1:]
+    def _stated(self, case: Case, kind: type[BitVectors] = BitVectors) -> tuple[BitVectors, Claim]:
+        if (case, kind) not in self._restated:
+            algebra = kind(case)
+            self._restated[case, kind] = algebra, self._statement(algebra)
+        return self._restated[case, kind]
 
     def attempt(self, case: Case, work: int) -> Finding[W]:
+        if case in self._proved:
+            return self._proved[case]
         algebra, claim = self._stated(case)
-        integers = {
-            "integers": partial(self.integers, signed=False),
-            "signed integers": partial(self.integers, signed=True),
-        }
-        steps: dict[str, Callable[[Case, int], Finding[W]]] = {"bit-vectors": self.bits}
-        if not algebra.has_floats:
-            wide = claim.multiplies and max(algebra.widths.values(), default=0) > 8
-            steps = {**integers, **steps} if wide and not algebra.open_counts else {**steps, **integers}
         depth = len(case.variables) + len(case.counts)
+        any_algebra = claim.straight or not case.counts
+        steps: dict[str, Callable[[Case, int], Finding[W]]] = {}
+        if algebra.has_circuits and not claim.straight and any_algebra:
+            steps["congruence"] = self.congruence
+        steps["bit-vectors"] = self.bits
+        if not depth and work == _ROUNDS[0]:
+            steps["corner values"] = self.corners
+        if algebra.has_circuits and any_algebra:
+            steps["congruence"] = self.congruence
+        if not algebra.has_floats and any_algebra:
+            steps["integers"] = partial(self.integers, signed=False)
+            steps["signed integers"] = partial(self.integers, signed=True)
         if depth < _MOST_SPLITS:
             steps |= {"values": self.split_values, "counts": self.split_count}
-        for name in self._ladder.in_order(depth, list(steps)):
+        favourite = self._ladder.favourite
+        for name in sorted(steps, key=lambda name: name != favourite.get(depth)):
             if self._ladder.solver.seconds_left <= 0:
                 break
-            finding = steps[name](case, work)
-            if finding.verdict is not Verdict.UNKNOWN:
-                self._ladder.answered(depth, name)
+            if (finding := steps[name](case, work)).final:
+                favourite[depth] = name
+                if finding.verdict is Verdict.PROVED:
+                    self._proved[case] = finding
+                    self._restated.pop((case, BitVectors), None)
                 return finding
         return _NO_ANSWER
 
-    def _finding(self, step: str, status: Status, values: Mapping[str, int]) -> Finding[W]:
-        if status is Status.UNSAT:
-            return Finding(Verdict.PROVED, frozenset([step]))
-        witness = self._confirm(values) if status is Status.SAT else None
-        return _NO_ANSWER if witness is None else Finding(Verdict.REFUTED, frozenset([step]), witness)
+    def _finding(self, step: str, status: Status, model: Model, *, exact: bool) -> Finding[W]:
+        if status is not Status.SAT:
+            return Finding(Verdict.PROVED, frozenset([step])) if status is Status.UNSAT else _NO_ANSWER
+        if (witness := self._confirm(model)) is None:
+            return Finding(Verdict.UNKNOWN, unconfirmed=exact)
+        return Finding(Verdict.REFUTED, frozenset([step]), witness)
 
     def bits(self, case: Case, work: int | None) -> Finding[W]:
         algebra, claim = self._stated(case)
         goal = _goal(algebra, claim)
         if claim.answerable:
             return self._with_answers(algebra, claim, goal, work)
-        return self._finding("bit-vectors", *self._ladder.ask(goal, _theory(algebra), work, algebra))
+        return self._finding("bit-vectors", *self._ladder.ask(goal, work, algebra), exact=True)
+
+    def congruence(self, case: Case, work: int) -> Finding[W]:
+        algebra, claim = self._stated(case, Opaque)
+        goal = _goal(algebra, claim)
+        if claim.answerable:  # the facts are about the answered terms too
+            answers = claim.answers or [{}]
+            goal = conjunction(
+                [_answered(algebra, claim, conjunction([*algebra.facts, goal]), each) for each in answers]
+            )
+        status, _ = self._ladder.ask(goal, work, algebra)
+        return Finding(Verdict.PROVED, frozenset(["congruence"])) if status is Status.UNSAT else _NO_ANSWER
+
+    def corners(self, case: Case, work: int) -> Finding[W]:
+        """A sample that violates the claim becomes a case, in which the solver has little left to do."""
+        algebra, claim = self._stated(case)
+        goal, hits = _goal(algebra, claim), 0
+        names = [name for name in algebra.variables if name not in algebra.choices]
+        for sample in word_samples([algebra.widths[name] for name in names], algebra.has_floats, _SAMPLES):
+            model = z3.Model()
+            for name, bits in zip(names, sample, strict=True):
+                model.update_value(algebra.variables[name], literal(bits, algebra.widths[name]))
+            if z3.is_true(model.eval(goal, True)):
+                finding = self.bits(Case(tuple(zip(names, sample, strict=True))), work)
+                if finding.verdict is Verdict.REFUTED:
+                    return finding._replace(steps=frozenset(["corner values"]))
+                hits += 1
+            if hits == _MOST_HITS or self._ladder.solver.seconds_left <= 0:
+                break
+        return _NO_ANSWER
 
     def _with_answers(self, algebra: BitVectors, claim: Claim, goal: Expr, work: int | None) -> Finding[W]:
+        ladder, at = self._ladder, partial(_answered, algebra, claim, goal)
         free = {name: algebra.variables[name] for name in claim.answerable}
         given = {name: word for name, word in algebra.variables.items() if name not in free}
-
-        def at(answer: Mapping[str, Expr]) -> Expr:
-            pairs = ((word, answer.get(name, literal(0, word.size()))) for name, word in free.items())
-            return z3.substitute(goal, *pairs)
-
         stated = [at(answer) for answer in claim.answers or [{}]]
         for _ in range(_MOST_ANSWERS):
-            status, values = self._ladder.ask(conjunction(stated), _theory(algebra), work, algebra)
+            status, model = ladder.ask(conjunction(stated), work, algebra)
             if status is not Status.SAT:
-                return self._finding("bit-vectors", status, values)
-            inputs = [(word, literal(values[name], word.size())) for name, word in given.items()]
-            escape = z3.Not(z3.substitute(goal, *inputs))
-            found, answer = self._ladder.solver.ask(escape, _theory(algebra), work, free)
+                return self._finding("bit-vectors", status, model, exact=True)
+            values = model.variables
+            inputs = [
+                (word, literal(values[name], word.size()))
+                for name, word in given.items()
+                if known(word) is None
+            ]
+            memory = [
+                algebra.entry(table, [literal(key, 64) for key in keys], width) == literal(bits, width)
+                for table, width in {entry.table: entry.width for entry in algebra.lookups}.items()
+                for keys, bits in model.tables[table].items()
+            ]
+            escape = conjunction([z3.Not(z3.substitute(goal, *inputs)), *memory])
+            found, answer = ladder.solver.ask(escape, theory_of(algebra), work, list(free.values()))
             if found is not Status.SAT:
-                return self._finding("bit-vectors", status, values) if found is Status.UNSAT else _NO_ANSWER
+                return (
+                    self._finding("bit-vectors", status, model, exact=True)
+                    if found is Status.UNSAT
+                    else _NO_ANSWER
+                )
             # An answer that equals some input is likely to be that input, whatever its value.
             named = {(word.size(), values[name]): word for name, word in given.items()}
-            numbers = {name: literal(bits, free[name].size()) for name, bits in answer.items()}
+            numbers = {
+                name: literal(bits, free[name].size()) for name, bits in zip(free, answer, strict=True)
+            }
             stated.append(at(numbers))
-            stated.append(at({name: named.get((n.size(), answer[name]), n) for name, n in numbers.items()}))
+            stated.append(at({name: named.get((n.size(), n.as_long()), n) for name, n in numbers.items()}))
+        if algebra.lookups or algebra.has_floats:
+            return _NO_ANSWER
         always = z3.ForAll(list(free.values()), goal)
-        return self._finding("quantifiers", *self._ladder.ask(always, Theory.QUANTIFIED, work, algebra))
+        return self._finding("quantifiers", *ladder.ask(always, work, algebra, Theory.QUANTIFIED), exact=True)
 
     def integers(self, case: Case, work: int, signed: bool) -> Finding[W]:
         """Answerable variables count as inputs here, which claims more."""
@@ -192,12 +272,17 @@ class _Climb(Generic[W]):
             claim = self._statement(algebra)
         except OutOfReach:
             return _NO_ANSWER
-        instances = lemma.instances(algebra, self._ladder.solver, self._ladder.queries)
-        goal = conjunction([_goal(algebra, claim), *instances])
-        status, values = self._ladder.ask(goal, Theory.INTEGERS, work // 4, algebra)
+        instances = lemma.instances(algebra)
+        status, model = self._ladder.ask(conjunction([_goal(algebra, claim), *instances]), work // 4, algebra)
         if status is Status.SAT and claim.answerable:
             return _NO_ANSWER
-        return self._finding("lemma" if instances else "integers", status, values)
+        if (
+            instances
+            and self._ladder.queries is not None
+            and not any(each is lemma.proof()[0] for each in self._ladder.queries)
+        ):
+            self._ladder.queries += lemma.proof()
+        return self._finding("lemma" if instances else "integers", status, model, exact=False)
 
     def _all_of(self, step: str, cases: Iterator[Case], work: int) -> Finding[W]:
         steps = frozenset([step])
@@ -211,24 +296,17 @@ class _Climb(Generic[W]):
     def _few_values(self, case: Case, name: str) -> list[int] | None:
         """All that the premise allows. The query that finds no more is part of the proof."""
         algebra, claim = self._stated(case)
-        word, found = algebra.variables[name], list[int]()
-        remaining = [*algebra.assumptions, claim.premise]
-        while len(found) <= _MOST_VALUES:
-            formula = conjunction(remaining)
-            status, values = self._ladder.solver.ask(formula, _theory(algebra), _ROUNDS[0] * 4, {name: word})
-            if status is Status.UNKNOWN:
-                return None
-            if status is Status.UNSAT:
-                if self._ladder.queries is not None:
-                    self._ladder.queries.append(Query(formula, _theory(algebra), status))
-                return sorted(found)
-            found.append(values[name])
-            remaining.append(word != literal(values[name], word.size()))
-        return None
+        word, theory = algebra.variables[name], theory_of(algebra)
+        premise = conjunction([*algebra.assumptions, claim.premise])
+        found = self._ladder.solver.values(premise, theory, word, _ROUNDS[0] * 4, _MOST_VALUES)
+        if found is not None and self._ladder.queries is not None:
+            others = conjunction([premise, *(word != literal(bits, word.size()) for bits in found)])
+            self._ladder.queries.append(Query(others, theory, Status.UNSAT))
+        return found
 
     def split_values(self, case: Case, work: int) -> Finding[W]:
         algebra, claim = self._stated(case)
-        if claim.premise is TRUE or algebra.misuses:
+        if claim.premise is TRUE or algebra.misuses or not claim.straight:
             return _NO_ANSWER
         for name in claim.constants:
             if name in dict(case.variables):
@@ -247,3 +325,9 @@ class _Climb(Generic[W]):
         place, most = algebra.open_counts[0]
         cases = (case._replace(counts=(*case.counts, (place, count))) for count in range(most + 1))
         return self._all_of("shift counts", cases, work)
+
+
+def _answered(algebra: BitVectors, claim: Claim, goal: Expr, answer: Mapping[str, Expr]) -> Expr:
+    """A variable that the answer leaves out is 0."""
+    words = ((name, algebra.variables[name]) for name in claim.answerable)
+    return z3.substitute(goal, *((word, answer.get(name, literal(0, word.size()))) for name, word in words))

@@ -28,7 +28,7 @@ class Counterexample(NamedTuple):
     source: str  # the outcome of the left side, or of the source function
     target: str
     typing: str = ""  # of a rule
-    assertions: str = ""  # for a function: `;!` lines that the source passes and the target fails
+    program: str = ""  # for a function: the target, with assertions that the source passes and it fails
 
 
 class Report(NamedTuple):
@@ -42,6 +42,7 @@ class Report(NamedTuple):
     warnings: tuple[str, ...] = ()
     seconds: float = 0.0  # of CPU time
     cached: bool = False
+    vacuous: bool = False  # a rule that can never fire, which is an error in it
 
     def to_json(self) -> dict[str, Any]:
         example = self.counterexample and self.counterexample._asdict()

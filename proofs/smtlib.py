@@ -30,7 +30,7 @@ def _standard(formula: Expr) -> Expr:
 
 def script(query: Query, title: str) -> str:
     formula = _standard(query.formula) if query.theory is Theory.FLOATS else query.formula
-    logic = "QF_BV" if query.theory is Theory.BITS else "ALL"
+    logic = {Theory.BITS: "QF_BV", Theory.TABLES: "QF_UFBV"}.get(query.theory, "ALL")
     comment = " ".join(title.split())
     text: str = z3.Z3_benchmark_to_smtlib_string(
         formula.ctx_ref(), comment, logic, query.status.value, "", 0, (z3.Ast * 0)(), formula.ast

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum, StrEnum
 from typing import Any, NamedTuple
@@ -27,8 +27,10 @@ class Theory(Enum):
     """The tactics for each. None of them switches on elapsed time, as z3's defaults do."""
 
     BITS = ("simplify", "qfbv")
+    TABLES = ("simplify", "qfufbv")
     FLOATS = ("simplify", "propagate-values", "fpa2bv", "simplify", "qfufbv")
     INTEGERS = ("simplify", "propagate-values", "solve-eqs", "smt")
+    REALS = ("simplify", "purify-arith", "tseitin-cnf", "nlsat")
     QUANTIFIED = ("simplify", "smt")
 
 
@@ -40,7 +42,7 @@ class Status(StrEnum):
 
 class Answer(NamedTuple):
     status: Status
-    values: Mapping[str, int] = {}
+    values: Sequence[int] = ()
 
 
 class Query(NamedTuple):
@@ -72,9 +74,7 @@ class Solver:
     def seconds_left(self) -> float:
         return self._end - time.process_time()
 
-    def ask(
-        self, formula: Expr, theory: Theory, work: int | None, wanted: Mapping[str, Expr] | None = None
-    ) -> Answer:
+    def ask(self, formula: Expr, theory: Theory, work: int | None, wanted: Sequence[Expr] = ()) -> Answer:
         """Whether the formula has a model, and the values of the `wanted` terms in it."""
         if formula is FALSE or z3.is_false(z3.simplify(formula)):
             return Answer(Status.UNSAT)
@@ -82,17 +82,40 @@ class Solver:
             return Answer(Status.UNKNOWN)
         context = self._context = self._context or z3.Context()
         solver = z3.Then(*theory.value, ctx=context).solver()
-        solver.set(rlimit=min(work or 0, 2**32 - 1), ctrl_c=False, max_memory=_MEMORY_MB)
         solver.add(z3.simplify(formula.translate(context), som=theory is Theory.INTEGERS))
-        backstop = self.seconds_left if work is None else 2 + work / _LEAST_WORK_PER_SECOND
-        status = self._check(solver, min(self._end, time.process_time() + backstop))
+        status = self._within(solver, work)
         if status is not Status.SAT or not wanted:
             return Answer(status)
-        model = solver.model()
-        values = {name: model.eval(term.translate(context), True) for name, term in wanted.items()}
-        if not all(z3.is_bv_value(value) or z3.is_int_value(value) for value in values.values()):
+        model, terms = solver.model(), z3.AstVector()
+        for term in wanted:
+            terms.push(term)
+        values = [model.eval(term, True) for term in terms.translate(context)]
+        if not all(z3.is_bv_value(value) or z3.is_int_value(value) for value in values):
             return Answer(Status.UNKNOWN)
-        return Answer(status, {name: value.as_long() for name, value in values.items()})
+        return Answer(status, [value.as_long() for value in values])
+
+    def values(self, formula: Expr, theory: Theory, word: Expr, work: int, most: int) -> list[int] | None:
+        """Every value that the word has in some model, unless there are more than `most`."""
+        context = self._context = self._context or z3.Context()
+        incremental = theory is Theory.BITS
+        solver = (
+            z3.SolverFor("QF_FD", ctx=context)
+            if incremental
+            else z3.Then(*theory.value, ctx=context).solver()
+        )
+        solver.add(z3.simplify(formula.translate(context)))
+        word, found = word.translate(context), list[int]()
+        while len(found) <= most and (status := self._within(solver, work)) is not Status.UNKNOWN:
+            if status is Status.UNSAT:
+                return sorted(found)
+            found.append(solver.model().eval(word, True).as_long())
+            solver.add(word != found[-1])
+        return None
+
+    def _within(self, solver: Any, work: int | None) -> Status:
+        solver.set(rlimit=min(work or 0, 2**32 - 1), ctrl_c=False, max_memory=_MEMORY_MB)
+        backstop = self.seconds_left if work is None else 1 + work / _LEAST_WORK_PER_SECOND
+        return self._check(solver, min(self._end, time.process_time() + backstop))
 
     def _check(self, solver: Any, end: float) -> Status:
         """z3 runs in a thread, so that this one can watch the clock and take a keyboard interrupt."""

@@ -13,8 +13,8 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Hashable
-from functools import cache, reduce
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, partial, reduce
 from typing import Any
 
 import z3
@@ -96,9 +96,11 @@ class BitVectors(Symbolic):
     def __init__(self, case: Case | None = None) -> None:
         super().__init__(case)
         self.has_floats = False
+        self.has_circuits = False  # a wide product or quotient, or float arithmetic
+        self._bases: dict[int, tuple[Expr, tuple[int, Expr, int]]] = {}
         # By the identity of a word, which each entry keeps alive.
         self._greatest: dict[int, tuple[Expr, int]] = {}
-        self._decoded: dict[int, tuple[Expr, Expr]] = {}
+        self._decoded: dict[int, tuple[Expr, Callable[[], Expr]]] = {}
 
     def _fresh(self, name: str, width: int) -> Expr:
         return z3.BitVec(name, width)
@@ -109,6 +111,37 @@ class BitVectors(Symbolic):
 
     def term_of(self, word: Expr) -> Expr:
         return word
+
+    def entry(self, table: str, keys: Sequence[Expr], width: int) -> Expr:
+        return _table(table, len(keys), width)(*keys)
+
+    def same(self, x: Expr, y: Expr, width: int) -> Expr:
+        return same(x, y)
+
+    def split(self, address: Expr) -> tuple[int, Expr, int]:
+        if id(address) not in self._bases:
+            base, constant = z3.simplify(address), 0
+            if known(base) is not None:
+                base, constant = literal(0, 64), base.as_long()
+            elif z3.is_app_of(base, z3.Z3_OP_BADD) and known(base.arg(0)) is not None:
+                constant = base.arg(0).as_long()
+                base = z3.simplify(base - base.arg(0))
+            self._bases[id(address)] = address, (base.get_id(), base, constant)
+        return self._bases[id(address)][1]
+
+    def byte(self, word: Expr, width: int, index: int) -> Expr:
+        if (bits := known(word)) is not None:
+            return literal(bits >> 8 * index & 0xFF, 8)
+        return word if width == 8 else z3.Extract(8 * index + 7, 8 * index, word)
+
+    def joined(self, bytes: Sequence[Expr]) -> Expr:
+        word = z3.Concat(*reversed(bytes)) if len(bytes) > 1 else bytes[0]
+        return word if any(known(byte) is None for byte in bytes) else z3.simplify(word)
+
+    def _circuit(self, name: str, operation: Callable[..., Expr], *operands: Expr) -> Expr:
+        """An operation that is costly to turn into gates."""
+        self.has_circuits = True
+        return operation(*operands)
 
     # Words.
 
@@ -176,16 +209,26 @@ class BitVectors(Symbolic):
         return Exact(x.low - y.high, x.high - y.low, lambda width: x.bits(width) - y.bits(width))
 
     def times(self, x: Exact, y: Exact) -> Exact:
-        return Exact(*product_range(x, y), lambda width: x.bits(width) * y.bits(width))
+        def make(width: int) -> Expr:
+            left, right = x.bits(width), y.bits(width)
+            if width <= 8 or x.low == x.high or y.low == y.high:
+                return left * right
+            return self._circuit("times", operator.mul, left, right)
+
+        return Exact(*product_range(x, y), make)
 
     def _divided(self, x: Exact, y: Exact, span: tuple[int, int], *operations: Any) -> Exact:
         def make(to: int) -> Expr:
             width, signed = _holding(x, y)
             width = max(width, to)  # the one quotient that overflows still has the right low bits
             zero, divisor = literal(0, width), y.bits(width)
-            result = operations[signed](x.bits(width), divisor)
+            result = self._circuit(operations[signed].__name__, operations[signed], x.bits(width), divisor)
             return resized(result if y.low > 0 else if_else(divisor == zero, zero, result), width, to)
 
+        if x.low == x.high and y.low == y.high:
+            width, _ = _holding(x, y)
+            value = z3.simplify(operations[1](x.bits(width + 2), y.bits(width + 2))).as_signed_long()
+            return self.number(value if y.low else 0)
         return Exact(*span, make)
 
     def quotient(self, x: Exact, y: Exact) -> Exact:
@@ -235,20 +278,25 @@ class BitVectors(Symbolic):
         return z3.BoolRef(compare(left.ctx_ref(), left.ast, right.ast))
 
     def choose(self, p: Expr, x: Expr, y: Expr) -> Expr:
-        return if_else(p, x, y)
+        result = if_else(p, x, y)
+        if id(result) not in self._decoded and (id(x) in self._decoded or id(y) in self._decoded):
+            width = result.size()
+            real = cache(lambda: if_else(p, self.decode(x, width), self.decode(y, width)))
+            self._decoded[id(result)] = result, real
+        return result
 
     # Reals.
 
     def decode(self, x: Expr, width: int) -> Expr:
         self.has_floats = True
-        return self._decoded[id(x)][1] if id(x) in self._decoded else z3.fpBVToFP(x, _FORMATS[width])
+        return self._decoded[id(x)][1]() if id(x) in self._decoded else z3.fpBVToFP(x, _FORMATS[width])
 
     def encode(self, x: Expr, width: int) -> Expr:
         if x.sort() != _FORMATS[width]:
             x = z3.fpFPToFP(_NEAREST, x, _FORMATS[width])
         some_nan = self.any_word(width) | literal(ieee.QUIET_NAN[width], width)
         word = if_else(z3.fpIsNaN(x), some_nan, z3.fpToIEEEBV(x))
-        self._decoded[id(word)] = word, x  # whichever NaN is chosen, it reads back as NaN
+        self._decoded[id(word)] = word, lambda: x  # whichever NaN is chosen, it reads back as NaN
         return word
 
     def real(self, value: float, width: int) -> Expr:
@@ -257,19 +305,19 @@ class BitVectors(Symbolic):
         return self.decode(literal(ieee.encode(value, width), width), width)
 
     def real_plus(self, x: Expr, y: Expr) -> Expr:
-        return z3.fpAdd(_NEAREST, *_ordered(x, y))
+        return self._circuit("fadd", partial(z3.fpAdd, _NEAREST), *_ordered(x, y))
 
     def real_minus(self, x: Expr, y: Expr) -> Expr:
-        return z3.fpSub(_NEAREST, x, y)
+        return self._circuit("fsub", partial(z3.fpSub, _NEAREST), x, y)
 
     def real_times(self, x: Expr, y: Expr) -> Expr:
-        return z3.fpMul(_NEAREST, *_ordered(x, y))
+        return self._circuit("fmul", partial(z3.fpMul, _NEAREST), *_ordered(x, y))
 
     def real_over(self, x: Expr, y: Expr) -> Expr:
-        return z3.fpDiv(_NEAREST, x, y)
+        return self._circuit("fdiv", partial(z3.fpDiv, _NEAREST), x, y)
 
     def real_root(self, x: Expr) -> Expr:
-        return z3.fpSqrt(_NEAREST, x)
+        return self._circuit("fsqrt", partial(z3.fpSqrt, _NEAREST), x)
 
     def real_round(self, x: Expr, rounding: Rounding) -> Expr:
         return z3.fpRoundToIntegral(_ROUNDINGS[rounding], x)
@@ -288,7 +336,7 @@ class BitVectors(Symbolic):
         whole = x.bits(max(_holding(x, self.number(-1))[0], 8))
         real = z3.fpSignedToFP(_NEAREST, whole, _FORMATS[width])
         word = z3.fpToIEEEBV(real)
-        self._decoded[id(word)] = word, real
+        self._decoded[id(word)] = word, lambda: real
         return word
 
     def real_to_word(self, x: Expr, width: int, signed: bool) -> Expr:
@@ -296,6 +344,31 @@ class BitVectors(Symbolic):
         wide = max(width, 8)
         convert = z3.fpToSBV if signed else z3.fpToUBV
         return resized(convert(_ROUNDINGS[Rounding.TOWARD_ZERO], x, z3.BitVecSort(wide)), wide, width)
+
+
+class Opaque(BitVectors):
+    """Each costly circuit is some unknown function, so equal operands give equal results at once.
+
+    That forgets facts and adds none: "no model" is a proof, but a model may be no counterexample.
+    """
+
+    def _circuit(self, name: str, operation: Callable[..., Expr], *operands: Expr) -> Expr:
+        if all(_is_literal(operand) for operand in operands):
+            return operation(*operands)
+        sort = operands[0].sort()
+        function = z3.Function(f"{name}!{sort}", *[sort] * (len(operands) + 1))
+        if name in ("times", "fadd", "fmul"):
+            self.facts.append(function(*operands) == function(*reversed(operands)))
+        return function(*operands)
+
+
+def _is_literal(term: Expr) -> bool:
+    return known(term) is not None or (z3.is_fp(term) and z3.is_fp_value(z3.simplify(term)))
+
+
+@cache
+def _table(name: str, keys: int, width: int) -> Any:
+    return z3.Function(name, *[z3.BitVecSort(64)] * keys, z3.BitVecSort(width))
 
 
 def same(x: Expr, y: Expr) -> Expr:

@@ -12,8 +12,8 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Hashable
-from functools import cache
+from collections.abc import Callable, Hashable, Sequence
+from functools import cache, reduce
 from typing import Any, NamedTuple, NoReturn
 
 import z3
@@ -78,13 +78,24 @@ def _unknown(name: str, *operands: Exact) -> Expr:
     return z3.Function(name, *[z3.IntSort()] * (len(operands) + 1))(*(each.term for each in operands))
 
 
+def product(x: Expr, y: Expr, depth: int = 2) -> Expr:
+    """Taken into the arms of a reduction, so that either reading of a word gives the same monomials."""
+    for one, other in ((x, y), (y, x)):
+        if depth and z3.is_app_of(one, z3.Z3_OP_ITE):
+            condition, *arms = one.children()
+            return if_else(condition, *(product(arm, other, depth - 1) for arm in arms))
+    return x * y
+
+
 class Integers(Symbolic):
     """Variables range over the signed or the unsigned integers: the reading that needs no reduction."""
 
     def __init__(self, case: Case | None = None, signed: bool = False) -> None:
         super().__init__(case)
         self._signed = signed
+        self._bases: list[Expr] = []  # kept, so that each identity stays its own
         self.divisions: dict[tuple[int, int], Division] = {}  # those by an unknown divisor
+        self.products: list[tuple[Exact, Exact]] = []  # those of two unknowns
 
     def _bounded(self, term: Expr, low: int, high: int) -> Exact:
         self.facts += [term >= _literal(low), term <= _literal(high)]
@@ -98,6 +109,39 @@ class Integers(Symbolic):
 
     def term_of(self, word: Word) -> Expr:
         return word.value.term
+
+    def entry(self, table: str, keys: Sequence[Word], width: int) -> Word:
+        term = _unknown(table, *(self.unsigned(key, 64) for key in keys))
+        return self.wrap(self._bounded(term, 0, (1 << width) - 1), width)
+
+    def same(self, x: Word, y: Word, width: int) -> Expr:
+        """Two polynomials that expand alike need no reduction."""
+        gap = z3.simplify(x.residue.term - y.residue.term, som=True)
+        if z3.is_int_value(gap):
+            return self.truth(gap.as_long() % (1 << width) == 0)
+        read = self.signed if self._signed else self.unsigned
+        return self.equal(read(x, width), read(y, width))
+
+    def split(self, address: Word) -> tuple[int, Word, int]:
+        exact = address.residue
+        base, constant = z3.simplify(exact.term, som=True), 0
+        if z3.is_int_value(base):
+            base, constant = _literal(0), base.as_long()
+        elif z3.is_add(base) and z3.is_int_value(base.arg(0)):
+            constant = base.arg(0).as_long()
+            base = z3.simplify(base - constant, som=True)
+        self._bases.append(base)
+        word = self.wrap(Exact(base, exact.low - constant, exact.high - constant), 64)
+        return base.get_id(), word, constant % (1 << 64)
+
+    def byte(self, word: Word, width: int, index: int) -> Word:
+        return self.wrap(self._halved(self.unsigned(word, width), 8 * index), 8)
+
+    def joined(self, bytes: Sequence[Word]) -> Word:
+        parts = (
+            self.times(self.unsigned(byte, 8), self.number(1 << 8 * at)) for at, byte in enumerate(bytes)
+        )
+        return self.wrap(reduce(self.plus, parts), 8 * len(bytes))
 
     # Words.
 
@@ -228,7 +272,10 @@ class Integers(Symbolic):
         return self._ring(operator.sub, x, y, lambda p, q: (p.low - q.high, p.high - q.low))
 
     def times(self, x: Exact, y: Exact) -> Exact:
-        return self._ring(operator.mul, x, y, product_range)
+        if x.low == x.high or y.low == y.high:
+            return self._ring(operator.mul, x, y, product_range)
+        self.products.append((x, y))
+        return self._ring(product, x, y, product_range)
 
     def _divide(self, x: Exact, y: Exact) -> Division:
         if y.low == y.high:

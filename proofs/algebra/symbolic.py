@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from abc import abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
+from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
 
 import z3
+
+from assay.spec.semantics.algebra import Algebra
 
 Expr: TypeAlias = Any  # z3 has no annotations
 
@@ -20,24 +23,35 @@ class OutOfReach(Exception):
 class Case(NamedTuple):
     """One branch of a case split: the values of some variables, and of some shifts' counts.
 
-    Shifts are numbered in the order that they are asked for, which is the same in every algebra.
+    Shifts are numbered in the order that they are asked for.
     """
 
     variables: tuple[tuple[str, int], ...] = ()
     counts: tuple[tuple[int, int], ...] = ()
 
 
-class Symbolic(ABC):
+class Entry(NamedTuple):
+    """A word under some 64-bit keys of a named table. A model gives the values of every entry."""
+
+    table: str
+    keys: tuple[Any, ...]
+    word: Any
+    width: int
+
+
+class Symbolic(Algebra[Any]):
     """An algebra serves one query, and collects what that query must state besides its goal."""
 
     def __init__(self, case: Case | None = None) -> None:
         case = case or Case()
         self._fixed_variables = dict(case.variables)
-        self._fixed_counts = dict(case.counts)
+        self.fixed_counts = dict(case.counts)
         self._settled: dict[Hashable, tuple[Any, int]] = {}  # holds each count, so that its key stays its own
         self._shifts = 0
         self.variables: dict[str, Any] = {}
         self.widths: dict[str, int] = {}
+        self.lookups: list[Entry] = []  # of tables that are inputs
+        self.notes: list[Entry] = []  # of tables that only report
         self.choices: list[str] = []  # the variables that are open choices
         self.facts: list[Expr] = []  # true whatever the inputs: ranges, definitions and lemmas
         self.assumptions: list[Expr] = []  # what singles out this case
@@ -45,13 +59,7 @@ class Symbolic(ABC):
         self.open_counts: list[tuple[int, int]] = []  # each shift that a split could fix, and its `most`
 
     @abstractmethod
-    def word(self, bits: int, width: int) -> Any: ...
-    @abstractmethod
-    def number(self, value: int) -> Any: ...
-    @abstractmethod
-    def equal(self, x: Any, y: Any) -> Expr: ...
-    @abstractmethod
-    def less(self, x: Any, y: Any) -> Expr: ...
+    def entry(self, table: str, keys: Sequence[Any], width: int) -> Any: ...
     @abstractmethod
     def _fresh(self, name: str, width: int) -> Any: ...
     @abstractmethod
@@ -59,6 +67,31 @@ class Symbolic(ABC):
     @abstractmethod
     def term_of(self, word: Any) -> Expr:
         """A z3 term whose value is the word's bits, modulo 2**width."""
+
+    @abstractmethod
+    def same(self, x: Any, y: Any, width: int) -> Expr:
+        """The truth that two words are equal."""
+
+    @abstractmethod
+    def split(self, address: Any) -> tuple[int, Any, int]:
+        """A 64-bit word as a base plus a constant: the base's identity, the base, and the constant."""
+
+    @abstractmethod
+    def byte(self, word: Any, width: int, index: int) -> Any:
+        """Counting from the least significant."""
+
+    @abstractmethod
+    def joined(self, bytes: Sequence[Any]) -> Any:
+        """The word with these bytes, the least significant first."""
+
+    def lookup(self, table: str, keys: Sequence[Any], width: int) -> Any:
+        """An input that is a function of some 64-bit words, as initial memory is of an address."""
+        self.lookups.append(Entry(table, tuple(keys), self.entry(table, keys, width), width))
+        return self.lookups[-1].word
+
+    def note(self, table: str, keys: Sequence[Any], word: Any, width: int) -> None:
+        """Have a model report the value of a word."""
+        self.notes.append(Entry(table, tuple(keys), word, width))
 
     def variable(self, name: str, width: int) -> Any:
         """The word of this name."""
@@ -78,8 +111,8 @@ class Symbolic(ABC):
         outside = self.either(self.less(count, self.number(0)), self.less(self.number(most), count))
         if outside is not FALSE:
             self.misuses.append(outside)
-        if place in self._fixed_counts:
-            value = self._fixed_counts[place]
+        if place in self.fixed_counts:
+            value = self.fixed_counts[place]
             self.assumptions.append(self.either(outside, self.equal(count, self.number(value))))
             self._settled[self._identity(count)] = count, value
             return self.number(value)
@@ -102,6 +135,16 @@ class Symbolic(ABC):
         if p is TRUE or q is TRUE:
             return TRUE
         return q if p is FALSE or p is q else p if q is FALSE else _connect(z3.Z3_mk_or, p, q)
+
+    def all_of(self, truths: Iterable[Expr]) -> Expr:
+        return reduce(self.both, truths, TRUE)
+
+    def any_of(self, truths: Iterable[Expr]) -> Expr:
+        return reduce(self.either, truths, FALSE)
+
+    def unless(self, p: Expr, q: Expr) -> Expr:
+        """p and not q."""
+        return FALSE if p is FALSE or p is q else self.both(p, self.negate(q))
 
     def negate(self, p: Expr) -> Expr:
         if p is TRUE or p is FALSE:

@@ -1,0 +1,238 @@
+"""The refinement rule of `spec/run/refine.py`, as a claim for the ladder.
+
+Unless the source has undefined behaviour, the target has none, ends in the same way, has the same
+events, and leaves the same memory, with any value where the source has poison. The target's open
+choices are inputs, and the source may answer them with choices of its own.
+
+Memory is compared at one unknown address for each object. An external call may end the run, so
+comparing final memory also compares what each call can read, except for escaped slots.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import z3
+
+from assay.proofs.algebra.bitvectors import BitVectors, literal
+from assay.proofs.algebra.symbolic import FALSE, TRUE, Expr
+from assay.proofs.execution.memory import Byte, Piece, address
+from assay.proofs.execution.state import Behaviour, Call, Choice, Event, State, Volatile
+from assay.proofs.execution.values import Object, Sort, Value, below
+from assay.proofs.ladder import Claim
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import Type, pointer
+
+
+def capability_types(module: Module) -> list[Type]:
+    """Those that a tagged space can hold."""
+    return [pointer(name, bounds, True) for name in module.spaces for bounds in (False, True)]
+
+
+class _Comparison:
+    """Each method gives the truth that the target's part may stand for the source's."""
+
+    def __init__(self, source: State, target: State) -> None:
+        self.a = source.algebra
+        self.source = source
+        self.target = target
+
+    def _same_object(self, x: Value, y: Value) -> Expr:
+        return self.a.any_of(
+            self.a.both(p, q)
+            for one, p in x.objects.items()
+            for other, q in y.objects.items()
+            if self.source.label(one) == self.target.label(other)
+        )
+
+    def value(self, x: Value, y: Value, type: Type) -> Expr:
+        a = self.a
+        equal = a.all_of(a.same(p, q, type.bits) for p, q in zip(x.words, y.words, strict=True))
+        if type.is_host:
+            equal = a.both(equal, self._same_object(x, y))
+        return a.either(x.poison, a.unless(equal, y.poison))
+
+    def values(self, xs: Sequence[Value], ys: Sequence[Value], types: Sequence[Type]) -> Expr:
+        return self.a.all_of(self.value(*each) for each in zip(xs, ys, types, strict=True))
+
+    def _piece(self, piece: Piece, y: Byte) -> Expr:
+        """Lowering stores a fat pointer as its words: thin pointers, and the rights as a number."""
+        a, x = self.a, piece.pointer
+        index, within = divmod(piece.position, 8)
+        lowers = self.source.module.stage is not self.target.module.stage
+        null = a.all_of(
+            (x.objects.get(self.source.world.null, FALSE), *(a.same(w, a.word(0, 64), 64) for w in x.words))
+        )
+        ways = [a.unless(a.both(null, a.same(y.bits, a.word(0, 8), 8)), y.no_number(a))]
+        if lowers and not piece.type.words[index].is_host:
+            ways.append(a.unless(a.same(y.bits, a.byte(x.words[index], 64, within), 8), y.no_number(a)))
+        for other in y.pieces:
+            if (other.type, other.position) == (piece.type, piece.position):
+                ways.append(
+                    a.both(other.truth, self.value(x._replace(poison=FALSE), other.pointer, piece.type))
+                )
+            elif lowers and (other.type, other.position) == (piece.type.words[index], within):
+                word = Value((x.words[index],), FALSE, x.objects)
+                ways.append(a.both(other.truth, self.value(word, other.pointer, other.type)))
+        return a.any_of(ways)
+
+    def byte(self, x: Byte, y: Byte) -> Expr:
+        a = self.a
+        equal = a.same(x.bits, y.bits, 8)
+        ways = (
+            x.poison,
+            a.unless(equal, a.either(x.no_number(a), y.no_number(a))),
+            a.all_of((x.foreign, y.foreign, equal)),
+            *(a.both(piece.truth, self._piece(piece, y)) for piece in x.pieces),
+        )
+        return a.any_of(ways)
+
+    def memory(self, object: Object) -> Expr:
+        a, source, target = self.a, self.source, self.target
+        size = source.size(source.root, object)
+        holds = [a.same(size, target.size(target.root, object), 64)]
+        one, other = source.contents(object), target.contents(object)
+        space = source.module.spaces[str(object.name)] if object.sort is Sort.SPACE else None
+        if (one.version or other.version) and not (space and space.readonly):
+            probe = a.variable(f"probe!{object.label}", 64)
+            at, outside = address(a, probe), a.negate(below(a, probe, size))
+            holds.append(a.either(outside, self.byte(one.byte(source.root, at), other.byte(target.root, at))))
+            for type in capability_types(source.module) if space and space.tagged else ():
+                x, y = one.tag(source.root, at, type), other.tag(target.root, at, type)
+                differ = a.either(a.unless(x, y), a.unless(y, x))
+                if differ is not FALSE:
+                    beyond = a.less(a.unsigned(size, 64), a.plus(a.unsigned(probe, 64), a.number(type.size)))
+                    holds.append(
+                        a.any_of((beyond, a.negate(differ), one.number(source.root, at, type).poison))
+                    )
+        return a.all_of(holds)
+
+    def _exposed(self, x: Event, y: Event, one: Call, other: Call) -> Iterator[Expr]:
+        a, source, target = self.a, self.source, self.target
+        theirs = {target.label(slot): (slot, truth, version) for slot, truth, version in other.exposed}
+        for slot, truth, version in one.exposed:
+            if source.label(slot) not in theirs:
+                yield a.negate(truth)
+                continue
+            twin, also, its_version = theirs[source.label(slot)]
+            probe = a.variable("probe!slot", 64)
+            at = address(a, probe)
+            bytes = (
+                source.contents(slot).byte(x.path, at, version),
+                target.contents(twin).byte(y.path, at, its_version),
+            )
+            alike = a.either(a.negate(below(a, probe, slot.size)), self.byte(*bytes))
+            yield a.either(a.negate(truth), a.unless(a.both(also, alike), below(a, twin.size, slot.size)))
+
+    def _volatile(self, one: Volatile, other: Volatile) -> Expr:
+        a = self.a
+        if one.type.size != other.type.size or (one.stored is None) != (other.stored is None):
+            return FALSE
+        in_slots = a.all_of(
+            a.any_of(truth for object, truth in each.pointer.objects.items() if object.sort is Sort.SLOT)
+            for each in (one, other)
+        )
+        place = a.both(
+            self._same_object(one.pointer, other.pointer), a.same(one.pointer.bits, other.pointer.bits, 64)
+        )
+        place = a.either(place, in_slots)
+        if one.stored is None or other.stored is None:
+            return place
+        return (
+            a.both(place, self.value(one.stored, other.stored, one.type))
+            if one.type.is_host == other.type.is_host
+            else FALSE
+        )
+
+    def event(self, x: Event, y: Event) -> Expr:
+        one, other = x.what, y.what
+        if isinstance(one, Volatile) and isinstance(other, Volatile):
+            return self._volatile(one, other)
+        if isinstance(one, Call) and isinstance(other, Call) and one.function.name == other.function.name:
+            arguments = self.values(one.arguments, other.arguments, one.function.signature.params)
+            return self.a.all_of((arguments, *self._exposed(x, y, one, other)))
+        return FALSE
+
+    def events(self) -> Iterator[Expr]:
+        a, source, target = self.a, self.source, self.target
+        yield a.same(source.event_count.get(source.root), target.event_count.get(target.root), 64)
+        for x in source.events:
+            for y in target.events:
+                meet = a.all_of((a.same(x.index, y.index, 64), x.path.truth, y.path.truth))
+                yield TRUE if meet is FALSE else a.either(a.negate(meet), self.event(x, y))
+
+
+def differences(source: Behaviour, target: Behaviour) -> list[Expr]:
+    """The ways in which two finished runs can differ, apart from undefined behaviour."""
+    one, other = source.state, target.state
+    a, comparison = one.algebra, _Comparison(one, other)
+    alike = [
+        a.either(
+            a.negate(source.returns),
+            a.both(target.returns, comparison.values(source.results, target.results, source.types)),
+        ),
+        *(a.either(a.negate(truth), other.traps.get(kind, FALSE)) for kind, truth in one.traps.items()),
+        *comparison.events(),
+        *map(comparison.memory, one.world.objects),
+    ]
+    return [a.negate(truth) for truth in alike if truth is not TRUE]
+
+
+def refines(source: Behaviour, target: Behaviour) -> Claim:
+    """It says nothing of runs that are `unfinished` on either side."""
+    a = source.state.algebra
+    differs = a.unless(a.any_of(differences(source, target)), target.unfinished)
+    violation = a.unless(
+        a.either(target.state.undefined, differs), a.either(source.state.undefined, source.unfinished)
+    )
+    choices = source.state.choices
+    answers = _answers(choices, target) if choices and isinstance(a, BitVectors) else []
+    return Claim(
+        violation, source.state.world.premise, answerable=[each.name for each in choices], answers=answers
+    )
+
+
+def _answers(choices: Sequence[Choice], target: Behaviour) -> list[dict[str, Expr]]:
+    """Guesses at the source's choices. One of the same operands is answered by the target's own.
+
+    Each other gets the target's choices in order, or in reverse order, or a result, or its negation.
+    """
+    variables = target.state.algebra.variables
+
+    def key(choice: Choice, pairs: Sequence[tuple[Expr, Expr]]) -> tuple[object, ...]:
+        operands = [z3.simplify(z3.substitute(word, *pairs)) for word in choice.operands]
+        kept.extend(operands)
+        return (
+            choice.instruction and choice.instruction.op,
+            choice.width,
+            *sorted(word.get_id() for word in operands),
+        )
+
+    kept: list[Expr] = []  # so that each identity stays its own
+    theirs: dict[tuple[object, ...], list[Choice]] = {}
+    for choice in target.state.choices:
+        theirs.setdefault(key(choice, ()), []).append(choice)
+    unused, matched, left = list(target.state.choices), dict[str, Expr](), []
+    for choice in choices:
+        twins = theirs.get(key(choice, [(variables[name], word) for name, word in matched.items()]))
+        if twins:
+            twin = twins.pop(0) if len(twins) > 1 else twins[0]
+            unused = [each for each in unused if each is not twin]
+            matched[choice.name] = variables[twin.name]
+        else:
+            left.append(choice)
+
+    def in_order(direction: int) -> dict[str, Expr]:
+        found = {}
+        for width in {choice.width for choice in left}:
+            words = [variables[each.name] for each in unused[::direction] if each.width == width]
+            names = [each.name for each in left[::direction] if each.width == width]
+            found |= dict(zip(names, words + words[-1:] * len(names), strict=False))
+        return found
+
+    guesses = [in_order(-1), in_order(1)]
+    for result in target.results[:4] if left else ():
+        width = result.bits.size()
+        for word in (result.bits, result.bits ^ literal(1 << width - 1, width)):
+            guesses.append({choice.name: word for choice in left if choice.width == width})
+    return [{**matched, **guess} for guess in guesses if guess] or [matched]

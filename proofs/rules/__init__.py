@@ -1,0 +1,1 @@
+"""Proving rewrite rules, and the transfer functions that their guards rely on."""

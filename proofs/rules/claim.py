@@ -1,0 +1,260 @@
+"""One instance of a rule, as a claim for the ladder and as two functions for the interpreter.
+
+The inner operations stay in the program, so they run once, before either side. That they did not fail
+is a premise, and their open choices are inputs, since other users see them too. Only one that a
+`one_use` guard covers may choose afresh for each side.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from assay.fastimpl.rewrite.model import (
+    POINTER,
+    Apply,
+    Fact,
+    Instance,
+    Literal,
+    Node,
+    Question,
+    Trap,
+    Variable,
+    walk,
+)
+from assay.proofs.algebra.symbolic import FALSE, Expr, Symbolic
+from assay.proofs.execution import values
+from assay.proofs.execution.access import Accesses
+from assay.proofs.execution.operations import perform
+from assay.proofs.execution.refinement import refines
+from assay.proofs.execution.state import Behaviour, State
+from assay.proofs.execution.values import Value, Word, is_set
+from assay.proofs.execution.world import Reach, World
+from assay.proofs.ladder import Claim
+from assay.proofs.rules.constants import Constants
+from assay.spec import limits
+from assay.spec.ir import graph
+from assay.spec.ir.graph import Function, Instruction
+from assay.spec.ir.module import Module, Space
+from assay.spec.ir.types import PTR, Signature, Type
+from assay.spec.ops import table
+from assay.spec.ops.opcode import Stage
+
+FUNCTION = "rule"
+
+
+def holds(a: Symbolic, question: Question, answer: Word, value: Word, width: int) -> Expr:
+    """What a fact says of a value that is not poison."""
+    read = a.signed if question in (Question.SMIN, Question.SMAX) else a.unsigned
+    match question:
+        case Question.ZEROS:
+            return a.same(a.bit_and(value, answer, width), a.word(0, width), width)
+        case Question.ONES:
+            return a.same(a.bit_and(value, answer, width), answer, width)
+        case Question.UMIN | Question.SMIN:
+            return a.negate(a.less(read(value, width), read(answer, width)))
+        case Question.UMAX | Question.SMAX:
+            return a.negate(a.less(read(answer, width), read(value, width)))
+    raise ValueError(f"{question} says nothing of a value")
+
+
+class Obligation(NamedTuple):
+    """`order` is that of the removed operations, and `pointer` is what the rule's pointer is taken to be."""
+
+    instance: Instance
+    order: tuple[Apply, ...]
+    pointer: Type = POINTER
+
+    @property
+    def typing(self) -> str:
+        instance = self.instance
+        types = ", ".join(f"{name}: {self.type_of(type)}" for name, type in instance.typing.items())
+        parts = [types, *(f"as {each}" for each in instance.alternatives)]
+        if len(instance.roots) > 1:
+            parts.append("in the order " + ", ".join(node.form.op.name for node in self.order))
+        return "; ".join(part for part in parts if part)
+
+    def type_of(self, type: Type) -> Type:
+        return self.pointer if type is POINTER else type
+
+    @property
+    def params(self) -> tuple[Type, ...]:
+        return tuple(self.type_of(variable.type) for variable in self.instance.variables)
+
+    @property
+    def results(self) -> tuple[Type, ...]:
+        return tuple(self.type_of(type) for root in self.instance.roots for type in root.result_types)
+
+    @property
+    def private(self) -> list[Apply]:
+        """The inner operations that nothing but the removed ones can see, and that hold a choice."""
+        instance = self.instance
+        once = {
+            each.subject
+            for each in instance.guards
+            if isinstance(each, Fact) and each.question is Question.ONE_USE
+        }
+        hidden = list(instance.removed)
+        for node in reversed(instance.inner):
+            users = [user for user in instance.pattern if node in user.operands]
+            if node in once and node.form.op.speculatable and all(user in hidden for user in users):
+                hidden.append(node)
+        chooses = [
+            node
+            for node in hidden[len(instance.removed) :]
+            if any(isinstance(each, Apply) and not each.form.op.deterministic for each in walk([node]))
+        ]
+        return chooses[::-1]
+
+    def module(self) -> Module:
+        """With no function yet. It is lowered, since there every opcode of a rule is legal."""
+        module = Module(Stage.LOWERED)
+        if any(type is POINTER for type in self.params):
+            module.spaces[POINTER.space] = Space(POINTER.space, 64, max=limits.SPACE_BYTES)
+        return module
+
+    def instruction(self, node: Apply, operands: Iterable[graph.Value]) -> Instruction:
+        attr = node.form.type if node.form.op.opcode in table.EXTENSION_OF else None
+        return Instruction(node.form.op, [self.type_of(type) for type in node.result_types], operands, attr)
+
+
+def obligations(instance: Instance) -> list[Obligation]:
+    pointers = (POINTER, PTR) if POINTER in instance.typing.values() else (POINTER,)
+    return [Obligation(instance, order, pointer) for pointer in pointers for order in instance.orders()]
+
+
+class _Side:
+    """Runs operations one after another, each after the operands that are not yet known."""
+
+    def __init__(
+        self, stating: Stating, world: World, known: Mapping[Node, Sequence[Value]], constants: Constants
+    ) -> None:
+        self._stating = stating
+        self._constants = constants
+        self.state = State(world, stating.module)
+        self.path = self.state.root
+        self.known = dict(known)
+        self._memory = Accesses(self.state)
+
+    def run(self, node: Node) -> Sequence[Value]:
+        if node in self.known:
+            return self.known[node]
+        results: Sequence[Value]
+        if node.constant:
+            results = [Value((self._constants.word(node),))]
+        elif isinstance(node, Trap):
+            self.path = self.state.trap(self.path, node.kind)
+            results = [values.poison(self.state.algebra, node.type)]
+        else:
+            operands = [self.run(operand)[0] for operand in node.operands]
+            instruction = self._stating.instructions[node]
+            self.path, results = perform(self.state, self._memory, self.path, instruction, operands)
+        self.known[node] = results
+        return results
+
+    @property
+    def passes(self) -> Expr:
+        return self.state.algebra.unless(self.path.truth, self.state.undefined)
+
+    def behaviour(self, tops: Sequence[Node], types: Sequence[Type]) -> Behaviour:
+        results = [value for top in tops for value in self.run(top)]
+        if self.path.dead:
+            results = [values.poison(self.state.algebra, type) for type in types]
+        return Behaviour(self.state, self.path.truth, results, types)
+
+
+class Stating:
+    """States an obligation in any algebra. `unknowns` names the variables that are not the rule's own."""
+
+    def __init__(self, obligation: Obligation) -> None:
+        instance = obligation.instance
+        self.obligation = obligation
+        self.module = obligation.module()
+        self.unknowns: dict[Node, str] = {}
+        self.instructions: dict[Node, Instruction] = {
+            node: obligation.instruction(
+                node, [graph.Value(obligation.type_of(each.type)) for each in node.operands]
+            )
+            for node in (*instance.pattern, *instance.created)
+            if isinstance(node, Apply)
+        }
+        self._private = obligation.private
+
+    def sides(self, a: Symbolic, reach: Reach = Reach.ALL) -> tuple[Expr, Behaviour, Behaviour]:
+        """The truth that the rule fires, and what each side then does."""
+        obligation, instance = self.obligation, self.obligation.instance
+        world = World(a, self.module, reach)
+        known: dict[Node, Sequence[Value]] = {
+            variable: [world.argument(index, type, poison=not variable.constant)]
+            for index, (variable, type) in enumerate(zip(instance.variables, obligation.params, strict=True))
+        }
+        constants = Constants(a, {node: found[0].bits for node, found in known.items()})
+        premises = [constants.fires(instance)]
+        self.unknowns = constants.unknowns
+        inner = _Side(self, world, known, constants)
+        for node in instance.inner:
+            if node not in self._private:
+                inner.run(node)
+        premises.append(inner.passes)
+        for fact in constants.unknowns:
+            if isinstance(fact, Fact) and fact.question is not Question.ONE_USE:
+                premises.append(
+                    self._fact(a, fact, constants.word(fact), _Side(self, world, inner.known, constants))
+                )
+        source, target = (_Side(self, world, inner.known, constants) for _ in range(2))
+        for node in obligation.order:
+            source.run(node)
+        left = source.behaviour(instance.roots, obligation.results)
+        right = target.behaviour(instance.results, obligation.results)
+        return a.all_of(premises), left, right
+
+    @staticmethod
+    def _fact(a: Symbolic, fact: Fact, answer: Word, aside: _Side) -> Expr:
+        """A subject that is removed has not run yet, so it is run aside, and may fail."""
+        value = aside.run(fact.subject)[0]
+        if fact.question is Question.IN_BOUNDS:
+            return a.negate(a.both(is_set(a, answer), a.any_of(aside.state.traps.values())))
+        true = holds(a, fact.question, answer, value.bits, fact.subject.type.bits)
+        return a.any_of((a.negate(aside.passes), value.poison, true))
+
+    def claim(self, a: Symbolic, reach: Reach = Reach.ALL) -> Claim:
+        fires, left, right = self.sides(a, reach)
+        claim = refines(left, right)
+        assert left.unfinished is FALSE and right.unfinished is FALSE
+        variables = enumerate(self.obligation.instance.variables)
+        constants = [f"argument!{index}!0" for index, variable in variables if variable.constant]
+        return claim._replace(
+            premise=a.both(claim.premise, fires), constants=constants, straight=not a.lookups
+        )
+
+
+def as_function(
+    obligation: Obligation, left: bool, constants: Mapping[Node, int]
+) -> tuple[Module, dict[Node, Instruction]]:
+    """One side after the inner operations, with the instruction of each node."""
+    instance, module = obligation.instance, obligation.module()
+    names = [variable.name for variable in instance.variables]
+    function = module.functions[FUNCTION] = Function(
+        FUNCTION, Signature(obligation.params, obligation.results), param_names=names
+    )
+    block = function.add_block("entry")
+    made: dict[Node, Instruction] = {}
+    known: dict[Node, Sequence[graph.Value]] = {
+        v: [p] for v, p in zip(instance.variables, function.params, strict=True)
+    }
+    tops = instance.roots if left else instance.results
+    for node in walk((*instance.inner, *(obligation.order if left else ()), *tops)):
+        if isinstance(node, Trap):
+            block.append(Instruction(table.TRAP.bare, (), (), node.kind))
+            return module, made
+        if isinstance(node, Apply) and not node.constant:
+            made[node] = block.append(
+                obligation.instruction(node, [known[each][0] for each in node.operands])
+            )
+            known[node] = made[node].results
+        elif not isinstance(node, Variable):
+            known[node] = [
+                graph.Constant(node.type, node.bits if isinstance(node, Literal) else constants[node])
+            ]
+    block.append(Instruction(table.RET.bare, (), [value for top in tops for value in known[top]]))
+    return module, made
