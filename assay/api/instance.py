@@ -108,10 +108,12 @@ class Function:
         self._instance = instance
         self._function = function
         self._spelled = f"@{spell_name(function.name)}"
-        reads = [param.direction is graph.Direction.IN for param in function.params]
+        types = function.signature.params
+        is_source = len(function.params) == len(types)  # lowering splits fat parameters
+        reads = [is_source and param.direction is graph.Direction.IN for param in function.params]
         self._params = [
             (type, f"argument {index + 1} of {self._spelled}", only_read)
-            for index, (type, only_read) in enumerate(zip(function.signature.params, reads, strict=False))
+            for index, (type, only_read) in enumerate(zip(types, reads, strict=False))
         ]
 
     def __repr__(self) -> str:

@@ -7,7 +7,9 @@ mapping, and the stack's slack at the start of its own, so one byte too far faul
 
 from __future__ import annotations
 
+import ctypes
 import mmap
+import weakref
 from typing import Any
 
 import unicorn
@@ -36,11 +38,45 @@ FIRST_SLICE, LONGEST_SLICE = 1 << 14, 1 << 22
 _CROSSING_COST = 64  # so that an endless series of external calls spends the budget too
 _TRANSLATION_BYTES = 1 << 26  # unicorn would reserve 1 GiB
 _MOST_IDLE = 4
-_MOST_RETAINED = 1 << 24  # an idle emulator lets go of a larger context or buffer
+_MOST_RETAINED = 1 << 24  # an idle emulator lets go of a larger buffer
+_SMALLEST_CHUNK, _MOST_CHUNKS = 1 << 22, 1024
 
 
 class Impatient(Exception):
     """Uncounted code outlasted its machine's patience. It stopped anywhere, and cannot go on."""
+
+
+class _ContextMap:
+    """The context, mapped a chunk at a time as code touches it.
+
+    Unmapping costs time for every page, and a context may reserve gigabytes. The map does not keep
+    the context alive; it is emptied before any other is used.
+    """
+
+    def __init__(self, emulator: Any) -> None:
+        self._uc = emulator
+        self._context: weakref.ref[mmap.mmap] | None = None
+        self._host = self._size = self._chunk = 0
+        self._chunks: list[tuple[int, int]] = []
+        unmapped = uc.UC_HOOK_MEM_READ_UNMAPPED | uc.UC_HOOK_MEM_WRITE_UNMAPPED
+        emulator.hook_add(unmapped, self._touched, None, CONTEXT, STACK - 1)
+
+    def use(self, context: mmap.mmap) -> None:
+        if self._context is None or self._context() is not context:
+            while self._chunks:
+                self._uc.mem_unmap(*self._chunks.pop())
+            self._context, self._host, self._size = weakref.ref(context), address_of(context), len(context)
+            self._chunk = _SMALLEST_CHUNK * (1 + self._size // (_SMALLEST_CHUNK * _MOST_CHUNKS))
+            self._touched(None, None, CONTEXT)
+
+    def _touched(self, _uc: object, _access: object, address: int, *_: object) -> bool:
+        if address - CONTEXT >= self._size:
+            return False
+        start = (address - CONTEXT) // self._chunk * self._chunk
+        size = min(self._chunk, self._size - start)
+        self._uc.mem_map_ptr(CONTEXT + start, size, _READ_WRITE, self._host + start)
+        self._chunks.append((CONTEXT + start, size))
+        return True
 
 
 class Emulator:
@@ -60,6 +96,7 @@ class Emulator:
         self._uc.reg_write(x86.UC_X86_REG_RSP, CALLER_STACK + PAGE - 8)
         self._clean = self._uc.context_save()  # without a restore, a third divide error goes unreported
         self.volatile: list[RawAccess] = []
+        self._context = _ContextMap(self._uc)  # its hook must come before the monitor's
         self._monitor = Monitor(self._uc, CODE, CONTEXT, self.volatile)
         self._code: EmulatedCode | None = None
         self._buffers: list[tuple[memoryview, memoryview]] = []  # the caller's bytes, and a guarded copy
@@ -79,7 +116,7 @@ class Emulator:
             del self._mapped[address]
 
     def prepare(self, code: EmulatedCode, context: mmap.mmap) -> None:
-        self._map(CONTEXT, context)
+        self._context.use(context)
         if self._code is not code:
             self._code = None
             self._map(CODE, code.pages, _READ_EXECUTE)
@@ -114,13 +151,15 @@ class Emulator:
         return address + before
 
     def cross(self, link: int, frame: int) -> None:
-        self._uc.context_restore(self._clean)
-        self._uc.reg_write(x86.UC_X86_REG_RDI, link)
-        self._uc.reg_write(x86.UC_X86_REG_RSI, frame)
         for data, guarded in self._buffers:
             guarded[len(CANARY) :] = data
         try:
+            self._uc.context_restore(self._clean)
+            self._uc.reg_write(x86.UC_X86_REG_RDI, link)
+            self._uc.reg_write(x86.UC_X86_REG_RSI, frame)
             self._run()
+        except ctypes.ArgumentError as error:  # how ctypes reports that Python's own stack ran out
+            raise (RecursionError(str(error)) if "RecursionError" in str(error) else error) from None
         finally:
             for data, guarded in self._buffers:
                 data[:] = guarded[len(CANARY) :]

@@ -179,3 +179,25 @@ def test_code_that_is_resumed_after_every_few_instructions_gives_the_same_answer
     runs = [run for run in module.runs if not run.expected.inconclusive]
     seen = observe(compiled.load_image(module, compile_image("ref", module), "unicorn"), runs)
     assert [each.outcome[:3] for each in seen] == [run.expected[:3] for run in runs]
+
+
+@pytest.mark.parametrize("on", MACHINES)
+@pytest.mark.parametrize("name", ["ref", "jit"])
+def test_memory_is_reached_across_chunks_and_beyond_a_32_bit_offset(name, on):
+    text = """space @a size 0x100000000
+        space @b size 0x100000000
+        func @f(%at: i64, %x: i64) -> i64 {
+        entry:
+          %p = addr @b, %at
+          %old = load i64 %p
+          store i64 %x, %p
+          ret %old
+        }"""
+    module = parse_module(text, "test")
+    edge = -layout_of(module).regions["b"].start % (
+        3 << 22
+    )  # a context of this size is mapped in such chunks
+    places = [edge - 3, edge + (3 << 22) - 1, (1 << 32) - 8]
+    runs = [Run("f", (at, 0x0102030405060708), fresh=False) for at in places * 2]
+    seen = make_engine(name, on=on).observe(module, [*runs, Run("f", (places[0], 0))])
+    assert [each.outcome.values for each in seen] == [(0,)] * 3 + [(0x0102030405060708,)] * 3 + [(0,)]

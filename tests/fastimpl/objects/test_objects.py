@@ -1,0 +1,89 @@
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from assay.fastimpl.objects.elf import object_file
+from assay.fastimpl.objects.header import c_header
+from assay.fastimpl.objects.names import prefix_for
+from assay.loading import load_module
+from assay.oracle.engines.compiled import compile_image
+from assay.spec.text.parser import parse_module
+from tests.support import EXAMPLES, command, native_only, need_tool
+
+HERE = Path(__file__).parent
+STRICT = ["-O2", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fPIE"]
+EXPECTED = """ok
+overflow
+-3 -1
+bounds front "end" */.lang:12:3
+16 24 9 6 77
+bounds
+bounds
+abd 100
+aborted
+div_zero
+ok
+div_zero
+aborted
+42 1.5
+stack
+user
+8 1
+"""
+
+
+def output(*words):
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, timeout=240)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout
+
+
+def write(module, folder, prefix):
+    image = compile_image("jit", module)
+    (folder / f"{prefix}.o").write_bytes(object_file(module, image, prefix))
+    (folder / f"{prefix}.h").write_text(c_header(module, image, prefix))
+
+
+@native_only
+@pytest.mark.parametrize(
+    ("engine", "compiler", "standard"),
+    [("jit", "cc", "c99"), ("ref", "cc", "c11"), ("jit", "clang", "c++17")],
+)
+def test_a_c_program_gets_results_and_traps(tmp_path, engine, compiler, standard):
+    tool = need_tool(compiler, "apt-get install gcc clang")
+    library, program = tmp_path / "library.o", tmp_path / "program"
+    done = command(
+        "assay", "compile", HERE / "library.air", "--engine", engine, "--emit", "obj", "-o", library
+    )
+    assert done.returncode == 0, done.stderr
+    source = ["-x", standard.rstrip("0123456789"), f"-std={standard}", HERE / "caller.c", "-x", "none"]
+    output(tool, *STRICT, "-pie", "-Wl,--fatal-warnings", "-I", tmp_path, *source, library, "-o", program)
+    assert output(program) == EXPECTED
+
+    readelf = need_tool("readelf", "apt-get install binutils")
+    assert "RWE" not in output(readelf, "-lW", program)
+    symbols = [line.split() for line in output(readelf, "-sW", program).splitlines()]
+    sized = {each[-1] for each in symbols if len(each) == 8 and each[3] == "FUNC" and each[2] != "0"}
+    assert {"divide", "deep", "library_deep_entry"} <= sized
+
+
+@native_only
+def test_several_objects_link_into_one_shared_library(tmp_path):
+    cc = need_tool("cc", "apt-get install gcc")
+    modules = {prefix_for(path): load_module(path) for path in EXAMPLES.glob("*.air")}
+    modules["empty"] = parse_module("", "empty")
+    modules["imports_only"] = parse_module("extern @e()\nextern @f(ptr<bounds, cap>) -> ptr", "imports")
+    for prefix, module in modules.items():
+        write(module, tmp_path, prefix)
+    lines = [f'#include "{each}.h"\nvoid *make_{each}(void) {{ return {each}_new(); }}\n' for each in modules]
+    (tmp_path / "all.c").write_text("".join(lines))
+    flags = ["-fPIC", "-shared", "-Wl,--fatal-warnings,-z,text,-z,defs"]
+    output(cc, *STRICT, *flags, tmp_path / "all.c", *tmp_path.glob("*.o"), "-o", tmp_path / "all.so")
+
+
+@pytest.mark.parametrize(
+    ("path", "prefix"), [("out/fat-pointers.o", "fat_pointers"), ("3d.o", "module3d"), ("é.o", "module")]
+)
+def test_the_prefix_is_the_stem_as_an_identifier(path, prefix):
+    assert prefix_for(path) == prefix
