@@ -1,0 +1,1 @@
+"""Benchmarks. Each is a script, `python -m bench.NAME`, that reports ratios measured side by side."""

@@ -1,0 +1,75 @@
+"""Measure the JIT against its peers on whole programs, and check every result."""
+
+import argparse
+import json
+import sys
+
+from assay.cli.common import Exit, guarded, note, positive, progress, usage_error
+from assay.fastimpl.native.loader import runs_natively
+from assay.spec.diagnostics import closest
+from assay.spec.errors import ToolError
+from assay.spec.files import write_atomically
+from bench.programs import report
+from bench.programs.catalogue import Benchmark, benchmarks
+from bench.programs.contestants import CONTESTANTS, SUBJECT, rule_firings
+from bench.programs.measure import WrongResult, measure
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="python -m bench.programs", description=__doc__)
+    add = parser.add_argument
+    add("names", metavar="PROGRAM", nargs="*", help="by default, all")
+    add("--tuning", action="store_true", help="leave out the held-out programs")
+    add("--engine", action="append", choices=CONTESTANTS, help="repeatable; by default, all")
+    add("--rounds", type=positive, default=15, help="timed runs on each engine (default: %(default)s)")
+    add("--compilations", type=positive, default=3, help="timed compilations (default: %(default)s)")
+    add("--json", dest="json_file", metavar="FILE", help="write every sample, and the rules that fired")
+    add("--chart", metavar="FILE", help="write an SVG chart")
+    return parser
+
+
+def _chosen(options: argparse.Namespace) -> list[Benchmark]:
+    known = {each.name: each for each in benchmarks()}
+    for name in options.names:
+        if name not in known:
+            raise usage_error(
+                f"no program is named {name}; there are {', '.join(known)}", closest(name, known)
+            )
+    return [
+        known[name]
+        for name in dict.fromkeys(options.names or known)
+        if not (options.tuning and known[name].held_out)
+    ]
+
+
+def _run(options: argparse.Namespace) -> int:
+    if not runs_natively():
+        raise ToolError("the benchmark needs an x86-64 Linux host")
+    engines = list(dict.fromkeys(options.engine or CONTESTANTS))
+    chosen = [each for each in _chosen(options) if any(CONTESTANTS[name].runs(each) for name in engines)]
+    if not chosen:
+        raise ToolError("none of these programs runs on these engines")
+    measurements = []
+    with progress("measuring", len(chosen)) as advance:
+        for benchmark in chosen:
+            try:
+                measurements.append(measure(benchmark, engines, options.rounds, options.compilations))
+            except WrongResult as error:
+                note(f"wrong result: {error}")
+            advance()
+    if measurements:
+        report.print_table(measurements)
+    if len(measurements) < len(chosen):
+        return Exit.FAILED
+    if options.json_file:
+        data = report.as_json(measurements)
+        for benchmark in chosen if SUBJECT in engines else ():
+            data["programs"][benchmark.name]["rules"] = rule_firings(benchmark)
+        write_atomically(options.json_file, json.dumps(data, indent=2) + "\n")
+    if options.chart:
+        write_atomically(options.chart, report.chart(measurements))
+    return Exit.OK
+
+
+if __name__ == "__main__":
+    sys.exit(guarded(_run, _parser().parse_args()))
