@@ -119,7 +119,7 @@ class Exchange:
         """`what` names the place, for an error."""
         try:
             if value is POISON:
-                return POISON
+                return Marker.POISON
             if type.is_float:
                 return _float_bits(value, type)
             if type.is_host:

@@ -76,7 +76,7 @@ def c_header(module: Module, image: abi.Image, prefix: str) -> str:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
-    return template.render(
+    header: str = template.render(
         p=prefix,
         abi=abi,
         layout=layout,
@@ -88,3 +88,4 @@ def c_header(module: Module, image: abi.Image, prefix: str) -> str:
         externs=[call for call in calls if not call.entry],
         regions=[(names.of[name], each, image.layout.regions[name]) for name, each in module.regions.items()],
     )
+    return header

@@ -155,7 +155,7 @@ class CompiledEngine:
 
                 if isinstance(error, BufferOverflow):
                     raise Unsupported(str(error)) from error
-            if isinstance(error, AssayError):
+            if isinstance(error, AssayError | MemoryError):
                 raise
             return [_compiler_crash(error)] * len(runs)
         return observe_image(module, image, runs, self.on, fuel=self.fuel, memory=memory, improvise=improvise)

@@ -1,15 +1,17 @@
 """Playing runs in a child process, so that a crash or a hang of native code is only an outcome.
 
 The child is forked, so it already has the program. Its own timer ends it after so many seconds of
-processor time on one run: a busy host causes no false hang, and no child outlives its parent long.
+processor time on one run: a busy host causes no false hang. It dies with its parent.
 """
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import os
 import pickle
 import signal
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
@@ -21,16 +23,25 @@ from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
 from assay.spec.run.script import Player
 
+_SET_PARENT_DEATH_SIGNAL = 1
+
 Improviser = Callable[[Function], Sequence[Datum]]
 
 
-def _child(player: Player, runs: Sequence[Run], memory: bool, seconds: float, pipe: int) -> NoReturn:
+def _child(
+    player: Player, runs: Sequence[Run], memory: bool, seconds: float, pipe: int, parent: int
+) -> NoReturn:
     try:
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         faulthandler.disable()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPROF):
+        if sys.platform == "linux":
+            ctypes.CDLL(None).prctl(_SET_PARENT_DEATH_SIGNAL, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(1)
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on, and is no crash
+        for number in (signal.SIGTERM, signal.SIGPROF):
             signal.signal(number, signal.SIG_DFL)
         with open(pipe, "wb") as stream:
             for run in runs:
@@ -56,13 +67,13 @@ def _death(status: int, seconds: float) -> Outcome:
 
 def _until_death(player: Player, runs: Sequence[Run], memory: bool, seconds: float) -> Iterator[Observation]:
     """The runs that one child finishes, then the one that killed it and all that share its memory."""
-    reader, writer = os.pipe()
+    (reader, writer), parent = os.pipe(), os.getpid()
     with warnings.catch_warnings():  # about other threads; the child takes none of their locks
         warnings.simplefilter("ignore", DeprecationWarning)
         child = os.fork()
     if child == 0:
         os.close(reader)
-        _child(player, runs, memory, seconds, writer)
+        _child(player, runs, memory, seconds, writer, parent)
     os.close(writer)
     seen: list[Observation] = []
     try:

@@ -85,7 +85,7 @@ class Edge:
         window, words = datum.window, datum.words
         bounds = words[1:3] if datum.type.bounds else (window.address, window.address + len(window.data))
         rights = words[-1] if datum.type.cap else TAG | READ | WRITE
-        return (words[0], *bounds * type.bounds, *(rights,) * type.cap)
+        return (words[0], *(bounds if type.bounds else ()), *(rights,) * type.cap)
 
     def words(self, data: Sequence[Datum], types: Sequence[Type]) -> list[int]:
         """Poison, and the bits above a narrow value, become junk: a different word at each place."""

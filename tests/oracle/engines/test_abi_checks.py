@@ -1,5 +1,8 @@
 """Code that breaks the ABI in one way each. The runtime must report it, and go on working."""
 
+import subprocess
+import sys
+
 import pytest
 
 from assay.loading import load_module
@@ -201,3 +204,23 @@ def test_memory_is_reached_across_chunks_and_beyond_a_32_bit_offset(name, on):
     runs = [Run("f", (at, 0x0102030405060708), fresh=False) for at in places * 2]
     seen = make_engine(name, on=on).observe(module, [*runs, Run("f", (places[0], 0))])
     assert [each.outcome.values for each in seen] == [(0,)] * 3 + [(0x0102030405060708,)] * 3 + [(0,)]
+
+
+@native_only
+def test_a_spinning_child_dies_with_its_parent():
+    script = """if True:
+        import os, signal
+        from assay.oracle.engines.registry import UNLIMITED, make_engine
+        from assay.spec.run.assertions import Run
+        from assay.spec.text.parser import parse_module
+        module = parse_module("extern @e()\\nfunc @f() {\\nentry:\\ncall @e()\\nbr l\\nl:\\nbr l\\n}", "test")
+        def announce(function):
+            signal.alarm(100)  # should the test fail
+            print("spinning", flush=True)
+            return ()
+        make_engine("ref", on="native", fuel=UNLIMITED).observe(module, [Run("f")], improvise=announce)
+    """
+    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as parent:
+        assert parent.stdout.readline() == "spinning\n"
+        parent.kill()
+        parent.communicate(timeout=60)  # the pipe stays open for as long as the child lives
