@@ -17,7 +17,17 @@ from assay.spec.draft.tree import op_named, trap_kind_named
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.cursor import result_types
 from assay.spec.ir.debug import DebugRecord
-from assay.spec.ir.graph import Block, Constant, Direction, Function, Instruction, PoisonConstant, Value
+from assay.spec.ir.graph import (
+    Block,
+    Constant,
+    Direction,
+    Function,
+    Instruction,
+    Parameter,
+    PoisonConstant,
+    Result,
+    Value,
+)
 from assay.spec.ir.location import Location, Locations
 from assay.spec.ir.module import Data, Global, Module, Record, Region, Space
 from assay.spec.ir.types import CODE, I1, PTR, Signature, Type
@@ -31,6 +41,7 @@ from assay.spec.verify.instruction import FIXED_TYPES, check_form, check_instruc
 from assay.spec.verify.module import verify
 
 TypeName: TypeAlias = str | Type  # as the text form spells it, or a value's `type`
+Types: TypeAlias = Iterable[TypeName] | TypeName  # one may stand for a list of one
 Literal: TypeAlias = int | float | str  # a string is spelled as in the text form, such as "poison"
 Operand: TypeAlias = "Value | FunctionBuilder | Literal"
 
@@ -86,6 +97,10 @@ def _values(operands: Sequence[Operand], types: Sequence[Type], owner: str, noun
     return list(map(_value, operands, types))
 
 
+def _listed(types: Types) -> Iterable[TypeName]:
+    return [types] if isinstance(types, str | Type) else types
+
+
 class Builder:
     """Defines a module's spaces, globals, records and functions. A name must be defined before a type uses it."""
 
@@ -102,9 +117,12 @@ class Builder:
         check_value_type(self._module, type)
         return type
 
-    def _signature(self, params: Iterable[TypeName], results: Iterable[TypeName] | TypeName) -> Signature:
-        results = [results] if isinstance(results, str | Type) else results
-        return Signature(tuple(map(self._type, params)), tuple(map(self._type, results)))
+    def _signature(self, params: Types, results: Types) -> Signature:
+        return Signature(*(tuple(map(self._type, _listed(types))) for types in (params, results)))
+
+    def _defines(self, symbol: Region | Function) -> bool:
+        groups = (self._module.spaces, self._module.globals, self._module.functions)
+        return any(group.get(symbol.name) is symbol for group in groups)
 
     def _define(self, group: dict[str, Any], definition: Region | Record | Function) -> None:
         if check_name(definition.name) in self._names:
@@ -135,7 +153,7 @@ class Builder:
     ) -> None:
         """Initial contents: bytes, or literals of a type. A `ptr<code>` may be a function."""
         with self._checking:
-            if not isinstance(region, Region) or self._module.regions.get(region.name) is not region:
+            if not isinstance(region, Region) or not self._defines(region):
                 raise Fault("wrong-kind", "data go into a space or a global of this module")
             element = None if type is None else self._type(type)
             if isinstance(values, bytes | bytearray | memoryview):
@@ -159,9 +177,7 @@ class Builder:
             self._define(self._module.records, record)
         return record
 
-    def extern(
-        self, name: str, params: Iterable[TypeName] = (), results: Iterable[TypeName] | TypeName = ()
-    ) -> Function:
+    def extern(self, name: str, params: Types = (), results: Types = ()) -> Function:
         """A function that the host supplies."""
         with self._checking:
             function = Function(name, self._signature(params, results), external=True)
@@ -171,8 +187,8 @@ class Builder:
     def function(
         self,
         name: str,
-        params: Mapping[str, TypeName] | Iterable[TypeName] = (),
-        results: Iterable[TypeName] | TypeName = (),
+        params: Mapping[str, TypeName] | Types = (),
+        results: Types = (),
         *,
         pure: bool = False,
     ) -> FunctionBuilder:
@@ -180,7 +196,8 @@ class Builder:
         with self._checking:
             names = list(map(check_name, params)) if isinstance(params, Mapping) else []
             stated = [
-                _directed(each) for each in (params.values() if isinstance(params, Mapping) else params)
+                _directed(each)
+                for each in (params.values() if isinstance(params, Mapping) else _listed(params))
             ]
             signature = self._signature((type for _, type in stated), results)
             function = Function(name, signature, param_names=names, pure=bool(pure))
@@ -221,6 +238,7 @@ class FunctionBuilder:
         self._checking = builder._checking
         self._function = function
         self._declared: Locations = ()
+        self._last_at_top: dict[tuple[Block, Op], Instruction] = {}  # of a block's slots, or its phis
         self.params: tuple[Value, ...] = tuple(function.params)
         self.entry = self.current = self.block("entry")
 
@@ -235,6 +253,18 @@ class FunctionBuilder:
         if not isinstance(block, Block) or block.function is not self._function:
             raise Fault("wrong-kind", f"{shown(repr(block))} is not a block of this function")
         return block
+
+    def _check_operand(self, value: Value) -> None:
+        if isinstance(value, Region | Function):
+            belongs = self._builder._defines(value)
+        else:
+            source = value.instruction if isinstance(value, Result) else value
+            home = source.block if isinstance(source, Instruction) else source
+            belongs = not isinstance(home, Block | Parameter) or home.function is self._function
+        if not belongs:
+            raise Fault("malformed-graph", f"{shown(repr(value))} belongs to another function or module")
+        if value.type.is_pointer:
+            check_value_type(self._module, value.type)
 
     def at(self, block: Block) -> None:
         """Go on at the end of this block."""
@@ -271,8 +301,7 @@ class FunctionBuilder:
         if block is None and self.terminated:
             raise Fault("after-terminator", "the current block has ended; move to another with `at`")
         for operand in operands:
-            if operand.type.is_pointer:
-                check_value_type(self._module, operand.type)
+            self._check_operand(operand)
         name = name and check_name(name)
         instruction = Instruction(op, types, operands, attr, (_caller(), *self._declared), name)
         instruction.block = self.current
@@ -281,9 +310,11 @@ class FunctionBuilder:
         except Fault:
             instruction.set_operands(())
             raise
-        after = block and block.first
-        while after is not None and after.op is op:
-            after = after.next
+        after = None
+        if block is not None:
+            previous = self._last_at_top.get((block, op))
+            after = block.first if previous is None else previous.next
+            self._last_at_top[block, op] = instruction
         if after is None:
             (block or self.current).append(instruction)
         else:
@@ -374,6 +405,7 @@ class FunctionBuilder:
             assert phi.block is not None
             self._own(phi.block)
             found = _value(value, phi.type)
+            self._check_operand(found)
             if found.type is not phi.type:
                 raise Fault("type-mismatch", f"the phi is {phi.type}, and the value is {found.type}")
             phi.add_incoming(found, self._own(block))
@@ -391,8 +423,8 @@ class FunctionBuilder:
     def call_indirect(
         self,
         pointer: Operand,
-        params: Iterable[TypeName],
-        results: Iterable[TypeName] | TypeName,
+        params: Types,
+        results: Types,
         *args: Operand,
         name: str = "",
     ) -> Any:
@@ -433,4 +465,10 @@ class FunctionBuilder:
             if found is None or not (found.is_int or found.is_float):
                 raise Fault("bad-debug", "a variable needs an integer or float type")
             expression = None if value is None else _value(value, found)
+            if expression is not None:
+                self._check_operand(expression)
+                if expression.type is not found:
+                    raise Fault(
+                        "type-mismatch", f"the variable is {found}, and the value is {expression.type}"
+                    )
             self.current.trailing_debug += (DebugRecord(check_name(variable), found, expression),)

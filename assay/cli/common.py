@@ -68,6 +68,7 @@ def progress(description: str, total: int | None) -> Iterator[Callable[[], None]
 
 
 _EXCERPT = 120
+_LONGEST_LINE = 1000  # in JSON: a whole file may be one line, and have many diagnostics
 
 
 def show_diagnostic(diagnostic: Diagnostic) -> None:
@@ -89,7 +90,7 @@ def diagnostic_json(diagnostic: Diagnostic) -> dict[str, object]:
         "file": where.file if where else None,
         "line": where.line if where else None,
         "column": where.column if where else None,
-        "source_line": diagnostic.source_line,
+        "source_line": diagnostic.source_line and diagnostic.source_line[:_LONGEST_LINE],
         "suggestion": diagnostic.suggestion,
     }
 

@@ -163,6 +163,6 @@ def _laid_out(value: object, indent: str, whole: bool = False) -> str:
     return "[\n" + inner + f",\n{inner}".join(items) + f"\n{indent}]"
 
 
-def print_json_form(module: Module) -> str:
+def print_json_form(module: Module, schema: str | None = None) -> str:
     """With a line for each instruction and each run, so that locations and diffs mean something."""
-    return _laid_out(to_json(module), "") + "\n"
+    return _laid_out(({} if schema is None else {"$schema": schema}) | to_json(module), "") + "\n"

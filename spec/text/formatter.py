@@ -27,6 +27,7 @@ def _joined(tokens: Sequence[str], in_assertion: bool) -> str:
             token in _NO_SPACE_BEFORE
             or before in _NO_SPACE_AFTER
             or (before == ":" and (in_assertion or in_location))
+            or (in_assertion and before.endswith("..") and token[0] in "-+")  # the end of some bounds
             or (token == "(" and _is_callee(tokens, index - 1))
             or (before, token) == ("{", "}")
         )

@@ -2,6 +2,7 @@
 
 import argparse
 import errno
+import json
 import os
 import sys
 
@@ -37,7 +38,7 @@ def _formatted(source: Source) -> bytes:
     if source.format is Format.JSON:
         from assay.spec.json_form.writer import print_json_form
 
-        return print_json_form(module_from(source)).encode()
+        return print_json_form(module_from(source), json.loads(source.text).get("$schema")).encode()
     if source.format is not Format.AIR:
         raise usage_error(f"{source.name}: only .air and .json files can be formatted")
     try:
