@@ -9,8 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from assay.fastimpl.analysis.loops import DOMINATORS
 from assay.fastimpl.analysis.transfer import TRANSFERS, Facts, Words, exactly, join, tighten, transfer
-from assay.fastimpl.passes.manager import Analysis
+from assay.fastimpl.passes.manager import Analysis, Context
 from assay.spec.ir.graph import Constant, Function, Instruction, Value
 from assay.spec.ir.types import FLOW, I1, Type
 from assay.spec.ops import table
@@ -45,17 +46,22 @@ def transfer_function(op: Op, operand: Type, result: Type) -> Compiled:
 
 
 @cache
-def _join(type: Type) -> Compiled:
+def join_function(type: Type) -> Compiled:
     return _compiled(2, lambda x, y: join(CONCRETE, type.bits, _fields(x), _fields(y)))
 
 
 @cache
-def _exactly(type: Type) -> Compiled:
+def tighten_function(type: Type) -> Compiled:
+    return _compiled(1, lambda x: tighten(CONCRETE, type.bits, _fields(x)))
+
+
+@cache
+def exact_function(type: Type) -> Compiled:
     return _compiled(1, lambda x: exactly(CONCRETE, type.bits, x))
 
 
 @cache
-def _unknown(type: Type) -> Known:
+def unknown(type: Type) -> Known:
     return _compiled(0, lambda: Words(CONCRETE, type.bits).unknown)()
 
 
@@ -76,23 +82,23 @@ class KnownFacts:
             return known
         result = value.type
         if type(value) is Constant:
-            return _exactly(result)(value.bits)
+            return exact_function(result)(value.bits)
         if type(value) is not Instruction or not depth:
-            return _unknown(I1 if result is FLOW else result)
+            return unknown(I1 if result is FLOW else result)
         opcode, operands = value.op.opcode, value.operands
         if opcode in TRANSFERS:
             function = transfer_function(value.op, operands[-1].type, result)
             known = function(*[self.fields(each, depth - 1) for each in operands])
         elif opcode in table.EXTENSION_OF:
-            known = transfer_function(table.EXTENSION_OF[opcode].bare, value.attr, result)(_unknown(value.attr))
+            known = transfer_function(table.EXTENSION_OF[opcode].bare, value.attr, result)(unknown(value.attr))
         elif opcode is table.PHI and 0 < len(operands) <= 2 * WIDEST_PHI:
-            nothing = self._known[value] = _unknown(result)  # what a cycle sees
+            nothing = self._known[value] = unknown(result)  # what a cycle sees
             known = self.fields(operands[0], depth - 1)
             for each in operands[2::2]:
                 if known != nothing:
-                    known = _join(result)(known, self.fields(each, depth - 1))
+                    known = join_function(result)(known, self.fields(each, depth - 1))
         else:
-            known = _unknown(result)
+            known = unknown(result)
         self._known[value] = known
         return known
 
@@ -106,19 +112,12 @@ class KnownFacts:
                 if known.pop(user, None) is not None:
                     pending.append(user)
 
-    def contradictions(self, function: Function) -> list[Value]:
-        """The values whose remembered facts do not follow from the graph as it now stands."""
-        found: list[Value] = []
-        for value in function.instructions():
-            remembered = self._known.get(value)
-            if remembered is not None:
-                one_step = KnownFacts()
-                one_step._known = {each: self.fields(each) for each in value.operands if each.type.is_int}
-                one_step._known.pop(value, None)
-                now = one_step.fields(value)
-                if _join(value.type)(remembered, now) != remembered and now[2] <= now[3]:
-                    found.append(value)
-        return found
+
+def all_facts(function: Function, context: Context) -> dict[Value, Facts[int]]:
+    """Of every integer that an instruction defines. A pass that asks about few uses `KnownFacts`."""
+    known = KnownFacts()
+    blocks = context.get(DOMINATORS, function).order
+    return {value: known.of(value) for block in blocks for value in block if value.type.is_int}
 
 
-FACTS = Analysis("facts", lambda function, context: KnownFacts(), KnownFacts.contradictions)
+FACTS = Analysis("known bits and ranges", all_facts, lambda facts, function: facts)

@@ -125,7 +125,8 @@ def tighten(a: Algebra[T], width: int, x: Facts[T]) -> Facts[T]:
     umin = a.choose(one_side, w.greatest(umin, x.smin), umin)
     umax = a.choose(one_side, w.least(umax, x.smax), umax)
     one_side = w.same_sign(umin, umax)
-    smin, smax = a.choose(one_side, umin, x.smin), a.choose(one_side, umax, x.smax)
+    smin = a.choose(one_side, w.greatest(x.smin, umin, True), x.smin)
+    smax = a.choose(one_side, w.least(x.smax, umax, True), x.smax)
     # Every value in the range has the leading bits that its ends have in common.
     common = w.read(a.leading_zeros(w.differ(umin, umax), width))
     prefix = w.invert(w.wrap(a.shift_down(w.read(w.full), common, width)))

@@ -103,6 +103,9 @@ class Question(StrEnum):
     IN_BOUNDS = "in_bounds"  # 1 only if the subject, a load, cannot trap
 
 
+RANGES_AND_BITS = tuple(Question)[:6]
+
+
 @dataclass(eq=False)
 class Fact(Node):
     """An analysis's answer: a constant such that the subject is poison, or the fact holds of it."""

@@ -12,15 +12,15 @@ from typing import NamedTuple
 
 from assay.fastimpl.analysis.facts import KnownFacts
 from assay.fastimpl.rewrite.helpers import helper_evaluator
-from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, Question, Rule, Variable
+from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, RANGES_AND_BITS, Rule, Variable
 from assay.spec.ir.cursor import Cursor
-from assay.spec.ir.graph import Block, Constant, Function, Value
+from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.ir.types import Signature, Type
+from assay.spec.ops import table
 from assay.spec.semantics import ieee
 from assay.spec.semantics.concrete import evaluator
 
 TRIES = 400
-_FIELDS = list(Question)[:6]
 _REALS = (0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, 4.0, 0.125, 3.0, 1.5, float("inf"), float("-inf"), float("nan"))
 
 Steps = tuple[tuple[str, int], ...]  # operations, each with a constant for its second operand
@@ -39,7 +39,8 @@ class Sample(NamedTuple):
     def build(self, cursor: Cursor, supply: Callable[[Variable], Value]) -> list[Value]:
         """Emit the pattern, and give the values of its roots."""
         values = self.values(cursor, supply)
-        return [result for root in self.instance.roots for result in values[root].results]  # type: ignore[attr-defined]
+        roots = (values[root] for root in self.instance.roots)
+        return [result for root in roots if isinstance(root, Instruction) for result in root.results]
 
     def values(self, cursor: Cursor, supply: Callable[[Variable], Value]) -> dict[Node, Value]:
         values: dict[Node, Value] = {}
@@ -50,13 +51,19 @@ class Sample(NamedTuple):
             values[variable] = value
         for node in self.instance.pattern:
             if isinstance(node, Apply):
-                op = node.form.op
-                type = node.type if op.reads or op.opcode.target else None
-                attr = node.form.type if op.reads and op.opcode.target else None
-                values[node] = cursor.emit(op, *(values[each] for each in node.operands), type=type, attr=attr)
+                values[node] = _emit(cursor, node, [values[each] for each in node.operands])
             elif node.constant:
                 values[node] = Constant(node.type, node.bits if isinstance(node, Literal) else self.constants[node])
         return values
+
+
+def _emit(cursor: Cursor, node: Apply, operands: list[Value]) -> Instruction:
+    """An extending load is spelled as the load and the cast that it means, which any stage allows."""
+    op = node.form.op
+    if op.opcode in table.EXTENSION_OF:
+        load = cursor.emit(f"load.{op.mode}", *operands, type=node.form.type)
+        return cursor.emit(table.EXTENSION_OF[op.opcode].bare, load, type=node.type)
+    return cursor.emit(op, *operands, type=node.type if op.reads or op.opcode.target else None)
 
 
 def interesting(type: Type, rng: Random, others: list[int]) -> int:
@@ -105,10 +112,10 @@ def guard_holds(sample: Sample) -> bool:
             known[node] = helper_evaluator(node.helper.name, node.operands[0].type.bits)(*operands)
         elif isinstance(node, Apply):
             known[node] = evaluator(node.form)(*operands)
-        elif isinstance(node, Fact) and node.question in _FIELDS:
+        elif isinstance(node, Fact) and node.question in RANGES_AND_BITS:
             scratch = Cursor(Block(Function("", Signature((), ()))))
             values = values or sample.values(scratch, lambda variable: Value(variable.type))
-            known[node] = facts.fields(values[node.subject])[_FIELDS.index(node.question)]
+            known[node] = facts.fields(values[node.subject])[RANGES_AND_BITS.index(node.question)]
         elif isinstance(node, Fact):
             known[node] = 1
         if not isinstance(known[node], int) or (node in sample.instance.guards and not known[node]):
@@ -117,7 +124,7 @@ def guard_holds(sample: Sample) -> bool:
 
 
 def sample_of(instance: Instance, rng: Random, tries: int = TRIES) -> Sample | None:
-    asked = {node.subject for node in instance.computed if isinstance(node, Fact) and node.question in _FIELDS}
+    asked = {node.subject for node in instance.computed if isinstance(node, Fact) and node.question in RANGES_AND_BITS}
     variables = instance.variables
     for _ in range(tries):
         others = [node.bits for node in instance.pattern if isinstance(node, Literal)]

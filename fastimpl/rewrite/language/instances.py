@@ -16,7 +16,7 @@ from assay.fastimpl.rewrite.model import (
     Instance,
     Literal,
     Node,
-    Question,
+    RANGES_AND_BITS,
     Rule,
     Trap,
     Variable,
@@ -27,6 +27,7 @@ from assay.spec.ops.opcode import Form
 from assay.spec.semantics.concrete import evaluator
 
 MOST_INSTANCES = 4096
+MOST_COMMUTATIVE = 14  # each doubles the work of a match
 MOST_REMOVED = 5  # each of their orders needs a proof
 
 
@@ -91,11 +92,13 @@ def _check(instance: Instance, at: Location) -> None:
     need(len(removed) <= MOST_REMOVED, f"a rule can replace at most {MOST_REMOVED} instructions")
     need(set(walk(instance.results)).isdisjoint(removed), "the result uses a value that the rule removes")
     for node in instance.computed:
-        if isinstance(node, Fact) and node.question not in (Question.ONE_USE, Question.IN_BOUNDS):
+        if isinstance(node, Fact) and node.question in RANGES_AND_BITS:
             need(node.subject not in removed, f"`{node.question}` cannot ask about a value that is replaced")
     if any(isinstance(node, Apply) and node.form.op.reads for node in (*instance.pattern, *instance.created)):
         pointers = [each for each in instance.variables if each.type is POINTER]
         need(len(pointers) == 1, "a rule that loads must get all its addresses from one pointer")
+    commutative = sum(node.form.op.commutative for node in (*instance.inner, *removed))
+    need(commutative <= MOST_COMMUTATIVE, f"a pattern can have at most {MOST_COMMUTATIVE} commutative operations")
     reached = set(walk(roots[:1]))
     for root in roots[1:]:
         below = walk((root,))
