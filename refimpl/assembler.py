@@ -6,8 +6,9 @@ statement must match a small grammar, every number is range-checked and written 
 the count of assembled statements is compared.
 
 keystone never sees a label. It assembles one statement at a time, which makes its answers worth
-remembering; a reference to a label is a 32-bit field that `finish` fills in. So every offset is
-known as soon as its statement is written, and time is linear.
+remembering. A number that varies without end, such as a home's offset or the distance to a label,
+is a field at the end of a remembered statement, and is filled in here. So every offset is known as
+soon as its statement is written, and time is linear.
 """
 
 from __future__ import annotations
@@ -102,7 +103,7 @@ def _assemble(text: str) -> bytes:
     return bytes(code)
 
 
-@lru_cache(maxsize=1 << 15)
+@lru_cache(maxsize=1 << 12)
 def encode(statement: str) -> bytes:
     """One statement in Intel syntax, with decimal numbers and displacements written `+ N` or `+ -N`."""
     _check(statement)
@@ -110,7 +111,18 @@ def encode(statement: str) -> bytes:
 
 
 @cache
-def _before_field(instruction: str) -> bytes:
+def _before_number(shape: str) -> tuple[bytes, int]:
+    """The bytes of a statement up to the number that ends it, and that number's size."""
+    size = 8 if shape.startswith("movabs ") else 4
+    marker = _FIELD << 8 * (size - 4)
+    code = encode(shape.format(marker))
+    if int.from_bytes(code[-size:], "little") != marker:
+        raise AssemblyError(f"`{shape}` does not end in its number")
+    return code[:-size], size
+
+
+@cache
+def _before_distance(instruction: str) -> bytes:
     """The bytes of `jcc`, `jmp`, `call` or `lea REGISTER` up to the distance that ends it."""
     is_lea = instruction.startswith("lea ")
     code = _assemble(f"{instruction}, [rip + {_FIELD:#x}]" if is_lea else f"{instruction} {_FIELD:#x}")
@@ -140,9 +152,17 @@ class Assembler:
         for statement in statements:
             self._code += encode(statement)
 
+    def emit_with(self, shape: str, number: int) -> None:
+        """A statement with a signed number in place of `{}`: 64 bits for `movabs`, and otherwise 32."""
+        code, size = _before_number(shape)
+        try:
+            self._code += code + number.to_bytes(size, "little", signed=True)
+        except OverflowError:
+            raise AssemblyError(f"the number of `{shape.format(number)}` does not fit") from None
+
     def refer(self, instruction: str, target: Label) -> None:
         """A jump, a call, or `lea REGISTER`, to a label."""
-        self._code += _before_field(instruction) + bytes(4)
+        self._code += _before_distance(instruction) + bytes(4)
         self._references.append((len(self._code), target))
 
     def place(self, label: Label) -> None:

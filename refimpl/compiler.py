@@ -27,7 +27,8 @@ DEFAULT = Options()
 def _body(e: Emitter, function: Function) -> None:
     e.frame = Frame(function)
     e.place(e.label(function))
-    e.emit("push rbp", "mov rbp, rsp", f"lea rax, [rsp + {-e.frame.size}]")
+    e.emit("push rbp", "mov rbp, rsp")
+    e.emit_with("lea rax, [rsp + {}]", -e.frame.size)
     e.check_stack("rax")
     e.emit("mov rsp, rax")
     e.read_words(function.params, "rbp", INCOMING)
@@ -42,7 +43,8 @@ def _extern(e: Emitter, function: Function) -> None:
     """Called like any function, it hands its caller's outgoing words to the host."""
     e.place(e.label(function))
     e.emit("push rbp", "mov rbp, rsp")
-    e.emit("mov rdi, rbx", f"mov esi, {e.indices[function]}", f"lea rdx, [rbp + {INCOMING}]")
+    e.emit_with("mov esi, {}", e.indices[function])
+    e.emit("mov rdi, rbx", f"lea rdx, [rbp + {INCOMING}]")
     e.emit(f"call qword ptr [rbx + {layout.HOST_CALL}]", "test eax, eax", f"mov eax, {ABORTED}")
     e.refer("jnz", e.leave)
     e.emit("leave", "ret")
@@ -55,11 +57,13 @@ def _entry(e: Emitter, function: Function) -> None:
     e.emit("mov rbx, rdi", "mov rbp, rsp", f"mov [rbx + {layout.UNWIND}], rbp")
     e.emit(f"sub rsp, {aligned(WORD * max(params, results)) + WORD}")
     for at in range(0, WORD * params, WORD):
-        e.emit(f"mov rax, [rsi + {at}]", f"mov [rsp + {at}], rax")
+        e.emit_with("mov rax, [rsi + {}]", at)
+        e.emit_with("mov [rsp + {}], rax", at)
     e.refer("call", e.label(function))
     e.emit("mov rsi, [rbp]")
     for at in range(0, WORD * results, WORD):
-        e.emit(f"mov rax, [rsp + {at}]", f"mov [rsi + {at}], rax")
+        e.emit_with("mov rax, [rsp + {}]", at)
+        e.emit_with("mov [rsi + {}], rax", at)
     e.emit(f"mov eax, {RETURNED}")
     e.refer("jmp", e.leave)
 
@@ -73,7 +77,7 @@ def _leave(e: Emitter) -> None:
 def _trap_exits(e: Emitter) -> None:
     for status, label in e.trap_exits.items():
         e.place(label)
-        e.emit(f"mov eax, {status}")
+        e.emit_with("mov eax, {}", status)
         e.refer("jmp", e.leave)
     e.trap_exits.clear()
 
@@ -87,7 +91,7 @@ def _dispatchers(e: Emitter) -> None:
     for label, functions in candidates.items():
         e.place(label)
         for function in functions:
-            e.emit(f"cmp rcx, {e.indices[function]}")
+            e.emit_with("cmp rcx, {}", e.indices[function])
             with e.skipped_if("jne"):
                 e.refer("lea rax", e.label(function))
                 e.emit("ret")

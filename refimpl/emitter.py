@@ -12,7 +12,7 @@ from assay.spec.abi.image import FIRST_SITE, Options, TrapSite
 from assay.spec.ir.graph import Block, Constant, Function, PoisonConstant, Value
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Global, Module
-from assay.spec.ir.types import Signature, Type
+from assay.spec.ir.types import I64, Signature, Type
 from assay.spec.ops.opcode import TrapKind
 
 PARTS = {  # of the registers that hold narrow values, by width
@@ -47,11 +47,11 @@ class Emitter(Assembler):
 
     def number(self, register: str, bits: int) -> None:
         """Put any 64-bit number in a register. It keeps the flags."""
-        self.emit(f"movabs {register}, {bits % (1 << 64)}")
+        self.emit_with(f"movabs {register}, {{}}", I64.signed(bits & I64.mask))
 
     def in_context(self, register: str, offset: int) -> None:
         if offset < 1 << 31:
-            self.emit(f"lea {register}, [rbx + {offset}]")
+            self.emit_with(f"lea {register}, [rbx + {{}}]", offset)
         else:
             self.number(register, offset)
             self.emit(f"lea {register}, [rbx + {register}]")
@@ -68,7 +68,7 @@ class Emitter(Assembler):
             case Global():
                 self.in_context(register, self.layout.regions[value.name].start)
             case _:
-                self.emit(f"mov {register}, [rbp + {self.frame.homes[value] + WORD * word}]")
+                self.emit_with(f"mov {register}, [rbp + {{}}]", self.frame.homes[value] + WORD * word)
 
     def load_signed(self, register: str, value: Value) -> None:
         self.load(register, value)
@@ -91,21 +91,21 @@ class Emitter(Assembler):
     def store(self, value: Value, register: str, word: int = 0) -> None:
         """Define one word of a value as the register's low bits. The register loses the others."""
         self.zero_extend(register, value.type)
-        self.emit(f"mov [rbp + {self.frame.homes[value] + WORD * word}], {register}")
+        self.emit_with(f"mov [rbp + {{}}], {register}", self.frame.homes[value] + WORD * word)
 
     def write_words(self, values: Sequence[Value], base: str, offset: int) -> None:
         """Lay values out, word after word, from `base + offset`. It uses rax."""
         for value in values:
             for word in range(len(value.type.words)):
                 self.load("rax", value, word)
-                self.emit(f"mov [{base} + {offset}], rax")
+                self.emit_with(f"mov [{base} + {{}}], rax", offset)
                 offset += WORD
 
     def read_words(self, values: Sequence[Value], base: str, offset: int) -> None:
         """Define values from words laid out in that way, whose upper bits may be junk. It uses rax."""
         for value in values:
             for word in range(len(value.type.words)):
-                self.emit(f"mov rax, [{base} + {offset}]")
+                self.emit_with(f"mov rax, [{base} + {{}}]", offset)
                 self.store(value, "rax", word)
                 offset += WORD
 

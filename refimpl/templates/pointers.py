@@ -41,7 +41,7 @@ def _copy(e: Emitter, i: Instruction, words: range) -> None:
 
 
 def slot(e: Emitter, i: Instruction) -> None:
-    e.emit(f"lea rax, [rbp + {e.frame.objects[i]}]")
+    e.emit_with("lea rax, [rbp + {}]", e.frame.objects[i])
     e.store(i, "rax")
 
 

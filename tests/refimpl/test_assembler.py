@@ -50,6 +50,20 @@ def test_what_keystone_would_get_wrong_is_refused(keystone, statement):
         encode(statement)
 
 
+def test_a_number_is_filled_in_only_where_it_fits(keystone):
+    assembler = Assembler()
+    assembler.emit_with("mov [rbp + {}], rax", -8)
+    assembler.emit_with("movabs rcx, {}", -2)
+    assert assembler.finish() == bytes.fromhex("488985f8ffffff 48b9feffffffffffffff")
+    for shape, number in (
+        ("mov rax, [rbp + {}]", 1 << 31),
+        ("mov byte ptr [rbp + {}], 1", 0),
+        ("mov al, {}", 0),
+    ):
+        with pytest.raises(AssemblyError):
+            assembler.emit_with(shape, number)
+
+
 def test_labels_resolve_in_both_directions(keystone):
     assembler, back, ahead = Assembler(), Label(), Label()
     assembler.place(back)
