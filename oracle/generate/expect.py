@@ -125,3 +125,14 @@ def expect(
             assert isinstance(player.instance, InterpretedInstance)
             after_run(player.instance)
     return case
+
+
+class Generated(NamedTuple):
+    """The runs are yet to be interpreted, and `answers` gives their external calls' results."""
+
+    module: Module
+    runs: list[Run]
+    answers: Answers = as_scripted
+
+    def case(self) -> Case:
+        return expect(Interpreter(self.module, fuel_for(self.module)), self.runs, self.answers)

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 from assay.oracle.generate.boundaries import number
 from assay.oracle.generate.dice import EMPTY, Dice, Tape
-from assay.oracle.generate.expect import Answer, Answers, Case, as_scripted, expect, fuel_for
+from assay.oracle.generate.expect import Answer, Generated
 from assay.oracle.generate.inputs import arguments
 from assay.oracle.generate.scope import Draft, Scope
 from assay.oracle.generate.settings import Settings, Style
-from assay.oracle.generate.statements import arithmetic, calls, control, memory, pointers
-from assay.spec.interpreter.program import Interpreter
+from assay.oracle.generate.statements import arithmetic, calls, control, memory, patterns, pointers
 from assay.spec.ir.graph import Function
-from assay.spec.ir.module import Module
 from assay.spec.ir.types import I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
@@ -35,6 +32,7 @@ def _pressure(s: Scope) -> None:
 # Each statement, its weight, and the features that it needs. `memory` is any kind of it.
 _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (arithmetic.repetition, 6, ""),
+    (patterns.plant_shipped, 12, ""),
     (arithmetic.tamed_poison, 2, "unchecked"),
     (arithmetic.special, 1, "specials"),
     (arithmetic.debug_record, 6, "debug"),
@@ -65,17 +63,6 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
 _COMMON = (table.ADD, table.SUB, table.MUL, table.SHL, table.ICMP, table.SELECT, table.AND, table.ZEXT)
 
 
-class Generated(NamedTuple):
-    """The runs are yet to be interpreted, and `answers` gives their external calls' results."""
-
-    module: Module
-    runs: list[Run]
-    answers: Answers = as_scripted
-
-    def case(self) -> Case:
-        return expect(Interpreter(self.module, fuel_for(self.module)), self.runs, self.answers)
-
-
 def _menu(dice: Dice, style: Style, settings: Settings) -> list[Statement]:
     """The statements of one program, each as often as its weight there."""
     have = style.features | ({"memory"} if style.features & {"spaces", "slots"} else set())
@@ -87,7 +74,7 @@ def _menu(dice: Dice, style: Style, settings: Settings) -> list[Statement]:
         scale = dice.among(1, 1, 1, 1, 1, 0, 3)
         if have.issuperset(needs.split()):
             menu += [statement] * weight * scale
-    return menu
+    return menu + [patterns.plant_users] * (len(menu) // 3 if settings.rules else 0)
 
 
 def _answers(draft: Draft, seed: bytes, run: Run) -> Answer:

@@ -172,7 +172,7 @@ def _guarded(s: Scope, form: Form, passes: Callable[..., bool]) -> bool:
     return True
 
 
-def _checked_twin(op: Op) -> Op:
+def checked_twin(op: Op) -> Op:
     return table.OPS[op.name.replace("unchecked", "checked")]
 
 
@@ -186,7 +186,7 @@ def _fallible(s: Scope, form: Form) -> None:
     if operands is not None and op.mode is Mode.UNCHECKED:
         poison = op.may_poison and dice.percent(60)
         if not poison:
-            s.emit(_checked_twin(op), *operands, type=form.target)
+            s.emit(checked_twin(op), *operands, type=form.target)
     elif kind >= 97 and not (op.may_be_undefined or s.pure):
         operands, poison = [s.operand(type) for type in form.operand_types], op.may_poison
     elif operands is None:

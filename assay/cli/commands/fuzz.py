@@ -1,0 +1,171 @@
+"""`assay fuzz`: a campaign."""
+
+import argparse
+import os
+import signal
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+from typing import Any
+
+from assay.cli.common import INTERRUPTED, Exit, add_json_flag, positive, print_json, usage_error
+from assay.cli.engine_flags import add_engine_flags, engine_specs
+from assay.cli.fuzzing.flags import add_program_flags, air_files, duration, read_corpus, seed_of
+from assay.cli.fuzzing.suspect import patience_of
+from assay.cli.jit_flags import add_jit_flags as add_rule_flags
+from assay.cli.jit_flags import jit_config as load_user_rules
+from assay.fastimpl.rewrite.library import shipped_rules
+from assay.loading import read_source
+from assay.oracle.campaign.ledger import Ledger
+from assay.oracle.campaign.pool import LocalPool, Pool
+from assay.oracle.campaign.run import Campaign, Limits
+from assay.oracle.campaign.state import State, read_stored
+from assay.oracle.campaign.work import Plan
+from assay.oracle.engines.choice import COMPILED
+from assay.oracle.generate.settings import Settings, usable
+from assay.oracle.generate.source import Source
+from assay.oracle.report import campaign as reports
+from assay.oracle.report.progress import Display, printable
+from assay.oracle.triage.finding import Finding, read_finding, runs_command
+from assay.oracle.triage.trust import trust
+from assay.spec.features import supported_by
+from assay.spec.files import write_atomically
+
+_DEFAULT_OUT, _DEFAULT_COUNT, _MOST_JOBS = "findings", 1000, 1024
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_program_flags(parser, f"programs, in all shards together (default without --time: {_DEFAULT_COUNT})")
+    add = parser.add_argument_group("campaign").add_argument
+    add(
+        "--time",
+        type=duration,
+        metavar="T",
+        help="stop after so long, such as 30s or 10m, reduction included",
+    )
+    add("--jobs", type=positive, metavar="N", help="worker processes (default: one for each core)")
+    add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster whose scheduler is there")
+    add("--every-pass", action="store_true", help="interpret every program after every pass, not a sample")
+    add("--out", metavar="DIR", help=f"for findings and the campaign's state (default: {_DEFAULT_OUT})")
+    add("--known", metavar="DIR", help="findings whose causes do not fail the run")
+    add("--resume", action="store_true", help="go on with the campaign in --out, if there is one")
+    add("--junit", metavar="FILE", help="write a JUnit XML report")
+    add("--html", metavar="FILE", help="write a self-contained page")
+    add_engine_flags(parser, repeatable=True)
+    add_rule_flags(parser)
+    add_json_flag(parser)
+
+
+def _known(folder: str | None) -> Iterator[tuple[str, Finding]]:
+    for path in air_files(folder, "--known") if folder else ():
+        finding = read_finding(read_source(path).text, path)
+        if finding is None:
+            raise usage_error(f"--known: {path} lacks the header of a finding")
+        yield path, finding
+
+
+def _plan(options: argparse.Namespace, seed: int) -> Plan:
+    specs, rules = engine_specs(options, COMPILED), load_user_rules(options) or ()
+    if rules and all(spec.name != "jit" for spec in specs):
+        raise usage_error("--rules concerns only the jit engine")
+    features = usable(options.features & supported_by(spec.make() for spec in specs))
+    for spec in filter(runs_command, specs):
+        trust(spec.command)
+    source = Source(
+        seed, Settings(options.size, features, rules=rules), read_corpus(options.corpus, features)
+    )
+    return Plan(source, tuple(specs), patience_of(options, options.size), options.every_pass)
+
+
+def _identity(plan: Plan, options: argparse.Namespace) -> dict[str, Any]:
+    source = plan.source
+    return {
+        "seed": source.seed,
+        "size": source.settings.size,
+        "shard": "{}/{}".format(*options.shard),
+        "engines": [spec.label for spec in plan.engines],
+        "engine flags": [spec.flags for spec in plan.engines],
+        "features": sorted(source.settings.features),
+        "rules": sha256(ascii([rule.source for rule in source.settings.rules]).encode()).hexdigest(),
+        "corpus": sha256(ascii(source.corpus).encode()).hexdigest(),
+    }
+
+
+def _check_usage(options: argparse.Namespace, out: str) -> None:
+    """Before the work, so that none is wasted."""
+    if options.scheduler and options.jobs:
+        raise usage_error("with --scheduler, the cluster decides the number of jobs")
+    if (options.jobs or 0) > _MOST_JOBS:
+        raise usage_error(f"--jobs: the most is {_MOST_JOBS}")
+    folders = [("--out", Path(out))]
+    for flag, file in (("--junit", options.junit), ("--html", options.html)):
+        if file and os.path.isdir(file):
+            raise usage_error(f"{flag}: {file} is a folder")
+        folders += [(flag, Path(file).parent)] if file and not os.path.exists(file) else []
+    for flag, folder in folders:
+        nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            raise usage_error(f"{flag}: {nearest} is not a folder that can be written")
+
+
+def _pool(plan: Plan, options: argparse.Namespace) -> Pool:
+    if options.scheduler:
+        from assay.oracle.campaign.cluster import ClusterPool
+
+        return ClusterPool(plan, options.scheduler)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    shipped_rules()  # once, and not in each worker
+    return LocalPool(plan, options.jobs or cores)
+
+
+@contextmanager
+def _stopping(campaign: Campaign) -> Iterator[None]:
+    """An interrupt ends the campaign between two steps, so that its state and reports are whole."""
+    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.signal(number, lambda *_: campaign.stop()) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+
+def _publish(state: State, report: reports.Json, options: argparse.Namespace) -> None:
+    for path, make in ((options.junit, reports.junit), (options.html, reports.page)):
+        if path:
+            Path(path).parent.mkdir(parents=True, exist_ok=True)
+            write_atomically(path, make(state, report))
+    if options.json:
+        print_json(report)
+    else:
+        print("\n".join(map(printable, reports.plain_lines(report))))
+
+
+def run(options: argparse.Namespace) -> int:
+    started, out = time.monotonic(), options.out or _DEFAULT_OUT
+    _check_usage(options, out)
+    stored = read_stored(out) if options.resume else None
+    plan = _plan(options, stored["identity"]["seed"] if stored and options.seed is None else seed_of(options))
+    state = State(_identity(plan, options), Ledger(out, list(_known(options.known))))
+    if stored:
+        state.restore(stored)
+    count = options.count or (None if options.time else _DEFAULT_COUNT)
+    limits = Limits(count, options.time, options.shard[0] - 1, options.shard[1])
+    pool, display = _pool(plan, options), Display(state, limits)
+    campaign = Campaign(plan, limits, state, started, display.finding)
+    try:
+        display.say(f"fuzzing {', '.join(state.identity['engines'])} with seed {plan.source.seed}")
+        with _stopping(campaign):
+            campaign.run(pool, display.tick)
+    finally:
+        display.close()
+    if options.out or campaign.interrupted or os.path.isdir(out):
+        state.save()
+    report = reports.summary(state, interrupted=campaign.interrupted)
+    _publish(state, report, options)
+    if campaign.interrupted:
+        return INTERRUPTED
+    return Exit.FAILED if report["findings"] else Exit.CANNOT if reports.idle_engines(report) else Exit.OK

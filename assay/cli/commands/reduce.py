@@ -1,0 +1,108 @@
+"""`assay reduce`: shrink a program while an engine still gets it wrong, or while a command accepts it."""
+
+import argparse
+import math
+import os
+import shlex
+import sys
+import time
+
+from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
+from assay.cli.fuzzing.flags import duration
+from assay.cli.fuzzing.suspect import Suspect, add_suspect_flags, patience_of, read_suspect
+from assay.oracle.generate.expect import Case
+from assay.oracle.reduce.command import CommandTest
+from assay.oracle.reduce.reducer import reduce_case
+from assay.oracle.report.progress import printable
+from assay.oracle.triage.culprit import attachment, check_apart, reduce_failure
+from assay.oracle.triage.finding import Finding
+from assay.spec.errors import ToolError
+from assay.spec.files import write_atomically
+from assay.spec.text.printer import print_module
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a finding, or any module with assertions")
+    add("-o", "--output", metavar="OUT", help="where to write the result (default: standard output)")
+    add(
+        "--test",
+        metavar="CMD",
+        help="a shell command that exits 0 if the file at {}, or added last, is of interest",
+    )
+    add("--time", type=duration, metavar="T", help="stop after so long, with the smallest so far")
+    add_suspect_flags(parser)
+    add_json_flag(parser)
+
+
+def _by_command(
+    suspect: Suspect, case: Case, options: argparse.Namespace, deadline: float
+) -> tuple[Case, bool]:
+    with CommandTest(options.test, patience_of(options, 0)) as test, progress("reducing", None) as advance:
+
+        def interesting(candidate: Case) -> bool:
+            advance()
+            return test.accepts(print_module(candidate.asserted()))
+
+        if not interesting(case):
+            said = f"; it said: {printable(test.output[-300:])}" if test.output else ""
+            raise ToolError(f"{shlex.quote(options.test)} does not exit 0 on {suspect.name} itself{said}")
+        return reduce_case(case, interesting, deadline)
+
+
+def _by_engine(
+    suspect: Suspect, case: Case, options: argparse.Namespace, deadline: float
+) -> tuple[Finding, tuple[str, str] | None]:
+    patience = patience_of(options, case.module.instruction_count())
+    for subject in suspect.subjects(options):
+        if failure := check_apart(subject, case, patience):
+            origin = suspect.finding.origin if suspect.finding else suspect.name
+            with progress("reducing", None) as advance:
+                finding = reduce_failure(subject, case, failure, origin, deadline, patience, advance)
+            return finding, attachment(subject, finding)
+    raise ToolError(f"no engine gets {suspect.name} wrong, so there is nothing to reduce")
+
+
+def run(options: argparse.Namespace) -> int:
+    deadline, output = time.monotonic() + (options.time or math.inf), options.output
+    if options.test is not None and (options.engines or not options.test.strip()):
+        raise usage_error("--test takes a command, which stands in place of any engine")
+    if output and (os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or ".")):
+        raise usage_error(f"-o: no file can be written at {output}")
+    suspect = read_suspect(options.file)
+    case, before = suspect.case(options), suspect.module.instruction_count()
+    if case.discarded and not case.runs:
+        raise ToolError(f"no run of {suspect.name} is defined and conclusive, so nothing can be kept so")
+    finding = standalone = None
+    if options.test is not None:
+        case, finished = _by_command(suspect, case, options, deadline)
+        text, after = print_module(case.asserted()), case.module.instruction_count()
+    else:
+        finding, attached = _by_engine(suspect, case, options, deadline)
+        text, after, finished = (
+            finding.text(output or "FILE"),
+            finding.module.instruction_count(),
+            finding.reduced,
+        )
+        if attached and output and not os.path.lexists(beside := os.path.splitext(output)[0] + attached[0]):
+            write_atomically(standalone := beside, attached[1])
+    if output:
+        write_atomically(output, text)
+    if options.json:
+        culprits = {"pass": finding and finding.pass_name, "rule": finding and finding.rule}
+        sizes = {"before": before, "instructions": after, "reduced": finished}
+        print_json(
+            {
+                "path": output,
+                **sizes,
+                **{k: v or None for k, v in culprits.items()},
+                "standalone": standalone,
+                "text": text,
+            }
+        )
+    else:
+        sys.stdout.write("" if output else text)
+        note(
+            printable(f"{before} instructions reduced to {after}" + (f"; {finding.title}" if finding else ""))
+        )
+    return Exit.OK if finished else Exit.INCONCLUSIVE

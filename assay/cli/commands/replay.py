@@ -1,0 +1,61 @@
+"""`assay replay`: whether findings still fail, under every oracle."""
+
+import argparse
+from collections.abc import Iterator
+
+from assay.cli.common import Exit, add_json_flag, print_json
+from assay.cli.fuzzing.suspect import Suspect, add_suspect_flags, patience_of, read_suspect
+from assay.oracle.report.progress import printable
+from assay.oracle.triage.culprit import check_apart
+from assay.oracle.triage.oracles import Failure, Kind
+from assay.spec.errors import ToolError
+from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
+from assay.spec.run.judge import Status, check_assertions
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", metavar="FILE", help="a finding, or any module with assertions")
+    add_suspect_flags(parser)
+    add_json_flag(parser)
+
+
+def _replay(suspect: Suspect, options: argparse.Namespace) -> Iterator[tuple[str, Failure | None]]:
+    subjects, case = suspect.subjects(options), suspect.case(options)
+    for verdict in check_assertions(suspect.module, SpecEngine(options.fuel or DEFAULT_FUEL)):
+        if verdict.status is Status.FAILED:
+            detail = f"{verdict.subject}: the file expects {verdict.expected}, got {verdict.actual}"
+            yield "spec", Failure(Kind.WRONG_OUTCOME, detail)
+            break
+    if not case.runs:
+        raise ToolError(f"no run of {suspect.name} is defined and conclusive, so nothing was compared")
+    for subject in subjects:
+        yield (
+            subject.spec.label,
+            check_apart(subject, case, patience_of(options, case.module.instruction_count())),
+        )
+
+
+def run(options: argparse.Namespace) -> int:
+    results = []
+    for suspect in [read_suspect(path) for path in options.files]:
+        for engine, failure in _replay(suspect, options):
+            kind, detail, site = failure or (None, None, None)
+            results.append(
+                {
+                    "path": suspect.name,
+                    "engine": engine,
+                    "failed": bool(failure),
+                    "kind": kind,
+                    "detail": detail,
+                }
+            )
+            if not options.json:
+                after = f" after {site}" if site and kind is not Kind.COMPILER_ERROR else ""
+                print(
+                    printable(
+                        f"{suspect.name}: {engine}: " + (f"{kind}{after}: {detail}" if failure else "passes")
+                    )
+                )
+    if options.json:
+        print_json({"results": results})
+    return Exit.FAILED if any(each["failed"] for each in results) else Exit.OK

@@ -1,0 +1,1 @@
+"""What `gen`, `fuzz`, `reduce` and `replay` share."""

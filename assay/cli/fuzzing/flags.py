@@ -1,0 +1,122 @@
+"""The flags that say which programs to generate, alike on `gen` and `fuzz`."""
+
+import argparse
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from assay.cli.common import note, positive, usage_error
+from assay.loading import load_module
+from assay.oracle.generate.settings import MOST_SIZE, Settings, usable, with_prerequisites
+from assay.spec.diagnostics import closest, counted
+from assay.spec.features import ALL_FEATURES, FEATURES, features_of
+from assay.spec.ops.opcode import Stage
+from assay.spec.text.printer import print_module
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+def duration(text: str) -> float:
+    """`90`, `6s`, `10m`, `1.5h` or `1h30m`."""
+    part = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd]|$)"
+    if re.fullmatch(f"(?:{part})+", text):
+        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(part, text))
+        if seconds > 0:
+            return seconds
+    raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 30s, 10m or 2h")
+
+
+def shard(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,9})/([0-9]{1,9})", text)
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 1 to N")
+    return int(match[1]), int(match[2])
+
+
+def _seed(text: str) -> int:
+    if not re.fullmatch("-?[0-9]{1,40}", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number")
+    return int(text)
+
+
+def _size(text: str) -> int:
+    if (size := positive(text)) > MOST_SIZE:
+        raise argparse.ArgumentTypeError(f"the most is {MOST_SIZE}")
+    return size
+
+
+def _features(text: str) -> frozenset[str]:
+    words = [word.strip().replace("-", "_") for word in text.split(",")]
+    dropped = {word.removeprefix("no_") for word in words if word.startswith("no_")}
+    named = {word for word in words if not word.startswith("no_")}
+    for word in sorted((named - {"all", "none"} | dropped) - ALL_FEATURES):
+        close = closest(word, FEATURES)
+        hint = f"did you mean {close}?" if close else f"choose from all, none, {', '.join(FEATURES)}"
+        raise argparse.ArgumentTypeError(f"{word!r} is no feature ({hint})")
+    chosen = ALL_FEATURES if "all" in named or not named else with_prerequisites(named - {"none"})
+    return usable(chosen - dropped)
+
+
+def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
+    add = parser.add_argument_group("programs").add_argument
+    add("--count", type=positive, metavar="N", help=count)
+    add(
+        "--seed",
+        type=_seed,
+        metavar="N",
+        help="the same seed gives the same programs (default: a random one)",
+    )
+    add(
+        "--size",
+        type=_size,
+        default=Settings.size,
+        metavar="N",
+        help="typical instructions in a program (default: %(default)s)",
+    )
+    add(
+        "--features",
+        type=_features,
+        default=ALL_FEATURES,
+        metavar="LIST",
+        help=f"those to use, or as no-NAME to leave out; all, none, {', '.join(FEATURES)}",
+    )
+    add(
+        "--shard",
+        type=shard,
+        default=(1, 1),
+        metavar="I/N",
+        help="only every Nth program, starting at the Ith",
+    )
+    add("--corpus", metavar="DIR", help="also mutate the .air files in this folder")
+
+
+def seed_of(options: argparse.Namespace) -> int:
+    if options.seed is not None:
+        return int(options.seed)
+    return int.from_bytes(os.urandom(4), "little")
+
+
+def air_files(folder: str, flag: str) -> Iterator[str]:
+    if not os.path.isdir(folder):
+        raise usage_error(f"{flag}: {folder} is not a folder")
+    return (str(path) for path in sorted(Path(folder).rglob("*.air")) if path.is_file())
+
+
+def read_corpus(folder: str | None, features: frozenset[str]) -> tuple[tuple[str, str], ...]:
+    """The name and text of each module that has code and keeps to the features."""
+    if folder is None:
+        return ()
+    corpus, skipped = [], 0
+    for path in air_files(folder, "--corpus"):
+        module = load_module(path)
+        has_code = any(each.blocks for each in module.functions.values())
+        if has_code and module.stage is Stage.SOURCE and features_of(module) <= features:
+            corpus.append((os.path.relpath(path, folder), print_module(module)))
+        else:
+            skipped += 1
+    if skipped or not corpus:
+        note(
+            f"corpus: {counted(len(corpus), 'module')} to mutate; {skipped} with no source code or other features"
+        )
+    return tuple(corpus)

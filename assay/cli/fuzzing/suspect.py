@@ -1,0 +1,72 @@
+"""A file to replay or reduce, with the engines and rules that it or the command line names."""
+
+import argparse
+import shlex
+from typing import NamedTuple
+
+from assay.cli.common import usage_error
+from assay.cli.engine_flags import add_engine_flags, engine_specs
+from assay.cli.jit_flags import add_jit_flags as add_rule_flags
+from assay.cli.jit_flags import jit_config as load_user_rules
+from assay.fastimpl.rewrite.library import parse_rules
+from assay.loading import Format, module_from, read_source
+from assay.oracle.engines.choice import COMPILED, DEFAULT_CC, EngineSpec
+from assay.oracle.generate.expect import Case, expect
+from assay.oracle.triage.finding import Finding, read_finding, runs_command
+from assay.oracle.triage.oracles import Subject
+from assay.oracle.triage.trust import is_trusted
+from assay.spec.errors import ToolError
+from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
+from assay.spec.ir.module import Module
+
+PATIENCE = 60.0  # seconds after which a worker that says nothing has hung
+
+
+def patience_of(options: argparse.Namespace, instructions: int) -> float:
+    """Longer than any engine's own limits, which say more precisely what hung."""
+    return 6 * float(options.timeout or PATIENCE / 6) * max(1.0, instructions / 1000)
+
+
+def add_suspect_flags(parser: argparse.ArgumentParser) -> None:
+    add_engine_flags(parser, repeatable=True)
+    parser.set_defaults(on=None)  # so that a finding's own can be the default
+    add_rule_flags(parser)
+
+
+class Suspect(NamedTuple):
+    name: str
+    module: Module
+    finding: Finding | None
+
+    def case(self, options: argparse.Namespace) -> Case:
+        return expect(Interpreter(self.module, options.fuel or DEFAULT_FUEL), self.module.runs)
+
+    def _specs(self, options: argparse.Namespace) -> list[EngineSpec]:
+        own = self.finding.engine if self.finding else EngineSpec("jit")
+        chosen = argparse.Namespace(**vars(options) | {"on": options.on or own.on})
+        if self.finding and not options.engines:
+            chosen.engines = [own]
+            if own.name == "cc" and options.cc != DEFAULT_CC:
+                return engine_specs(chosen, ())
+            chosen.cc = own.command
+            if runs_command(own) and not is_trusted(own.command):
+                message = f"{self.name} names a command that you have not run here; to allow it, add: "
+                raise usage_error(message + shlex.join(own.flags))
+        return engine_specs(chosen, COMPILED)
+
+    def subjects(self, options: argparse.Namespace) -> list[Subject]:
+        """A finding's own rules are not proved again: it is there to show what they do."""
+        if not self.module.runs:
+            raise ToolError(f"{self.name} has no `;! run` line, so there is nothing to compare")
+        rules = load_user_rules(options) or ()
+        if self.finding and not rules:
+            rules = tuple(
+                rule for source in self.finding.user_rules for rule in parse_rules(source, self.name)
+            )
+        return [Subject(spec, rules) for spec in self._specs(options)]
+
+
+def read_suspect(path: str) -> Suspect:
+    source = read_source(path)
+    finding = read_finding(source.text, source.name) if source.format is Format.AIR else None
+    return Suspect(source.name, module_from(source), finding)

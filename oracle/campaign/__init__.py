@@ -1,0 +1,1 @@
+"""Campaigns: generated programs, examined by workers, with the results tallied and kept."""

@@ -1,0 +1,156 @@
+"""The loop of a campaign: hand out programs, tally the answers, and have each new failure reduced."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+from assay.oracle.campaign.ledger import Entry
+from assay.oracle.campaign.pool import Pool
+from assay.oracle.campaign.state import State
+from assay.oracle.campaign.tally import Tally
+from assay.oracle.campaign.work import (
+    Answer,
+    Examine,
+    Examined,
+    Investigate,
+    Plan,
+    Reduce,
+    Reduced,
+    Task,
+    without_program,
+)
+from assay.oracle.triage.culprit import of_death
+from assay.oracle.triage.watchdog import Death
+from assay.spec.errors import AssayError
+
+_REDUCE_SECONDS = 60.0  # for one finding; `assay reduce` can go on from there
+_GRACE = 2.0  # past the time limit, for the reductions under way
+_LAST_CALL = 1.5  # and then for their answers
+_SAVE_EVERY = 10.0
+
+
+class Limits(NamedTuple):
+    """`count` is of all shards together. Shard `index` of `shards` counts from 0 here."""
+
+    count: int | None = None
+    seconds: float | None = None
+    index: int = 0
+    shards: int = 1
+
+    @property
+    def own_count(self) -> int | None:
+        return None if self.count is None else len(range(self.index, self.count, self.shards))
+
+
+class Campaign:
+    """`started` is a `time.monotonic()`. `stop` may be called from a signal handler."""
+
+    def __init__(
+        self, plan: Plan, limits: Limits, state: State, started: float, report: Callable[[Entry], None]
+    ) -> None:
+        self._plan = plan
+        self._limits = limits
+        self._state = state
+        self._report = report
+        self._origin = started - state.seconds
+        self._deadline = math.inf if limits.seconds is None else started + limits.seconds
+        self._urgent: deque[Entry | tuple[int, Death]] = deque(state.ledger.entries)
+        self._reducing: dict[int, Entry] = {}
+        self._deaths: dict[int, Death] = {}
+        self._keys = count()
+        self._outstanding = 0
+        self._saved = started
+        self.interrupted = False
+
+    def stop(self) -> None:
+        self.interrupted = True
+
+    def _programs(self) -> Iterator[int]:
+        limits, state = self._limits, self._state
+        done = set(state.ahead)
+        for number in count(state.mark) if limits.own_count is None else range(state.mark, limits.own_count):
+            if number not in done:
+                yield limits.index + number * limits.shards
+
+    def _next_task(self, programs: Iterator[int]) -> Task | None:
+        now = time.monotonic()
+        seconds = min(_REDUCE_SECONDS, self._deadline + _GRACE - now)
+        if not self._urgent:
+            program = next(programs, None) if now < self._deadline else None
+            return None if program is None else Examine(program)
+        item = self._urgent.popleft()
+        if not isinstance(item, Entry):
+            return Investigate(*item, seconds)
+        key = next(self._keys)
+        self._reducing[key] = item
+        return Reduce(key, item.finding, seconds)
+
+    def _settle(self, entry: Entry, reduced: Reduced) -> None:
+        if self._state.ledger.settle(entry, reduced):
+            self._state.save()
+            self._report(entry)
+
+    def _examined(self, program: int, answer: Examined) -> None:
+        state = self._state
+        for finding in answer.findings:
+            if (entry := state.ledger.admit(finding, round(state.seconds, 3))) is None:
+                continue
+            if finding.body:
+                self._urgent.append(entry)
+            else:
+                self._settle(entry, Reduced(finding))
+        state.tally.add(answer.tally)
+        state.tally.totals["programs"] += 1
+        state.tally.totals["failing"] += bool(answer.findings)
+        state.finish(program // self._limits.shards)
+
+    def _lost(self, program: int) -> None:
+        finding = without_program(self._plan, program, of_death(self._deaths.pop(program)))
+        self._examined(program, Examined(Tally(), [finding]))
+
+    def _receive(self, task: Task, answer: Answer) -> None:
+        if isinstance(answer, AssayError):
+            raise answer
+        if isinstance(task, Reduce):
+            entry = self._reducing.pop(task.key)
+            self._settle(entry, answer if isinstance(answer, Reduced) else Reduced(entry.finding))
+        elif isinstance(answer, Examined):
+            self._deaths.pop(task.program, None)
+            self._examined(task.program, answer)
+        elif isinstance(task, Investigate):
+            self._lost(task.program)
+        elif isinstance(answer, Death):
+            self._deaths[task.program] = answer
+            self._urgent.append((task.program, answer))
+
+    def run(self, pool: Pool, tick: Callable[[], None]) -> None:
+        """However this ends, each failure that was seen has its file."""
+        state, programs = self._state, self._programs()
+        try:
+            while not self.interrupted and time.monotonic() < self._deadline + _GRACE + _LAST_CALL:
+                for _ in range(pool.room):
+                    if (task := self._next_task(programs)) is None:
+                        break
+                    pool.submit(task)
+                    self._outstanding += 1
+                if not self._outstanding:
+                    break
+                for task, answer in pool.collect(0.1):
+                    self._outstanding -= 1
+                    self._receive(task, answer)
+                state.advance((now := time.monotonic()) - self._origin)
+                if now - self._saved > _SAVE_EVERY:
+                    self._saved = now
+                    state.save()
+                tick()
+        finally:
+            pool.close()
+        for program in list(self._deaths):
+            self._lost(program)
+        for entry in [each for each in state.ledger.entries if not each.settled]:
+            self._settle(entry, Reduced(entry.finding))

@@ -1,0 +1,32 @@
+"""What a campaign counts. Its size does not grow with the number of programs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field, fields
+
+
+@dataclass
+class Tally:
+    # programs, mutants, instructions, looping, runs, discarded, passes_interpreted, failing
+    totals: Counter[str] = field(default_factory=Counter)
+    outcomes: Counter[str] = field(default_factory=Counter)  # of the runs that were compared
+    discards: Counter[str] = field(default_factory=Counter)  # by reason
+    compared: Counter[str] = field(default_factory=Counter)  # runs, by engine
+    unsupported: Counter[str] = field(default_factory=Counter)  # programs, by engine
+    cells: Counter[str] = field(default_factory=Counter)  # programs that executed `OP TYPING`
+    rules: Counter[str] = field(default_factory=Counter)  # firings
+
+    def counters(self) -> dict[str, Counter[str]]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def add(self, other: Tally) -> None:
+        for mine, theirs in zip(self.counters().values(), other.counters().values(), strict=True):
+            mine.update(theirs)
+
+    def share(self, part: str, whole: str) -> float:
+        return self.totals[part] / max(self.totals[whole], 1)
+
+    @property
+    def traps(self) -> int:
+        return sum(count for outcome, count in self.outcomes.items() if outcome.startswith("trap"))

@@ -1,0 +1,181 @@
+"""Mutants of a corpus's programs.
+
+A mutation keeps the module valid and within the features, but not always defined, so each mutant is
+interpreted, and one with no comparable run is passed over for another.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+
+from assay.oracle.generate.boundaries import near, number
+from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.expect import Generated, expect
+from assay.oracle.generate.settings import Settings
+from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, can_fail
+from assay.spec.errors import InvalidInput
+from assay.spec.features import features_of_op
+from assay.spec.interpreter.program import Interpreter
+from assay.spec.ir.clone import copy_module
+from assay.spec.ir.graph import Constant, Instruction, Value
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import Type
+from assay.spec.ops import table
+from assay.spec.ops.opcode import Op
+from assay.spec.run.assertions import Run
+from assay.spec.run.data import Buffer, Datum
+from assay.spec.run.record import zero
+from assay.spec.text.parser import parse_module
+from assay.spec.verify.module import verify
+
+_TRIES = 6
+_FUEL = 20_000  # a mutated loop is often endless
+
+Mutation = Callable[[Dice, Instruction, Sequence[Op]], None]
+
+
+def _numbers(instruction: Instruction) -> list[int]:
+    return [at for at, each in enumerate(instruction.operands) if each.type.is_int or each.type.is_float]
+
+
+def _earlier(instruction: Instruction, type: Type) -> list[Value]:
+    """Values that are sure to dominate it: the parameters, and those above it in its block."""
+    assert instruction.block is not None
+    found: list[Value] = list(instruction.block.function.params)
+    at = instruction.prev if instruction.op.opcode is not table.PHI else None
+    while at is not None:
+        found += at.results
+        at = at.prev
+    return [each for each in found if each.type is type]
+
+
+def _other_operation(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+    """Another mode or predicate, or another opcode of the same shape."""
+    old = instruction.op.opcode
+    found = [op for op in ops if op.opcode is old and old is not table.CALL]
+    if old.meaning is not None and (len(found) < 2 or dice.percent(50)):
+        _, type, target = instruction.form
+        shape = old.operands, old.results
+        found = [op for op in ops if (op.opcode.operands, op.opcode.results) == shape and op.opcode.meaning]
+        found = [
+            op for op in found if op.opcode.accepts(type, target) and (not can_fail(op) or dice.percent(15))
+        ]
+    if found:
+        instruction.op = dice.choice(found)
+
+
+def _other_operand(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+    if places := _numbers(instruction):
+        at = dice.choice(places)
+        old = instruction.operands[at]
+        if (others := _earlier(instruction, old.type)) and dice.percent(40):
+            instruction.set_operand(at, dice.choice(others))
+        else:
+            nudge = isinstance(old, Constant) and dice.percent(50)
+            bits = (
+                near(dice, old.bits, old.type)
+                if nudge and isinstance(old, Constant)
+                else number(dice, old.type)
+            )
+            instruction.set_operand(at, Constant(old.type, bits))
+
+
+def _swap_operands(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+    operands = list(instruction.operands)
+    if len(operands) > 1 and operands[-1].type is operands[-2].type:
+        instruction.set_operands([*operands[:-2], operands[-1], operands[-2]])
+
+
+def _insert(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+    """Pass an operand through a new operation."""
+    if instruction.op.opcode is table.PHI or not (places := _numbers(instruction)):
+        return
+    at = dice.choice(places)
+    old = instruction.operands[at]
+    found = [
+        op
+        for op in ops
+        if op.opcode in NUMBER_OPCODES and not can_fail(op) and op.opcode.accepts(old.type)
+        if set(op.opcode.operands) == set(op.opcode.results) == {table.T}
+    ]
+    op = dice.choice(found)
+    other = dice.choice([Constant(old.type, number(dice, old.type)), *_earlier(instruction, old.type)])
+    new = Instruction(op, old.type, dice.shuffled((old, other)) if len(op.opcode.operands) > 1 else (old,))
+    instruction.set_operand(at, new.insert_before(instruction))
+
+
+def _repeat_or_move(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+    """Do it twice, or before the instruction above it."""
+    op, above = instruction.op, instruction.prev
+    if op.terminator or op.opcode.pinned:
+        return
+    if above is not None and dice.percent(50):
+        instruction.detach().insert_before(above)
+    else:
+        types = [each.type for each in instruction.results]
+        Instruction(op, types, instruction.operands, instruction.attr).insert_before(instruction)
+
+
+_MUTATIONS: tuple[Mutation, ...] = (
+    *(_other_operation, _other_operand) * 2,
+    _swap_operands,
+    _insert,
+    _repeat_or_move,
+)
+
+
+def _argument(dice: Dice, type: Type, old: Datum | None) -> Datum:
+    if type.is_int or type.is_float:
+        if isinstance(old, int) and dice.percent(75):
+            return near(dice, old, type) if dice.percent(40) else old
+        return number(dice, type)
+    if old is not None:
+        return old
+    return Buffer(bytearray(dice.data(64))) if type.is_host else zero(type)
+
+
+def _runs(dice: Dice, module: Module, function: str, count: int) -> list[Run]:
+    """The file's own runs of a function, with their arguments varied; or new ones, if it has none."""
+    types = module.functions[function].signature.params
+    own = [run._replace(fresh=True) for run in module.runs if run.function == function] or [Run(function)]
+    runs = []
+    for _ in range(count):
+        run = dice.choice(own)
+        args = run.args or (None,) * len(types)
+        runs.append(
+            run._replace(args=tuple(_argument(dice, *pair) for pair in zip(types, args, strict=True)))
+        )
+    return runs
+
+
+def _reached(module: Module, name: str) -> list[Instruction]:
+    functions = [module.functions[name]]
+    for function in functions:
+        callees = dict.fromkeys(each.callee for each in function.instructions())
+        functions += [each for each in callees if each is not None and each not in functions]
+    return [each for function in functions for each in function.instructions()]
+
+
+_parsed = lru_cache(maxsize=64)(parse_module)
+
+
+def mutant(dice: Dice, name: str, text: str, settings: Settings) -> Generated:
+    """The module must have a function with a body."""
+    parent = _parsed(text, name)
+    entries = [run.function for run in parent.runs] or [
+        each.name for each in parent.functions.values() if each.blocks
+    ]
+    ops = [op for op in dict.fromkeys(table.OPS.values()) if features_of_op(op) <= settings.features]
+    for tries_left in reversed(range(_TRIES)):
+        module, entry = copy_module(parent), dice.choice(entries)
+        runs, module.runs = _runs(dice, module, entry, settings.runs), []
+        for _ in range(dice.between(1, 4) if tries_left else 0):
+            dice.choice(_MUTATIONS)(dice, dice.choice(_reached(module, entry)), ops)
+        try:
+            verify(module)
+        except InvalidInput:
+            continue
+        if kept := expect(Interpreter(module, _FUEL), runs).runs:
+            return Generated(module, kept)
+    return Generated(module, runs)

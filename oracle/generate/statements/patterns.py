@@ -1,0 +1,182 @@
+"""The patterns of rewrite rules, and near misses of them, on inputs that get through their checks.
+
+A pattern is first built apart, where it can be altered and evaluated, and then copied into the
+program with whatever it needs to be defined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from random import Random
+
+from assay.fastimpl.rewrite.library import shipped_rules
+from assay.fastimpl.rewrite.model import Rule
+from assay.fastimpl.rewrite.sample import instantiate
+from assay.oracle.generate.boundaries import extremes, near, number
+from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.scope import Scope
+from assay.oracle.generate.statements.arithmetic import can_fail, checked_twin, safe_operand, succeeds
+from assay.oracle.generate.statements.pointers import address, reach_of, reaching, some_space
+from assay.oracle.generate.traits import PLAIN
+from assay.spec.features import features_of_op, features_of_type
+from assay.spec.ir.cursor import Cursor
+from assay.spec.ir.graph import Block, Constant, Instruction, Value
+from assay.spec.ir.types import I64
+from assay.spec.ops import table
+from assay.spec.ops.opcode import Mode, OnPoison
+from assay.spec.semantics.concrete import Failure, poison_evaluator
+
+_TRIES = 24  # at constants that satisfy the guard
+_NEAR_MISSES = 25  # percent
+
+
+def _miss(dice: Dice, instructions: Sequence[Instruction], inputs: list[Value]) -> None:
+    """Change one thing, so that a rule which is too eager fires and one which is right does not."""
+    instruction = dice.choice(instructions)
+    if instruction.op.opcode.meaning is None:
+        return
+    operands, kind = instruction.operands, dice.below(5)
+    at = dice.below(len(operands))
+    constants = [
+        (each, i, x) for each in instructions for i, x in enumerate(each.operands) if isinstance(x, Constant)
+    ]
+    if kind < 2 and constants:
+        user, at, old = dice.choice(constants)
+        user.set_operand(
+            at, Constant(old.type, old.bits + dice.among(-1, 1) if kind else number(dice, old.type))
+        )
+    elif kind == 2 and len(operands) > 1:
+        instruction.set_operands([*operands[:-2], operands[-1], operands[-2]])
+    elif kind == 3 and len(operands[at].uses) > 1:
+        inputs.append(Value(operands[at].type))
+        instruction.set_operand(at, inputs[-1])
+    else:
+        instruction.op = dice.choice(instruction.op.opcode.ops)
+
+
+def _may_fail(instruction: Instruction) -> bool:
+    """With one constant operand, an operation that fails at all does so at an extreme of the other."""
+    if not can_fail(instruction.op) or instruction.op.opcode.meaning is None:
+        return False
+    operands = instruction.operands
+    if len(operands) != 2 or not any(isinstance(each, Constant) for each in operands):
+        return True
+    passes = succeeds(instruction.form)
+    left, right = ((each.bits,) if isinstance(each, Constant) else extremes(each.type) for each in operands)
+    return not all(passes(x, y) for x in left for y in right)
+
+
+class _Pattern:
+    def __init__(self, instructions: list[Instruction], inputs: list[Value]) -> None:
+        self.instructions = instructions
+        self.inputs = [each for each in inputs if not each.type.is_pointer]
+        self.failing = [each for each in instructions if _may_fail(each)]
+        self._constants = [x for each in instructions for x in each.operands if isinstance(x, Constant)]
+        # Poison must not reach these, so the checked form of its source goes first.
+        strict: set[Value] = set()
+        for each in reversed(instructions):
+            if each in strict or each.op.on_poison is OnPoison.UNDEFINED or each.type.is_pointer:
+                strict.update(each.operands)
+        self.twinned = [
+            each
+            for each in self.failing
+            if each.op.mode is Mode.UNCHECKED and (each.op.may_be_undefined or each in strict)
+        ]
+
+    @property
+    def may_trap(self) -> bool:
+        return bool(self.twinned) or any(each.op.traps for each in self.failing)
+
+    def passes(self, bits: Sequence[int]) -> bool:
+        """Whether it gives a value on these inputs. A load is taken to give 1."""
+        values: dict[Value, int | None] = dict(zip(self.inputs, bits, strict=True))
+        for each in self.instructions:
+            if each.op.opcode.meaning is not None:
+                operands = (x.bits if isinstance(x, Constant) else values.get(x, 1) for x in each.operands)
+                result = poison_evaluator(each.form)(*operands)
+                if isinstance(result, Failure) or (
+                    result is None and (each in self.twinned or not each.uses)
+                ):
+                    return False
+                values[each] = None if each.several else result
+        return True
+
+    def draw(self, dice: Dice, fail: bool) -> list[int]:
+        for _ in range(12 if self.failing else 1):
+            bits: list[int] = []
+            for each in self.inputs:
+                kind, type = dice.below(8), each.type
+                related = [*(x.bits for x in self._constants if x.type.is_int == type.is_int), *bits[-1:]]
+                if kind < 2 and related:
+                    bits.append(near(dice, dice.choice(related), type))
+                else:
+                    bits.append(dice.choice(extremes(type)) if kind < 4 else number(dice, type))
+            if not self.failing or self.passes(bits) != fail:
+                break
+        return bits
+
+
+def _allowed(s: Scope, instruction: Instruction) -> bool:
+    settings = s.draft.settings
+    types = {each.type for each in (*instruction.operands, *instruction.results)}
+    needed = features_of_op(instruction.op).union(*map(features_of_type, types))
+    numbers = all(type in settings.types or type.bits == 1 or type.is_pointer for type in types)
+    return needed <= settings.features and numbers and not (s.pure and "spaces" in needed)
+
+
+def _copy(s: Scope, pattern: _Pattern, values: dict[Value, Value]) -> None:
+    for old in pattern.instructions:
+        op = old.op
+        operands = [
+            safe_operand(s, op.opcode, at, Constant(x.type, x.bits) if isinstance(x, Constant) else values[x])
+            for at, x in enumerate(old.operands)
+        ]
+        if op.opcode is table.OFFSET:
+            reach = reach_of(s, operands[0])
+            if s.traits(operands[1]).most > reach.room - I64.size:
+                operands[1] = Constant(I64, s.dice.between(0, reach.room - I64.size))
+            values[old] = reaching(s, s.emit(op, *operands), reach.moved(0, s.traits(operands[1]).most))
+            continue
+        type = None if old.several else old.type
+        if old in pattern.twinned:
+            s.emit(checked_twin(op), *operands, type=type)
+        values[old] = new = s.emit(op, *operands, type=type)
+        if old in pattern.failing and op.may_poison and old not in pattern.twinned:
+            s.note(new, s.traits(new)._replace(poison=True))
+        if not old.uses or s.dice.percent(8):
+            s.offer(*new.results)
+
+
+def plant(s: Scope, rules: Sequence[Rule]) -> None:
+    dice = s.dice
+    sample = instantiate(dice.choice(rules), Random(dice.below(1 << 32)), _TRIES) if rules else None
+    if sample is None:
+        return
+    scratch, inputs = Block(s.function), {each: Value(each.type) for each in sample.inputs}
+    sample.build(Cursor(scratch), inputs.__getitem__)
+    instructions, variables = scratch.instructions, list(inputs.values())
+    if dice.percent(_NEAR_MISSES):
+        _miss(dice, instructions, variables)
+    if not all(_allowed(s, each) for each in instructions):
+        return
+    pattern = _Pattern(instructions, variables)
+    if pattern.failing and not pattern.passes(pattern.draw(dice, False)):
+        return
+    types = [each.type for each in pattern.inputs]
+    if s.can_aim(len(types)) and (pattern.failing or dice.percent(60)):
+        given: Sequence[Value] = s.aim(types, pattern.draw, pattern.may_trap)
+    elif pattern.may_trap:
+        return
+    else:
+        given = [s.variable(type, PLAIN) for type in types]
+    values = dict(zip(pattern.inputs, given, strict=True))
+    values.update((each, address(s, some_space(s), 16)) for each in variables if each.type.is_pointer)
+    _copy(s, pattern, values)
+
+
+def plant_shipped(s: Scope) -> None:
+    plant(s, shipped_rules())
+
+
+def plant_users(s: Scope) -> None:
+    plant(s, s.draft.settings.rules)

@@ -1,0 +1,1 @@
+"""Shrinking a failing program while it stays valid, defined and failing."""

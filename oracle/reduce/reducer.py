@@ -1,0 +1,110 @@
+"""The search: apply each kind of edit, to large groups first, until none gives a smaller failing program.
+
+A candidate reaches the predicate only if it verifies and each of its runs is defined, so a reduction
+cannot drift into undefined behaviour.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from assay.oracle.generate.expect import Case, expect
+from assay.oracle.reduce.edits import EDITS, Best, Copy, Edit
+from assay.oracle.reduce.tidy import drop_unreachable, sweep
+from assay.spec.errors import InvalidInput
+from assay.spec.interpreter.program import InterpretedInstance, Interpreter
+from assay.spec.text.printer import print_module
+from assay.spec.verify.module import verify
+
+_SPARE_FUEL = 2000
+
+
+class _OutOfTime(Exception):
+    pass
+
+
+class _Search:
+    def __init__(self, case: Case, interesting: Callable[[Case], bool], deadline: float) -> None:
+        self.best = Best(case)
+        self._interesting = interesting
+        self._deadline = deadline
+        self._size = self._measure(Copy(self.best))[0]
+        self._tried: set[int] = set()
+        self._fuel = _SPARE_FUEL  # an edit may make a loop endless, and that must be cheap to find out
+        expect(Interpreter(case.module), case.runs, after_run=self._allow)
+        self.sweeping = True
+
+    def _allow(self, instance: InterpretedInstance) -> None:
+        self._fuel = max(self._fuel, _SPARE_FUEL + 2 * instance.steps)
+
+    @staticmethod
+    def _measure(copy: Copy) -> tuple[tuple[int, ...], str]:
+        module = copy.module
+        module.runs = []
+        text = print_module(module) + repr(
+            [(run.function, run.args, run.specials, run.given) for run in copy.runs]
+        )
+        effects = sum(len(call.effects) for run in copy.runs for call in run.calls)
+        return (module.instruction_count(), len(copy.runs), effects, len(text)), text
+
+    def attempt(self, edit: Edit | None, targets: Sequence[Any] = ()) -> bool:
+        if time.monotonic() > self._deadline:
+            raise _OutOfTime
+        copy = Copy(self.best)
+        for target in targets if edit else ():
+            assert edit is not None
+            edit.apply(copy, target)
+        module = copy.module
+        for function in module.functions.values():
+            if function.blocks:
+                drop_unreachable(function)
+        if self.sweeping:
+            sweep(module, {run.function for run in copy.runs})
+        size, text = self._measure(copy)
+        if size >= self._size or (key := hash((size, text))) in self._tried:
+            return False
+        self._tried.add(key)
+        if self.best.case.runs and not copy.runs:
+            return False
+        module.runs = [run._replace(calls=(), fresh=run.fresh or not at) for at, run in enumerate(copy.runs)]
+        try:
+            verify(module)
+        except InvalidInput:
+            return False
+        case = expect(Interpreter(module, self._fuel), copy.runs)
+        if case.discarded or not self._interesting(case):
+            return False
+        self.best, self._size = Best(case), size
+        return True
+
+    def exhaust(self, edit: Edit) -> bool:
+        """Whether the edit helped. As in delta debugging, the groups halve."""
+        targets, helped = edit.targets(self.best), False
+        width = len(targets) if edit.in_groups else 1
+        while width and targets:
+            at = 0
+            while at < len(targets):
+                if self.attempt(edit, targets[at : at + width]):
+                    targets, helped = edit.targets(self.best), True
+                else:
+                    at += width
+            width = min(width // 2, len(targets))
+        return helped
+
+
+def reduce_case(case: Case, interesting: Callable[[Case], bool], deadline: float) -> tuple[Case, bool]:
+    """The smallest found, and whether the search ended before an interrupt or `deadline`."""
+    search = _Search(case, interesting, deadline)
+    try:
+        for sweeping in (True, False):  # the second round is for a failure that needs dead code
+            search.sweeping = sweeping
+            helped = True
+            while helped:
+                helped = search.attempt(None)
+                for edit in EDITS:
+                    helped |= search.exhaust(edit)
+    except (_OutOfTime, KeyboardInterrupt):
+        return search.best.case, False
+    return search.best.case, True

@@ -1,0 +1,1 @@
+"""Reports: JUnit XML, self-contained pages, and what a campaign shows."""

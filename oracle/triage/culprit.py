@@ -1,0 +1,114 @@
+"""Naming the pass or rule at fault, and reducing a finding.
+
+The pass is the first after which the interpreted IR is wrong; if there is none, the back end is at
+fault. Among the rules that fired there, the culprit is found by disabling halves of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from assay.fastimpl.config import Stats
+from assay.oracle.engines.choice import COMPILED
+from assay.oracle.generate.expect import Case
+from assay.oracle.reduce.reducer import reduce_case
+from assay.oracle.triage.finding import Finding
+from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
+from assay.oracle.triage.watchdog import Death, isolated
+from assay.spec.errors import Unsupported
+from assay.spec.text.printer import print_module
+
+FATAL = (Kind.WORKER_CRASH, Kind.WORKER_HANG)
+_WITHOUT_CODE = (*FATAL, Kind.COMPILER_ERROR, Kind.COMPILER_HANG, Kind.INVALID_IR, Kind.WRONG_ALLOCATION)
+
+
+def of_death(death: Death) -> Failure:
+    return Failure(Kind.WORKER_HANG if death.hung else Kind.WORKER_CRASH, f"the worker {death.reason}")
+
+
+def check_apart(subject: Subject, case: Case, seconds: float) -> Failure | None:
+    """With every oracle, in a child process, which has an engine of its own."""
+    found = isolated(lambda: Subject(subject.spec, subject.rules).check(case, every_pass).failure, seconds)
+    return of_death(found) if isinstance(found, Death) else found
+
+
+def _guilty_rule(suspects: Sequence[str], fails_without: Callable[[frozenset[str]], object]) -> str:
+    """The first whose presence brings the failure back. Those that merely prepare for it fire earlier."""
+    if not suspects or fails_without(frozenset(suspects)):
+        return ""
+    innocent, enough = 0, len(suspects)
+    while enough - innocent > 1:
+        middle = (innocent + enough) // 2
+        if fails_without(frozenset(suspects[middle:])):
+            enough = middle
+        else:
+            innocent = middle
+    return suspects[innocent]
+
+
+def describe(
+    subject: Subject, case: Case, failure: Failure, origin: str, *, reduced: bool = False
+) -> Finding:
+    finding = Finding(subject.spec, failure, print_module(case.asserted()), origin=origin, reduced=reduced)
+    sources = {rule.name: rule.source for rule in subject.rules}
+    if subject.spec.name != "jit" or failure.kind in (*FATAL, Kind.COMPILER_HANG):
+        return replace(finding, user_rules=tuple(sources.values()))
+    stats = Stats()
+    _, in_pass, suspects, _ = subject.check(case, every_pass, stats=stats)
+    if failure.kind is Kind.COMPILER_ERROR and in_pass is None:
+        return replace(finding, user_rules=tuple(sources.values()))
+    rule = _guilty_rule(suspects, partial(subject.shows, case, in_pass or failure))
+    needed = tuple(source for name, source in sources.items() if name in stats.rules)
+    return replace(finding, pass_name=in_pass.site if in_pass else BACK_END, rule=rule, user_rules=needed)
+
+
+def reduce_failure(
+    subject: Subject,
+    case: Case,
+    failure: Failure,
+    origin: str,
+    deadline: float,
+    patience: float,
+    tick: Callable[[], None] = lambda: None,
+) -> Finding:
+    """`deadline` is a `time.monotonic()`, and `patience` how long a check may take before it has hung."""
+    latest = failure
+
+    def still_fails(candidate: Case) -> bool:
+        nonlocal latest
+        tick()
+        try:
+            found = (
+                check_apart(subject, candidate, patience)
+                if failure.kind in FATAL
+                else subject.shows(candidate, failure)
+            )
+        except Unsupported:
+            return False
+        if found is None or not failure.same_as(found):
+            return False
+        latest = found
+        return True
+
+    case, finished = reduce_case(case, still_fails, deadline)
+    if failure.kind is Kind.WRONG_IR:  # in a smaller program, the machine code may show it too
+        latest = subject.check(case).failure or latest
+    return describe(subject, case, latest, origin, reduced=finished)
+
+
+def attachment(subject: Subject, finding: Finding) -> tuple[str, str] | None:
+    """The suffix and text of a file that shows the failure without Assay, if the engine can make one."""
+    standalone = getattr(subject.engine, "standalone", None)
+    try:
+        return standalone(finding.module, finding.module.runs) if standalone else None
+    except Unsupported:
+        return None
+
+
+def disassembly(subject: Subject, finding: Finding) -> str:
+    """Empty unless one of our compilers made code for it."""
+    if subject.spec.name not in COMPILED or finding.failure.kind in _WITHOUT_CODE:
+        return ""
+    return subject.image(finding.module).code.hex()

@@ -1,0 +1,205 @@
+"""Holding one engine to the interpreter on one program.
+
+Every engine's runs are compared with the interpreter's. The JIT is also asked along the way: its IR
+is interpreted after graph passes, with the debug values, and its register allocation is checked.
+"""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+from assay.fastimpl.config import Config, Stats
+from assay.fastimpl.passes.manager import BrokenPass
+from assay.oracle.engines.choice import COMPILED, EngineSpec
+from assay.oracle.engines.compiled import compile_image, observe_image, options_for
+from assay.oracle.generate.expect import Case, fuel_for
+from assay.oracle.triage.trace import DebugValues, Trace, wrong_debug_value
+from assay.oracle.triage.watchdog import TooSlow, cpu_limit
+from assay.spec.abi.image import Image
+from assay.spec.errors import ToolError, Unsupported
+from assay.spec.ir.module import Module
+from assay.spec.run.engine import Engine
+from assay.spec.run.judge import format_call
+from assay.spec.run.outcome import Observation
+from assay.spec.run.refine import difference
+from assay.spec.run.script import observe
+
+BACK_END = "back end"
+_COMPILE_SECONDS, _SECONDS_PER_INSTRUCTION = 3.0, 0.01  # of processor time: a hundred times what is usual
+
+
+class Kind(StrEnum):
+    WRONG_OUTCOME = "wrong outcome"
+    CRASH = "crash"  # of the code: a signal, a stray access, a broken calling convention
+    HANG = "hang"
+    COMPILER_ERROR = "compiler error"
+    COMPILER_HANG = "compiler hang"
+    WRONG_IR = "wrong IR"
+    INVALID_IR = "invalid IR"
+    WRONG_DEBUG_VALUE = "wrong debug value"
+    WRONG_ALLOCATION = "wrong allocation"
+    WORKER_CRASH = "worker crash"
+    WORKER_HANG = "worker hang"
+
+
+_OF_DIFFERENCE = {"crash": Kind.CRASH, "hang": Kind.HANG}
+AFTER_A_PASS = frozenset((Kind.WRONG_IR, Kind.INVALID_IR, Kind.WRONG_DEBUG_VALUE))
+
+
+class Failure(NamedTuple):
+    """`site` is the pass, or the place of an exception; with the kind, it says what "the same" means."""
+
+    kind: Kind
+    detail: str
+    site: str = ""
+
+    def same_as(self, other: Failure | None) -> bool:
+        return other is not None and (self.kind, self.site) == (other.kind, other.site)
+
+
+def of_exception(error: Exception) -> Failure:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    site = f"{type(error).__name__} in {frame.name} ({os.path.basename(frame.filename)})"
+    return Failure(Kind.COMPILER_ERROR, f"{site}, line {frame.lineno}: {error}", site)
+
+
+def compare(case: Case, observed: Sequence[Observation]) -> Failure | None:
+    void = False  # after running out of stack, the memory is not what later runs in it expect
+    for run, expected, actual in zip(case.runs, case.expected, observed, strict=True):
+        void &= not run.fresh
+        if not void and (found := difference(case.module, run, expected, actual)):
+            call = format_call(case.module, run.function, run.args)
+            return Failure(_OF_DIFFERENCE.get(found.kind, Kind.WRONG_OUTCOME), f"{call}: {found}")
+        void |= actual.outcome.inconclusive
+    return None
+
+
+class _AfterPasses:
+    """Interprets the module after the passes that `wanted` picks, and keeps the first failure."""
+
+    def __init__(
+        self, case: Case, debug: DebugValues | None, wanted: Callable[[str], bool], stats: Stats
+    ) -> None:
+        self._case = case
+        self._debug = debug
+        self._wanted = wanted
+        self._stats = stats
+        self._fired = stats.rules.copy()
+        self.failure: Failure | None = None
+        self.count = 0
+        self.suspects: list[str] = []  # the rules that fired in the failing pass
+
+    def since_last_pass(self) -> list[str]:
+        return list(self._stats.rules - self._fired)
+
+    def __call__(self, name: str, module: Module) -> None:
+        if self.failure is None and self._wanted(name):
+            self.count += 1
+            self.failure = self._interpret(name, module)
+            self.suspects = self.since_last_pass()
+        self._fired = self._stats.rules.copy()
+
+    def _interpret(self, name: str, module: Module) -> Failure | None:
+        case, fuel = self._case, 20 * fuel_for(module)
+        if self._debug is None:
+            original = Trace(case.module, fuel)
+            observe(original.interpreter, case.runs)
+            self._debug = original.debug_values
+        trace = Trace(module, fuel)
+        if not self._debug:
+            trace.interpreter.watching = None
+        if found := compare(case, observe(trace.interpreter, case.runs, memory=True)):
+            return Failure(Kind.WRONG_IR, found.detail, name)
+        wrong = wrong_debug_value(self._debug, trace.debug_values)
+        return Failure(Kind.WRONG_DEBUG_VALUE, wrong, name) if wrong else None
+
+
+class Verdict(NamedTuple):
+    """`failure` is the one that a user would see first; `in_pass` is the earliest."""
+
+    failure: Failure | None
+    in_pass: Failure | None = None
+    suspects: Sequence[str] = ()  # the rules that fired where it went wrong, in order
+    passes_interpreted: int = 0
+
+
+def every_pass(name: str) -> bool:
+    return True
+
+
+def no_pass(name: str) -> bool:
+    return False
+
+
+class Subject:
+    """An engine under test. Its methods raise `Unsupported`, and `ToolError` if it cannot work at all."""
+
+    def __init__(self, spec: EngineSpec, rules: tuple[Any, ...] = ()) -> None:
+        self.spec = spec
+        self.rules = rules if spec.name == "jit" else ()
+        self.config = Config(options_for(spec.on), rules=self.rules)
+        self.engine: Engine = spec.make(self.config)
+
+    def image(self, module: Module, config: Config | None = None) -> Image:
+        with cpu_limit(_COMPILE_SECONDS + _SECONDS_PER_INSTRUCTION * module.instruction_count()):
+            return compile_image(self.spec.name, module, config or self.config)
+
+    def check(
+        self,
+        case: Case,
+        passes: Callable[[str], bool] = no_pass,
+        *,
+        debug: DebugValues | None = None,
+        stats: Stats | None = None,
+        without: frozenset[str] = frozenset(),
+    ) -> Verdict:
+        """`without` names rules to disable. With `every_pass`, the IR and the analyses are verified too."""
+        spec = self.spec
+        if spec.name not in COMPILED:
+            return Verdict(compare(case, self.engine.observe(case.module, case.runs, memory=True)))
+        stats = stats or Stats()
+        after = _AfterPasses(case, debug, passes, stats)
+        config = replace(
+            self.config, stats=stats, after_pass=after, checking=passes is every_pass, disabled_rules=without
+        )
+        try:
+            image = self.image(case.module, config)
+        except Exception as error:
+            failure: Failure | None = _of_compiler(error)
+        except TooSlow as error:
+            failure = Failure(Kind.COMPILER_HANG, f"the compiler {error}")
+        else:
+            fuel = spec.fuel or fuel_for(case.module)
+            failure = compare(
+                case, observe_image(case.module, image, case.runs, spec.on, fuel=fuel, memory=True)
+            )
+        in_pass = after.failure or (failure if failure and failure.kind is Kind.INVALID_IR else None)
+        suspects = after.suspects if after.failure else after.since_last_pass()
+        return Verdict(failure or in_pass, in_pass, suspects, after.count)
+
+    def shows(self, case: Case, failure: Failure, without: frozenset[str] = frozenset()) -> Failure | None:
+        """The same failure again, looked for with no more work than it needs."""
+        if failure.kind not in AFTER_A_PASS:
+            found = self.check(case, without=without).failure
+        elif failure.kind is Kind.INVALID_IR:
+            found = self.check(case, every_pass, without=without).failure
+        else:
+            found = self.check(case, failure.site.__eq__, without=without).in_pass
+        return found if failure.same_as(found) else None
+
+
+def _of_compiler(error: Exception) -> Failure:
+    from assay.fastimpl.linear.buffer import BufferOverflow
+
+    if isinstance(error, BufferOverflow):
+        raise Unsupported(str(error)) from error
+    if isinstance(error, Unsupported | ToolError):
+        raise error
+    if isinstance(error, BrokenPass):
+        return Failure(Kind.INVALID_IR, error.problem, error.pass_name)
+    return of_exception(error)
