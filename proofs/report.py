@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -52,3 +54,9 @@ class Report(NamedTuple):
 def tally(reports: Iterable[Report]) -> dict[Verdict, int]:
     verdicts = [report.verdict for report in reports]
     return {verdict: verdicts.count(verdict) for verdict in Verdict if verdict in verdicts}
+
+
+def file_stem(name: str) -> str:
+    """A short, harmless file name, which is another for each name."""
+    plain = re.sub(r"[^A-Za-z0-9_.]|^\.", "_", name)[:100]
+    return plain if plain == name else f"{plain}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"

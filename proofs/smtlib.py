@@ -1,9 +1,14 @@
 """Queries as standard SMT-LIB, for a second opinion from another solver."""
 
+from collections.abc import Sequence
+from pathlib import Path
+
 import z3
 
 from assay.proofs.algebra.symbolic import Expr
+from assay.proofs.report import file_stem
 from assay.proofs.solver import Query, Theory
+from assay.spec.files import write_atomically
 
 
 def _conversions(formula: Expr) -> list[Expr]:
@@ -36,3 +41,10 @@ def script(query: Query, title: str) -> str:
         formula.ctx_ref(), comment, logic, query.status.value, "", 0, (z3.Ast * 0)(), formula.ast
     )
     return text
+
+
+def write_queries(directory: Path, name: str, queries: Sequence[Query]) -> None:
+    """As `NAME.1.smt2` and so on. Each states the answer that z3 gave."""
+    stem = file_stem(name)
+    for number, query in enumerate(queries, 1):
+        write_atomically(directory / f"{stem}.{number}.smt2", script(query, f"{name}, query {number}"))

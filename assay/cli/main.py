@@ -20,6 +20,7 @@ COMMANDS = {
     "ops": "show the opcode table",
     "compile": "compile a module and show a stage of it",
     "prove": "prove rewrite rules",
+    "equiv": "check that one module's functions refine another's",
     "gen": "write generated programs with their expected outcomes",
     "fuzz": "compare engines on generated programs",
     "reduce": "shrink a failing program",

@@ -29,7 +29,6 @@ from assay.spec.ir.types import CODE, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage, TrapKind
 
-DEFAULT_UNROLL = 8
 _MOST_STEPS = 40_000
 _MOST_FRAMES = 100
 _NOTHING = Value(())
@@ -264,7 +263,7 @@ def execute(
     module: Module,
     function: Function,
     arguments: Sequence[Value],
-    unroll: int = DEFAULT_UNROLL,
+    unroll: int,
     poll: Callable[[], None] = lambda: None,
 ) -> Behaviour:
     """Arguments and results have the source's types, in either stage.

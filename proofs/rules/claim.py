@@ -8,8 +8,9 @@ is a premise, and their open choices are inputs, since other users see them too.
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from assay.fastimpl.analysis.transfer import Words, holds
 from assay.fastimpl.rewrite.model import (
     POINTER,
     Apply,
@@ -39,23 +40,14 @@ from assay.spec.ir.module import Module, Space
 from assay.spec.ir.types import PTR, Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
+from assay.spec.semantics.algebra import Algebra
 
 FUNCTION = "rule"
 
 
-def holds(a: Symbolic, question: Question, answer: Word, value: Word, width: int) -> Expr:
-    """What a fact says of a value that is not poison."""
-    read = a.signed if question in (Question.SMIN, Question.SMAX) else a.unsigned
-    match question:
-        case Question.ZEROS:
-            return a.same(a.bit_and(value, answer, width), a.word(0, width), width)
-        case Question.ONES:
-            return a.same(a.bit_and(value, answer, width), answer, width)
-        case Question.UMIN | Question.SMIN:
-            return a.negate(a.less(read(value, width), read(answer, width)))
-        case Question.UMAX | Question.SMAX:
-            return a.negate(a.less(read(answer, width), read(value, width)))
-    raise ValueError(f"{question} says nothing of a value")
+def one_fact(a: Algebra[Any], field: str, answer: Word, value: Word, width: int) -> Expr:
+    """What one field of `Facts` says of a value that is not poison."""
+    return holds(a, width, Words(a, width).unknown._replace(**{field: answer}), value)
 
 
 class Obligation(NamedTuple):
@@ -214,7 +206,7 @@ class Stating:
         value = aside.run(fact.subject)[0]
         if fact.question is Question.IN_BOUNDS:
             return a.negate(a.both(is_set(a, answer), a.any_of(aside.state.traps.values())))
-        true = holds(a, fact.question, answer, value.bits, fact.subject.type.bits)
+        true = one_fact(a, fact.question.name.lower(), answer, value.bits, fact.subject.type.bits)
         return a.any_of((a.negate(aside.passes), value.poison, true))
 
     def claim(self, a: Symbolic, reach: Reach = Reach.ALL) -> Claim:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 
-from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, Variable
+from assay.fastimpl.analysis.transfer import exactly
+from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, Question, Variable
 from assay.proofs.algebra.symbolic import FALSE, Expr, Symbolic
 from assay.proofs.execution.values import Word, is_set
 from assay.spec.semantics.apply import Term, apply
@@ -13,12 +14,16 @@ from assay.spec.semantics.apply import Term, apply
 class Constants:
     """An analysis's answer and an opaque helper's result are variables, which `unknowns` names.
 
-    A variable of the rule has the word that `words` gives it, or else a new one.
+    A variable of the rule has the word that `words` gives it, or else a new one. `aliases` makes the
+    nodes of one pattern stand for those of another.
     """
 
-    def __init__(self, algebra: Symbolic, words: Mapping[Node, Word] | None = None) -> None:
+    def __init__(
+        self, algebra: Symbolic, words: Mapping[Node, Word] = {}, aliases: Mapping[Node, Node] = {}
+    ) -> None:
         self._a = algebra
-        self._words: dict[Node, Word] = dict(words or {})
+        self._words: dict[Node, Word] = dict(words)
+        self._aliases = aliases
         self._names: dict[Hashable, str] = {}
         self._conditions: list[Expr] = []
         self.unknowns: dict[Node, str] = {}
@@ -35,18 +40,29 @@ class Constants:
     def _compute(self, node: Node) -> Word:
         a = self._a
         match node:
+            case _ if node in self._aliases:
+                return self.word(self._aliases[node])
             case Literal():
                 return a.word(node.bits, node.type.bits)
             case Variable():
                 return self._unknown(node, node)
             case Fact():
-                return self._unknown(node, (node.question, node.subject))
+                subject = self._aliases.get(node.subject, node.subject)
+                if (
+                    subject is not node.subject
+                    and subject.constant
+                    and node.question not in (Question.ONE_USE, Question.IN_BOUNDS)
+                ):
+                    return getattr(exactly(a, node.type.bits, self.word(subject)), node.question.name.lower())
+                return self._unknown(node, (node.question, subject))
             case Call() if node.helper.meaning is not None:
                 return node.helper.meaning(a, node.operands[0].type.bits, *map(self.word, node.operands))
             case Call():
                 for operand in node.operands:  # which may fail
                     self.word(operand)
-                return self._unknown(node, (node.helper.name, *node.operands))
+                return self._unknown(
+                    node, (node.helper.name, *(self._aliases.get(x, x) for x in node.operands))
+                )
             case Apply():
                 (result,), faults = apply(
                     a, node.form, [Term(self.word(each), FALSE) for each in node.operands]

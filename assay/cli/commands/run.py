@@ -6,7 +6,7 @@ from assay.cli import call
 from assay.cli.checking import check_source
 from assay.cli.common import add_json_flag, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.jit_flags import add_jit_flags, jit_config
+from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.tally import Tally
 from assay.fastimpl.config import Config
 from assay.loading import Format, module_from, read_source, translation_from
@@ -23,7 +23,7 @@ from assay.spec.sanitize import sanitize
 def configure(parser: argparse.ArgumentParser) -> None:
     call.add_call_arguments(parser)
     add_engine_flags(parser, repeatable=False, on=best_machine())
-    add_jit_flags(parser)
+    add_rule_flags(parser)
     parser.add_argument("--sanitize", action="store_true", help="turn unchecked operations into checked ones")
     add_json_flag(parser)
     parser.set_defaults(guest_args=[])

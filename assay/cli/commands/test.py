@@ -7,7 +7,7 @@ from pathlib import Path
 from assay.cli.checking import check_file
 from assay.cli.common import add_json_flag, progress
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.jit_flags import add_jit_flags, jit_config
+from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.tally import Tally
 from assay.oracle.engines.choice import BUILT_IN
 
@@ -19,7 +19,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "paths", metavar="PATH", nargs="+", help="a file, or a folder of .air and .wast files"
     )
     add_engine_flags(parser, repeatable=True)
-    add_jit_flags(parser)
+    add_rule_flags(parser)
     add_json_flag(parser)
 
 

@@ -1,0 +1,84 @@
+"""`--rules FILE`: a user's rewrite rules, which the JIT gets only once they are proved."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING
+
+from assay.cli.common import note, progress, usage_error
+from assay.spec.errors import Diagnostic, InvalidInput
+
+if TYPE_CHECKING:
+    from assay.fastimpl.config import Config
+    from assay.fastimpl.rewrite.model import Rule
+    from assay.proofs.report import Report
+
+
+def add_rule_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rules",
+        action="append",
+        metavar="FILE",
+        help="prove this file's rules, and have the JIT apply them; may be repeated",
+    )
+    parser.add_argument("--unproved", action="store_true", help="apply those rules without proving them")
+
+
+def never_fires(rule: Rule, report: Report) -> Diagnostic:
+    return Diagnostic("vacuous-rule", f"rule `{rule.name}`: {report.reason}", rule.location)
+
+
+def load_user_rules(options: argparse.Namespace) -> tuple[Rule, ...]:
+    """Raises `InvalidInput` if one is not proved, unless `--unproved` was given."""
+    if not options.rules:
+        if options.unproved:
+            raise usage_error("--unproved needs --rules")
+        return ()
+    from assay.fastimpl.rewrite.library import load_rules
+
+    named: dict[str, Rule] = {}
+    for rule in (rule for path in dict.fromkeys(options.rules) for rule in load_rules(path)):
+        if (first := named.setdefault(rule.name, rule)) is not rule:
+            message = f"{first.location} already has a rule named `{rule.name}`"
+            raise InvalidInput([Diagnostic("redefinition", message, rule.location)])
+    rules = tuple(named.values())
+    if not options.unproved:
+        _require_proofs(rules)
+    return rules
+
+
+def _require_proofs(rules: tuple[Rule, ...]) -> None:
+    from assay.cli.verdicts import describe
+    from assay.proofs.cache import Cache, default_directory
+    from assay.proofs.jobs import cores
+    from assay.proofs.report import Verdict
+    from assay.proofs.suite import overlap_warnings, prove_all, rule_goals
+
+    cache, faults = Cache(default_directory()), []
+    with progress("proving the rules", len(rules)) as advance:
+        reports = prove_all(rule_goals(rules), cache, cores(), advance=advance)
+    overlaps = overlap_warnings(rules, cache)
+    for rule, report in zip(rules, reports, strict=True):
+        for warning in (*report.warnings, *overlaps.get(rule.name, ())):
+            note(f"{rule.location}: warning: rule `{rule.name}`: {warning}")
+        if report.vacuous:
+            faults.append(never_fires(rule, report))
+        elif report.verdict is not Verdict.PROVED:
+            note("\n".join(describe(report)))
+            state = "refuted" if report.verdict is Verdict.REFUTED else "not proved"
+            message = (
+                f"rule `{rule.name}` is {state}, so it is refused; --unproved would apply it all the same"
+            )
+            faults.append(Diagnostic("unproved-rule", message, rule.location))
+    if faults:
+        raise InvalidInput(faults)
+
+
+def jit_config(options: argparse.Namespace) -> Config | None:
+    """None where the flags ask for nothing."""
+    rules = load_user_rules(options)
+    if not rules:
+        return None
+    from assay.fastimpl.config import Config
+
+    return Config(rules=rules)

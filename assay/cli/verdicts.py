@@ -1,0 +1,139 @@
+"""What the commands that prove share: their flags, how a verdict is shown, and the exit code."""
+
+from __future__ import annotations
+
+import argparse
+import hashlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from assay.cli.common import Exit, note, positive
+from assay.proofs.jobs import cores
+from assay.proofs.report import Kind, Report, Verdict, file_stem, tally
+from assay.spec.diagnostics import counted
+from assay.spec.files import write_atomically
+from assay.spec.ir.types import spell_name
+
+DEFAULT_UNROLL = 8
+FUNCTION_SECONDS = 30
+_SIDES = {
+    Kind.RULE: ("the left side gives", "the right side gives"),
+    Kind.TRANSFER: ("the operation gives", "its facts say"),
+    Kind.FUNCTION: ("the source gives", "the target gives"),
+}
+_MOST_LINES = 12
+
+
+def seconds(text: str) -> float:
+    """An argument type."""
+    try:
+        if 0 < (value := float(text)) < 1e9:
+            return value
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+
+
+def rounds(text: str) -> int:
+    """An argument type."""
+    return 0 if text == "0" else positive(text)
+
+
+def add_solver_flags(parser: argparse.ArgumentParser, subject: str, default: float) -> None:
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=default,
+        metavar="SECONDS",
+        help=f"the CPU time for each {subject} (default: {default:g})",
+    )
+    parser.add_argument(
+        "-j",
+        "--jobs",
+        type=positive,
+        default=cores(),
+        metavar="N",
+        help="how many proofs run at once (default: one for each core)",
+    )
+    parser.add_argument(
+        "--smt", type=Path, metavar="DIR", help="write the solver's queries there, as SMT-LIB"
+    )
+
+
+def add_function_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--unroll",
+        type=rounds,
+        default=DEFAULT_UNROLL,
+        metavar="N",
+        help=f"how many iterations of a loop or a recursion are followed (default: {DEFAULT_UNROLL})",
+    )
+    parser.add_argument(
+        "--save",
+        type=Path,
+        default=Path("counterexamples"),
+        metavar="DIR",
+        help="where counterexamples are saved (default: counterexamples)",
+    )
+
+
+def save(report: Report, directory: Path) -> Path | None:
+    """A function's counterexample, under a name that no other has. A failure is only a warning."""
+    if report.counterexample is None:
+        return None
+    program = report.counterexample.program
+    path = directory / f"{file_stem(report.name)}-{hashlib.sha256(program.encode()).hexdigest()[:8]}.air"
+    try:
+        directory.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, program)
+    except OSError as error:
+        note(f"warning: the counterexample was not saved: {error}")
+        return None
+    return path
+
+
+def title(report: Report) -> str:
+    return f"@{spell_name(report.name)}" if report.kind is Kind.FUNCTION else report.name
+
+
+def describe(report: Report, path: Path | None = None) -> Iterator[str]:
+    """Its lines, without its warnings."""
+    detail = report.reason or (
+        counted(report.typings, "typing") if report.typings and report.verdict is Verdict.PROVED else ""
+    )
+    yield f"{report.verdict:8} {title(report)}" + (f": {detail}" if detail else "")
+    if (example := report.counterexample) is None:
+        return
+    if example.typing:
+        yield f"  with {example.typing}"
+    if example.inputs:
+        yield "  at " + ", ".join(f"{name} = {value}" for name, value in example.inputs.items())
+    left, right = _SIDES[report.kind]
+    yield f"  {left} {example.source}"
+    yield f"  {right} {example.target}"
+    lines = [
+        line for line in example.program.splitlines() if report.kind is Kind.RULE or line.startswith(";!")
+    ]
+    yield from (f"    {line}" for line in lines[:_MOST_LINES])
+    if len(lines) > _MOST_LINES:
+        yield "    ..."
+    if path is not None:
+        yield f"  saved as {path}"
+
+
+def to_json(report: Report, path: Path | None = None) -> dict[str, Any]:
+    return {**report.to_json(), "path": None if path is None else str(path)}
+
+
+def summary(reports: Sequence[Report]) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in tally(reports).items())
+
+
+def exit_code(reports: Sequence[Report]) -> Exit:
+    verdicts = tally(reports)
+    if not verdicts:
+        return Exit.CANNOT
+    if Verdict.REFUTED in verdicts:
+        return Exit.FAILED
+    return Exit.OK if set(verdicts) == {Verdict.PROVED} else Exit.INCONCLUSIVE

@@ -1,0 +1,1 @@
+"""Whether the functions of one module refine those of another."""

@@ -1,0 +1,193 @@
+"""Whether one function refines its namesake, for all inputs and all initial memory.
+
+First no finished run may differ. Then no run may be unfinished: one that is longer than the bound
+makes the verdict `bounded`, and one that leaves the model makes it `unknown`. The bound rises in
+steps, since most differences show in the first rounds and many loops are short.
+"""
+
+from __future__ import annotations
+
+import random
+import time
+from collections.abc import Callable
+from functools import partial
+
+from assay.proofs.algebra.bitvectors import BitVectors
+from assay.proofs.algebra.symbolic import FALSE, Expr, Symbolic
+from assay.proofs.corners import draw
+from assay.proofs.execution.executor import execute
+from assay.proofs.execution.refinement import refines
+from assay.proofs.execution.replay import Replayed, decide, pins, replay
+from assay.proofs.execution.state import Behaviour
+from assay.proofs.execution.values import OutsideModel
+from assay.proofs.execution.world import Reach, World
+from assay.proofs.ladder import Claim, Finding, Ladder, Model
+from assay.proofs.report import Counterexample, Kind, Report, Verdict
+from assay.proofs.solver import Query, Solver, Status
+from assay.spec.diagnostics import counted
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import spell_name
+from assay.spec.text.literals import format_datum
+from assay.spec.text.printer import print_module
+
+_SAMPLES = 12
+_SIDE_WORK = 3_000_000
+_UNCONFIRMED = "the solver found a difference that a run on the interpreter cannot show"
+
+
+class _TimeIsUp(Exception):
+    pass
+
+
+class _Comparison:
+    def __init__(
+        self, source: Module, target: Module, name: str, seconds: float, queries: list[Query] | None
+    ) -> None:
+        self._modules = source, target
+        self._name = name
+        self._seconds = seconds
+        self._ladder = Ladder(Solver(seconds), queries)
+        self._exact: dict[int, tuple[Behaviour, Behaviour]] = {}
+        self.steps: set[str] = set()
+        self.warnings: list[str] = []
+
+    def _poll(self) -> None:
+        if self._ladder.solver.seconds_left <= 0:
+            raise _TimeIsUp
+
+    def _behaviours(self, a: Symbolic, unroll: int, reach: Reach = Reach.ALL) -> tuple[Behaviour, Behaviour]:
+        world = World(a, self._modules[0], reach)
+        arguments = world.arguments(self._modules[0].functions[self._name].signature.params)
+        source, target = (
+            execute(world, each, each.functions[self._name], arguments, unroll, self._poll)
+            for each in self._modules
+        )
+        if type(a) is BitVectors and reach is Reach.ALL:
+            self._exact.setdefault(unroll, (source, target))  # the first statement is of no special case
+        return source, target
+
+    def _refines(self, unroll: int, reach: Reach, a: Symbolic) -> Claim:
+        return refines(*self._behaviours(a, unroll, reach))
+
+    def _confirm(self, model: Model, *, strict: bool = False) -> Replayed | None:
+        source, target = self._modules
+        instructions = (each for function in target.functions.values() for each in function.instructions())
+        return replay(model, source, target, self._name, pins(model, instructions), strict=strict)
+
+    def _sampled(self) -> Replayed | None:
+        """Corner values, on the interpreter alone, which no bound and no circuit holds up."""
+        rng, params = random.Random(0), self._modules[0].functions[self._name].signature.params
+        started = time.process_time()
+        for _ in range(_SAMPLES if params else 1):
+            variables = {
+                f"argument!{at}!0": draw(type, rng) for at, type in enumerate(params) if not type.is_host
+            }
+            for at in range(len(params)):
+                variables |= {f"object!{at}": 0, f"size!{at}": 64}
+            if found := self._confirm(Model(variables), strict=True):
+                return found
+            if time.process_time() - started > self._seconds / 20:
+                break
+        return None
+
+    def _possible(self, unroll: int, truth: Callable[[Behaviour, Behaviour], Expr]) -> Finding[Model]:
+        """Refuted if the truth can hold in a run that the source defines, with that run's model."""
+        if truth(*self._exact[unroll]) is FALSE:
+            return Finding(Verdict.PROVED)
+
+        def statement(a: Symbolic) -> Claim:
+            source, target = self._behaviours(a, unroll)
+            return Claim(a.unless(truth(source, target), source.state.undefined), source.state.world.premise)
+
+        return self._ladder.climb(statement, lambda model: model)
+
+    def _always_undefined(self, unroll: int) -> bool:
+        state = self._exact[unroll][0].state
+        a = state.algebra
+        defined = a.unless(state.world.premise, state.undefined)
+        return (
+            state.undefined is not FALSE
+            and Ladder(self._ladder.solver).ask(defined, _SIDE_WORK, a)[0] is Status.UNSAT
+        )
+
+    def _gave_up(self) -> str:
+        late = self._ladder.solver.seconds_left <= 0
+        return f"the time limit of {self._seconds:g} s was reached" if late else "the solver gave up"
+
+    def _within(self, unroll: int) -> tuple[Verdict, str, Replayed | None]:
+        finding = decide(self._ladder, lambda reach: partial(self._refines, unroll, reach), self._confirm)
+        self.steps |= finding.steps
+        if finding.verdict is Verdict.REFUTED:
+            return Verdict.REFUTED, "", finding.witness
+        if finding.verdict is Verdict.UNKNOWN:
+            return Verdict.UNKNOWN, _UNCONFIRMED if finding.unconfirmed else self._gave_up(), None
+        for reason in {reason: None for each in self._exact[unroll] for reason in each.state.outside}:
+            if self._possible(unroll, partial(_leaves, reason)).verdict is not Verdict.PROVED:
+                return Verdict.UNKNOWN, reason, None
+        longer = self._possible(unroll, lambda x, y: x.state.algebra.either(x.state.cut, y.state.cut))
+        if longer.verdict is Verdict.PROVED:
+            if self._always_undefined(unroll):
+                self.warnings.append("the source always has undefined behaviour, so anything refines it")
+            return Verdict.PROVED, "", None
+        if longer.witness and (found := self._confirm(longer.witness, strict=True)):
+            return Verdict.REFUTED, "", found
+        return (
+            Verdict.BOUNDED,
+            f"no difference within {counted(unroll, 'iteration')}, but a run may be longer",
+            None,
+        )
+
+    def run(self, unroll: int) -> tuple[Verdict, str, Replayed | None]:
+        if found := self._sampled():
+            self.steps.add("corner values")
+            return Verdict.REFUTED, "", found
+        so_far = ""
+        for bound in sorted({min(2, unroll), unroll}):
+            try:
+                verdict, reason, found = self._within(bound)
+            except OutsideModel as error:
+                verdict, reason = Verdict.UNKNOWN, str(error)
+            except _TimeIsUp:
+                verdict, reason = Verdict.UNKNOWN, self._gave_up()
+            except RecursionError:
+                verdict, reason = Verdict.UNKNOWN, "its terms are nested too deeply"
+            if verdict is not Verdict.BOUNDED:
+                return verdict, reason + so_far if verdict is Verdict.UNKNOWN else reason, found
+            so_far = f"; there is no difference within {counted(bound, 'iteration')}"
+        return verdict, reason, None
+
+
+def _leaves(reason: str, source: Behaviour, target: Behaviour) -> Expr:
+    return source.state.algebra.any_of(each.state.outside.get(reason, FALSE) for each in (source, target))
+
+
+def counterexample(found: Replayed) -> Counterexample:
+    module, run = found.target, found.run
+    function = module.functions[run.function]
+    types = function.signature.params
+    named = len(function.params) == len(types) and all(param.name for param in function.params)
+    names = [f"%{spell_name(function.params[at].name) if named else at}" for at in range(len(types))]
+    inputs = {
+        name: format_datum(datum, type, exact=True)
+        for name, datum, type in zip(names, run.args, types, strict=True)
+    }
+    module.runs = [run]
+    return Counterexample(
+        {**inputs, **found.pinned}, found.source_did, found.target_did, program=print_module(module)
+    )
+
+
+def compare(
+    source: Module, target: Module, name: str, unroll: int, seconds: float, queries: list[Query] | None = None
+) -> Report:
+    """The modules must agree as `interface.check_interfaces` requires. They may be of either stage."""
+    started, comparison = time.process_time(), _Comparison(source, target, name, seconds, queries)
+    verdict, reason, found = comparison.run(unroll)
+    steps, example, warnings = (
+        tuple(sorted(comparison.steps)),
+        found and counterexample(found),
+        tuple(comparison.warnings),
+    )
+    return Report(
+        name, Kind.FUNCTION, verdict, reason, steps, 0, example, warnings, time.process_time() - started
+    )

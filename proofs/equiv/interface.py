@@ -1,0 +1,64 @@
+"""What two modules must share before their functions can be compared."""
+
+from collections.abc import Iterator
+
+from assay.spec.diagnostics import closest
+from assay.spec.errors import Diagnostic, InvalidInput
+from assay.spec.ir.graph import Function
+from assay.spec.ir.location import best_location
+from assay.spec.ir.module import Module, Region
+from assay.spec.ir.types import spell_name
+
+
+def _signature(function: Function) -> str:
+    params, results = (", ".join(type.name for type in types) for types in function.signature)
+    return f"{'extern ' * function.external}({params}){f' -> {results}' if results else ''}"
+
+
+def _declaration(region: Region) -> tuple[object, ...]:
+    """Readonly data may differ: it is part of what the functions do, and not an input."""
+    data = (
+        {}
+        if region.readonly
+        else {each.offset + at: byte for each in region.data for at, byte in enumerate(each.payload)}
+    )
+    return (
+        type(region),
+        region.size,
+        region.max,
+        region.readonly,
+        region.tagged,
+        {at: byte for at, byte in data.items() if byte},
+    )
+
+
+def _faults(source: Module, target: Module) -> Iterator[Diagnostic]:
+    for side, one, other in (("target", source, target), ("source", target, source)):
+        theirs = {**other.functions, **other.regions}
+        for name, each in {**one.functions, **one.regions}.items():
+            unmatched = (
+                isinstance(each, Function) != isinstance(theirs.get(name), Function) or name not in theirs
+            )
+            if unmatched and not (isinstance(each, Function) and each.external and name not in theirs):
+                near = closest(name, set(theirs) - {*one.functions, *one.regions})
+                kind = "function" if isinstance(each, Function) else "space or global"
+                message = f"the {side} has no {kind} @{spell_name(name)}"
+                yield Diagnostic(
+                    "usage", message, best_location(each.locations), None, near and f"@{spell_name(near)}"
+                )
+    for name, function in target.functions.items():
+        if name in source.functions and _signature(function) != (was := _signature(source.functions[name])):
+            message = (
+                f"the signature of @{spell_name(name)} is {_signature(function)}, but {was} in the source"
+            )
+            yield Diagnostic("usage", message, best_location(function.locations))
+    for name, region in target.regions.items():
+        if name in source.regions and _declaration(region) != _declaration(source.regions[name]):
+            message = f"@{spell_name(name)} is declared with another size, flags or data in the source"
+            yield Diagnostic("usage", message, best_location(region.locations))
+
+
+def check_interfaces(source: Module, target: Module) -> None:
+    """Raises `InvalidInput` unless both have the same functions and memory. Either may lack an extern."""
+    if faults := list(_faults(source, target)):
+        raise InvalidInput(faults)
