@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from assay.fastimpl.config import Config
+from assay.fastimpl.config import Config, Fate, Remark
+from assay.fastimpl.passes.checks.account import account_for_checks
+from assay.fastimpl.passes.lowering.flow import unmark_flow
 from assay.fastimpl.passes.manager import Context
-from assay.fastimpl.passes.pipeline import schedule
+from assay.fastimpl.passes.pipeline import COPYING, WITHOUT_COPIES, schedule
 from assay.spec.abi.image import Image
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.module import Module
+from assay.spec.ops.opcode import Stage
 
 DEFAULT = Config()
 
@@ -47,29 +50,44 @@ def _working_copy(module: Module) -> Module:
         for param in function.params:
             if not param.type.is_host:
                 param.direction = None
+        if module.stage is Stage.LOWERED:
+            unmark_flow(function)
     return copy
 
 
 def optimise(module: Module, config: Config = DEFAULT) -> Module:
     """A lowered, optimised copy."""
+    earlier = len(config.remarks or ())
     with _collector_paused():
         with _timed(config, "copy"):
             context = Context(_working_copy(module), config)
         for each in schedule(config, module.stage):
             context.run(each)
+        if config.remarks is not None:
+            account_for_checks(module, context.module, config.remarks, earlier)
         return context.module
 
 
+def failing_checks(module: Module) -> list[Remark]:
+    """The checks that fail whenever they run, whoever calls their function."""
+    remarks: list[Remark] = []
+    optimise(module, Config(passes=WITHOUT_COPIES, remarks=remarks))
+    return [remark for remark in remarks if remark.fate is Fate.FAILS]
+
+
 def compile_module(module: Module, config: Config = DEFAULT) -> Image:
-    """Raises `BufferOverflow` if a function does not fit the buffer even without inlining."""
+    """Raises `BufferOverflow` if a function does not fit the buffer even when no code is copied."""
     from assay.fastimpl.linear.buffer import BufferOverflow
     from assay.fastimpl.x86.backend import assemble_module
 
+    earlier = len(config.remarks or ())
     with _collector_paused():
         try:
             lowered = optimise(module, config)
             with _timed(config, "back end"):
                 return assemble_module(lowered, config)
         except BufferOverflow:
-            config = replace(config, disabled_passes=config.disabled_passes | {"inline"})
+            if config.remarks is not None:
+                del config.remarks[earlier:]
+            config = replace(config, disabled_passes=config.disabled_passes | COPYING)
             return assemble_module(optimise(module, config), config)

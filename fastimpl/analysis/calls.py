@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from assay.fastimpl.passes.manager import Analysis
+from assay.fastimpl.passes.manager import Analysis, Context
 from assay.spec.ir.effects import accesses
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.ir.module import Module
@@ -154,3 +154,7 @@ CALL_GRAPH: Analysis[CallGraph] = Analysis(
     lambda graph, _: ({node: set(callees) for node, callees in graph.callees.items()}, graph.effects),
     whole_module=True,
 )
+
+
+def may_speculate_reads(function: Function, context: Context) -> bool:
+    return not context.has_pure or function not in context.get(CALL_GRAPH, function).under_pure

@@ -18,6 +18,7 @@ from assay.spec.errors import InvalidInput
 from assay.spec.ir.effects import possible_traps
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.ir.module import Module
+from assay.spec.ops.opcode import TrapKind
 
 Result = TypeVar("Result")
 
@@ -80,6 +81,7 @@ class Context:
         }
         self._cached_for_module: dict[Analysis[Any], Any] = {}
         self.by_index = list(module.functions.values())
+        self.has_pure = any(function.pure for function in self.by_index)
         self._settled: dict[Function, set[str]] = {function: set() for function in self.by_index}
 
     def get(self, analysis: Analysis[Result], function: Function) -> Result:
@@ -98,12 +100,15 @@ class Context:
         if self.config.stats is not None and times:
             self.config.stats.events[event] += times
 
-    def remark(self, instruction: Instruction, fate: Fate, reason: str) -> None:
-        """Say what becomes of an instruction's check. Call it before making the change."""
+    def remark(self, instruction: Instruction, fate: Fate, reason: str, trap: TrapKind | None = None) -> None:
+        """Say what becomes of an instruction's check. Call it before making the change.
+
+        `trap` narrows the kinds of trap to the one that it always gives.
+        """
         stats, remarks = self.config.stats, self.config.remarks
         if (stats is None and remarks is None) or instruction.block is None:
             return
-        kinds = "/".join(possible_traps(instruction, self.module))
+        kinds = trap or "/".join(possible_traps(instruction, self.module))
         if kinds and stats is not None:
             stats.events[f"checks.{fate}"] += 1
         if kinds and remarks is not None:

@@ -1,12 +1,16 @@
 """Every pass by name, and the order in which they run."""
 
 from assay.fastimpl.config import Config
+from assay.fastimpl.passes.checks.classify import CHECKS
+from assay.fastimpl.passes.checks.merge import MERGE
+from assay.fastimpl.passes.combine import COMBINE, USER_RULES
 from assay.fastimpl.passes.control.cfg import CFG
 from assay.fastimpl.passes.control.inline import INLINE
 from assay.fastimpl.passes.control.select import SELECT
 from assay.fastimpl.passes.control.thread import THREAD
 from assay.fastimpl.passes.loops.hoist import HOIST
 from assay.fastimpl.passes.loops.rotate import ROTATE
+from assay.fastimpl.passes.loops.version import VERSION
 from assay.fastimpl.passes.lowering.flow import MARK_FLOW
 from assay.fastimpl.passes.lowering.lower import LOWER
 from assay.fastimpl.passes.manager import Pass
@@ -19,15 +23,20 @@ from assay.fastimpl.passes.scalar.sink import SINK
 from assay.spec.ops.opcode import Stage
 
 STANDARD = (
+    USER_RULES,
     PROMOTE,
     INLINE,
     PROMOTE,
     LOWER,
     CONSTANTS,
+    COMBINE,
     THREAD,
     NUMBER,
     ROTATE,
+    CHECKS,
     HOIST,
+    VERSION,
+    MERGE,
     DEAD_STORES,
     DEAD,
     SINK,
@@ -37,6 +46,9 @@ STANDARD = (
 
 PASSES = {each.name: each for each in (*STANDARD, MARK_FLOW)}
 REQUIRED = frozenset((LOWER.name, MARK_FLOW.name))  # the back end needs these, so they cannot be disabled
+COPYING = frozenset(each.name for each in (INLINE, THREAD, ROTATE, VERSION))  # these make a function larger
+# A copy of a check may fail where the original need not, so warnings come from these alone.
+WITHOUT_COPIES = tuple(each.name for each in (PROMOTE, LOWER, CONSTANTS, NUMBER, CONSTANTS, CHECKS))
 
 
 def schedule(config: Config, stage: Stage) -> list[Pass]:

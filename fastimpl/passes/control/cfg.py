@@ -151,11 +151,12 @@ def _tidy_once(function: Function) -> tuple[bool, bool]:
         return False, False
     function.blocks = [block for block in function.blocks if block in sources]
     for block in function.blocks:
-        last = block.terminator
-        operands = last.operands
-        if len(operands) > 1 and (last.op is BR or last.op is _SWITCH):
-            if type(operands[0]) is Constant or (last.op is BR and operands[1] is operands[2]):
-                return True, True
+        operands = block.terminator.operands
+        branches = len(operands) > 2 and type(operands[1]) is Block
+        if branches and (
+            type(operands[0]) is Constant or (len(operands) == 3 and operands[1] is operands[2])
+        ):
+            return True, True
     return True, False
 
 

@@ -65,7 +65,9 @@ def _inline(call: Instruction, callee: Function) -> None:
             phi = Instruction(PHI, result.type, operands, None, call.locations, result.name)
             result.replace_all_uses_with(rest.prepend(phi))
         else:
-            result.replace_all_uses_with(returns[0].operands[index] if returns else PoisonConstant(result.type))
+            result.replace_all_uses_with(
+                returns[0].operands[index] if returns else PoisonConstant(result.type)
+            )
     for each in returns:
         each.op = BR
         each.set_operands((rest,))

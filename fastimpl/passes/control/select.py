@@ -57,7 +57,9 @@ def _convert(branch: Instruction) -> bool:
         each.debug = ()
         each.detach().insert_before(branch)
     for phi, x, y in inputs:
-        chosen: Value = x if same_value(x, y) else Cursor(branch).emit("select", condition, x, y, name=phi.name)
+        chosen: Value = (
+            x if same_value(x, y) else Cursor(branch).emit("select", condition, x, y, name=phi.name)
+        )
         phi.remove_incoming(set_source)
         phi.remove_incoming(clear_source)
         phi.add_incoming(chosen, block)

@@ -27,7 +27,11 @@ def _incoming_bits(value: Value, block: Block, source: Block) -> int | None:
     if type(value) is Constant:
         return value.bits if value.type.is_int else None
     branch = source.terminator
-    if is_conditional(branch) and branch.operands[0] is value and branch.operands[1] is not branch.operands[2]:
+    if (
+        is_conditional(branch)
+        and branch.operands[0] is value
+        and branch.operands[1] is not branch.operands[2]
+    ):
         return int(branch.operands[1] is block)
     return None
 

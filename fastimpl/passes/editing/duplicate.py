@@ -70,7 +70,8 @@ class Duplicator:
                     phi.add_incoming(mapping.get(value, value), as_block(mapping[block]))
         self._copied.update(blocks)
         inside.update(copies)
-        for block, value in [(block, value) for block in blocks for each in block for value in each.results]:
+        defined = [(block, value) for block in blocks for each in block for value in each.results]
+        for block, value in defined:
             known = {block: value, as_block(mapping[block]): mapping[value]}
             self._repair(value, known, inside, gates[:_MOST_GATES], blocks)
         return mapping

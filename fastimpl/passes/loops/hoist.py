@@ -11,7 +11,7 @@ left alone.
 """
 
 from assay.fastimpl.analysis.aliasing import ALIASING, always_there, locate
-from assay.fastimpl.analysis.calls import CALL_GRAPH
+from assay.fastimpl.analysis.calls import may_speculate_reads
 from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, LOOPS, Loop
 from assay.fastimpl.config import Fate
 from assay.fastimpl.passes.editing.edges import PHI
@@ -54,23 +54,19 @@ class _Hoisting:
                 found += [each for each in block.instructions if each.op.writes]
         return self._writes[loop]
 
-    def _may_speculate_reads(self) -> bool:
-        if not any(function.pure for function in self._context.by_index):
-            return True
-        return self._function not in self._context.get(CALL_GRAPH, self._function).under_pure
-
     def _read_can_move(self, read: Instruction, loop: Loop, runs_first: bool) -> bool:
         module = self._context.module
+        may_speculate = may_speculate_reads(self._function, self._context)
         aliasing = self._context.get(ALIASING, self._function)
         if read.op is _SIZE:
             writes = self._writes_in(loop)
             return (
-                (runs_first or self._may_speculate_reads())
+                (runs_first or may_speculate)
                 and len(writes) <= _MOST_WRITES
                 and not any(aliasing.may_grow(write, read.operands[0]) for write in writes)
             )
         place, size = locate(read.operands[0]), stored_type(read).size
-        if not (runs_first or (always_there(place, size, module) and self._may_speculate_reads())):
+        if not (runs_first or (always_there(place, size, module) and may_speculate)):
             return False
         space = module.spaces.get(place.space)
         if read.op.invariant or (space is not None and space.readonly):

@@ -33,4 +33,11 @@ def mark_flow(function: Function, context: Context) -> bool:
     return changed
 
 
+def unmark_flow(function: Function) -> None:
+    """For input that is lowered already."""
+    for instruction in function.instructions():
+        if instruction.type is FLOW:
+            instruction.type = I1
+
+
 MARK_FLOW = Pass("flow", mark_flow, CONTROL_FLOW, needs_lowered=True)

@@ -7,6 +7,7 @@ its own check, which the back end makes.
 from collections.abc import Callable, Sequence
 
 from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, remove_unreachable
+from assay.fastimpl.passes.checks.arithmetic import without_check
 from assay.fastimpl.passes.lowering.words import Arithmetic, Words, word
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.graph import Constant, Function, Instruction, Parameter, PoisonConstant, Value
@@ -17,10 +18,6 @@ from assay.spec.ops.opcode import Op, Opcode, Stage
 from assay.spec.semantics.pointers import GRANTED
 
 _MOST_STEPS = 4  # offsets that are added up again to give an access's distance from its bounds
-
-
-def _unchecked(op: Op) -> Op:
-    return table.OPS[f"{op.opcode.name}.unchecked.{op.suffix}".rstrip(".")] if op.traps else op
 
 
 def _lower_parameters(function: Function) -> dict[Value, Words]:
@@ -123,7 +120,9 @@ class _Lowering:
     def select(self, instruction: Instruction, a: Arithmetic) -> bool:
         condition, if_set, if_clear = instruction.operands
         pairs = zip(self.of(if_set), self.of(if_clear), strict=True)
-        return self._becomes(instruction, [x if x is y else a.emit("select", condition, x, y) for x, y in pairs])
+        return self._becomes(
+            instruction, [x if x is y else a.emit("select", condition, x, y) for x, y in pairs]
+        )
 
     def phi(self, instruction: Instruction, a: Arithmetic) -> bool:
         return self._becomes(instruction, [a.emit("phi", type=type) for type in instruction.type.words])
@@ -173,7 +172,7 @@ class _Lowering:
             a.check_rights(type, words, op.writes)
             if type.bounds or (accessed.is_fat and not type.is_host):
                 a.check_bytes(type, words, self._distance(pointer, a), accessed.size)
-                op = _unchecked(op)
+                op = without_check(op)
         return op
 
     def load(self, instruction: Instruction, a: Arithmetic) -> bool:

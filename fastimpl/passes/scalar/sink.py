@@ -33,7 +33,8 @@ def _pays(instruction: Instruction, target: Block) -> bool:
     ]
     # Past the end of a loop, the old value of a phi would live on beside the new one.
     return len(kept_alive) <= 1 and not any(
-        type(each) is Instruction and each.op is PHI and each.block is instruction.block for each in kept_alive
+        type(each) is Instruction and each.op is PHI and each.block is instruction.block
+        for each in kept_alive
     )
 
 
@@ -46,12 +47,12 @@ def sink(function: Function, context: Context) -> bool:
         before = last.prev
         while before is not None:
             at, before = before, before.prev
-            if at.op.pure and (target := _only_block_of_uses(at)) is not None:
-                if len(target.uses) <= 8 and sole_predecessor(target) is block and _pays(at, target):
-                    if at.debug_uses:
-                        salvage(at)
-                    at.detach().insert_before(first_after_phis(target))
-                    sunk += 1
+            target = _only_block_of_uses(at) if at.op.pure else None
+            if target is not None and sole_predecessor(target) is block and _pays(at, target):
+                if at.debug_uses:
+                    salvage(at)
+                at.detach().insert_before(first_after_phis(target))
+                sunk += 1
     context.count("sink.instructions", sunk)
     return sunk > 0
 

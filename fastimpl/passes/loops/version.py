@@ -1,0 +1,183 @@
+"""Loop versioning: one test before an innermost loop shows that its checks will all pass.
+
+If it does, the loop runs without them. If not, a copy runs that has every check, so a trap happens in the
+same iteration, at the same line and with the same memory as before. A test that is known to pass needs no
+copy. Needs the lowered stage, and is best run after hoisting, since limits must be outside the loop.
+
+A copy costs compile time, so a loop must be small and rich in checks, and a function has an allowance.
+"""
+
+from assay.fastimpl.analysis.aliasing import locate
+from assay.fastimpl.analysis.calls import may_speculate_reads
+from assay.fastimpl.analysis.induction import NEGATED, SWAPPED, Induction
+from assay.fastimpl.analysis.loops import DOMINATORS, LOOPS, Loop
+from assay.fastimpl.config import Fate
+from assay.fastimpl.passes.checks.accesses import narrow_index
+from assay.fastimpl.passes.checks.arithmetic import without_check
+from assay.fastimpl.passes.control.cfg import simplify_cfg
+from assay.fastimpl.passes.editing.builder import Builder
+from assay.fastimpl.passes.editing.duplicate import Duplicator
+from assay.fastimpl.passes.editing.edges import BR, as_block, block_of, is_conditional, jump_to, new_jump
+from assay.fastimpl.passes.loops.guard import Guard
+from assay.fastimpl.passes.loops.preheaders import add_preheaders
+from assay.fastimpl.passes.loops.spans import Need, Spans
+from assay.fastimpl.passes.manager import Context, Pass
+from assay.spec.ir.effects import accesses
+from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
+from assay.spec.ir.types import I64
+from assay.spec.ops import table
+
+_MOST_INSTRUCTIONS = 160
+_INSTRUCTIONS_PER_CHECK = 24
+_FEWEST_ROUNDS = 3  # of a loop whose count is known, for a test to pay
+_CHECK, _TRAP = table.CHECK.bare, table.TRAP.bare
+
+
+class _Plan:
+    """The checks of one loop that a test before it can settle."""
+
+    def __init__(self, loop: Loop, function: Function, context: Context) -> None:
+        self._function = function
+        self._context = context
+        self._loops, dominators = context.get(LOOPS, function), context.get(DOMINATORS, function)
+        self._loop = loop
+        self._induction = induction = Induction(loop, self._loops, dominators)
+        self.build = Builder()
+        self._spans = Spans(induction, self.build)
+        self.guard = Guard(induction, self._spans, self.build)
+        self.checks: dict[Instruction, None] = {}
+        tested_in = induction.test and induction.test.block
+        for block in self._loops.blocks(loop):
+            # A check that some iterations skip may be meant to, and would make the test fail.
+            if dominators.dominates(block, loop.latches[0]):
+                after_test = tested_in is not None and not dominators.dominates(block, tested_in)
+                for each in block.instructions:
+                    if (need := self._need(each)) and self.guard.accept(need, after_test):
+                        self.checks.update(dict.fromkeys(() if after_test else need.span.exact))
+                        self.checks[each] = None
+
+    def _need(self, instruction: Instruction) -> Need | None:
+        if instruction.op is _CHECK:
+            return self._comparison(instruction.operands[0], True)
+        if is_conditional(instruction):
+            condition, *targets = instruction.operands
+            traps = [as_block(target).terminator.op is _TRAP for target in targets]
+            return self._comparison(condition, traps[1]) if traps[0] != traps[1] else None
+        if instruction.op.traps and len(instruction.op.opcode.ops) > 1:
+            for pointer, size, write in accesses(instruction):
+                if isinstance(size, int) and not pointer.type.is_host:
+                    return self._access(pointer, size, write)
+        return None
+
+    def _comparison(self, condition: Value, truth: bool) -> Need | None:
+        if type(condition) is not Instruction or condition.op.opcode is not table.ICMP:
+            return None
+        (x, y), predicate = condition.operands, condition.op.suffix if truth else NEGATED[condition.op.suffix]
+        if predicate == "ugt":
+            x, y, predicate = y, x, SWAPPED[predicate]
+        if predicate != "ult" or not x.type.is_int or not self._induction.is_invariant(y):
+            return None
+        span = self._spans.of(x)
+        return span and Need(span, 1, self.build.widen(y))
+
+    def _access(self, pointer: Value, size: int, write: bool) -> Need | None:
+        space = self._context.module.spaces[pointer.type.space]
+        if write and space.readonly:
+            return None
+        limit: Value = self.build.constant(I64, space.size)
+        if space.max > space.size:
+            if not may_speculate_reads(self._function, self._context):
+                return None
+            limit = self.build("size", space, type=I64)
+        place = locate(pointer)
+        narrow = narrow_index(place)
+        if narrow is not None and place.offset >= 0:  # no space is so large that this could wrap inside it
+            span, size = self._spans.of(narrow), place.offset + size
+        else:
+            span = self._spans.of_pointer(pointer, None)
+        return span and Need(span, size, limit)
+
+
+def _drop_check(check: Instruction, fate: Fate, reason: str, context: Context) -> None:
+    if check.op is BR:
+        trap, target = sorted(block_of(check).successors, key=lambda each: each.terminator.op is not _TRAP)
+        context.remark(trap.terminator, fate, reason)
+        jump_to(block_of(check), target)
+        return
+    context.remark(check, fate, reason)
+    if check.op is _CHECK:
+        check.erase()
+    else:
+        check.op = without_check(check.op)
+
+
+def _fork(loop: Loop, blocks: list[Block], passes: Value, duplicator: Duplicator) -> None:
+    """The loop is entered only if the test passes, and a copy of it otherwise."""
+    preheader, header = loop.entries[0], loop.header
+    fast, slow = (header.function.add_block(f"{header.name}.{name}") for name in ("fast", "slow"))
+    for phi in header.phis:
+        start = phi.value_from(preheader)
+        phi.remove_incoming(preheader)
+        phi.add_incoming(start, fast)
+        phi.add_incoming(start, slow)
+    fast.append(new_jump(header))
+    slow.append(new_jump(header))
+    preheader.terminator.set_operands((passes, fast, slow))
+    duplicator.divert(slow, blocks)
+
+
+def _worth_planning(instructions: list[Instruction]) -> bool:
+    """A call costs more than the checks around it."""
+    return (
+        len(instructions) <= _MOST_INSTRUCTIONS
+        and not any(each.op.opcode is table.CALL for each in instructions)
+        and any(each.op.traps or (is_conditional(each) and _branches_to_trap(each)) for each in instructions)
+    )
+
+
+def _branches_to_trap(branch: Instruction) -> bool:
+    return any(as_block(target).terminator.op is _TRAP for target in branch.operands[1:])
+
+
+def version_loops(function: Function, context: Context) -> bool:
+    if len(function.blocks) == 1:
+        return False
+    changed = add_preheaders(function, context)
+    loops = context.get(LOOPS, function)
+    duplicator = Duplicator(function, context.get(DOMINATORS, function))
+    edges_changed = False
+    for loop in loops.all:
+        if loop.children or len(loop.latches) != 1 or duplicator.exhausted:
+            continue
+        blocks = loops.blocks(loop)
+        instructions = [each for block in blocks for each in block.instructions]
+        if not _worth_planning(instructions):
+            continue
+        plan = _Plan(loop, function, context)
+        passes, count = plan.guard.condition(), plan.guard.count
+        if isinstance(passes, Constant):
+            chosen = bool(passes.bits and plan.checks)
+            fate, reason = Fate.REMOVED, "it passes for every value that the loop's counters take"
+        else:
+            chosen = len(instructions) <= _INSTRUCTIONS_PER_CHECK * len(plan.checks) and not (
+                isinstance(count, Constant) and count.bits < _FEWEST_ROUNDS
+            )
+            fate, reason = Fate.VERSIONED, "one test before the loop covers every iteration"
+        plan.build.place(passes if chosen else None, loop.entries[0].terminator)
+        if not chosen:
+            continue
+        if fate is Fate.VERSIONED:
+            _fork(loop, blocks, passes, duplicator)
+            context.count("version.loops")
+            context.count("version.instructions", len(instructions))
+        changed = True
+        edges_changed |= fate is Fate.VERSIONED or any(check.op is BR for check in plan.checks)
+        for check in plan.checks:
+            _drop_check(check, fate, reason, context)
+    if edges_changed:
+        simplify_cfg(function, context)
+        context.invalidate(function)
+    return changed
+
+
+VERSION = Pass("version", version_loops, (DOMINATORS, LOOPS), needs_lowered=True)
