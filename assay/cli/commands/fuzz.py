@@ -15,8 +15,7 @@ from assay.cli.common import INTERRUPTED, Exit, add_json_flag, positive, print_j
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.fuzzing.flags import add_program_flags, air_files, duration, read_corpus, seed_of
 from assay.cli.fuzzing.suspect import patience_of
-from assay.cli.jit_flags import add_jit_flags as add_rule_flags
-from assay.cli.jit_flags import jit_config as load_user_rules
+from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import shipped_rules
 from assay.loading import read_source
 from assay.oracle.campaign.ledger import Ledger
@@ -68,7 +67,7 @@ def _known(folder: str | None) -> Iterator[tuple[str, Finding]]:
 
 
 def _plan(options: argparse.Namespace, seed: int) -> Plan:
-    specs, rules = engine_specs(options, COMPILED), load_user_rules(options) or ()
+    specs, rules = engine_specs(options, COMPILED), load_user_rules(options)
     if rules and all(spec.name != "jit" for spec in specs):
         raise usage_error("--rules concerns only the jit engine")
     features = usable(options.features & supported_by(spec.make() for spec in specs))

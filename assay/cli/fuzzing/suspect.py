@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 from assay.cli.common import usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.jit_flags import add_jit_flags as add_rule_flags
-from assay.cli.jit_flags import jit_config as load_user_rules
+from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import parse_rules
 from assay.loading import Format, module_from, read_source
 from assay.oracle.engines.choice import COMPILED, DEFAULT_CC, EngineSpec
@@ -58,7 +57,7 @@ class Suspect(NamedTuple):
         """A finding's own rules are not proved again: it is there to show what they do."""
         if not self.module.runs:
             raise ToolError(f"{self.name} has no `;! run` line, so there is nothing to compare")
-        rules = load_user_rules(options) or ()
+        rules = load_user_rules(options)
         if self.finding and not rules:
             rules = tuple(
                 rule for source in self.finding.user_rules for rule in parse_rules(source, self.name)
