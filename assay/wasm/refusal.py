@@ -13,9 +13,11 @@ IMPORTS = EXPORTS = SEGMENTS = 100_000
 TABLES = MEMORIES = 100
 PARAMS = RESULTS = 1000
 LOCALS = 50_000
-TABLE_ENTRIES = 10_000_000  # of one table, or of one element segment
+TABLE_ENTRIES = 10_000_000
 BRANCH_TARGETS = 1_000_000
 CODE_BYTES = 16 << 20
+INITIALISER_BYTES = 4 << 20  # of the global section, and of the element section
+CONSTANT_STEPS = 100  # instructions in one constant expression
 NAME_BYTES = limits.NAME_CHARS // 2 - 48  # two names and a suffix make one name of the IR
 # A few bytes can ask for a thousand values: parameters, results, or locals merged at a label.
 CARRIED_VALUES = 10_000_000

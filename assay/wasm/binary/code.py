@@ -10,7 +10,7 @@ from assay.wasm import refusal
 from assay.wasm.binary.operators import OPERATORS, OUT_OF_SCOPE, PREFIX, Family, Operator
 from assay.wasm.binary.reader import Reader
 from assay.wasm.binary.syntax import Expression
-from assay.wasm.refusal import malformed, unsupported
+from assay.wasm.refusal import Cause, Refusal, malformed, unsupported
 
 _EMPTY = Signature((), ())
 _EMPTY_BLOCK = 0x40
@@ -84,11 +84,11 @@ def _entry(operator: Operator) -> tuple[Operator, Callable[[Reader], Any] | None
 _ENTRIES = {code: _entry(operator) for code, operator in OPERATORS.items()}
 
 
-def read_expression(reader: Reader) -> Expression:
+def read_expression(reader: Reader, longest: int = refusal.CODE_BYTES) -> Expression:
     """Up to and including the `end` that closes it."""
     steps: Expression = []
     nesting = [Family.BLOCK]
-    while nesting:
+    for _ in range(longest):
         at, code = reader.at, reader.byte()
         if code == PREFIX:
             code = PREFIX << 32 | reader.unsigned()
@@ -101,8 +101,14 @@ def read_expression(reader: Reader) -> Expression:
         if structural:
             if operator.family is Family.END:
                 nesting.pop()
+                if not nesting:
+                    return steps
             elif operator.family is Family.ELSE and nesting.pop() is not Family.IF:
                 raise malformed(at, "`else` without `if`")
             else:
                 nesting.append(operator.family)
-    return steps
+    raise Refusal(Cause.LIMIT, reader.at, f"an expression goes on past the limit of {longest} instructions")
+
+
+def read_constant(reader: Reader) -> Expression:
+    return read_expression(reader, refusal.CONSTANT_STEPS)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from assay.spec.ir.types import Signature
 from assay.wasm import refusal
-from assay.wasm.binary.code import read_expression
+from assay.wasm.binary.code import read_constant, read_expression
 from assay.wasm.binary.operators import OPERATORS, Family
 from assay.wasm.binary.reader import Reader
 from assay.wasm.binary.syntax import (
@@ -87,7 +87,7 @@ def _global_type(reader: Reader) -> Global:
 
 
 def _global(reader: Reader) -> Global:
-    return _global_type(reader)._replace(initial=read_expression(reader))
+    return _global_type(reader)._replace(initial=read_constant(reader))
 
 
 def _sort(reader: Reader, what: str) -> Sort:
@@ -107,7 +107,7 @@ def _export(reader: Reader) -> Export:
 def _placement(reader: Reader, flags: int) -> Placement | None:
     if flags & _NOT_ACTIVE:
         return None
-    return Placement(_index(reader) if flags & _EXPLICIT else Index(reader.at, 0), read_expression(reader))
+    return Placement(_index(reader) if flags & _EXPLICIT else Index(reader.at, 0), read_constant(reader))
 
 
 def _function_item(reader: Reader) -> Expression:
@@ -125,7 +125,7 @@ def _elements(reader: Reader) -> Elements:
         reader.function_reference_type()
     elif mode and reader.byte() != 0:
         raise malformed(reader.at - 1, "malformed element kind")
-    item = read_expression if flags & _EXPRESSIONS else _function_item
+    item = read_constant if flags & _EXPRESSIONS else _function_item
     return Elements(placement, mode == _NOT_ACTIVE, reader.vector(item, refusal.TABLE_ENTRIES, "elements"))
 
 
@@ -199,6 +199,7 @@ class _Decoder:
             raise unsupported(reader.at, Feature.EXCEPTIONS)
 
     def globals(self, reader: Reader) -> None:
+        check_limit(reader.at, reader.end - reader.at, refusal.INITIALISER_BYTES, "bytes of globals")
         self.binary.globals += reader.vector(_global, refusal.GLOBALS, "globals")
 
     def exports(self, reader: Reader) -> None:
@@ -208,6 +209,7 @@ class _Decoder:
         self.binary.start = _index(reader)
 
     def elements(self, reader: Reader) -> None:
+        check_limit(reader.at, reader.end - reader.at, refusal.INITIALISER_BYTES, "bytes of elements")
         self.binary.elements = reader.vector(_elements, refusal.SEGMENTS, "element segments")
 
     def data_count(self, reader: Reader) -> None:

@@ -82,8 +82,13 @@ class Script:
     def modules(self) -> list[Module]:
         return [session.store.module for session in self._plan.sessions if not session.spoiled]
 
+    @property
+    def refusals(self) -> list[Verdict]:
+        """The verdicts that need no engine."""
+        return list(self._plan.verdicts)
+
     def check(self, engine: Engine) -> list[Verdict]:
-        verdicts = list(self._plan.verdicts)
+        verdicts = self.refusals
         for session in self._plan.sessions:
             if session.steps:
                 verdicts += _play(session, session.store.module, engine)

@@ -178,13 +178,15 @@ class Plan:
         except _Missing as missing:
             if instantiates:
                 self._instances[name] = self._instances[""] = missing
-            self.verdicts.append(missing.verdict(where, _MODULE, "a module that can be instantiated"))
+            if missing.cause not in _NOT_JUDGED:  # otherwise only the assertions that need it are counted
+                self.verdicts.append(missing.verdict(where, _MODULE, "a module that can be instantiated"))
 
     def _act(self, act: commands.Act) -> None:
         subject = shown(act.export) + (f"({', '.join(map(str, act.args))})" if act.is_call else "")
         live = self._instance(act.instance)
         if isinstance(live, _Missing):
-            self.verdicts.append(live.verdict(act.location, subject, "a module to act on"))
+            if act.expected is not None or live.cause not in _NOT_JUDGED:
+                self.verdicts.append(live.verdict(act.location, subject, "a module to act on"))
             return
         entry = live.instance.entries.get(act.export)
         if entry is None or isinstance(live.instance.exports[act.export], Function) != act.is_call:

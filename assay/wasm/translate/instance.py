@@ -125,7 +125,7 @@ class _Instantiation:
     def needs_start(self) -> bool:
         """Known before any function is declared, since it decides what bears the exports' names."""
         binary, scope = self.binary, self.scope
-        placed = [
+        placed: list[tuple[Placement | None, Sequence[Memory | Table], int, int]] = [
             *((each.placement, scope.tables, len(each.items), ENTRY_BITS) for each in binary.elements),
             *((each.placement, scope.memories, len(each.payload), 0) for each in binary.data),
         ]

@@ -1,0 +1,135 @@
+import json
+from collections import Counter
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from assay.oracle.engines.compiled import best_machine
+from assay.oracle.engines.registry import make_engine
+from assay.spec.errors import InvalidInput, Unsupported
+from assay.spec.run.judge import Status
+from assay.spec.verify.module import verify
+from assay.wasm.script.judge import Script
+from tests.support import command, shared
+from tests.wasm.modules import need_wasmtime
+
+LINKING = Path(__file__).with_name("linking.wast")
+SUBJECT = """(module
+  (func (export "same") (param f32) (result f32) (local.get 0))
+  (func (export "divide") (param i32) (result i32) (i32.div_s (i32.const 0x8000_0000) (local.get 0)))
+  (func $deep (export "deep") (call $deep))
+  (func (export "spin") (loop (br 0))))
+"""
+# The interpreter takes seconds to fill its stack with this script's huge frames.
+SLOW_ON_SPEC = "skip-stack-guard-page.wast"
+
+
+@pytest.fixture(autouse=True)
+def converter():
+    need_wasmtime()
+
+
+@cache
+def suite():
+    return {
+        path.name: Script(path.read_text(), path.name) for path in sorted(shared("wasm-spec").glob("*.wast"))
+    }
+
+
+def statuses(text, engine=None):
+    return [each.status for each in Script(text, "s.wast").check(engine or make_engine("spec", fuel=10**6))]
+
+
+@pytest.mark.parametrize("name", ["spec", "ref", "jit"])
+def test_the_specification_s_scripts_pass(name):
+    engine = make_engine(name, on=best_machine())
+    scripts = [script for file, script in suite().items() if (name, file) != ("spec", SLOW_ON_SPEC)]
+    verdicts = [verdict for script in scripts for verdict in script.check(engine)]
+    assert [each for each in verdicts if each.status not in (Status.PASSED, Status.UNSUPPORTED)] == []
+    causes = Counter(each.actual for each in verdicts if each.status is Status.UNSUPPORTED)
+    assert causes == {"reference values": 2, "exception handling": 1}
+    assert len(verdicts) > 8000
+
+
+def test_the_specification_s_modules_verify_and_are_refused_for_the_stated_cause():
+    for script in suite().values():
+        for module in script.modules:
+            verify(module)
+        for verdict in script.refusals:
+            if verdict.status is Status.PASSED:
+                stated, _, cause = verdict.expected.partition(": ")
+                assert verdict.actual.startswith(stated), verdict
+                assert stated == "malformed" or cause in verdict.actual, verdict
+
+
+@pytest.mark.parametrize("engine", ["spec", "ref", "jit", "wasmtime"])
+def test_linked_instances_run_on_any_engine(engine):
+    done = command("assay", "test", LINKING, "--engine", engine)
+    assert (done.returncode, done.stdout) == (0, "17 passed, 0 failed\n"), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("assertion", "status"),
+    [
+        ('(assert_return (invoke "same" (f32.const -0)) (f32.const -0x0p0))', "passed"),
+        ('(assert_return (invoke "same" (f32.const -0)) (f32.const 0))', "failed"),
+        ('(assert_return (invoke "same" (f32.const 0)) (i32.const 0))', "failed"),
+        ('(assert_return (invoke "same" (f32.const 0)))', "failed"),
+        ('(assert_return (invoke "same" (i32.const 0)) (f32.const 0))', "failed"),
+        ('(assert_return (invoke "same" (f32.const -nan)) (f32.const nan:canonical))', "passed"),
+        ('(assert_return (invoke "same" (f32.const nan:0x400001)) (f32.const nan:canonical))', "failed"),
+        ('(assert_return (invoke "same" (f32.const nan:0x400001)) (f32.const nan:arithmetic))', "passed"),
+        ('(assert_return (invoke "same" (f32.const nan:0x1)) (f32.const nan:arithmetic))', "failed"),
+        ('(assert_return (invoke "absent"))', "failed"),
+        ('(assert_return (invoke $absent "same"))', "failed"),
+        ('(assert_return (get "spin"))', "failed"),
+        ('(assert_return (invoke "spin"))', "inconclusive"),
+        ('(assert_trap (invoke "divide" (i32.const -1)) "integer overflow")', "passed"),
+        ('(assert_trap (invoke "divide" (i32.const -1)) "integer divide by zero")', "failed"),
+        ('(assert_trap (invoke "divide" (i32.const 1)) "integer overflow")', "failed"),
+        ('(assert_exhaustion (invoke "divide" (i32.const 0)) "call stack exhausted")', "failed"),
+        ('(assert_trap (module) "unreachable")', "failed"),
+        ('(invoke "divide" (i32.const 0))', "failed"),
+        ("(module (func (result i32)))", "failed"),
+        ('(assert_invalid (module (func)) "type mismatch")', "failed"),
+        ('(assert_malformed (module binary "\\00asm\\01\\00\\00\\00") "unexpected end")', "failed"),
+        ('(assert_unlinkable (module (func (result i32))) "unknown import")', "failed"),
+        ('(assert_invalid (module (func (result v128))) "type mismatch")', "unsupported"),
+        ('(assert_return (invoke "same" (ref.null extern)))', "unsupported"),
+        ('(assert_exception (invoke "spin"))', "unsupported"),
+    ],
+)
+def test_each_kind_of_assertion_can_fail(assertion, status):
+    assert statuses(SUBJECT + assertion) == [status]
+
+
+def test_what_an_engine_cannot_run_is_unsupported():
+    class Refusing:
+        def observe(self, module, runs):
+            raise Unsupported("no floats")
+
+    assert statuses(SUBJECT + '(assert_exhaustion (invoke "deep") "call stack exhausted")', Refusing()) == [
+        "unsupported"
+    ]
+
+
+def test_unsupported_assertions_are_counted_by_cause_and_are_no_pass(tmp_path):
+    path = tmp_path / "simd.wast"
+    path.write_text('(module (func (export "f") (local v128)))\n' + '(assert_return (invoke "f"))\n' * 2)
+    done = command("assay", "test", path, "--engine", "spec", "--json")
+    report = json.loads(done.stdout)
+    assert (done.returncode, report["passed"], report["failed"], report["unsupported"]) == (3, 0, 0, 2)
+    assert "2 unsupported on spec: SIMD" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["(module", ")", "word", "()", "(assert_return)", "(assert_trap (invoke))", '(invoke "\\q")',
+     "(register x)",
+     '(invoke "f" (i32.const 1e99))', '(invoke "f" (i32.const))', '(assert_invalid 1 "x")', "(" * 100_000],
+    ids=lambda text: text[:30],
+)  # fmt: skip
+def test_a_broken_script_is_refused_with_its_line(text):
+    with pytest.raises(InvalidInput, match=r"s\.wast:2:\d+: error\[wasm-syntax\]"):
+        Script("\n" + text, "s.wast")

@@ -1,0 +1,204 @@
+import io
+import json
+import os
+import signal
+import struct
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from assay.spec.interpreter.program import Interpreter
+from assay.wasm.load import translate_text
+from assay.wasm.wasi import MODULE, Wasi
+from tests.support import command, need_tool
+from tests.wasm.modules import from_c, need_wasmtime
+
+BADF, FAULT, INVAL, NOTSUP, SPIPE = 8, 21, 28, 58, 70
+END = 65536
+CALLS = {
+    **dict.fromkeys(("args_get", "args_sizes_get", "environ_get", "environ_sizes_get"), "i32 i32"),
+    **dict.fromkeys(("clock_res_get", "random_get", "fd_fdstat_get", "fd_prestat_get"), "i32 i32"),
+    **dict.fromkeys(("fd_read", "fd_write"), "i32 i32 i32 i32"),
+    "clock_time_get": "i32 i64 i32",
+    "fd_close": "i32",
+    "fd_seek": "i32 i64 i32 i32",
+    "path_open": "i32 i32 i32 i32 i32 i64 i64 i32 i32",
+    "sock_accept": "i32 i32 i32",
+}
+PRINTING = """(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
+  (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
+  (memory (export "memory") 1) (data (i32.const 0) "\\08\\00\\00\\00\\03\\00\\00\\00hi\\n")
+  (func $greet (drop (call $write (i32.const 1) (i32.const 0) (i32.const 1) (i32.const 16))))
+"""
+
+
+class Guest:
+    """A module that exports its imports, so that a test can make the calls."""
+
+    def __init__(self):
+        need_wasmtime()
+        imports = (
+            f'(func (export "{name}") (import "{MODULE}" "{name}") (param {params}) (result i32))'
+            for name, params in CALLS.items()
+        )
+        module, imported, *_ = translate_text("".join(imports) + '(memory (export "memory") 1)', "guest.wat")
+        self.streams = [io.BytesIO(b"abcdef"), io.BytesIO(), io.BytesIO()]
+        self.instance = Interpreter(module).instantiate(
+            Wasi(module, imported, [b"p", b"\xff x"], self.streams)
+        )
+        self.memory = self.instance.memory("memory").view()
+
+    def __call__(self, name, *args):
+        return self.instance.call(name, args).values[0]
+
+
+def test_arguments_arrive_as_bytes_and_the_environment_is_empty():
+    guest = Guest()
+    guest.memory[:32] = b"\xee" * 32
+    assert (
+        guest("args_sizes_get", 0, 4) == guest("environ_sizes_get", 8, 12) == guest("args_get", 16, 24) == 0
+    )
+    assert struct.unpack_from("<6I6s", guest.memory) == (2, 6, 0, 0, 24, 26, b"p\0\xff x\0")
+
+
+def test_the_streams_gather_and_scatter():
+    guest = Guest()
+    struct.pack_into("<6I", guest.memory, 0, 100, 2, 0, 0, END - 3, 3)
+    assert (
+        guest("fd_read", 0, 0, 3, 50) == guest("fd_write", 2, 0, 3, 54) == guest("fd_read", 0, 0, 1, 58) == 0
+    )
+    assert guest("fd_read", 0, 0, 3, 62) == 0
+    assert struct.unpack_from("<4I", guest.memory, 50) == (5, 5, 1, 0)
+    assert [each.getvalue() for each in guest.streams[1:]] == [b"", b"abcde"]
+    assert [guest("fd_close", 2), guest("fd_close", 2), guest("fd_write", 2, 0, 1, 54)] == [0, BADF, BADF]
+
+
+def test_clocks_and_random_bytes():
+    guest, before = Guest(), time.time_ns()
+    assert (
+        guest("clock_time_get", 0, 1, 0) == guest("clock_res_get", 1, 8) == guest("random_get", 16, 64) == 0
+    )
+    now, resolution = struct.unpack_from("<2Q", guest.memory)
+    assert before <= now <= time.time_ns() and resolution > 0
+    assert len(set(guest.memory[16:80])) > 16 and not any(guest.memory[80:])
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        (("args_sizes_get", 32, END - 3), FAULT),
+        (("args_get", END - 7, 32), FAULT),
+        (("args_get", 32, 0xFFFF_FFFF), FAULT),
+        (("environ_sizes_get", END, 32), FAULT),
+        (("clock_time_get", 1, 0, END - 7), FAULT),
+        (("clock_time_get", 4, 0, 32), INVAL),
+        (("random_get", 1, END), FAULT),
+        (("random_get", 0xFFFF_FFFF, 2), FAULT),
+        (("fd_fdstat_get", 1, END - 23), FAULT),
+        (("fd_write", 1, 0, 1, END - 3), FAULT),
+        (("fd_write", 1, 0, 2, 32), FAULT),
+        (("fd_write", 1, 0, 0xFFFF_FFFF, 32), FAULT),
+        (("fd_write", 1, 16, 1025, 32), INVAL),
+        (("fd_read", 0, 0, 2, 32), FAULT),
+        (("fd_write", 0, 0, 1, 32), BADF),
+        (("fd_write", 3, 0, 1, 32), BADF),
+        (("fd_read", 1, 0, 1, 32), BADF),
+        (("fd_prestat_get", 3, 32), BADF),
+        (("fd_seek", 1, 0, 0, 32), SPIPE),
+        (("path_open", 3, 0, 0, 1, 0, 0, 0, 0, 32), NOTSUP),
+        (("sock_accept", 3, 0, 32), NOTSUP),
+    ],
+)
+def test_a_call_that_fails_has_no_effect(call, error):
+    guest = Guest()
+    struct.pack_into("<4I", guest.memory, 0, 100, 2, END - 1, 2)
+    before = bytes(guest.memory)
+    assert guest(*call) == error
+    assert bytes(guest.memory) == before
+    assert [each.tell() for each in guest.streams] == [0, 0, 0]
+
+
+@pytest.fixture(scope="module")
+def sorting(tmp_path_factory):
+    return from_c(Path(__file__).with_name("sorting.c"), tmp_path_factory.mktemp("c") / "sorting.wasm")
+
+
+@pytest.mark.parametrize("engine", ["spec", "ref", "jit"])
+def test_a_c_program_gets_its_arguments_and_gives_its_status(sorting, engine):
+    done = command("assay", "run", sorting, "--engine", engine, "--", "30", "-1", "--json", "4")
+    assert (done.returncode, done.stdout, done.stderr) == (4, "-1 0 4 30 mean 8.250\n", "no environment\n")
+
+
+def program(tmp_path, text):
+    need_wasmtime()
+    (tmp_path / "p.wat").write_text(f"(module\n{text})")
+    return tmp_path / "p.wat"
+
+
+@pytest.mark.parametrize(
+    ("ending", "flags", "status", "complaint"),
+    [
+        ("", [], 0, ""),
+        ("(call $exit (i32.const 263)) unreachable", ["--on", "unicorn"], 7, ""),
+        ("(call $exit (i32.const 9))", ["--engine", "wasmtime"], 9, ""),
+        ("unreachable", [], 5, "p.wat:6:1: trap user"),
+        ("(loop (br 0))", ["--fuel", "1000"], 4, "no fuel"),
+    ],
+)
+def test_how_a_program_ends(tmp_path, ending, flags, status, complaint):
+    path = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet) {ending})')
+    done = command("assay", "run", path, *flags)
+    assert (done.returncode, done.stdout) == (status, "hi\n")
+    assert complaint in done.stderr and bool(done.stderr) == bool(complaint)
+
+
+def test_json_holds_the_output(tmp_path):
+    path = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet) (call $exit (i32.const 5)))')
+    report = json.loads(command("assay", "run", path, "--json", "--engine", "spec").stdout)
+    assert (report["ending"], report["status"], report["stdout"]) == ("exit", 5, "hi\n")
+
+
+def test_a_named_function_gets_wasi_and_an_initialised_library(tmp_path):
+    exports = '(export "_initialize" (func $greet)) (func (export "id") (param i32) (result i32) local.get 0)'
+    done = command(
+        "assay", "run", program(tmp_path, PRINTING + exports), "@id", "--engine", "spec", "--", "-7"
+    )
+    assert (done.returncode, done.stdout) == (0, "hi\n-7\n")
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ('(func (export "f"))', "exports no `_start`"),
+        ('(import "env" "f" (func)) (func (export "_start"))', "unknown import `env` `f`"),
+        ('(import "wasi_snapshot_preview1" "fd_close" (func)) (func (export "_start"))', "incompatible"),
+    ],
+)
+def test_a_module_that_is_no_program_is_refused(tmp_path, text, complaint):
+    done = command("assay", "run", program(tmp_path, text))
+    assert done.returncode == 2 and complaint in done.stderr
+
+
+def test_ctrl_c_ends_an_endless_program(tmp_path):
+    path = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet) (loop (br 0)))')
+    assay = os.path.join(os.path.dirname(sys.executable), "assay")
+    with subprocess.Popen([assay, "run", path], stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"hi\n"
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+
+
+def test_csmith_programs_print_what_they_do_under_wasmtime():
+    need_wasmtime()
+    need_tool("csmith", "apt-get install csmith libcsmith-dev")
+    need_tool("clang", "apt-get install clang lld wasi-libc libclang-rt-14-dev-wasm32")
+    from tests.campaigns.csmith import campaign
+
+    counts, _, failures = campaign(2, 2, ["ref", "jit"])
+    assert (failures, counts) == ([], {"ref": {"agreed": 2}, "jit": {"agreed": 2}})
