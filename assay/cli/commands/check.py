@@ -1,11 +1,13 @@
-"""`assay check`: parse and verify modules."""
+"""`assay check`: parse and verify modules, and warn of checks that always fail."""
 
 import argparse
 
-from assay.cli.common import Exit, add_json_flag, diagnostic_json, print_json, show_diagnostic
+from assay.cli.common import Exit, add_json_flag, diagnostic_json, note, print_json, show_diagnostic
 from assay.loading import load_module
 from assay.spec.diagnostics import counted
 from assay.spec.errors import Diagnostic, InvalidInput
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import spell_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,13 +15,30 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
+def _warnings(module: Module) -> list[Diagnostic]:
+    from assay.fastimpl.compiler import failing_checks
+
+    return [
+        Diagnostic(
+            "always-fails",
+            f"in @{spell_name(each.function)}, this always fails and traps `{each.check}`: {each.reason}",
+            each.location,
+        )
+        for each in failing_checks(module)
+    ]
+
+
 def run(options: argparse.Namespace) -> int:
     files = []
     diagnostics: list[Diagnostic] = []
+    warnings: list[Diagnostic] = []
     for path in options.files:
         found: tuple[Diagnostic, ...] = ()
         try:
-            load_module(path)
+            for warning in _warnings(load_module(path)):
+                where = f"{warning.location}: " if warning.location else ""
+                note(f"{where}warning[{warning.code}]: {warning.message}")
+                warnings.append(warning)
         except InvalidInput as error:
             found = error.diagnostics
         for diagnostic in found:
@@ -28,7 +47,8 @@ def run(options: argparse.Namespace) -> int:
         diagnostics += found
     invalid = sum(not each["valid"] for each in files)
     if options.json:
-        print_json({"files": files, "diagnostics": list(map(diagnostic_json, diagnostics))})
+        found_json, warnings_json = (list(map(diagnostic_json, each)) for each in (diagnostics, warnings))
+        print_json({"files": files, "diagnostics": found_json, "warnings": warnings_json})
     elif not invalid:
         print(f"{counted(len(files), 'module')} valid")
     return Exit.INVALID if invalid else Exit.OK

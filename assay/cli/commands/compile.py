@@ -1,0 +1,228 @@
+"""`assay compile`: compile a module, and write one stage of it or report on the compilation.
+
+What is emitted goes to standard output or to a file. Reports go to standard error, unless they are all
+that was asked for.
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+
+from assay.cli.common import Exit, add_json_flag, note, print_json, usage_error
+from assay.cli.compile_report import remark_json, remark_line, stats_json, stats_lines
+from assay.cli.rule_flags import add_rule_flags, load_user_rules
+from assay.fastimpl.config import Config, Stats
+from assay.fastimpl.passes.pipeline import PASSES, schedule
+from assay.loading import load_module
+from assay.spec.abi.image import Image, Options
+from assay.spec.diagnostics import closest
+from assay.spec.errors import ToolError
+from assay.spec.files import write_atomically
+from assay.spec.ir.module import Module
+from assay.spec.run.data import Marker
+from assay.spec.run.outcome import Ending
+from assay.spec.sanitize import sanitize
+from assay.spec.text.printer import print_module
+
+_EVERY_PASS = "all"
+_JIT_ONLY = ("passes", "print_after", "remarks", "rules", "check_passes")
+
+
+def _pass_names(text: str, *others: str) -> tuple[str, ...]:
+    names = tuple(filter(None, (name.strip() for name in text.split(","))))
+    for name in names:
+        if name not in PASSES and name not in others:
+            close = closest(name, PASSES)
+            hint = f"did you mean {close}?" if close else f"choose from {', '.join((*PASSES, *others))}"
+            raise argparse.ArgumentTypeError(f"{name!r} is no pass ({hint})")
+    return names
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a module, or - for standard input")
+    add("--engine", choices=("ref", "jit"), default="jit", help="the compiler (default: %(default)s)")
+    add(
+        "--emit",
+        choices=("opt", "linear", "asm", "obj"),
+        help="the optimised IR, the linear buffer, assembly, or an ELF object with a C header beside it"
+        " (default: obj if OUT ends in .o, and otherwise asm)",
+    )
+    add("-o", "--output", metavar="OUT", help="where to write (default: standard output)")
+    add("--sanitize", action="store_true", help="turn unchecked operations into checked ones")
+    add(
+        "--passes",
+        type=_pass_names,
+        metavar="LIST",
+        help=f"run only these, in this order, separated by commas: {', '.join(PASSES)}",
+    )
+    add(
+        "--print-after",
+        type=lambda text: _pass_names(text, _EVERY_PASS),
+        action="extend",
+        metavar="PASS",
+        help=f"show the IR after this pass, or with `{_EVERY_PASS}` after each that changes it; repeatable",
+    )
+    add("--check-passes", action="store_true", help="verify the IR and the cached analyses after each pass")
+    add("--stats", action="store_true", help="report sizes, times, and how often each rule fired")
+    add("--remarks", action="store_true", help="say, by source line, what became of each check and why")
+    add_rule_flags(parser)
+    add_json_flag(parser)
+
+
+def _stage_to_emit(options: argparse.Namespace) -> str | None:
+    """None if only reports are wanted."""
+    if options.emit:
+        stage: str = options.emit
+        return stage
+    if options.output is not None:
+        return "obj" if options.output.endswith(".o") else "asm"
+    return None if options.stats or options.remarks or options.print_after else "asm"
+
+
+def _header_path(output: str) -> str:
+    return os.path.splitext(output)[0] + ".h"
+
+
+def _check_usage(options: argparse.Namespace, stage: str | None) -> None:
+    if options.engine == "ref":
+        for name in _JIT_ONLY:
+            if getattr(options, name) not in (None, False):
+                raise usage_error(f"--{name.replace('_', '-')} needs --engine jit")
+        if stage in ("opt", "linear"):
+            raise usage_error(f"the reference compiler has no `{stage}` stage; it emits asm or obj")
+    written = [] if options.output in (None, "-") else [options.output]
+    if stage == "obj":
+        if not written:
+            raise usage_error("--emit obj writes two files, so it needs -o OUT")
+        if options.output.endswith(".h"):
+            raise usage_error("OUT cannot end in .h, which is the header's name")
+        written.append(_header_path(options.output))
+    for path in written:
+        if os.path.exists(path) and os.path.exists(options.file) and os.path.samefile(path, options.file):
+            raise usage_error(f"{path} is the input, and would be overwritten")
+
+
+def _printed(module: Module) -> str:
+    """Optimising may define what was poison or undefined, so those assertions are left out."""
+    every_run, module.runs = module.runs, []
+    holds = True
+    for each in every_run:
+        ending = each.expected
+        defined = ending is None or not (ending.ending is Ending.UNDEFINED or Marker.POISON in ending.values)
+        holds = (holds or each.fresh) and defined
+        if holds:
+            module.runs.append(each)
+    text = print_module(module)
+    module.runs = every_run
+    return text
+
+
+def _config(options: argparse.Namespace, module: Module, show: Callable[[str, str], None]) -> Config:
+    config = Config(
+        passes=options.passes,
+        rules=load_user_rules(options),
+        checking=options.check_passes,
+        stats=Stats() if options.stats else None,
+        remarks=[] if options.remarks else None,
+    )
+    wanted = set(options.print_after or ())
+    if not wanted:
+        return config
+    for name in sorted(wanted - {_EVERY_PASS} - {each.name for each in schedule(config, module.stage)}):
+        raise usage_error(f"the pass `{name}` does not run, so there is nothing to print after it")
+
+    def after_pass(name: str, now: Module) -> None:
+        if name in wanted or _EVERY_PASS in wanted:
+            show(name, _printed(now))
+
+    return replace(config, after_pass=after_pass, after_unchanged=wanted != {_EVERY_PASS})
+
+
+def _write_object(module: Module, image: Image, output: str) -> list[str]:
+    from assay.fastimpl.objects.elf import object_file
+    from assay.fastimpl.objects.header import c_header
+    from assay.fastimpl.objects.names import prefix_for
+
+    prefix = prefix_for(output)
+    files = {
+        output: object_file(module, image, prefix),
+        _header_path(output): c_header(module, image, prefix),
+    }
+    for path, data in files.items():
+        write_atomically(path, data)
+    return list(files)
+
+
+def _compile(module: Module, engine: str, stage: str | None, config: Config) -> Image | str:
+    """The image, or the text of an earlier stage."""
+    from assay.fastimpl.compiler import optimise
+    from assay.fastimpl.linear.buffer import BufferOverflow
+    from assay.fastimpl.passes.manager import BrokenPass
+    from assay.oracle.engines.compiled import compile_image
+
+    try:
+        if stage == "opt":
+            return _printed(optimise(module, config))
+        if stage == "linear":
+            from assay.fastimpl.x86.backend import dump_module
+
+            return dump_module(optimise(module, config), config)
+        if stage == "obj":  # it may run on another machine
+            config = replace(config, options=Options(features=frozenset()))
+        return compile_image(engine, module, config, fallback=True)
+    except (BufferOverflow, BrokenPass) as error:
+        raise ToolError(str(error)) from error
+
+
+def run(options: argparse.Namespace) -> int:
+    stage = _stage_to_emit(options)
+    _check_usage(options, stage)
+    module = load_module(options.file)
+    if options.sanitize:
+        module = sanitize(module)
+    tell = print if stage is None else note
+    report: dict[str, object] = {"engine": options.engine, "emit": stage, "files": []}
+    dumps: list[dict[str, str]] = []
+
+    def show(name: str, text: str) -> None:
+        if options.json:
+            dumps.append({"pass": name, "text": text})
+        else:
+            tell(f"; after {name}\n{text}")
+
+    config = _config(options, module, show)
+    result = _compile(module, options.engine, stage, config)
+    image = None if isinstance(result, str) else result
+    if stage == "obj":
+        assert image is not None
+        report["files"] = _write_object(module, image, options.output)
+    elif stage is not None:
+        from assay.oracle.report.disassembly import disassemble
+
+        text = result if isinstance(result, str) else disassemble(result)
+        if options.output not in (None, "-"):
+            write_atomically(options.output, text)
+            report["files"] = [options.output]
+        elif options.json:
+            report["text"] = text
+        else:
+            sys.stdout.write(text)
+    if options.json:
+        if options.print_after:
+            report["after"] = dumps
+        if config.remarks is not None:
+            report["remarks"] = list(map(remark_json, config.remarks))
+        if config.stats is not None:
+            report["stats"] = stats_json(config.stats, module, image)
+        print_json(report)
+        return Exit.OK
+    for remark in config.remarks or ():
+        tell(remark_line(remark))
+    for line in () if config.stats is None else stats_lines(config.stats, module, image):
+        tell(line)
+    return Exit.OK
