@@ -130,7 +130,11 @@ class GraphView:
         return None if missing else [*reversed(sides[0]), self.anchor, *sides[1]]
 
     def gather(
-        self, roots: list[Instruction], removed: list[Instruction], inner: list[Instruction], needed: list[Value]
+        self,
+        roots: list[Instruction],
+        removed: list[Instruction],
+        inner: list[Instruction],
+        needed: list[Value],
     ) -> bool:
         """Whether the result may stand where the first removed instruction does, as its proof supposes.
 

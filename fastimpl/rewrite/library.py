@@ -3,34 +3,49 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 
+from assay.fastimpl.rewrite.language.expand import expansions
 from assay.fastimpl.rewrite.language.infer import BUILT_IN
 from assay.fastimpl.rewrite.language.instances import build_rule
-from assay.fastimpl.rewrite.language.syntax import Family, RuleError, RuleSyntax, parse_statement, statements
+from assay.fastimpl.rewrite.language.syntax import (
+    Expr,
+    Family,
+    RuleError,
+    RuleSyntax,
+    Statement,
+    Syntax,
+    parse_statement,
+    statements,
+)
+from assay.fastimpl.rewrite.matcher.cache import RULES
 from assay.fastimpl.rewrite.model import Rule
 from assay.spec.diagnostics import MOST_REPORTED
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
+from assay.spec.ops.opcode import Op
+from assay.spec.ops.table import OPS
 from assay.spec.text.source import decode_source, read_bytes, split_lines
 
-DIRECTORY = Path(__file__).parent.parent / "rules"
-PRELUDE = DIRECTORY / "patterns.rules"  # its named patterns are known in every file
+PRELUDE = RULES / "patterns.rules"  # its named patterns are known in every file
 
 
 class _File:
     """A file's own patterns hide the prelude's."""
 
-    def __init__(self, text: str, filename: str) -> None:
+    def __init__(self, text: str, filename: str, prelude: Mapping[str, Family]) -> None:
         self._lines = split_lines(text)
         self._diagnostics: list[Diagnostic] = []
         self._syntax: dict[str, RuleSyntax] = {}
+        self._built: dict[str, Rule] = {}
         self.patterns: dict[str, Family] = {}
         for statement in statements(self._lines, filename):
-            self._attempt(lambda: self._declare(parse_statement(statement)))  # noqa: B023
+            self._attempt(partial(self._declare, statement))
+        hidden = {family.text for name, family in prelude.items() if name in self.patterns}
+        self.patterns |= {name: family for name, family in prelude.items() if family.text not in hidden}
 
     def _attempt(self, step: Callable[[], None]) -> None:
         try:
@@ -41,7 +56,8 @@ class _File:
             if len(self._diagnostics) >= MOST_REPORTED:
                 raise InvalidInput(self._diagnostics) from None
 
-    def _declare(self, statement: RuleSyntax | Family) -> None:
+    def _declare(self, text: Statement) -> None:
+        statement = parse_statement(text)
         if isinstance(statement, RuleSyntax):
             name = statement.name
             first = self._syntax.setdefault(name.text, statement)
@@ -54,26 +70,43 @@ class _File:
                 raise RuleError("duplicate-name", f"`{head.text}` is already defined", head.at)
             self.patterns[head.text] = statement
 
-    def rules(self, prelude: Mapping[str, Family]) -> tuple[Rule, ...]:
-        hidden = {family.text for name, family in prelude.items() if name in self.patterns}
-        patterns = {name: family for name, family in prelude.items() if family.text not in hidden}
-        patterns |= self.patterns
-        rules: list[Rule] = []
-        for syntax in self._syntax.values():
-            self._attempt(lambda: rules.append(build_rule(syntax, patterns)))  # noqa: B023
+    def _build(self, name: str) -> None:
+        self._built[name] = build_rule(self._syntax[name], self.patterns)
+
+    def rules(self, op: Op | None = None) -> tuple[Rule, ...]:
+        """All of them, or at least those whose match can begin at `op`. Typing the rest is put off."""
+        names = [name for name in self._syntax if op is None or op in self._beginnings[name]]
+        for name in names:
+            if name not in self._built:
+                self._attempt(partial(self._build, name))
         if self._diagnostics:
             raise InvalidInput(sorted(self._diagnostics, key=lambda each: each.location or ()))
-        return tuple(rules)
+        return tuple(self._built[name] for name in names)
+
+    @cached_property
+    def _beginnings(self) -> dict[str, set[Op]]:
+        def outermost(expr: Expr, deep: bool) -> Iterator[Op]:
+            op = OPS.get(expr.text) if expr.kind is Syntax.CALL else None
+            if op is not None:
+                yield op
+            for operand in expr.operands if deep or op is None else ():
+                yield from outermost(operand, deep)
+
+        found: dict[str, set[Op]] = {}
+        for name, syntax in self._syntax.items():
+            roots = (root for each in expansions(syntax, self.patterns) for root in each.rule.roots)
+            found[name] = {op for root in roots for op in outermost(root, syntax.start is not None)}
+        return found
 
 
 @cache
 def _prelude() -> dict[str, Family]:
-    return _File(PRELUDE.read_text(encoding="utf-8"), "<prelude>").patterns
+    return _File(PRELUDE.read_text(encoding="utf-8"), "<prelude>", {}).patterns
 
 
 def parse_rules(text: str, filename: str = "<rules>") -> tuple[Rule, ...]:
     """Raises `InvalidInput`, with a diagnostic for each statement that is wrong."""
-    return _File(text, filename).rules(_prelude())
+    return _File(text, filename, _prelude()).rules()
 
 
 def load_rules(path: str | os.PathLike[str]) -> tuple[Rule, ...]:
@@ -89,9 +122,18 @@ def reread(source: str, location: Location) -> Rule:
 
 def shipped_files() -> list[Path]:
     """In the order of their rules' priority."""
-    return sorted(path for path in DIRECTORY.glob("*.rules") if path != PRELUDE)
+    return sorted(path for path in RULES.glob("*.rules") if path != PRELUDE)
+
+
+@cache
+def _shipped() -> list[_File]:
+    return [_File(path.read_text(encoding="utf-8"), str(path), _prelude()) for path in shipped_files()]
 
 
 @cache
 def shipped_rules() -> tuple[Rule, ...]:
-    return tuple(rule for path in shipped_files() for rule in load_rules(path))
+    return tuple(rule for file in _shipped() for rule in file.rules())
+
+
+def shipped_rules_at(op: Op) -> list[Rule]:
+    return [rule for file in _shipped() for rule in file.rules(op)]

@@ -17,11 +17,17 @@ from assay.fastimpl.rewrite.helpers import Helper
 from assay.spec.ir.location import Location
 from assay.spec.ir.types import Type, pointer
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Form, Stage, TrapKind
+from assay.spec.ops.opcode import Form, Op, Stage, TrapKind
 from assay.spec.text.numbers import format_number
 
 # Stands for every thin data pointer. A rule that loads has one such variable, so there is one memory.
 POINTER = pointer("memory")
+
+
+def may_appear(op: Op) -> bool:
+    """Whether a rule may use it. No proof covers what `volatile` and `invariant` mean."""
+    known = op.opcode.meaning is not None or op.opcode in (table.LOAD, table.OFFSET, *table.EXTENSION_OF)
+    return known and not (op.volatile or op.invariant)
 
 
 class Node:
@@ -167,6 +173,11 @@ class Instance:
     @property
     def variables(self) -> list[Variable]:
         return [node for node in self.pattern if isinstance(node, Variable)]
+
+    @property
+    def anchors(self) -> tuple[Apply, ...]:
+        """Where a match may begin."""
+        return (self.start,) if self.start else self.roots
 
     @cached_property
     def removed(self) -> tuple[Apply, ...]:

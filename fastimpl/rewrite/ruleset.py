@@ -8,18 +8,18 @@ cast, and otherwise the operation's own. Only the shipped set folds constants.
 
 from __future__ import annotations
 
-import marshal
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache
 from types import CodeType
 from typing import Any, Generic, TypeVar
 
-from assay.fastimpl.rewrite.matcher.cache import Compiled, cached
+from assay.fastimpl.rewrite.matcher.cache import cached
 from assay.fastimpl.rewrite.matcher.runtime import Matcher
-from assay.fastimpl.rewrite.model import POINTER, Rule
-from assay.spec.ir.types import Type
+from assay.fastimpl.rewrite.model import POINTER, Rule, may_appear
+from assay.spec.ir.types import NUMBER_NAMED, NUMBERS, Type
 from assay.spec.ops.opcode import Op
+from assay.spec.ops.table import OPS
 
 Key = TypeVar("Key")
 Entry = TypeVar("Entry")
@@ -60,36 +60,33 @@ def _compile(source: str, op: Op, type: Type) -> CodeType:
 
 @lru_cache(maxsize=8)
 def compile_rules(rules: tuple[Rule, ...]) -> RuleSet:
-    from assay.fastimpl.rewrite.matcher.tree import write_matchers
+    from assay.fastimpl.rewrite.matcher.tree import key_of, write_matcher
 
-    sources = write_matchers(rules, fold=False)
-    return RuleSet(lambda op, type: _compile(sources[op, type], op, type) if (op, type) in sources else None)
+    keys = {key_of(anchor.form) for rule in rules for each in rule.instances for anchor in each.anchors}
 
+    def code_for(op: Op, type: Type) -> CodeType | None:
+        return _compile(write_matcher(rules, op, type, fold=False), op, type) if (op, type) in keys else None
 
-def shipped_sources() -> dict[tuple[Op, Type], str]:
-    from assay.fastimpl.rewrite.library import shipped_rules
-    from assay.fastimpl.rewrite.matcher.tree import write_matchers
-
-    return write_matchers(shipped_rules(), fold=True)
+    return RuleSet(code_for)
 
 
-def _build() -> Compiled:
-    sources = shipped_sources().items()
-    return {(op.name, type.name): marshal.dumps(_compile(source, op, type)) for (op, type), source in sources}
+def shipped_source(op: Op, type: Type) -> str:
+    from assay.fastimpl.rewrite.library import shipped_rules_at
+    from assay.fastimpl.rewrite.matcher.tree import write_matcher
 
-
-@cache
-def _shipped() -> Compiled:
-    return cached(_build)
+    return write_matcher(shipped_rules_at(op), op, type, fold=True)
 
 
 def _shipped_code(op: Op, type: Type) -> CodeType | None:
-    code = _shipped().get((op.name, type.name))
-    return None if code is None else marshal.loads(code)
+    if not may_appear(op) or (type not in NUMBERS and type is not POINTER):
+        return None
+    name = f"{op}.{'ptr' if type is POINTER else type}.bin"
+    return cached(name, lambda: _compile(shipped_source(op, type), op, type))
 
 
 SHIPPED = RuleSet(_shipped_code)
 
 if __name__ == "__main__":
-    _named = {(op.name, type.name): source for (op, type), source in shipped_sources().items()}
-    print(_named.get(tuple(sys.argv[1:])) or sys.exit("name an operation and a type that have rules: add i32"))
+    if len(sys.argv) != 3 or sys.argv[1] not in OPS or sys.argv[2] not in NUMBER_NAMED:
+        sys.exit("name an operation and a type, such as: add i32")
+    print(shipped_source(OPS[sys.argv[1]], NUMBER_NAMED[sys.argv[2]]))

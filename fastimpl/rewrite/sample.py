@@ -12,7 +12,17 @@ from typing import NamedTuple
 
 from assay.fastimpl.analysis.facts import KnownFacts
 from assay.fastimpl.rewrite.helpers import helper_evaluator
-from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, RANGES_AND_BITS, Rule, Variable
+from assay.fastimpl.rewrite.model import (
+    RANGES_AND_BITS,
+    Apply,
+    Call,
+    Fact,
+    Instance,
+    Literal,
+    Node,
+    Rule,
+    Variable,
+)
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.ir.types import Signature, Type
@@ -21,7 +31,22 @@ from assay.spec.semantics import ieee
 from assay.spec.semantics.concrete import evaluator
 
 TRIES = 400
-_REALS = (0.0, -0.0, 1.0, -1.0, 2.0, -2.0, 0.5, 4.0, 0.125, 3.0, 1.5, float("inf"), float("-inf"), float("nan"))
+_REALS = (
+    0.0,
+    -0.0,
+    1.0,
+    -1.0,
+    2.0,
+    -2.0,
+    0.5,
+    4.0,
+    0.125,
+    3.0,
+    1.5,
+    float("inf"),
+    float("-inf"),
+    float("nan"),
+)
 
 Steps = tuple[tuple[str, int], ...]  # operations, each with a constant for its second operand
 
@@ -53,7 +78,9 @@ class Sample(NamedTuple):
             if isinstance(node, Apply):
                 values[node] = _emit(cursor, node, [values[each] for each in node.operands])
             elif node.constant:
-                values[node] = Constant(node.type, node.bits if isinstance(node, Literal) else self.constants[node])
+                values[node] = Constant(
+                    node.type, node.bits if isinstance(node, Literal) else self.constants[node]
+                )
         return values
 
 
@@ -69,7 +96,9 @@ def _emit(cursor: Cursor, node: Apply, operands: list[Value]) -> Instruction:
 def interesting(type: Type, rng: Random, others: list[int]) -> int:
     """A corner, or a close relative of one of the `others`."""
     if type.is_float:
-        return ieee.encode(rng.choice(_REALS), type.bits) if rng.random() < 0.9 else rng.getrandbits(type.bits)
+        return (
+            ieee.encode(rng.choice(_REALS), type.bits) if rng.random() < 0.9 else rng.getrandbits(type.bits)
+        )
     width = type.bits
     if others and rng.random() < 0.45:
         other = rng.choice(others)
@@ -124,7 +153,11 @@ def guard_holds(sample: Sample) -> bool:
 
 
 def sample_of(instance: Instance, rng: Random, tries: int = TRIES) -> Sample | None:
-    asked = {node.subject for node in instance.computed if isinstance(node, Fact) and node.question in RANGES_AND_BITS}
+    asked = {
+        node.subject
+        for node in instance.computed
+        if isinstance(node, Fact) and node.question in RANGES_AND_BITS
+    }
     variables = instance.variables
     for _ in range(tries):
         others = [node.bits for node in instance.pattern if isinstance(node, Literal)]
@@ -133,7 +166,9 @@ def sample_of(instance: Instance, rng: Random, tries: int = TRIES) -> Sample | N
             if variable.constant:
                 others.append(constants.setdefault(variable, interesting(variable.type, rng, others)))
         shaping: dict[Node, Steps] = {
-            each: _shaping(each.type, rng, others) for each in variables if each in asked and not each.constant
+            each: _shaping(each.type, rng, others)
+            for each in variables
+            if each in asked and not each.constant
         }
         sample = Sample(instance, constants, shaping)
         if guard_holds(sample):

@@ -112,7 +112,11 @@ class _Expander:
         if head.kind is Syntax.NAME:
             self._spend(call, depth, call.at)
             renamed = call._replace(text=body.text)
-            return self._mention(renamed, body.text, primes, depth + 1) if body.text in self._patterns else renamed
+            return (
+                self._mention(renamed, body.text, primes, depth + 1)
+                if body.text in self._patterns
+                else renamed
+            )
         if len(call.operands) != len(head.operands):
             message = f"`{name}` takes {counted(len(head.operands), 'operand')}, not {len(call.operands)}"
             raise RuleError("rule-form", message, call.at)

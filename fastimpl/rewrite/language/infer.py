@@ -13,14 +13,13 @@ from typing import Any
 from assay.fastimpl.rewrite.helpers import HELPERS
 from assay.fastimpl.rewrite.language.syntax import Expr, RuleError, RuleSyntax, Syntax, Token
 from assay.fastimpl.rewrite.language.unknowns import EVERY_TYPE, Constraint, Unknown
-from assay.fastimpl.rewrite.model import POINTER, Question
+from assay.fastimpl.rewrite.model import POINTER, Question, may_appear
 from assay.spec.diagnostics import Fault, closest, counted, shown
 from assay.spec.ir.types import FLOATS, I1, I64, INTEGERS, NUMBER_NAMED, NUMBERS, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, Role, TrapKind
 from assay.spec.text.numbers import parse_number
 
-MEMORY_OPCODES = (table.LOAD, *table.EXTENSION_OF)
 TYPE_PREDICATES: dict[str, tuple[int, Callable[..., bool]]] = {
     "wider": (2, lambda first, second: first.bits > second.bits),
     "is_integer": (1, lambda type: type.is_int),
@@ -160,7 +159,9 @@ class Inference:
         if name in self.names:
             return self.names[name].type
         if not name[:1].isupper():
-            raise RuleError("unknown-type", f"{shown(name)} is not a type", token.at, closest(name, _TYPE_NAMES))
+            raise RuleError(
+                "unknown-type", f"{shown(name)} is not a type", token.at, closest(name, _TYPE_NAMES)
+            )
         if name not in self._type_variables:
             self._type_variables[name] = self._unknown()
         return self._type_variables[name]
@@ -219,7 +220,9 @@ class Inference:
             type, value = self._unknown(INTEGERS), LIMITS[name]
             subject = self._type(expr.types[0]) if expr.types else type
             subject.restrict(NUMBERS if name == "WIDTH" else INTEGERS, expr.at)
-            self.constraints.append(((subject, type), lambda of, to: LIMITS["MIN"](to) <= value(of) <= to.mask))
+            self.constraints.append(
+                ((subject, type), lambda of, to: LIMITS["MIN"](to) <= value(of) <= to.mask)
+            )
             return Term(Kind.LIMIT, value, expr, type, subjects=(subject,))
         if self._matching and name in self._bindings:
             return self._bound(self._bindings[name], False)
@@ -249,7 +252,8 @@ class Inference:
             count, holds = TYPE_PREDICATES[name]
             _need_operands(expr, count)
             subjects = tuple(
-                self._type(each) if each.kind is Syntax.NAME else self._term(each).type for each in expr.operands
+                self._type(each) if each.kind is Syntax.NAME else self._term(each).type
+                for each in expr.operands
             )
             return Term(Kind.PREDICATE, holds, expr, self._unknown((I1,)), subjects=subjects)
         helper = HELPERS[name]
@@ -288,10 +292,10 @@ class Inference:
 
     def _operation(self, expr: Expr, op: Op) -> Term:
         opcode = op.opcode
-        if opcode.meaning is None and opcode not in (*MEMORY_OPCODES, table.OFFSET):
-            raise _misuse(f"a rule cannot use `{op}` here: only operations on numbers, loads and `offset`", expr)
-        if op.volatile or op.invariant:
-            raise _misuse(f"a rule cannot use `{op}`: no proof covers what it promises", expr)
+        if not may_appear(op):
+            raise _misuse(
+                f"`{op}` cannot stand here: only operations on numbers, plain loads and `offset`", expr
+            )
         _need_operands(expr, len(opcode.operands), 2 if opcode.target else 1)
         takes_pointers = opcode in (table.SELECT, table.OFFSET)
         domain = opcode.domain
@@ -315,4 +319,13 @@ class Inference:
         for token, unknown in zip(reversed(expr.types), (type, subject), strict=False):
             self._type(token).unify(unknown, token.at)
         constant = opcode.meaning is not None and all(operand.constant for operand in operands)
-        return Term(Kind.OPERATION, op, expr, type, operands, (subject,), constant and not self._matching, self._matching)
+        return Term(
+            Kind.OPERATION,
+            op,
+            expr,
+            type,
+            operands,
+            (subject,),
+            constant and not self._matching,
+            self._matching,
+        )

@@ -10,13 +10,13 @@ from assay.fastimpl.rewrite.language.syntax import Family, RuleError, RuleSyntax
 from assay.fastimpl.rewrite.language.unknowns import typings
 from assay.fastimpl.rewrite.model import (
     POINTER,
+    RANGES_AND_BITS,
     Apply,
     Call,
     Fact,
     Instance,
     Literal,
     Node,
-    RANGES_AND_BITS,
     Rule,
     Trap,
     Variable,
@@ -98,7 +98,10 @@ def _check(instance: Instance, at: Location) -> None:
         pointers = [each for each in instance.variables if each.type is POINTER]
         need(len(pointers) == 1, "a rule that loads must get all its addresses from one pointer")
     commutative = sum(node.form.op.commutative for node in (*instance.inner, *removed))
-    need(commutative <= MOST_COMMUTATIVE, f"a pattern can have at most {MOST_COMMUTATIVE} commutative operations")
+    need(
+        commutative <= MOST_COMMUTATIVE,
+        f"a pattern can have at most {MOST_COMMUTATIVE} commutative operations",
+    )
     reached = set(walk(roots[:1]))
     for root in roots[1:]:
         below = walk((root,))
@@ -115,7 +118,9 @@ def _instances(expansion: Expansion, pattern_names: frozenset[str]) -> Iterator[
     for _ in typings(inference.unknowns, inference.constraints, at):
         matched = tuple(each.type for each in inference.matched_unknowns)
         if matched in seen:
-            message = "the pattern does not settle a type in the result or the guard; pin it, as in `zext<i64>(x)`"
+            message = (
+                "the pattern does not settle a type in the result or the guard; pin it, as in `zext<i64>(x)`"
+            )
             raise RuleError("ambiguous-type", message, at)
         seen.add(matched)
         builder = _Builder(inference)
@@ -126,7 +131,9 @@ def _instances(expansion: Expansion, pattern_names: frozenset[str]) -> Iterator[
         builder.forget(Instance(roots, (), (), start, {}, ()).removed)
         results = tuple(map(builder.node, inference.results))
         guards = tuple(dict.fromkeys(map(builder.node, inference.guards)))
-        typing = {name: term.type.type for name, term in inference.names.items() if term.kind is Kind.VARIABLE}
+        typing = {
+            name: term.type.type for name, term in inference.names.items() if term.kind is Kind.VARIABLE
+        }
         instance = Instance(roots, results, guards, start, typing, expansion.alternatives)
         _check(instance, at)
         yield instance

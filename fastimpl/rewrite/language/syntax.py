@@ -144,7 +144,9 @@ class _Parser:
         if self.next.kind != "name" or self.next.text in _KEYWORDS:
             raise self.unexpected(wanted)
         if len(self.next.text) > limits.NAME_CHARS:
-            raise RuleError("name-too-long", f"a name has at most {limits.NAME_CHARS} characters", self.next.at)
+            raise RuleError(
+                "name-too-long", f"a name has at most {limits.NAME_CHARS} characters", self.next.at
+            )
         return self.advance()
 
     def separated(self, item: Callable[[], Item], separator: str = ",") -> list[Item]:
@@ -201,7 +203,12 @@ class _Parser:
     def head(self) -> Expr:
         head = self.atom()
         names = [each.text for each in head.operands if each.kind is Syntax.NAME and not each.types]
-        if head.kind is Syntax.NUMBER or head.types or "'" in head.text or len(set(names)) < len(head.operands):
+        if (
+            head.kind is Syntax.NUMBER
+            or head.types
+            or "'" in head.text
+            or len(set(names)) < len(head.operands)
+        ):
             raise RuleError("syntax", "expected a pattern's name, and distinct names of parameters", head.at)
         return head
 

@@ -40,7 +40,9 @@ class Unknown:
         leader = self.leader
         left = tuple(each for each in leader._types if each in types)
         if not left:
-            message = f"the rule has no typing: this is {_spelled(leader._types)}, but must be {_spelled(types)}"
+            message = (
+                f"the rule has no typing: this is {_spelled(leader._types)}, but must be {_spelled(types)}"
+            )
             raise RuleError("no-typing", message, at)
         leader._types = left
 

@@ -32,7 +32,9 @@ from assay.spec.semantics.apply import Term, apply
 from assay.spec.semantics.concrete import CONCRETE, FALSE, Code
 
 # Every other name that generated code uses has an underscore in it.
-_RESERVED = frozenset((*keyword.kwlist, *NUMBER_NAMED, "view", "type", "int", "math", "ieee", "round", "alike"))
+_RESERVED = frozenset(
+    (*keyword.kwlist, *NUMBER_NAMED, "view", "type", "int", "math", "ieee", "round", "alike")
+)
 
 _NUMBER = re.compile(r"\d+|\(-?\d+\)|True|False")
 
@@ -76,7 +78,9 @@ def _negation(condition: str) -> str:
 @cache
 def _meaning(form: Form, literals: tuple[int | None, ...]) -> tuple[list[str], str]:
     """Format strings over the operands: each condition under which there is no value, and the value."""
-    operands = [Term(Code(f"{{{at}}}" if bits is None else str(bits)), FALSE) for at, bits in enumerate(literals)]
+    operands = [
+        Term(Code(f"{{{at}}}" if bits is None else str(bits)), FALSE) for at, bits in enumerate(literals)
+    ]
     (result,), faults = apply(CONCRETE, form, operands)
     failures = (*(fault.condition for fault in faults), result.poison)
     return [text for text in map(_render, failures) if text != "False"], _render(result.bits)
@@ -107,7 +111,9 @@ def _height(node: Node) -> int:
 
 def _steps_down(top: Node, target: Node) -> int:
     """The length of a path from `top` to a node below it."""
-    return 0 if top is target else 1 + _steps_down(next(e for e in top.operands if target in walk((e,))), target)
+    return (
+        0 if top is target else 1 + _steps_down(next(e for e in top.operands if target in walk((e,))), target)
+    )
 
 
 class _Writer:
@@ -122,7 +128,9 @@ class _Writer:
         self._facts: dict[Node, str] = {}
         self._visited: set[Node] = set()
         later = [*instance.guards, *instance.results]
-        self._read = {operand for node in (*instance.computed, *instance.created) for operand in node.operands}
+        self._read = {
+            operand for node in (*instance.computed, *instance.created) for operand in node.operands
+        }
         self._read |= {*later, *(node.subject for node in instance.computed if isinstance(node, Fact))}
         operands = [operand for node in instance.pattern for operand in node.operands]
         self._repeated = {node for node in operands if operands.count(node) > 1}
@@ -162,7 +170,9 @@ class _Writer:
         elif node in self._refs:
             exact = not node.operands or node in self._instance.removed
             pair = f"{self._refs[node]}, {ref}"
-            self._give_up_if(f"not view.same({pair})" if exact else f"not alike(view, {pair}, {_height(node)})")
+            self._give_up_if(
+                f"not view.same({pair})" if exact else f"not alike(view, {pair}, {_height(node)})"
+            )
         elif isinstance(node, Apply):
             self._match_operation(node, ref)
         elif isinstance(node, Variable):
@@ -197,7 +207,9 @@ class _Writer:
             if node.form.target:
                 self._give_up_if(f"view.loaded({self._refs[node]}) is not {self._type(node.form.type)}")
         # The cheap tests first.
-        for operand, name in sorted(zip(node.operands, names, strict=True), key=lambda pair: bool(pair[0].operands)):
+        for operand, name in sorted(
+            zip(node.operands, names, strict=True), key=lambda pair: bool(pair[0].operands)
+        ):
             self._match(operand, name)
 
     def _type(self, type: Type) -> str:
@@ -222,7 +234,9 @@ class _Writer:
         if isinstance(node, Fact):
             return self._ask(node)
         assert isinstance(node, Apply)
-        failures, value = _meaning(node.form, tuple(e.bits if isinstance(e, Literal) else None for e in node.operands))
+        failures, value = _meaning(
+            node.form, tuple(e.bits if isinstance(e, Literal) else None for e in node.operands)
+        )
         for failure in failures:
             self._give_up_if(failure.format(*operands))
         return value.format(*operands)

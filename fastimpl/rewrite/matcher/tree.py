@@ -14,7 +14,6 @@ from typing import NamedTuple
 from assay.fastimpl.rewrite.matcher.rows import Globals, hides_operand_type, needs_graph, write_row
 from assay.fastimpl.rewrite.model import POINTER, Apply, Instance, Literal, Node, Rule
 from assay.spec.ir.types import Type
-from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op
 
 FEW = 1  # so many rules are tried without another branch
@@ -31,10 +30,8 @@ from assay.spec.ops.table import OPS
 from assay.spec.semantics import ieee
 """
 
-Key = tuple[Op, Type]
 
-
-def key_of(form: Form) -> Key:
+def key_of(form: Form) -> tuple[Op, Type]:
     """The type is the result's for a cast, and otherwise the operation's own."""
     return form.op, form.target or form.type
 
@@ -107,7 +104,9 @@ class _Module:
         function, _, arguments = rows[0].call.partition("(")
         if len(rows) == 1 and arguments == f"{self._arguments})":
             return function
-        return self._function("    return (\n        " + "\n        or ".join(row.call for row in rows) + "\n    )")
+        return self._function(
+            "    return (\n        " + "\n        or ".join(row.call for row in rows) + "\n    )"
+        )
 
     def _node(self, rows: Sequence[_Row]) -> str:
         key = tuple((row.call, *row.tests.items()) for row in rows)
@@ -122,7 +121,9 @@ class _Module:
     def _branch(self, rows: Sequence[_Row], probe: str) -> str:
         def given(*answers: str) -> str:
             left = [row for row in rows if probe not in row.tests or row.tests[probe] in answers]
-            return self._node([row._replace(tests={k: v for k, v in row.tests.items() if k != probe}) for row in left])
+            return self._node(
+                [row._replace(tests={k: v for k, v in row.tests.items() if k != probe}) for row in left]
+            )
 
         answers = dict.fromkeys(row.tests[probe] for row in rows if probe in row.tests)
         cases = {
@@ -151,19 +152,14 @@ class _Module:
         return "\n\n".join((title, _HEADER + "\n" + definitions, *self._parts, tail)) + "\n"
 
 
-def write_matchers(rules: Iterable[Rule], *, fold: bool) -> dict[Key, str]:
+def write_matcher(rules: Iterable[Rule], op: Op, type: Type, *, fold: bool) -> str:
     """With `fold`, an operation on constants is worked out before any rule is tried."""
-    modules: dict[Key, _Module] = {}
-    if fold:
-        ops = (op for opcode in table.OPCODES.values() if opcode.meaning for op in opcode.ops)
-        for key in dict.fromkeys(key_of(form) for op in ops for form in op.forms()):
-            modules[key] = _Module(*key)
-            modules[key].add_folding()
+    module = _Module(op, type)
+    if fold and op.opcode.meaning and any(key_of(form) == (op, type) for form in op.forms()):
+        module.add_folding()
     for rule in rules:
         for instance in rule.instances:
-            for anchor in (instance.start,) if instance.start else instance.roots:
-                key = key_of(anchor.form)
-                if key not in modules:
-                    modules[key] = _Module(*key)
-                modules[key].add(rule, instance, anchor)
-    return {key: module.source() for key, module in modules.items()}
+            for anchor in instance.anchors:
+                if key_of(anchor.form) == (op, type):
+                    module.add(rule, instance, anchor)
+    return module.source()
