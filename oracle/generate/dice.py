@@ -7,6 +7,7 @@ Hypothesis shrink a tape. The dice depend on nothing but their seed, whatever th
 
 from collections.abc import Sequence
 from hashlib import blake2b, shake_128
+from struct import Struct
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -14,34 +15,40 @@ Tape = Sequence[bytes]
 
 SLOT_BYTES = 4
 EMPTY = bytes(SLOT_BYTES)
-_LOW = 1 << 96  # with less state than this, a 64-bit draw would be biased
+_WORDS = Struct("<16I")
+_FINE = 1 << 24  # one word is too coarse for a draw among more than this
 
 
 class Dice:
-    __slots__ = ("_seed", "_state")
+    __slots__ = ("_seed", "_words")
 
     def __init__(self, seed: bytes) -> None:
         self._seed = seed
-        self._state = 0
+        self._words: list[int] = []
+
+    def _refilled(self) -> list[int]:
+        self._seed = blake2b(self._seed).digest()
+        self._words = list(_WORDS.unpack(self._seed))
+        return self._words
 
     def below(self, limit: int) -> int:
-        if self._state < _LOW:
-            self._seed = blake2b(self._seed).digest()
-            self._state = int.from_bytes(self._seed, "little")
-        self._state, drawn = divmod(self._state, limit)
-        return drawn
+        drawn = (self._words or self._refilled()).pop()
+        if limit > _FINE:
+            for _ in range(limit.bit_length() // 32 + 1):
+                drawn = drawn << 32 | (self._words or self._refilled()).pop()
+        return drawn % limit
 
     def between(self, least: int, most: int) -> int:
         return least + self.below(most - least + 1)
 
     def percent(self, chance: int) -> bool:
-        return self.below(100) < chance
+        return (self._words or self._refilled()).pop() % 100 < chance
 
     def choice(self, items: Sequence[Item]) -> Item:
-        return items[self.below(len(items))]
+        return items[(self._words or self._refilled()).pop() % len(items)]
 
     def among(self, *items: Item) -> Item:
-        return items[self.below(len(items))]
+        return items[(self._words or self._refilled()).pop() % len(items)]
 
     def shuffled(self, items: Sequence[Item]) -> list[Item]:
         rest = list(items)

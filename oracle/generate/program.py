@@ -46,7 +46,7 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (calls.call, 9, "calls"),
     (calls.external_call, 3, "externs"),
     (pointers.derive, 4, "memory"),
-    (pointers.inspect, 3, "memory"),
+    (pointers.inspect, 4, "memory"),
     (pointers.pointer_input, 1, "spaces"),
     (memory.access, 10, "memory"),
     (memory.overlap, 6, "memory"),
@@ -57,7 +57,7 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (memory.growth, 2, "growth"),
     (memory.cell, 5, "slots"),
     (memory.stored_pointer, 3, "memory"),
-    (memory.constant_pointer, 1, "memory"),
+    (memory.constant_entry, 3, "spaces"),
     (memory.null_pointer, 1, "globals promises"),
 )
 _COMMON = (table.ADD, table.SUB, table.MUL, table.SHL, table.ICMP, table.SELECT, table.AND, table.ZEXT)

@@ -210,7 +210,8 @@ class Scope:
         if traits is ANYTHING:
             return found
         known = self.draft.traits
-        return [each for each in found if traits.admits(known.get(each, PLAIN))]
+        plain = traits.admits(PLAIN)
+        return [each for each in found if (traits.admits(known[each]) if each in known else plain)]
 
     def choose(self, found: Sequence[Value]) -> Value:
         """By position on the tape and not in the list, so that the choice outlasts other deletions."""

@@ -47,7 +47,9 @@ class Traits(NamedTuple):
         return Traits(self.poison or other.poison, self.nan or other.nan, max(self.most, other.most), reach)
 
     def admits(self, other: Traits) -> bool:
-        return self is other or self.meet(other) == self
+        if other.poison > self.poison or other.nan > self.nan or other.most > self.most:
+            return False
+        return self.reach is None or (other.reach is not None and self.reach.meet(other.reach) == self.reach)
 
 
 PLAIN = Traits()

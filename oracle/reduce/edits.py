@@ -360,6 +360,26 @@ def _in_entry(best: Best) -> list[Instruction]:
     return [each for function in entries for each in function.instructions() if each.results]
 
 
+def _results(best: Best) -> list[tuple[Function, int]]:
+    functions = best.module.functions.values()
+    return [(each, at) for each in functions for at in reversed(range(len(each.signature.results)))]
+
+
+def _cases(best: Best) -> list[tuple[Instruction, int]]:
+    return [
+        (each, case) for each in best.instructions if each.op.opcode is table.SWITCH for case in each.attr
+    ]
+
+
+def _symbols(best: Best) -> list[str]:
+    entries = {run.function for run in best.case.runs}
+    return [
+        name
+        for name in (*best.module.functions, *best.module.regions, *best.module.records)
+        if name not in entries
+    ]
+
+
 _EXTRAS = (
     _without_debug,
     _without_promises,
@@ -374,21 +394,23 @@ _PREDICATED = (table.ICMP, table.FCMP, table.GRANT, table.CALL)  # their flags a
 EDITS = (
     Edit(lambda best: best.case.runs if len(best.case.runs) > 1 else (), _drop_run),
     Edit(lambda best: _EXTRAS, lambda copy, remove: remove(copy)),
-    Edit(_cones, _isolate, False),
-    Edit(_callees, _start_at, False),
+    Edit(_cones, _isolate, in_groups=False),
+    Edit(_callees, _start_at, in_groups=False),
     Edit(_only_edges, _jump),
     Edit(_where(lambda each: "indirect" in each.op.flags), _call_directly),
-    Edit(lambda best: [(f, at) for f in best.module.functions.values() for at in range(len(f.signature.results))][::-1], _drop_result),
+    Edit(_results, _drop_result),
     Edit(_where(lambda each: not each.op.terminator), _delete),
     Edit(_where(lambda each: each.results and all(map(is_number, each.results))), _to_input),
-    Edit(_edges, _jump, False),
-    Edit(_in_entry, _return_early, False),
-    Edit(_forwards, _forward, False),
-    Edit(lambda best: [param for each in best.module.functions.values() for param in each.params], _drop_param),
-    Edit(lambda best: [(each, case) for each in best.instructions if each.op.opcode is table.SWITCH for case in each.attr], _drop_case),
-    Edit(lambda best: [*best.module.functions, *best.module.regions, *best.module.records], _drop_symbol, False),
+    Edit(_edges, _jump, in_groups=False),
+    Edit(_in_entry, _return_early, in_groups=False),
+    Edit(_forwards, _forward, in_groups=False),
+    Edit(
+        lambda best: [param for each in best.module.functions.values() for param in each.params], _drop_param
+    ),
+    Edit(_cases, _drop_case),
+    Edit(_symbols, _drop_symbol, in_groups=False),
     Edit(_where(lambda each: each.op.suffix and each.op.opcode not in _PREDICATED), _plain_mode),
     Edit(_where(lambda each: each.debug), _drop_record),
-    Edit(lambda best: list(_literals(best)), _set_operand, False),
-    Edit(_arguments, _set_argument, False),
-)  # fmt: skip
+    Edit(lambda best: list(_literals(best)), _set_operand, in_groups=False),
+    Edit(_arguments, _set_argument, in_groups=False),
+)

@@ -92,7 +92,10 @@ def plain_lines(report: Json) -> Iterator[str]:
         f"{report['programs']:,} programs on {', '.join(report['engines'])} in {report['seconds']:.1f} s "
         f"({report['programs_per_second']:.1f} a second), seed {report['seed']}"
     )
-    yield f"  {report['average_instructions']:.0f} instructions on average; {report['loop_share']:.0%} execute a loop"
+    yield (
+        f"  {report['average_instructions']:.0f} instructions on average; "
+        f"{report['loop_share']:.0%} execute a loop"
+    )
     yield (
         f"  {report['runs']:,} runs: {report['traps']:,} trapped ({report['trap_share']:.1%}), "
         f"{report['discarded']:,} discarded ({report['discarded_share']:.1%})"

@@ -1,4 +1,4 @@
-"""A campaign's progress on standard error: a live bar on a terminal, and a plain line now and then elsewhere."""
+"""A campaign's progress on standard error: a live bar on a terminal, and plain lines elsewhere."""
 
 from __future__ import annotations
 

@@ -116,7 +116,5 @@ def read_corpus(folder: str | None, features: frozenset[str]) -> tuple[tuple[str
         else:
             skipped += 1
     if skipped or not corpus:
-        note(
-            f"corpus: {counted(len(corpus), 'module')} to mutate; {skipped} with no source code or other features"
-        )
+        note(f"corpus: {counted(len(corpus), 'module')} to mutate, {skipped} with no code or other features")
     return tuple(corpus)

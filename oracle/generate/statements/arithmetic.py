@@ -116,9 +116,9 @@ def _confined(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Val
         limit = Constant(form.type, ieee.encode(2.0 ** (form.target.bits - signed), form.type.bits))
         fits = s.emit("fcmp.olt", size, limit)
         return [s.emit("select", fits, value if signed else size, Constant(form.type, 0))]
-    for _ in range(24):
+    for tries_left in reversed(range(30)):
         ranges = [_draw_range(dice, type) for type in types]
-        if any(each.least != each.most for each in ranges):
+        if tries_left < 8 or any(each.least != each.most for each in ranges):
             corners = product(*map(_Range.corners, ranges, types))
             if all(passes(*corner) for corner in corners):
                 return [_within(s, *pair) for pair in zip(types, ranges, strict=True)]
@@ -216,6 +216,8 @@ def operation(s: Scope, opcodes: Sequence[Opcode] = NUMBER_OPCODES) -> None:
         else safe_operand(s, opcode, index, (s.variable if index == variable else s.operand)(type, traits))
         for index, type in enumerate(wanted)
     ]  # fmt: skip
+    if len(operands) > 1 and operands[-1] is operands[-2] and dice.percent(85):
+        operands[-1] = s.constant(wanted[-1])
     if isinstance(operands[-1], Constant):
         s.hint(operands[0], operands[-1].bits)
     s.offer(s.emit(form.op, *operands, type=form.target))
@@ -257,6 +259,7 @@ def tamed_poison(s: Scope) -> None:
         return
     count = s.at_most(type, 2 * type.bits - 1)
     shifted: Value = s.emit(dice.among("shl", "lshr", "ashr") + ".unchecked", s.variable(type), count)
+    s.note(shifted, Traits(poison=True))
     if dice.percent(30):
         shifted = s.emit("freeze", shifted)
     fits = s.emit("icmp.ult", count, Constant(type, type.bits))

@@ -11,6 +11,7 @@ from assay.oracle.generate.statements.control import MOST_REPEATS, counted_loop,
 from assay.oracle.generate.statements.pointers import (
     address,
     bounded,
+    constant_space,
     displaced,
     fattened,
     granted,
@@ -40,7 +41,7 @@ def access_op(s: Scope, opcode: Opcode, *, safe: bool, invariant: bool = False, 
         for op in opcode.ops
         if features_of_op(op) <= s.features and (safe or op.mode is not Mode.UNCHECKED)
         if invariant >= op.invariant and not (op.volatile and (fat or s.pure))
-        for _ in range(1 if op.volatile else 3)
+        for _ in range(1 if op.volatile else 6 if op.invariant else 3)
     ]
     return s.dice.choice(found)
 
@@ -287,23 +288,22 @@ def stored_pointer(s: Scope) -> None:
         _touch(s, loaded, I8, not reach_of(s, loaded).rights & READ)
 
 
-def constant_pointer(s: Scope) -> None:
-    """A pointer read from memory that never changes, as from a vtable. It is only looked at."""
+def constant_entry(s: Scope) -> None:
+    """A read from memory that never changes, as from a vtable. A pointer from there is only looked at."""
     dice = s.dice
-    base = some_pointer(s, 8, READ)
-    if base is None or s.pure:
+    if s.pure:
         return
-    reach, kinds = reach_of(s, base), [CODE] * ("indirect_calls" in s.features)
-    if "spaces" in s.features:
-        shape = (
-            "bounds" in s.features and dice.percent(50),
-            "capabilities" in s.features and dice.percent(50),
-        )
-        kinds += [pointer(some_space(s).name, *shape)] * 3
-    if kinds and (type := dice.choice(kinds)).size <= reach.room:
-        op = access_op(s, table.LOAD, safe=True, invariant=reach.invariant, fat=type.is_fat)
-        loaded = s.emit(op, base, type=type)
-        s.offer(s.emit("length" if type.bounds and dice.percent(50) else "ptrtoint", loaded))
+    shape = ("bounds" in s.features and dice.percent(50), "capabilities" in s.features and dice.percent(50))
+    kinds = [stored_type(s), pointer(some_space(s).name, *shape)] * 2 + [CODE] * (
+        "indirect_calls" in s.features
+    )
+    type = dice.choice(kinds)
+    op = access_op(s, table.LOAD, safe=True, invariant=True, fat=type.is_fat)
+    loaded = s.emit(op, address(s, constant_space(s), type.size), type=type)
+    is_number = type.is_int or type.is_float
+    s.offer(
+        loaded if is_number else s.emit("length" if type.bounds and dice.percent(50) else "ptrtoint", loaded)
+    )
 
 
 def null_pointer(s: Scope) -> None:

@@ -121,6 +121,8 @@ def _allowed(s: Scope, instruction: Instruction) -> bool:
     types = {each.type for each in (*instruction.operands, *instruction.results)}
     needed = features_of_op(instruction.op).union(*map(features_of_type, types))
     numbers = all(type in settings.types or type.bits == 1 or type.is_pointer for type in types)
+    if instruction.type.is_pointer and instruction.op.opcode is not table.OFFSET:
+        return False  # nothing would be known of its reach
     return needed <= settings.features and numbers and not (s.pure and "spaces" in needed)
 
 

@@ -54,6 +54,14 @@ def some_space(s: Scope, *, tagged: bool = False, growing: bool = False) -> Spac
     return space
 
 
+def constant_space(s: Scope) -> Space:
+    spaces = s.draft.module.spaces
+    if "table" not in spaces:
+        spaces["table"] = Space("table", 48, readonly=True)
+        _filled(s, spaces["table"])
+    return spaces["table"]
+
+
 def address(s: Scope, space: Space, room: int = 8) -> Value:
     dice = s.dice
     most = max(space.size - room, 0)
@@ -192,9 +200,9 @@ def granted(s: Scope, base: Value) -> Value:
     )
 
 
-def fattened(s: Scope, base: Value) -> Value:
+def fattened(s: Scope, base: Value, chance: int = 35) -> Value:
     for feature, derive in s.dice.shuffled((("bounds", bounded), ("capabilities", granted))):
-        if s.dice.percent(35) and feature in s.features:
+        if s.dice.percent(chance) and feature in s.features:
             base = derive(s, base)
     return base
 
@@ -256,18 +264,13 @@ def inspect(s: Scope) -> None:
     base = some_pointer(s)
     if base is None:
         return
-    kind = dice.below(4)
-    if kind == 0 and "bounds" in s.features:
-        base = base if base.type.bounds else bounded(s, base)
-        s.offer(
-            s.emit(
-                "length",
-                s.emit("offset", base, s.operand(I64)) if dice.percent(30) else displaced(s, base, 0),
-            )
-        )
+    base, kind = fattened(s, base, 50), dice.below(6)
+    if kind == 0 and base.type.bounds:
+        moved = s.emit("offset", base, s.operand(I64)) if dice.percent(30) else displaced(s, base, 0)
+        s.offer(s.emit("length", moved))
     elif kind == 1 and not base.type.is_host:
         s.offer(s.emit("ptrtoint", displaced(s, base, 0)))
-    elif not base.type.is_host or dice.percent(60):
+    elif not base.type.is_host or dice.percent(70):
         others = [displaced(s, base, 1), *(() if base.type.is_host else s.candidates(base.type))]
         s.offer(s.emit(dice.choice(table.ICMP.ops), *dice.shuffled((base, dice.choice(others)))))
     else:  # across objects, only equality is defined, and only inside them
