@@ -1,0 +1,115 @@
+"""The opcodes and types of the linear IR, as the small integers that its words hold.
+
+The set is what a machine does directly. There are no modes, no poison and no pointer types: an
+unchecked operation is the wrapping one, and an address is an `i64`.
+
+An instruction's type byte has the result's type in its low half. A cast, a comparison and a store
+have the operand's type in the high half.
+
+An integer is always held zero-extended to 64 bits. `zext` therefore costs nothing, and placement
+drops it: afterwards an operand may be narrower than the instruction that reads it.
+"""
+
+from assay.spec.ir import types
+
+VOID, I1, I8, I16, I32, I64, F32, F64 = range(8)
+# After placement, an address at a fixed distance from the frame's slots or the context is a constant.
+IN_FRAME, IN_CONTEXT = 8, 9
+
+TYPE_NAMES = ("void", "i1", "i8", "i16", "i32", "i64", "f32", "f64", "frame", "context")
+BITS = (0, 1, 8, 16, 32, 64, 32, 64, 64, 64)
+MASKS = tuple((1 << bits) - 1 for bits in BITS)
+SOURCE_TYPES = (types.VOID, *types.NUMBERS)
+
+
+class _TypeCodes(dict[types.Type, int]):
+    def __missing__(self, pointer: types.Type) -> int:
+        return I64
+
+
+TYPE_CODES = _TypeCodes({**{type: code for code, type in enumerate(SOURCE_TYPES)}, types.FLOW: I1})
+
+
+def signed(bits: int, type: int) -> int:
+    return bits - (bits >> (BITS[type] - 1) << BITS[type])
+
+
+NAMES: list[str] = []
+HAS_EFFECT: list[bool] = []  # kept even when unused
+LITERAL: list[bool] = []  # its second operand is a small number, not a reference
+
+
+def _op(name: str, *, effect: bool = False, literal: bool = False) -> int:
+    NAMES.append(name)
+    HAS_EFFECT.append(effect)
+    LITERAL.append(literal)
+    return len(NAMES) - 1
+
+
+def _ops(names: str, *, prefix: str = "", effect: bool = False) -> list[int]:
+    return [_op(prefix + name, effect=effect) for name in names.split()]
+
+
+CONSTANT = _op("constant")
+CARG = _op("carg")  # the list so far or `NONE`, and one more value
+
+# Control. A block ends in one `EDGE` for each way out, and then its terminator.
+BLOCK = _op("block", literal=True)  # for a loop's header, the number of the first block past the loop
+PARAM = _op("param", effect=True)
+PHI = _op("phi")
+EDGE = _op("edge", literal=True)  # the inputs of the target's phis, and the target's number
+JUMP = _op("jump", effect=True)
+BRANCH = _op("branch", effect=True)  # a condition; the first edge is for 1
+SWITCH = _op("switch", effect=True, literal=True)  # a value, and an index into `Buffer.switches`
+RET = _op("ret", effect=True)  # the results
+TRAP = _op("trap", effect=True)
+UNREACHABLE = _op("unreachable", effect=True)
+CHECK = _op("check", effect=True)  # traps unless its condition is 1
+POLL = _op("poll", effect=True)  # traps if the stack limit has been raised
+
+# Each takes a list of arguments. A `RESULT` follows for every result.
+CALL = _op("call", effect=True)  # and the function's index
+CALL_INDIRECT = _op("call.indirect", effect=True)  # the last argument is an index; and a signature's number
+COPY, FILL = _ops("copy fill", effect=True)  # on machine addresses
+RESULT = _op("result", effect=True)
+
+# Memory. An address is an optional variable and a constant displacement, and has one user.
+AT_POINTER, AT_FRAME, AT_CONTEXT = _ops("at.pointer at.frame at.context")
+FRAME, CONTEXT = _ops("frame context")  # the machine address at a constant displacement
+LOAD = _op("load")  # an address; until placement, also the last write that may touch it
+STORE = _op("store", effect=True)  # an address and a value
+LOAD_VOLATILE, STORE_VOLATILE = _ops("load.volatile store.volatile", effect=True)
+# Bounds checks in the guarded space: a variable, and `offset << 16 | size`. See `memory.py`.
+GUARD, GUARD_INITIAL = _ops("guard guard.initial", effect=True)
+GROWN = _op("grown", effect=True)  # the guarded space has a new size
+
+# Integers. Only `add sub and or xor` may be narrower than 32 bits, and only the last three `i1`.
+ADD, SUB, MUL, AND, OR, XOR = _ops("add sub mul and or xor")
+SHL, LSHR, ASHR, ROTL, ROTR = _ops("shl lshr ashr rotl rotr")
+UMULH, SMULH = _ops("umulh smulh")
+SDIV, UDIV, SREM, UREM = _ops("sdiv udiv srem urem")  # their checks come before them
+CLZ, CTZ, POPCNT, BSWAP = _ops("clz ctz popcnt bswap")
+HIGHEST_BIT, LOWEST_BIT = _ops("highest_bit lowest_bit")  # its index; anything for 0
+ADD_S, ADD_U, ADD_SU = _ops("s u su", prefix="add.checked.", effect=True)
+SUB_S, SUB_U, SUB_SU = _ops("s u su", prefix="sub.checked.", effect=True)
+MUL_S = _op("mul.checked.s", effect=True)
+ZEXT, SEXT, TRUNC, BITCAST = _ops("zext sext trunc bitcast")
+SELECT = _op("select")  # a condition, and a `CARG` whose two operands are the arms
+
+# Floats.
+FADD, FSUB, FMUL, FDIV, FMIN, FMAX = _ops("fadd fsub fmul fdiv fmin fmax")
+FSQRT, FCEIL, FFLOOR, FTRUNC, FNEAREST = _ops("fsqrt fceil ffloor ftrunc fnearest")
+FAND, FOR, FXOR = _ops("fand for fxor")  # on the bits
+FPEXT, FPTRUNC, SITOFP = _ops("fpext fptrunc sitofp")
+TO_INTEGER = _op("to_integer")  # signed; anything if it does not fit
+
+# Comparisons come last. Each is in the block of the instructions that it steers.
+EQ, NE, SLT, SLE, SGT, SGE, ULT, ULE, UGT, UGE = _ops("eq ne slt sle sgt sge ult ule ugt uge", prefix="icmp.")
+FOEQ, FONE, FOLT, FOLE, FOGT, FOGE, FORD = _ops("oeq one olt ole ogt oge ord", prefix="fcmp.")
+FUEQ, FUNE, FULT, FULE, FUGT, FUGE, FUNO = _ops("ueq une ult ule ugt uge uno", prefix="fcmp.")
+FIRST_COMPARISON, FIRST_FLOAT_COMPARISON = EQ, FOEQ
+
+CODES = {name: code for code, name in enumerate(NAMES)}
+CALLS = frozenset((CALL, CALL_INDIRECT, COPY, FILL))
+WRITES = CALLS | {STORE, STORE_VOLATILE}
+ADDRESSES = frozenset((AT_POINTER, AT_FRAME, AT_CONTEXT))

@@ -1,0 +1,1 @@
+"""Where values live: registers, spill slots, and the moves between them."""

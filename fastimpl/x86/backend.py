@@ -1,0 +1,140 @@
+"""A lowered module as an image: emit, place and assemble each function, callees first, then link."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from assay.fastimpl.config import Config
+from assay.fastimpl.linear import ops
+from assay.fastimpl.linear.buffer import Buffer
+from assay.fastimpl.linear.dump import dump
+from assay.fastimpl.linear.emit import Unit, emit_function
+from assay.fastimpl.linear.place import Placer
+from assay.fastimpl.x86 import stubs
+from assay.fastimpl.x86.assembler import assemble
+from assay.fastimpl.x86.fragments import Fragment
+from assay.fastimpl.x86.link import Linker
+from assay.fastimpl.x86.linkage import Guarded, Linkage
+from assay.spec.abi.image import Image, TrapSite
+from assay.spec.ir.graph import Function
+from assay.spec.ir.location import best_location
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import Type, flatten, spell_name
+from assay.spec.ops.opcode import TrapKind
+
+Record = dict[str, list[Fragment]]  # by symbol, each function's and each routine's
+
+_idle: list[tuple[Buffer, Placer]] = []  # each use of it is one atomic list operation
+
+
+@contextmanager
+def _buffers() -> Iterator[tuple[Buffer, Placer]]:
+    try:
+        pair = _idle.pop()
+    except IndexError:
+        pair = Buffer(), Placer()
+    try:
+        yield pair
+    finally:
+        _idle[:] = [pair]
+
+
+def _callees_first(functions: Iterable[Function]) -> list[Function]:
+    """As far as recursion allows."""
+    callees: dict[Function, list[Function]] = {function: [] for function in functions}
+    for function in callees:
+        for call in function.callers:
+            if call.block is not None:
+                callees[call.block.function].append(function)
+    order = []
+    stack = [(None, iter(list(callees)))]
+    while stack:
+        function, pending = stack[-1]
+        callee = next(pending, None)
+        if callee is None:
+            stack.pop()
+            order.append(function)
+        elif callee in callees:
+            stack.append((callee, iter(callees.pop(callee))))
+    return order[:-1]
+
+
+def _words(types: Iterable[Type]) -> tuple[int, ...]:
+    return tuple(ops.TYPE_CODES[type] for type in flatten(types))
+
+
+def assemble_module(module: Module, config: Config, record: Record | None = None) -> Image:
+    """Raises `BufferOverflow`. A `record` receives the code with the allocator's notes."""
+    unit = Unit.of(module, config.options)
+    _, layout, space = unit.spaces
+    guarded = None if space is None else Guarded(layout.regions[space.name].size_word, space.size)
+    linkage = Linkage(config.options.features, guarded, record is not None)
+    linker, leave = Linker(linkage), stubs.leave()
+    seconds = dict.fromkeys(("emit", "place", "assemble", "link"), 0.0)
+    clock = time.process_time if config.stats is not None else float
+    last = clock()
+
+    def spent(stage: str) -> None:
+        nonlocal last
+        started, last = last, clock()
+        seconds[stage] += last - started
+
+    def add(name: str, fragments: list[Fragment], function: str | None = None) -> None:
+        if record is not None:
+            record[name] = fragments
+        linker.add(name, fragments, function)
+        spent("link")
+
+    entries = {}
+    with _buffers() as (buffer, placer):
+        for function in _callees_first(unit.functions):
+            index, name = unit.indices[function], f"@{spell_name(function.name)}"
+            start, signature = linkage.function(index), [_words(types) for types in function.signature]
+            overflow = TrapSite(TrapKind.STACK, best_location(function.locations))
+            if function.external:
+                add(name, stubs.external(start, index, *signature, guarded, leave, overflow))
+                continue
+            slot_bytes = emit_function(unit, function, buffer)
+            spent("emit")
+            placed = placer.place(buffer)
+            spent("place")
+            fragments, linkage.clobbers[index] = assemble(placed, linkage, start, slot_bytes, overflow)
+            spent("assemble")
+            add(name, fragments, function.name)
+            entries[function.name] = stubs.entry(start, *signature, guarded, leave)
+    for opcode, start in linkage.routines.items():
+        add(ops.NAMES[opcode], stubs.ROUTINES[opcode](start))
+    for name, entry in entries.items():
+        linker.add(f"entry @{spell_name(name)}", [entry])
+    linker.add("leave", [leave])
+    linker.finish(
+        leave, [(unit.signatures[each.signature], linkage.function(at)) for each, at in unit.indices.items()]
+    )
+    spent("link")
+    if config.stats is not None:
+        for stage, total in seconds.items():
+            config.stats.spent(stage, total)
+    offsets = {name: entries[name].offset for name in module.functions if name in entries}
+    sites = tuple(linker.trap_sites)
+    return Image(
+        bytes(linker.code), offsets, tuple(linker.symbols), sites, layout, tuple(linker.volatile_sites)
+    )
+
+
+def dump_module(module: Module, config: Config) -> str:
+    """The linear IR of a lowered module, as the assembler receives it."""
+    unit = Unit.of(module, config.options)
+    sections = []
+    with _buffers() as (buffer, placer):
+        for function in unit.functions:
+            if not function.external:
+                emit_function(unit, function, buffer)
+                lines = dump(placer.place(buffer).buffer)
+                sections.append(
+                    "\n".join(
+                        (f"func @{spell_name(function.name)} ; index {unit.indices[function]}", *lines, "")
+                    )
+                )
+    return "\n".join(sections)

@@ -1,0 +1,50 @@
+"""What the code of one function needs to know about the image around it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from assay.fastimpl.linear.buffer import BIAS
+from assay.fastimpl.x86.convention import EVERY_REGISTER, LIMIT
+from assay.fastimpl.x86.encode import NO_REGISTER
+from assay.fastimpl.x86.fragments import Fragment, Label
+
+
+class Guarded(NamedTuple):
+    """The space that `GUARD` checks."""
+
+    size_word: int
+    initial_size: int
+
+
+class Linkage:
+    """If `recording`, fragments carry notes for the checker of allocations. Their code is the same."""
+
+    def __init__(self, features: Collection[str], guarded: Guarded | None, recording: bool = False) -> None:
+        self.features = features
+        self.guarded = guarded
+        self.recording = recording
+        self.allocatable = EVERY_REGISTER & ~(1 << LIMIT if guarded else 0)
+        self.functions: dict[int, Fragment] = {}  # by index: where a call goes
+        self.clobbers: dict[int, int] = {}  # by index, for the functions that are already assembled
+        self.function_table = Label()
+        self.calls_indirectly = False
+        self.routines: dict[int, Fragment] = {}  # by opcode: the copy and the fill, where they are used
+        self.pool: dict[int, Label] = {}
+        self._where: list[int] = []
+
+    def function(self, index: int) -> Fragment:
+        return self.functions.get(index) or self.functions.setdefault(index, Fragment())
+
+    def routine(self, opcode: int) -> Fragment:
+        return self.routines.get(opcode) or self.routines.setdefault(opcode, Fragment())
+
+    def pooled(self, bits: int) -> Label:
+        """Eight constant bytes."""
+        return self.pool.get(bits) or self.pool.setdefault(bits, Label())
+
+    def unallocated(self, top: int) -> list[int]:
+        """`NO_REGISTER` for every reference below `top`. A function leaves it as it found it."""
+        self._where += [NO_REGISTER] * (max(top, BIAS) - len(self._where))
+        return self._where

@@ -1,0 +1,1 @@
+"""Instruction selection: for each opcode of the linear IR, a function that emits its code."""

@@ -1,0 +1,193 @@
+"""The code that no function's IR describes: the ways into and out of an image, and block copy and fill."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from assay.fastimpl.linear import ops
+from assay.fastimpl.x86 import encode as x
+from assay.fastimpl.x86.allocate.moves import move
+from assay.fastimpl.x86.assembler import close_frame, open_frame
+from assay.fastimpl.x86.convention import CONTEXT, SCRATCH, SECOND_SCRATCH, STACK, positions, stack_bytes
+from assay.fastimpl.x86.encode import DIRECT, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP, XMM0, Operand, at
+from assay.fastimpl.x86.fragments import Fragment, Label
+from assay.fastimpl.x86.linkage import Guarded
+from assay.fastimpl.x86.select.memory import set_limit
+from assay.spec.abi.image import ABORTED, RETURNED, TrapSite
+from assay.spec.abi.layout import HOST_CALL, UNWIND
+
+_SAVED = (x.RBX, x.RBP, x.R12, x.R13, x.R14, x.R15)
+_VECTOR = 16
+_BY_STRING = 256  # bytes from which `rep` beats a loop
+
+Types = tuple[int, ...]
+
+
+def _fetch(location: int, type: int, word: Operand) -> bytes:
+    """From a word whose upper bits are junk."""
+    if XMM0 <= location < STACK:
+        return x.LOAD_FLOAT[ops.BITS[type]].of(location, word)
+    register = location if location < STACK else R10
+    code = x.ZERO_EXTEND[max(ops.BITS[type], 8)].of(register, word)
+    if type == ops.I1:
+        code += x.with_immediate(x.AND, 32, DIRECT[register], 1)
+    return code if location < STACK else code + move(location, R10)
+
+
+def _deposit(word: Operand, type: int, location: int) -> bytes:
+    """Into a word whose upper bits must be zero."""
+    if location < XMM0:
+        return x.STORE[64].of(location, word)
+    if location < STACK:
+        return x.FROM_VECTOR[ops.BITS[type]].between(location, R10) + x.STORE[64].of(R10, word)
+    return x.LOAD[max(ops.BITS[type], 32)].of(R10, at(RSP, location - STACK)) + x.STORE[64].of(R10, word)
+
+
+@lru_cache(maxsize=1024)
+def _around_call(params: Types, results: Types, guarded: Guarded | None) -> tuple[bytes, bytes]:
+    arguments, outputs = positions(params), positions(results)
+    size = max(stack_bytes(arguments), stack_bytes(outputs))
+    size += (8 - size) % 16
+    before = [
+        *map(x.push, _SAVED),
+        move(CONTEXT, RDI),
+        x.INDIRECT.of(x.PUSH_FROM, at(CONTEXT, UNWIND)),
+        x.push(RSI),
+        x.STORE[64].of(RSP, at(CONTEXT, UNWIND)),
+        x.with_immediate(x.SUB, 64, DIRECT[RSP], size),
+        set_limit(guarded),
+        move(R11, RSI),
+        *(_fetch(arguments[index], type, at(R11, 8 * index)) for index, type in enumerate(params)),
+    ]
+    after = [
+        move(R11, STACK + size),
+        *(_deposit(at(R11, 8 * index), type, outputs[index]) for index, type in enumerate(results)),
+        x.move_immediate(RAX, RETURNED),
+    ]
+    return b"".join(before) + x.CALL, b"".join(after) + x.JUMP
+
+
+def entry(body: Label, params: Types, results: Types, guarded: Guarded | None, leaving: Label) -> Fragment:
+    """What the host calls."""
+    before, after = _around_call(params, results, guarded)
+    return Fragment().add(before, body, after, leaving)
+
+
+def leave() -> Fragment:
+    """Return the status in `eax` to the host, from any depth."""
+    unwind = at(CONTEXT, UNWIND)
+    restore = x.LOAD[64].of(RSP, unwind) + x.pop(RSI) + x.POP_INTO.of(0, unwind)
+    return Fragment(restore + b"".join(map(x.pop, reversed(_SAVED))) + x.RET)
+
+
+def external(
+    start: Fragment,
+    index: int,
+    params: Types,
+    results: Types,
+    guarded: Guarded | None,
+    leaving: Label,
+    overflow: TrapSite,
+) -> list[Fragment]:
+    """An external function, as the image's own code calls it."""
+    size = 8 * max(len(params), len(results))
+    size += (8 - size) % 16
+
+    def in_caller(types: Types) -> list[tuple[Operand, int, int]]:
+        locations = [each if each < STACK else each + size + 8 for each in positions(types)]
+        return [(at(RSP, 8 * index), type, locations[index]) for index, type in enumerate(types)]
+
+    open_frame(start, size, overflow)
+    start.add(*(_deposit(*each) for each in in_caller(params)))
+    start.add(move(RDI, CONTEXT), x.move_immediate(RSI, index), move(RDX, RSP))
+    start.add(x.INDIRECT.of(x.CALL_TO, at(CONTEXT, HOST_CALL)), x.TEST[32].between(RAX, RAX))
+    fetches = (_fetch(location, type, word) for word, type, location in in_caller(results))
+    resume = Fragment().add(set_limit(guarded), *fetches, close_frame(size))
+    abort = Fragment().add(x.move_immediate(RAX, ABORTED), x.JUMP, leaving)
+    return [start.branch(x.NOT_EQUAL, abort, resume), resume, abort]
+
+
+def _compare_length(value: int) -> bytes:
+    return x.with_immediate(x.CMP, 64, DIRECT[RCX], value)
+
+
+def _by_length(start: Fragment, cases: Sequence[tuple[int, Fragment]], shortest: Fragment) -> list[Fragment]:
+    """Go to the first case whose length `rcx` reaches."""
+    tests = [start, *(Fragment() for _ in cases[1:])]
+    for test, following, (length, case) in zip(tests, (*tests[1:], shortest), cases, strict=True):
+        test.add(_compare_length(length)).branch(x.ABOVE_EQUAL, case, following)
+    return [*tests, shortest, *(case for _, case in cases)]
+
+
+def _until_done(body: bytes, last: Fragment) -> Fragment:
+    """Repeat while more than a vector's bytes remain."""
+    loop = Fragment(body + x.with_immediate(x.SUB, 64, DIRECT[RCX], _VECTOR) + _compare_length(_VECTOR))
+    return loop.branch(x.ABOVE, loop, last)
+
+
+def copy(start: Fragment) -> list[Fragment]:
+    """`rcx` bytes from `rsi` to `rdi`. They may overlap, so each way reads the edge that it writes last first."""
+
+    def both_ends(size: int, load: x.Form, store: x.Form, head: int, tail: int) -> Fragment:
+        reads = load.of(head, at(RSI)) + load.of(tail, at(RSI, -size, RCX))
+        return Fragment(reads + store.of(head, at(RDI)) + store.of(tail, at(RDI, -size, RCX)) + x.RET)
+
+    def step(source: Operand, target: Operand) -> bytes:
+        return x.LOAD_VECTOR.of(SCRATCH, source) + x.STORE_VECTOR.of(SCRATCH, target)
+
+    def distance(high: int, low: int) -> bytes:
+        return (
+            move(RAX, high)
+            + x.INTO_REGISTER[x.SUB][64].between(RAX, low)
+            + x.INTO_REGISTER[x.CMP][64].between(RAX, RCX)
+        )
+
+    advance = b"".join(x.with_immediate(x.ADD, 64, DIRECT[register], _VECTOR) for register in (RSI, RDI))
+    end = Fragment(x.STORE_VECTOR.of(SECOND_SCRATCH, at(RDI, -_VECTOR, RCX)) + x.RET)
+    up = _until_done(step(at(RSI), at(RDI)) + advance, end)
+    upwards = Fragment(x.LOAD_VECTOR.of(SECOND_SCRATCH, at(RSI, -_VECTOR, RCX)), up)
+    front = Fragment(x.STORE_VECTOR.of(SECOND_SCRATCH, at(RDI)) + x.RET)
+    down = _until_done(step(at(RSI, -_VECTOR, RCX), at(RDI, -_VECTOR, RCX)), front)
+    downwards = Fragment(x.LOAD_VECTOR.of(SECOND_SCRATCH, at(RSI)), down)
+    string = Fragment(x.REP_MOVSB + x.RET)
+    apart = Fragment(distance(RSI, RDI)).branch(x.BELOW, upwards, string)
+    ahead = Fragment(_compare_length(_BY_STRING)).branch(x.ABOVE_EQUAL, apart, upwards)
+    cases = [
+        (2 * _VECTOR + 1, Fragment(distance(RDI, RSI)).branch(x.BELOW, downwards, ahead)),
+        (_VECTOR, both_ends(_VECTOR, x.LOAD_VECTOR, x.STORE_VECTOR, SCRATCH, SECOND_SCRATCH)),
+        *(
+            (size, both_ends(size, x.ZERO_EXTEND[8 * size], x.STORE[8 * size], RAX, RSI))
+            for size in (8, 4, 2, 1)
+        ),
+    ]
+    return [
+        *_by_length(start, cases, Fragment(x.RET)),
+        ahead,
+        upwards,
+        up,
+        end,
+        apart,
+        string,
+        downwards,
+        down,
+        front,
+    ]
+
+
+def fill(start: Fragment) -> list[Fragment]:
+    """`rcx` bytes at `rdi`. Every byte of `rax` is the value."""
+
+    def both_ends(size: int) -> Fragment:
+        store = x.STORE[8 * size]
+        return Fragment(store.of(RAX, at(RDI)) + store.of(RAX, at(RDI, -size, RCX)) + x.RET)
+
+    front = Fragment(x.STORE_VECTOR.of(SCRATCH, at(RDI)) + x.RET)
+    down = _until_done(x.STORE_VECTOR.of(SCRATCH, at(RDI, -_VECTOR, RCX)), front)
+    cases = [
+        (_BY_STRING, Fragment(x.REP_STOSB + x.RET)),
+        (_VECTOR, Fragment(move(SCRATCH, RAX) + x.MOVLHPS.between(SCRATCH, SCRATCH), down)),
+        *((size, both_ends(size)) for size in (8, 4, 2, 1)),
+    ]
+    return [*_by_length(start, cases, Fragment(x.RET)), down, front]
+
+
+ROUTINES = {ops.COPY: copy, ops.FILL: fill}
