@@ -90,7 +90,9 @@ class KnownFacts:
             function = transfer_function(value.op, operands[-1].type, result)
             known = function(*[self.fields(each, depth - 1) for each in operands])
         elif opcode in table.EXTENSION_OF:
-            known = transfer_function(table.EXTENSION_OF[opcode].bare, value.attr, result)(unknown(value.attr))
+            known = transfer_function(table.EXTENSION_OF[opcode].bare, value.attr, result)(
+                unknown(value.attr)
+            )
         elif opcode is table.PHI and 0 < len(operands) <= 2 * WIDEST_PHI:
             nothing = self._known[value] = unknown(result)  # what a cycle sees
             known = self.fields(operands[0], depth - 1)

@@ -34,7 +34,9 @@ class Words(Generic[T]):
         self.width = width
         self.zero, self.full = self.word(0), self.word(-1)
         self.sign = self.word(1 << (width - 1))
-        self.unknown = Facts(self.zero, self.zero, self.zero, self.full, self.sign, self.word(~(1 << (width - 1))))
+        self.unknown = Facts(
+            self.zero, self.zero, self.zero, self.full, self.sign, self.word(~(1 << (width - 1)))
+        )
 
     def word(self, value: int) -> T:
         return self.a.word(value % (1 << self.width), self.width)
@@ -225,7 +227,9 @@ def _shl(w: Words[T], form: Form, x: Facts[T], y: Facts[T]) -> Facts[T]:
 def _lshr(w: Words[T], form: Form, x: Facts[T], y: Facts[T]) -> Facts[T]:
     known, count = _count(w, y)
     zeros, ones = w.invert(w.down(w.invert(x.zeros), count)), w.down(x.ones, count)
-    shifted = w.unknown._replace(zeros=zeros, ones=ones, umin=w.down(x.umin, count), umax=w.down(x.umax, count))
+    shifted = w.unknown._replace(
+        zeros=zeros, ones=ones, umin=w.down(x.umin, count), umax=w.down(x.umax, count)
+    )
     return w.pick(known, shifted, w.unknown._replace(umax=x.umax))
 
 

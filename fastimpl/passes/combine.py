@@ -107,7 +107,7 @@ class _Combiner:
         if created and position.debug:
             created[0].debug, position.debug = position.debug, ()
         old = [value for root in roots for value in root.results]
-        new = result if type(result) is tuple else (result,)
+        new: Sequence[Any] = result if type(result) is tuple else (result,)
         if len(new) < len(old):
             new = [part for each in new for part in (each.results if each in created else (each,))]
         for before, after in zip(old, new, strict=True):
@@ -125,7 +125,9 @@ class _Combiner:
                     loads.append(operand)
         return [*loads, *reversed(created)]
 
-    def _report(self, rule: str | None, removed: Sequence[Instruction], created: Sequence[Instruction]) -> None:
+    def _report(
+        self, rule: str | None, removed: Sequence[Instruction], created: Sequence[Instruction]
+    ) -> None:
         context = self._context
         stats = context.config.stats
         if stats is None and context.config.remarks is None:

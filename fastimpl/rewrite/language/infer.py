@@ -134,18 +134,18 @@ class Inference:
             return
         guard = self._term(expr)
         guard.type.restrict((I1,), expr.at)
-        self._need_constant(guard, "a guard")
+        self._need_constant(guard, "a guard", expr)
         if guard.kind is Kind.PREDICATE:
             self.constraints.append((guard.subjects, guard.what))
         else:
             self.guards.append(guard)
 
     @staticmethod
-    def _need_constant(term: Term, what: str) -> None:
+    def _need_constant(term: Term, what: str, where: Expr) -> None:
         if not term.constant:
             value = next(each for each in term.subterms() if each.matched and not each.constant)
             message = f"{what} reads only constants; ask about {shown(str(value.expr))} with a fact"
-            raise _misuse(f"{message}, such as `known_zeros`", term.expr)
+            raise _misuse(f"{message}, such as `known_zeros`", where)
 
     def _unknown(self, types: tuple[Type, ...] = EVERY_TYPE) -> Unknown:
         self.unknowns.append(Unknown(types))
@@ -262,7 +262,7 @@ class Inference:
         operands = tuple(map(self._term, expr.operands))
         for operand in operands:
             operand.type.unify(type, expr.at)
-            self._need_constant(operand, f"`{name}`")
+            self._need_constant(operand, f"`{name}`", expr)
         return Term(Kind.HELPER, helper, expr, self._unknown((I1,)) if helper.predicate else type, operands)
 
     def _trap(self, expr: Expr) -> Term:

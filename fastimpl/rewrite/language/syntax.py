@@ -22,7 +22,10 @@ from assay.spec.ir.location import Location
 
 Item = TypeVar("Item")
 
-_NUMBER = r"[-+]?(?:nan:0x\w+|(?:nan|inf)(?![\w.'])|0[xX][\w.]*(?:(?<=[pP])[-+]\w+)?|\.?\d[\w.]*(?:(?<=[eE])[-+]\w+)?)"
+_NUMBER = (
+    r"[-+]?(?:nan:0x\w+|(?:nan|inf)(?![\w.'])"
+    r"|0[xX][\w.]*(?:(?<=[pP])[-+]\w+)?|\.?\d[\w.]*(?:(?<=[eE])[-+]\w+)?)"
+)
 _TOKEN = re.compile(rf"(?P<number>{_NUMBER})|(?P<name>[A-Za-z_][\w.]*'*)|(?P<mark>=>|\S)", re.ASCII)
 _KEYWORDS = ("if", "from")
 

@@ -126,14 +126,14 @@ class _Module:
             )
 
         answers = dict.fromkeys(row.tests[probe] for row in rows if probe in row.tests)
+        otherwise = given()  # first, so that the commonest paths get their branches
+        if _ANY_CONSTANT in answers:
+            otherwise = f"{given(_ANY_CONSTANT)} if type(found) is int else {otherwise}"
         cases = {
             answer: given(answer, _ANY_CONSTANT) if answer.isdigit() else given(answer)
             for answer in answers
             if answer != _ANY_CONSTANT
         }
-        otherwise = given()
-        if _ANY_CONSTANT in answers:
-            otherwise = f"{given(_ANY_CONSTANT)} if type(found) is int else {otherwise}"
         if cases:
             entries = "{\n" + "".join(f"    {answer}: {node},\n" for answer, node in cases.items()) + "}"
             if entries not in self._nodes:
@@ -147,7 +147,8 @@ class _Module:
     def source(self) -> str:
         entries = {"combine": self._rows, "at_emit": [row for row in self._rows if not row.needs_graph]}
         tail = "\n".join(f"{name} = {self._node(rows) if rows else None}" for name, rows in entries.items())
-        title = f'"""Generated from the rules for {self._op} at {"ptr" if self._type is POINTER else self._type}."""'
+        type = "ptr" if self._type is POINTER else self._type
+        title = f'"""Generated from the rules for {self._op} at {type}."""'
         definitions = "\n".join(f"{name} = {value}" for name, value in self._globals.definitions.items())
         return "\n\n".join((title, _HEADER + "\n" + definitions, *self._parts, tail)) + "\n"
 
