@@ -52,11 +52,12 @@ def _symbols(names: Names, image: Image, tables_size: int, strings: _Strings) ->
     """The symbol table, and the index of its first global symbol."""
     records = [bytes(_SYMBOL.size)]
     entry_sizes = dict.fromkeys(image.entries.values(), 0)
-    for name, offset, size, _, is_data in image.symbols:
+    for name, offset, size, function, is_data in image.symbols:
         if offset in entry_sizes:
             entry_sizes[offset] = size
         kind = _OBJECT if is_data else _FUNCTION
-        records.append(_SYMBOL.pack(strings.add(name), _LOCAL | kind, 0, _TEXT, offset, size))
+        spelled = strings.add((function or name).replace("@", ""))  # to a linker, `@` starts a version
+        records.append(_SYMBOL.pack(spelled, _LOCAL | kind, 0, _TEXT, offset, size))
     first_global = len(records)
     for name, offset in image.entries.items():
         spelled = strings.add(names.entries[name])
