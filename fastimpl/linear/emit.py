@@ -11,13 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 from assay.fastimpl.analysis.loops import Loops
+from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE, Buffer, Cases
 from assay.fastimpl.linear.fold import Folder
 from assay.fastimpl.linear.memory import Memory, Spaces, Writes, busiest_space
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.ops import I1, I64, TYPE_CODES, VOID
-from assay.spec.abi.image import Options
+from assay.fastimpl.linear.rules import Rules
 from assay.spec.abi.layout import SPECIAL_AT, layout_of
 from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
@@ -33,18 +34,18 @@ class Unit(NamedTuple):
     """What the functions of one module share."""
 
     spaces: Spaces
-    options: Options
+    config: Config
     functions: Sequence[Function]  # by index, less one
     indices: dict[Function, int]
     signatures: dict[Signature, int]  # numbered from 1
 
     @classmethod
-    def of(cls, module: Module, options: Options) -> Unit:
+    def of(cls, module: Module, config: Config) -> Unit:
         functions = list(module.functions.values())
         signatures = dict.fromkeys(function.signature for function in functions)
         spaces = Spaces(module, layout_of(module), busiest_space(module))
         numbered = {signature: number for number, signature in enumerate(signatures, 1)}
-        return cls(spaces, options, functions, module.function_indices(), numbered)
+        return cls(spaces, config, functions, module.function_indices(), numbered)
 
 
 class _References(dict[Value, int]):
@@ -77,7 +78,8 @@ class _Emitter:
         self.function = function
         self.buffer = buffer
         self.folder = Folder(buffer, lambda above, below: dominators.dominates(order[above], order[below]))
-        self.numbers = Numbers(self.folder, unit.options.features)
+        self.numbers = Numbers(self.folder, unit.config.options.features)
+        self.rules = Rules(self.numbers, unit.config)
         self.memory = Memory(self.numbers, unit.spaces)
         self.refs = _References(self)
         self.slot_bytes = 0
@@ -108,7 +110,7 @@ class _Emitter:
                 self.memory.clobber(start)
             else:
                 self.memory.resume(writes)
-            if cyclic and self.unit.options.interruptible:
+            if cyclic and self.unit.config.options.interruptible:
                 folder.locations = block.locations
                 folder.may_trap(buffer.append(ops.POLL, VOID), TrapKind.STACK)
             while at is not None:
@@ -126,7 +128,7 @@ class _Emitter:
         operands, refs = instruction.operands, self.refs
         x = operands[0]
         y = refs[operands[1]] if len(operands) > 1 else NONE
-        return self.numbers.operate(
+        return self.rules.operate(
             instruction.op, TYPE_CODES[x.type], TYPE_CODES[instruction.type], refs[x], y
         )
 
@@ -143,7 +145,7 @@ class _Emitter:
         refs = self.refs
         condition, if_set, if_clear = instruction.operands
         arms = refs[if_set], refs[if_clear]
-        refs[instruction] = self.folder.select(TYPE_CODES[instruction.type], refs[condition], *arms)
+        refs[instruction] = self.rules.select(TYPE_CODES[instruction.type], refs[condition], *arms)
 
     # Pointers and memory.
 
@@ -153,7 +155,7 @@ class _Emitter:
     def offset(self, instruction: Instruction) -> None:
         op = table.ADD.bare if instruction.op.opcode is table.OFFSET else table.SUB.bare
         x, y = instruction.operands
-        self.refs[instruction] = self.numbers.operate(op, I64, I64, self.refs[x], self.refs[y])
+        self.refs[instruction] = self.rules.operate(op, I64, I64, self.refs[x], self.refs[y])
 
     def slot(self, instruction: Instruction) -> None:
         self.refs[instruction] = self.memory.in_frame(self.slot_bytes)

@@ -67,7 +67,7 @@ def _words(types: Iterable[Type]) -> tuple[int, ...]:
 
 def assemble_module(module: Module, config: Config, record: Record | None = None) -> Image:
     """Raises `BufferOverflow`. A `record` receives the code with the allocator's notes."""
-    unit = Unit.of(module, config.options)
+    unit = Unit.of(module, config)
     _, layout, space = unit.spaces
     guarded = None if space is None else Guarded(layout.regions[space.name].size_word, space.size)
     linkage = Linkage(config.options.features, guarded, record is not None)
@@ -125,7 +125,7 @@ def assemble_module(module: Module, config: Config, record: Record | None = None
 
 def dump_module(module: Module, config: Config) -> str:
     """The linear IR of a lowered module, as the assembler receives it."""
-    unit = Unit.of(module, config.options)
+    unit = Unit.of(module, config)
     sections = []
     with _buffers() as (buffer, placer):
         for function in unit.functions:

@@ -57,8 +57,7 @@ def _jumps(fragments: Sequence[Fragment]) -> list[tuple[Fragment, tuple[_Jump, .
         ways.append((fragment, taken, following))
         reached.update(each for each in (taken, following) if each)
         if fragment.table:
-            fragment.table.targets = [_threaded(target) for target in fragment.table.targets]
-            reached.update(fragment.table.targets)
+            reached.update(map(_threaded, fragment.table.targets))
     ways = [way for way in ways if way[0] in reached]
     found = []
     for (fragment, taken, following), adjacent in zip(
@@ -181,5 +180,5 @@ class Linker:
             code += b"".join(x.int32(signature) + x.int32(label.offset - table) for signature, label in rows)
         for each in self._tables:
             each.offset = len(code)
-            code += b"".join([x.int32(target.offset - each.offset) for target in each.targets])
+            code += b"".join([x.int32(_threaded(target).offset - each.offset) for target in each.targets])
         self._name("data", start, is_data=True)

@@ -1,0 +1,1 @@
+"""An independent check of the JIT's register allocation. See `checker.py`."""
