@@ -217,25 +217,31 @@ class BitVectors(Symbolic):
 
         return Exact(*product_range(x, y), make)
 
-    def _divided(self, x: Exact, y: Exact, span: tuple[int, int], *operations: Any) -> Exact:
-        def make(to: int) -> Expr:
-            width, signed = _holding(x, y)
-            width = max(width, to)  # the one quotient that overflows still has the right low bits
-            zero, divisor = literal(0, width), y.bits(width)
-            result = self._circuit(operations[signed].__name__, operations[signed], x.bits(width), divisor)
-            return resized(result if y.low > 0 else if_else(divisor == zero, zero, result), width, to)
-
+    def _divided(self, x: Exact, y: Exact, span: tuple[int, int], quotient: bool) -> Exact:
+        """On magnitudes, so that divisions which differ only in signs share one circuit."""
         if x.low == x.high and y.low == y.high:
+            whole = abs(x.low) // abs(y.low) * (1 if (x.low < 0) == (y.low < 0) else -1) if y.low else 0
+            return self.number(whole if quotient or not y.low else x.low - whole * y.low)
+
+        def make(to: int) -> Expr:
             width, _ = _holding(x, y)
-            value = z3.simplify(operations[1](x.bits(width + 2), y.bits(width + 2))).as_signed_long()
-            return self.number(value if y.low else 0)
+            below = [self.less(each, self.number(0)) for each in (x, y)]
+            dividend, divisor = (
+                if_else(negative, self.minus(self.number(0), each).bits(width), each.bits(width))
+                for negative, each in zip(below, (x, y), strict=True)
+            )
+            name, operation = ("quotient", z3.UDiv) if quotient else ("remainder", z3.URem)
+            size = resized(self._circuit(name, operation, dividend, divisor), width, to)
+            negative = if_else(below[1], self.negate(below[0]), below[0]) if quotient else below[0]
+            return if_else(self.equal(y, self.number(0)), literal(0, to), if_else(negative, -size, size))
+
         return Exact(*span, make)
 
     def quotient(self, x: Exact, y: Exact) -> Exact:
-        return self._divided(x, y, quotient_range(x, y), z3.UDiv, operator.truediv)
+        return self._divided(x, y, quotient_range(x, y), True)
 
     def remainder(self, x: Exact, y: Exact) -> Exact:
-        return self._divided(x, y, remainder_range(x, y), z3.URem, z3.SRem)
+        return self._divided(x, y, remainder_range(x, y), False)
 
     def shift_up(self, x: Exact, count: Exact, most: int) -> Exact:
         count = self._count(count, most)

@@ -13,7 +13,7 @@ from assay.proofs.algebra.symbolic import FALSE, TRUE, Expr
 from assay.proofs.execution.memory import Byte, Contents, address
 from assay.proofs.execution.paths import Path, Register
 from assay.proofs.execution.values import Object, Sort, Value, Word, add, as_word, passes, poison, subtract
-from assay.proofs.execution.world import World
+from assay.proofs.execution.world import Reach, World
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import Type, spell_name
@@ -186,10 +186,20 @@ class State:
         for kind, truth in endings.items():
             self.trap(path, kind, truth)
         path = path.where(a.negate(a.any_of(endings.values())))
-        for object in world.objects:
+        for object in world.regions.values():
             self._overwrite(path, object, epoch)
-        for slot, truth, _ in exposed:
-            self.contents(slot).replace(path.where(truth), world.bytes(self.label(slot), epoch, host=True))
+        writable = {**dict.fromkeys(world.buffers, TRUE), **{slot: truth for slot, truth, _ in exposed}}
+        for object, truth in writable.items():
+            if world.reach is not Reach.ALL:  # a scripted call can write only through its arguments
+                truth = a.any_of(
+                    a.both(each.objects.get(object, FALSE), a.same(each.bits, a.word(0, 64), 64))
+                    for each in arguments
+                    if len(each.words) == 1 and not each.loans
+                )
+            if truth is not FALSE:
+                self.contents(object).replace(
+                    path.where(truth), world.bytes(self.label(object), epoch, host=True)
+                )
         types = function.signature.results
         if any(type.is_host for type in types):
             reason = f"the external function @{spell_name(function.name)} returns a host pointer"

@@ -14,6 +14,7 @@ from assay.fastimpl.analysis.transfer import Words, holds
 from assay.fastimpl.rewrite.model import (
     POINTER,
     Apply,
+    Call,
     Fact,
     Instance,
     Literal,
@@ -215,6 +216,8 @@ class Stating:
         assert left.unfinished is FALSE and right.unfinished is FALSE
         variables = enumerate(self.obligation.instance.variables)
         constants = [f"argument!{index}!0" for index, variable in variables if variable.constant]
+        if any(isinstance(node, Call) for node in self.unknowns):  # then a fixed constant settles little
+            constants = []
         return claim._replace(
             premise=a.both(claim.premise, fires), constants=constants, straight=not a.lookups
         )

@@ -1,0 +1,137 @@
+"""Hold the symbolic executor to the interpreter, on generated programs.
+
+For each way in which a function can end, the solver finds inputs and predicts the results, the
+events and the bytes around each write. The interpreter must then do exactly that.
+Run it as `python -m tests.campaigns.symbolic_agreement [COUNT [FIRST [SIZE]]]`.
+"""
+
+import random
+import sys
+from collections import Counter
+
+from assay.fastimpl.compiler import optimise
+from assay.fastimpl.config import Config
+from assay.oracle.generate.program import generate
+from assay.oracle.generate.settings import Settings
+from assay.proofs.algebra.bitvectors import BitVectors
+from assay.proofs.algebra.symbolic import Case
+from assay.proofs.corners import word_samples
+from assay.proofs.execution.example import FUEL, Example
+from assay.proofs.execution.executor import execute
+from assay.proofs.execution.values import OutsideModel, as_word
+from assay.proofs.execution.world import Reach, World
+from assay.proofs.ladder import Ladder
+from assay.proofs.solver import Solver, Status
+from assay.spec.interpreter.program import Interpreter
+from assay.spec.run.data import Marker
+from assay.spec.run.outcome import Ending
+from assay.spec.run.script import Player
+
+WORK = 1_500_000
+
+
+def predicted(module, function, case):
+    """The algebra, whose notes are the predictions, and the truth of each ending."""
+    a = BitVectors(case)
+    world = World(a, module, Reach.SMALL)
+    behaviour = execute(world, module, function, world.arguments(function.signature.params), 3)
+    state = behaviour.state
+    for index, (value, type) in enumerate(zip(behaviour.results, behaviour.types, strict=True)):
+        for at, word in enumerate(value.words):
+            a.note("results", (a.word(index, 64), a.word(at, 64), as_word(a, value.poison)), word, type.bits)
+    a.note("events", (), state.event_count.get(state.root), 64)
+    for object in world.objects:
+        contents = state.contents(object)
+        a.note(f"size of {object.name!r}", (), state.size(state.root, object), 64)
+        for write in [each for each in contents._log if each.at][-4:]:
+            for at in map(write.at.moved, (0, 1, 7, 8)):
+                byte = contents.byte(state.root, at)
+                a.note(f"byte of {object.name!r}", (at.word(a), as_word(a, byte.no_number(a))), byte.bits, 8)
+    # Every open choice is the interpreter's own.
+    usual = a.all_of([world.premise, *(a.variables[name] == 0 for name in a.choices)])
+    finished = a.unless(usual, behaviour.unfinished)
+    defined = a.unless(finished, state.undefined)
+    endings = {(Ending.TRAP, kind): a.both(defined, truth) for kind, truth in state.traps.items()}
+    endings[Ending.VALUES, None] = a.both(defined, behaviour.returns)
+    endings[Ending.UNDEFINED, None] = a.both(finished, state.undefined)
+    return a, endings
+
+
+def disagreement(module, function, ending, model):
+    example = Example(model, module, function)
+    seen = Player(Interpreter(example.prepared(module), FUEL)).play(example.run, memory=True)
+    outcome, tables = seen.outcome, model.tables
+    if (outcome.ending, outcome.trap) != ending:
+        return f"the ending is {outcome}"
+    if outcome.ending is Ending.UNDEFINED:
+        return None
+    for (index, at, poison), bits in tables.get("results", {}).items() if outcome.values else ():
+        datum = outcome.values[index]
+        if (datum is Marker.POISON) != poison:
+            return f"result {index} is {datum}"
+        if not isinstance(datum, Marker) and not function.signature.results[index].is_host:
+            word = datum[at] if isinstance(datum, tuple) else datum
+            if word != bits:
+                return f"result {index} is {word:#x}, not {bits:#x}"
+    if len(seen.events) != tables["events"][()]:
+        return f"the events are {seen.events}"
+    for name, snapshot in seen.memory.items():
+        if len(snapshot.data) != tables[f"size of {name!r}"][()]:
+            return f"{name} has {len(snapshot.data)} bytes"
+        for (at, unknown), bits in tables.get(f"byte of {name!r}", {}).items():
+            if at < len(snapshot.data) and (
+                unknown != (at in snapshot.unknown) or not (unknown or bits == snapshot.data[at])
+            ):
+                return (
+                    f"byte {at} of {name} is {snapshot.data[at]:#x}, not {'poison' if unknown else hex(bits)}"
+                )
+    return None
+
+
+def check(module, rng, tally):
+    """Yields each disagreement. Most numbers are fixed at corner values, which spares the solver."""
+    for function in module.functions.values():
+        if function.external:
+            continue
+        numbers = [
+            (at, type) for at, type in enumerate(function.signature.params) if type.is_int or type.is_float
+        ]
+        *_, sample = word_samples([type.bits for _, type in numbers], True, rng.randrange(1, 50))
+        fixed = [
+            (f"argument!{at}!0", bits)
+            for (at, type), bits in zip(numbers, sample, strict=True)
+            if type.is_float or rng.random() < 0.7
+        ]
+        try:
+            a, endings = predicted(module, function, Case(tuple(fixed)))
+        except OutsideModel:
+            tally["outside the model"] += 1
+            continue
+        ladder = Ladder(Solver(4))
+        for ending in sorted(endings, key=lambda _: rng.random())[:4]:
+            status, model = ladder.ask(endings[ending], WORK, a)
+            tally[ending[0].value if status is Status.SAT else status.value] += 1
+            if status is Status.SAT and (problem := disagreement(module, function, ending, model)):
+                yield f"@{function.name}, predicted to end in {ending}: {problem}"
+
+
+def check_generated(number, settings, tally):
+    """Every third program is lowered first."""
+    module = generate(0, number, settings).module
+    if number % 3 == 2:
+        module = optimise(module, Config(passes=()))
+    return [f"program {number}: {each}" for each in check(module, random.Random(number), tally)]
+
+
+def main(count=200, first=0, size=30):
+    tally, problems = Counter(), 0
+    for number in range(first, first + count):
+        for problem in check_generated(number, Settings(size), tally):
+            print(problem, flush=True)
+            problems += 1
+    print(f"{problems} disagreements in {count} programs; queries: {dict(tally)}")
+    return bool(problems)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
