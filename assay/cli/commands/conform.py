@@ -154,11 +154,10 @@ def run(options: argparse.Namespace) -> int:
         )
     with progress("grading", len(cases) * len(specs)) as advance:
         report = summarise(grade(specs, cases, options.jobs, advance), expected)
-    if options.json:
-        print_json(report)
-    else:
-        _show(report)
-    _write_reports(report, cases, options)
+    try:
+        (print_json if options.json else _show)(report)
+    finally:  # even if nobody reads the output to its end
+        _write_reports(report, cases, options)
     if any(each["unexpected_passes"] for each in report["implementations"]):
         return Exit.FAILED
     counts = _counts(report)
