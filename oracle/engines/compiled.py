@@ -63,7 +63,7 @@ def compile_image(name: str, module: Module, config: Config | None = None, fallb
         if not fallback:
             raise
         message = f"{overflow}; the reference compiler compiles this module instead, and its code is slower"
-    warnings.warn(message, FallbackWarning, stacklevel=2)
+    warnings.warn(message, FallbackWarning, stacklevel=3)  # the caller of `assay.jit`
     return compile_image("ref", module, config)
 
 
