@@ -1,6 +1,5 @@
 """The JIT from end to end: graph passes on a copy of the module, then the back end."""
 
-import gc
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,23 +11,12 @@ from assay.fastimpl.passes.lowering.flow import unmark_flow
 from assay.fastimpl.passes.manager import Context
 from assay.fastimpl.passes.pipeline import COPYING, WITHOUT_COPIES, schedule
 from assay.spec.abi.image import Image
+from assay.spec.collector import collector_paused
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.module import Module
 from assay.spec.ops.opcode import Stage
 
 DEFAULT = Config()
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Nearly all that a compilation allocates lives until it ends, so a collection only wastes time."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 @contextmanager
@@ -58,7 +46,7 @@ def _working_copy(module: Module) -> Module:
 def optimise(module: Module, config: Config = DEFAULT) -> Module:
     """A lowered, optimised copy."""
     earlier = len(config.remarks or ())
-    with _collector_paused():
+    with collector_paused():
         with _timed(config, "copy"):
             context = Context(_working_copy(module), config)
         for each in schedule(config, module.stage):
@@ -81,7 +69,7 @@ def compile_module(module: Module, config: Config = DEFAULT) -> Image:
     from assay.fastimpl.x86.backend import assemble_module
 
     earlier = len(config.remarks or ())
-    with _collector_paused():
+    with collector_paused():
         try:
             lowered = optimise(module, config)
             with _timed(config, "back end"):

@@ -102,7 +102,7 @@ def _listed(types: Types) -> Iterable[TypeName]:
 
 
 class Builder:
-    """Defines a module's spaces, globals, records and functions. A name must be defined before a type uses it."""
+    """Defines a module's spaces, globals, records and functions. Define a space before a type names it."""
 
     def __init__(self) -> None:
         self._module = Module()

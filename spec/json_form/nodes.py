@@ -30,7 +30,8 @@ _NOUNS: dict[object, str] = {
 }
 # Skips to the next bracket, or to a number that is too long.
 _STRUCTURE = re.compile(
-    rf"""(?:[^"{{}}\[\]0-9]++ | "(?:[^"\\]++|\\.)*+"? | [0-9]{{1,{limits.LITERAL_CHARS}}}+(?![0-9]))*+ (.?)""",
+    rf"""(?:[^"{{}}\[\]0-9]++ | "(?:[^"\\]++|\\.)*+"?
+    | [0-9]{{1,{limits.LITERAL_CHARS}}}+(?![0-9]))*+ (.?)""",
     re.VERBOSE | re.DOTALL,
 )
 
@@ -46,7 +47,7 @@ def _located(fault: Fault, location: Location) -> Fault:
 
 
 def load(lines: Sequence[str], filename: str) -> object:
-    """The standard decoder completes objects in the order of their closing braces, which gives their places."""
+    """The standard decoder completes objects in the order of their closing braces, which places them."""
     text = "\n".join(lines)
     starts = [0, *accumulate(len(line) + 1 for line in lines)]
 
@@ -122,6 +123,8 @@ class Node:
             if default is _REQUIRED:
                 raise Fault("json-shape", f"{self._what} needs the member `{key}`")
             return default
+        if kind is int and isinstance(value, float) and value.is_integer():
+            return int(value)  # to JSON, 16.0 is 16
         if not isinstance(value, kind) or (kind is int and isinstance(value, bool)):
             raise Fault("json-shape", f"`{key}` of {self._what} must be {_NOUNS[kind]}")
         return value

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from assay.spec import limits
+from assay.spec.collector import collector_paused
 from assay.spec.diagnostics import Fault, Reporter, shown
 from assay.spec.draft.assemble import assemble
 from assay.spec.draft.tree import (
@@ -248,11 +249,13 @@ def _read(reader: _Reader, value: object) -> Module:
     return module
 
 
+@collector_paused()
 def from_json(value: object, filename: str = "<json>") -> Module:
     """A verified module from JSON that has been decoded already, and so has no positions."""
     return _read(_Reader(filename, Reporter()), value)
 
 
+@collector_paused()
 def parse_json(text: str, filename: str = "<json>") -> Module:
     """A verified module with its assertions. Raises `InvalidInput`."""
     check_size(len(text), filename)

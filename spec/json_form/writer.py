@@ -1,4 +1,4 @@
-"""Writing the JSON form. Everything that a reader would have to work out, such as types and offsets, is stated."""
+"""Writing the JSON form. What a reader would have to work out, such as types and offsets, is stated."""
 
 from __future__ import annotations
 

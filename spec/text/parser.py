@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from assay.spec.collector import collector_paused
 from assay.spec.diagnostics import AlreadyReported, Fault, Reporter, counted
 from assay.spec.draft.assemble import assemble
 from assay.spec.draft.tree import (
@@ -265,6 +266,7 @@ _DEFINITIONS: dict[str, Callable[[_Parser, Tokens, str, Locations], None]] = {
 }
 
 
+@collector_paused()
 def parse_module(text: str, filename: str = "<text>") -> Module:
     """A verified module with its assertions. Raises `InvalidInput`."""
     check_size(len(text), filename)

@@ -88,8 +88,12 @@ def test_fmt_leaves_invalid_files_and_formats_the_rest(untidy):
 
 def test_a_failed_write_loses_nothing(untidy):
     resource = pytest.importorskip("resource")
-    done = command("assay", "fmt", untidy, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20)),
-                   env={**os.environ, "PYTHONDONTWRITEBYTECODE": "1"})  # fmt: skip
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))
+
+    environment = {**os.environ, "PYTHONDONTWRITEBYTECODE": "1"}
+    done = command("assay", "fmt", untidy, preexec_fn=fill_the_disk, env=environment)
     assert done.returncode == 3 and "is unchanged" in done.stderr
     assert untidy.read_bytes() == UNTIDY.encode()
     assert os.listdir(untidy.parent) == ["m.air"]

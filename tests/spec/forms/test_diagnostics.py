@@ -18,7 +18,8 @@ from tests.support import ROOT
 
 # Those that no valid-UTF-8 `.air` case can show. This file, `test_limits` and `test_verifier` show them.
 BEYOND_THE_SUITE = {
-    "unreadable", "encoding", "file-too-large", "json-syntax", "json-version", "json-shape", "malformed-graph",
+    "unreadable", "encoding", "file-too-large", "json-syntax", "json-version", "json-shape",
+    "malformed-graph",
 }  # fmt: skip
 
 
@@ -67,7 +68,8 @@ def test_one_run_reports_several_in_order_and_no_echoes():
         + "func @late() {\nentry:\n%u = add i8 %v, 1\n%v = add i8 1, 1\nret\n}\n"
     )
     assert [(each.location.line, each.code) for each in refusal(text)] == [
-        (1, "undefined-symbol"), (5, "unknown-opcode"), (7, "bad-literal"), (10, "unknown-type"), (21, "dominance"),
+        (1, "undefined-symbol"), (5, "unknown-opcode"), (7, "bad-literal"), (10, "unknown-type"),
+        (21, "dominance"),
     ]  # fmt: skip
 
 
@@ -149,6 +151,12 @@ def test_a_fault_in_json_is_on_its_line(old, new, code, suggestion):
 @pytest.mark.parametrize("document", [[], {"name": "package"}, {"format": "assay-ir", "version": 2}])
 def test_json_that_is_not_a_known_module(document):
     assert [each.code for each in refusal(json.dumps(document), parse_json)] == ["json-version"]
+
+
+def test_a_whole_number_in_json_may_have_a_point():
+    text = '{"format": "assay-ir", "version": 1.0, "spaces": [{"name": "s", "size": 1.6e1}]}'
+    assert parse_json(text).spaces["s"].size == 16
+    assert [each.code for each in refusal(text.replace("1.6e1", "1.5"), parse_json)] == ["json-shape"]
 
 
 def test_json_cannot_state_a_wrong_layout():

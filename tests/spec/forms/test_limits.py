@@ -15,6 +15,7 @@ from tests.spec.forms.corpus import refusal
 from tests.support import command
 
 MEMORY_CAP = 400 << 20
+MOST_FULL_SPACES = limits.TOTAL_BYTES // limits.SPACE_BYTES
 
 
 def function(*lines):
@@ -47,7 +48,7 @@ AT_AND_BEYOND = {
     "expression": (expression, limits.NESTING, "nesting-too-deep"),
     "spaces": (lambda n: spaces(n, 1), limits.SPACES, "size-limit"),
     "space": (lambda n: spaces(1, n), limits.SPACE_BYTES, "size-limit"),
-    "total": (lambda n: spaces(n, limits.SPACE_BYTES), limits.TOTAL_BYTES // limits.SPACE_BYTES, "size-limit"),
+    "total": (lambda n: spaces(n, limits.SPACE_BYTES), MOST_FULL_SPACES, "size-limit"),
     "global": (lambda n: f"global @g size {n}", limits.GLOBAL_BYTES, "size-limit"),
     "slot": (lambda n: function(f"%s = slot {n}"), limits.SLOT_BYTES, "size-limit"),
     "frame": (slots, limits.FRAME_BYTES // limits.SLOT_BYTES, "size-limit"),

@@ -9,6 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from assay.fastimpl.compiler import optimise
+from assay.fastimpl.config import Config
+from assay.oracle.generate.program import generate
+from assay.oracle.generate.settings import Settings
 from assay.spec.conformance import suite
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.types import F32, F64, I1, I8, I64, quote
@@ -45,6 +49,13 @@ def test_assertions_still_hold_after_json():
             verdicts = check_assertions(parse_json(print_json_form(parse_module(text))), SpecEngine())
             judged = re.findall(r"^;! (?:run|then|calls|bytes) ", text, re.MULTILINE)
             assert [each.status for each in verdicts] == [Status.PASSED] * len(judged), name
+
+
+def test_generated_programs_survive_in_both_stages():
+    for index in range(12):
+        module = generate(7, index, Settings(size=60)).case().asserted()
+        check_round_trips(module)
+        check_round_trips(optimise(module, Config()))
 
 
 def test_standard_text_prints_as_it_was_written():
@@ -114,8 +125,9 @@ def test_any_name_survives(name):
 )
 def test_a_name_may_be_a_keyword(name):
     text = (
-        f"space @{name} size 1\nrecord @R {{ {name}: i8 }}\nfunc @f(%{name}: ptr<@{name}>, %c: i1) {{\nentry:\n"
-        f'br "{name}"\n"{name}":\n%x = phi i8 [0, entry], [1, "{name}"], [2, b]\n%p = field %{name}, @R, {name}\n'
+        f"space @{name} size 1\nrecord @R {{ {name}: i8 }}\nfunc @f(%{name}: ptr<@{name}>, %c: i1) {{\n"
+        f'entry:\nbr "{name}"\n"{name}":\n'
+        f'%x = phi i8 [0, entry], [1, "{name}"], [2, b]\n%p = field %{name}, @R, {name}\n'
         f'br %c, "{name}", b\nb:\nswitch i1 %c, "{name}" [0: "{name}"]\n}}'
     )
     check_round_trips(parse_module(text))
