@@ -148,7 +148,7 @@ def _singles(form: Form) -> list[Row]:
         format.rounded(Fraction(1, 2)),
         format.rounded(1 << format.fraction),
     )  # no fractions from here
-    numbers = map(format.rounded, (1, Fraction(3, 2), 2, Fraction(5, 2), Fraction(15, 4), 9))
+    numbers = (format.rounded(Fraction(quarters, 4)) for quarters in (4, 6, 8, 10, 15, 36))
     edges = (0, 1, 1 << format.fraction, half - 1, half, half + 1, last - 1, last + 1)
     patterns = _both_signs(format, (*edges, *numbers, format.infinity - 1, format.infinity))
     return list(zip((*patterns, *_nans(format))))
@@ -166,7 +166,7 @@ def _pairs(form: Form) -> list[Row]:
 def _arithmetic_pairs(form: Form) -> list[Row]:
     """Also ties, cancellation, and the edges of overflow and underflow."""
     format = Format.of(form.type)
-    one, half, two, three, tenth = map(format.rounded, (1, Fraction(1, 2), 2, 3, Fraction(1, 10)))
+    one, half, two, three, tenth = (format.rounded(Fraction(n, 10)) for n in (10, 5, 20, 30, 1))
     tie, greatest, normal = (
         format.rounded(_TWO ** (-format.fraction - 1)),
         format.infinity - 1,
