@@ -6,8 +6,8 @@ import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from itertools import count
-from typing import NamedTuple
 
 from assay.oracle.campaign.ledger import Entry
 from assay.oracle.campaign.pool import Pool
@@ -34,7 +34,8 @@ _LAST_CALL = 1.5  # and then for their answers
 _SAVE_EVERY = 10.0
 
 
-class Limits(NamedTuple):
+@dataclass(frozen=True)
+class Limits:
     """`count` is of all shards together. Shard `index` of `shards` counts from 0 here."""
 
     count: int | None = None

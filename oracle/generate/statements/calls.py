@@ -129,7 +129,7 @@ def _define(s: Scope) -> tuple[Callee, dict[Value, Value]]:
 
 
 def _arguments(s: Scope, callee: Callee, given: dict[Value, Value]) -> list[Value] | None:
-    found = []
+    found: list[Value] = []
     for param, wanted in zip(callee.function.params, callee.params, strict=True):
         if isinstance(wanted, Knob):
             found.append(s.param_for(wanted))

@@ -307,11 +307,12 @@ def loop(s: Scope) -> None:
         return
     dice, type = s.dice, _counter_type(s)
     trips, step = dice.among(2, 3, 3, 4, 7), dice.among(1, 1, 1, 1, 2, 3, -1, -1)
-    count = Constant(type, trips) if dice.percent(45) else s.at_most(type, trips)
+    count: Value = Constant(type, trips) if dice.percent(45) else s.at_most(type, trips)
     if not isinstance(count, Constant) and dice.percent(60):
         count = s.emit("or", count, Constant(type, 2))
         trips = (1 << trips.bit_length()) - 1
-    zero, most = Constant(type, 0), trips
+    zero: Value = Constant(type, 0)
+    most = trips
     if step < 0:
         start, limit, predicate = count, zero, dice.among("ugt", "sgt", "ne")
     elif dice.percent(80):

@@ -8,7 +8,7 @@ from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.traits import Reach, Traits
 from assay.spec.ir.graph import Constant, Instruction, Value
 from assay.spec.ir.module import Data, Global, Record, Region, Space
-from assay.spec.ir.types import I1, I8, I64, PTR, READ, WRITE, pointer
+from assay.spec.ir.types import I1, I8, I64, PTR, READ, WRITE, Type, pointer
 from assay.spec.ops import table
 from assay.spec.run.data import Buffer
 from assay.spec.semantics.pointers import GRANTED
@@ -149,7 +149,7 @@ def _root(s: Scope) -> Value | None:
     if not s.pure:
         kinds += ["space"] * 3 * ("spaces" in features) + ["global"] * ("globals" in features)
         kinds += ["buffer"] * ("buffers" in features and s.can_aim())
-    match kinds and s.dice.choice(kinds):
+    match s.dice.choice(kinds) if kinds else None:
         case "array":
             return _array(s)
         case "space":
@@ -210,7 +210,11 @@ def fattened(s: Scope, base: Value, chance: int = 35) -> Value:
 def _field(s: Scope, base: Value, room: int) -> Value:
     dice, records, reach = s.dice, s.draft.module.records, reach_of(s, base)
     if not records or (len(records) < 3 and dice.percent(30)):
-        types = [*(each for each in s.style.types if each is not I1), I8, *records.values()]
+        types: list[Type | Record] = [
+            *(each for each in s.style.types if each is not I1),
+            I8,
+            *records.values(),
+        ]
         record = Record(
             s.draft.name("R"), [(f"m{index}", dice.choice(types)) for index in range(dice.between(1, 4))]
         )
