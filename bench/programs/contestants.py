@@ -3,6 +3,7 @@
 import ctypes
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from assay.fastimpl.config import Config, Stats
@@ -40,7 +41,7 @@ def without_checks(module: Module) -> Module:
     return copy
 
 
-def _ours(compiler: str, module: Module) -> Entry:
+def compiled_entry(compiler: str, module: Module) -> Entry:
     image = compile_image(compiler, module, Config(options_for("native")))
     instance = load_image(module, image, "native", audited=False).instantiate()
 
@@ -97,27 +98,27 @@ def _wasmtime(benchmark: Benchmark, *, explicit_checks: bool) -> Compile:
     return compile
 
 
+def native_entry(library: Path) -> Entry:
+    return ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint32)((ENTRY, ctypes.CDLL(str(library))))
+
+
 def _clang(benchmark: Benchmark) -> Compile:
-    prototype, library = (
-        ctypes.CFUNCTYPE(ctypes.c_uint64, ctypes.c_uint32),
-        ctypes.CDLL(str(benchmark.library)),
-    )
-    return lambda: prototype((ENTRY, library))
+    return partial(native_entry, benchmark.library)
 
 
 SUBJECT, COMPILE_PEER = "jit", "llvm"
 CONTESTANTS = {
-    SUBJECT: Contestant("the JIT", lambda each: partial(_ours, "jit", each.module)),
+    SUBJECT: Contestant("the JIT", lambda each: partial(compiled_entry, "jit", each.module)),
     COMPILE_PEER: Contestant("LLVM -O2, no vectorisers", _llvm),
     "wasmtime-checks": Contestant(
         "wasmtime, explicit checks", partial(_wasmtime, explicit_checks=True), runs_ir=False
     ),
     "wasmtime": Contestant("wasmtime, defaults", partial(_wasmtime, explicit_checks=False), runs_ir=False),
     "clang": Contestant("native clang -O2", _clang, runs_ir=False),
-    "ref": Contestant("the reference compiler", lambda each: partial(_ours, "ref", each.module)),
+    "ref": Contestant("the reference compiler", lambda each: partial(compiled_entry, "ref", each.module)),
     "unchecked": Contestant(
         "the JIT, every check off",
-        lambda each: partial(_ours, "jit", without_checks(each.module)),
+        lambda each: partial(compiled_entry, "jit", without_checks(each.module)),
         runs_c=False,
     ),
 }

@@ -73,7 +73,12 @@ def measure(benchmark: Benchmark, engines: Sequence[str], rounds: int, compilati
             compiling.get(name, []).append(time.process_time() - started)
             entries[name] = entry
 
-    argument, expected = benchmark.call
+    return Measurement(benchmark, compiling, take_turns(benchmark.name, entries, *benchmark.call, rounds))
+
+
+def take_turns(
+    program: str, entries: dict[str, Entry], argument: int, expected: object, rounds: int
+) -> Samples:
     running: Samples = {name: [] for name in entries}
     order = list(entries)
     for _ in range(1 + rounds):
@@ -82,8 +87,6 @@ def measure(benchmark: Benchmark, engines: Sequence[str], rounds: int, compilati
             result = entries[name](argument)
             running[name].append(time.thread_time() - started)
             if result != expected:
-                raise WrongResult(f"{benchmark.name} on {name} gave {result}, not {expected}")
+                raise WrongResult(f"{program} on {name} gave {result}, not {expected}")
         order = order[1:] + order[:1]
-    return Measurement(
-        benchmark, compiling, {name: times[1:] for name, times in running.items()}
-    )  # one warms up
+    return {name: times[1:] for name, times in running.items()}  # one warms up

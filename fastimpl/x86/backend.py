@@ -48,17 +48,17 @@ def _callees_first(functions: Iterable[Function]) -> list[Function]:
         for call in function.callers:
             if call.block is not None:
                 callees[call.block.function].append(function)
-    order = []
-    stack = [(None, iter(list(callees)))]
+    order: dict[Function, None] = {}
+    stack = list(callees)[::-1]
+    entered = set()
     while stack:
-        function, pending = stack[-1]
-        callee = next(pending, None)
-        if callee is None:
-            stack.pop()
-            order.append(function)
-        elif callee in callees:
-            stack.append((callee, iter(callees.pop(callee))))
-    return order[:-1]
+        function = stack[-1]
+        if function in entered:
+            order[stack.pop()] = None
+        else:
+            entered.add(function)
+            stack += [callee for callee in dict.fromkeys(callees[function]) if callee not in entered]
+    return list(order)
 
 
 def _words(types: Iterable[Type]) -> tuple[int, ...]:
@@ -91,10 +91,10 @@ def assemble_module(module: Module, config: Config, record: Record | None = None
     with _buffers() as (buffer, placer):
         for function in _callees_first(unit.functions):
             index, name = unit.indices[function], f"@{spell_name(function.name)}"
-            start, signature = linkage.function(index), [_words(types) for types in function.signature]
+            start, (params, results) = linkage.function(index), map(_words, function.signature)
             overflow = TrapSite(TrapKind.STACK, best_location(function.locations))
             if function.external:
-                add(name, stubs.external(start, index, *signature, guarded, leave, overflow))
+                add(name, stubs.external(start, index, params, results, guarded, leave, overflow))
                 continue
             slot_bytes = emit_function(unit, function, buffer)
             spent("emit")
@@ -103,7 +103,7 @@ def assemble_module(module: Module, config: Config, record: Record | None = None
             fragments, linkage.clobbers[index] = assemble(placed, linkage, start, slot_bytes, overflow)
             spent("assemble")
             add(name, fragments, function.name)
-            entries[function.name] = stubs.entry(start, *signature, guarded, leave)
+            entries[function.name] = stubs.entry(start, params, results, guarded, leave)
     for opcode, start in linkage.routines.items():
         add(ops.NAMES[opcode], stubs.ROUTINES[opcode](start))
     for name, entry in entries.items():

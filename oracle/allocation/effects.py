@@ -6,7 +6,7 @@ offset from `rsp`.
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import iced_x86 as iced
 from iced_x86 import Code, OpAccess, OpKind, Register, RegisterExt
@@ -48,7 +48,7 @@ def spell(place: int) -> str:
     return _GENERAL[place] if place < len(_GENERAL) else f"xmm{place - len(_GENERAL)}"
 
 
-def _register(register: int) -> int:
+def _register(register: Any) -> int:
     whole = RegisterExt.full_register(register)
     return RegisterExt.number(whole) + (0 if RegisterExt.is_gpr(whole) else len(_GENERAL))
 
