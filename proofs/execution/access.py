@@ -219,6 +219,17 @@ class Accesses:
             unknown = a.either(flag.poison, contents.number(where, at, type).poison)
             contents.mark(where.where(a.unless(is_set(a, flag.bits), unknown)), at, type)
 
+    def lend(self, path: Path, arguments: Sequence[Value]) -> None:
+        """An external call that is given these may break their promises, or fill in an `out` parameter."""
+        a, state = self._a, self._state
+        for index, argument in enumerate(arguments):
+            for loan, under in argument.loans.items():
+                if loan.active and argument.objects:
+                    does = partial(state.world.does, state.epoch.get(path), index)
+                    state.undefine(path, a.both(under, does(f"breaks {loan.direction}")))
+                    written = path.when(a.both(under, does("writes")))
+                    loan.written.append((written, a.word(0, 64), a.word(I64.mask, 64)))
+
     def finish(self) -> None:
         """A change breaks an invariant load's promise whether it came before the load or after."""
         for path, object, at in self._invariant:

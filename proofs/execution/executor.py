@@ -117,6 +117,7 @@ class _Executor:
     def call(self, path: Path, function: Function, arguments: Sequence[Value]) -> Returned:
         state, memory, (params, results) = self.state, self.memory, function.signature
         if function.external:
+            memory.lend(path, self.outward(arguments, params))
             path, returned = state.call_external(path, function, self.outward(arguments, params))
             return path, self.inward(returned, results)
         if self._active[function] > self._unroll:

@@ -66,7 +66,7 @@ class State:
         self.choices: list[Choice] = []
         self.escapes: dict[Object, int] = {}  # slots, numbered as external calls first see them
         self.in_pure = False
-        self._epoch = Register(a.word(0, 64))
+        self.epoch = Register(a.word(0, 64))  # how many external calls have been made
         self._sizes = {name: Register(world.regions[name].size) for name in module.spaces}
         self._contents: dict[Object, Contents] = {}
         self._holds: dict[tuple[Object | None, Object], Expr] = {}  # None is the outside
@@ -166,8 +166,8 @@ class State:
     ) -> tuple[Path, list[Value]]:
         """It may end the run, and then the final memory shows all that the call could have read."""
         a, world = self.algebra, self.world
-        epoch = add(a, self._epoch.get(path), 1)
-        self._epoch.set(path, epoch)
+        epoch = add(a, self.epoch.get(path), 1)
+        self.epoch.set(path, epoch)
         self.undefine(path, a.any_of(argument.poison for argument in arguments))
         for argument in arguments:
             for object, truth in argument.objects.items():
@@ -192,9 +192,9 @@ class State:
         for object, truth in writable.items():
             if world.reach is not Reach.ALL:  # a scripted call can write only through its arguments
                 truth = a.any_of(
-                    a.both(each.objects.get(object, FALSE), a.same(each.bits, a.word(0, 64), 64))
+                    a.both(each.objects[object], a.same(each.bits, a.word(0, 64), 64))
                     for each in arguments
-                    if len(each.words) == 1 and not each.loans
+                    if object in each.objects and len(each.words) == 1 and not each.loans
                 )
             if truth is not FALSE:
                 self.contents(object).replace(

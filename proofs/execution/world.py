@@ -192,6 +192,11 @@ class World:
         ending = a.lookup("ending", (epoch,), 4)
         return {kind: a.same(ending, a.word(at, 4), 4) for at, kind in enumerate(ENDINGS, 1)}
 
+    def does(self, epoch: Word, index: int, deed: str) -> Expr:
+        """Something that the next call may do with one of its arguments, and that no script can."""
+        a = self.algebra
+        return is_set(a, a.lookup(deed, (epoch, a.word(index, 64)), 1)) if self.reach is Reach.ALL else FALSE
+
     def results(self, function: Function, epoch: Word) -> list[Value]:
         """None of them is a host pointer."""
         a, values = self.algebra, []
