@@ -48,7 +48,7 @@ def load_user_rules(options: argparse.Namespace) -> tuple[Rule, ...]:
 
 
 def _require_proofs(rules: tuple[Rule, ...]) -> None:
-    from assay.cli.verdicts import describe
+    from assay.cli.proving.verdicts import describe
     from assay.proofs.cache import Cache, default_directory
     from assay.proofs.jobs import cores
     from assay.proofs.report import Verdict

@@ -22,12 +22,12 @@ class Validator:
     """Give it to `Config.after_pass`. It raises `PassRefuted` at the first pass that is refuted."""
 
     def __init__(
-        self, module: Module, unroll: int, seconds: float, heard: Callable[[str, Report], None] | None = None
+        self, module: Module, unroll: int, seconds: float, advance: Callable[[], None] = lambda: None
     ) -> None:
         self._before = module
         self._unroll = unroll
         self._seconds = seconds
-        self._heard = heard
+        self._advance = advance
         self.reports: list[tuple[str, Report]] = []  # each with the name of its pass
 
     def __call__(self, pass_name: str, module: Module) -> None:
@@ -36,8 +36,7 @@ class Validator:
             if not function.external and format_function(function) != format_function(before.functions[name]):
                 report = compare(before, after, name, self._unroll, self._seconds)
                 self.reports.append((pass_name, report))
-                if self._heard is not None:
-                    self._heard(pass_name, report)
+                self._advance()
                 if report.verdict is Verdict.REFUTED:
                     raise PassRefuted(pass_name, report)
         self._before = after

@@ -14,6 +14,7 @@ from dataclasses import replace
 
 from assay.cli.common import Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.compile_report import remark_json, remark_line, stats_json, stats_lines
+from assay.cli.proving.validation import add_validation_flags, validate
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.passes.pipeline import PASSES, schedule
@@ -29,7 +30,7 @@ from assay.spec.sanitize import sanitize
 from assay.spec.text.printer import print_module
 
 _EVERY_PASS = "all"
-_JIT_ONLY = ("passes", "print_after", "remarks", "rules", "check_passes")
+_JIT_ONLY = ("passes", "print_after", "remarks", "rules", "check_passes", "validate")
 
 
 def _pass_names(text: str, *others: str) -> tuple[str, ...]:
@@ -72,6 +73,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--remarks", action="store_true", help="say, by source line, what became of each check and why")
     add_rule_flags(parser)
     add_json_flag(parser)
+    add_validation_flags(parser)
 
 
 def _stage_to_emit(options: argparse.Namespace) -> str | None:
@@ -81,7 +83,7 @@ def _stage_to_emit(options: argparse.Namespace) -> str | None:
         return stage
     if options.output is not None:
         return "obj" if options.output.endswith(".o") else "asm"
-    return None if options.stats or options.remarks or options.print_after else "asm"
+    return None if options.stats or options.remarks or options.print_after or options.validate else "asm"
 
 
 def _header_path(output: str) -> str:
@@ -196,6 +198,14 @@ def run(options: argparse.Namespace) -> int:
             tell(f"; after {name}\n{text}")
 
     config = _config(options, module, show)
+    code = Exit.OK
+    if options.validate:
+        code, validation = validate(module, config, options, tell)
+        report |= validation
+    if code is Exit.FAILED:  # what is known to be wrong is not written
+        if options.json:
+            print_json(report)
+        return code
     result = _compile(module, options.engine, stage, config)
     image = None if isinstance(result, str) else result
     if stage == "obj":
@@ -220,9 +230,9 @@ def run(options: argparse.Namespace) -> int:
         if config.stats is not None:
             report["stats"] = stats_json(config.stats, module, image)
         print_json(report)
-        return Exit.OK
+        return code
     for remark in config.remarks or ():
         tell(remark_line(remark))
     for line in () if config.stats is None else stats_lines(config.stats, module, image):
         tell(line)
-    return Exit.OK
+    return code

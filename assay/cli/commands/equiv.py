@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from functools import partial
 
-from assay.cli import verdicts
 from assay.cli.common import add_json_flag, note, print_json, progress, usage_error
+from assay.cli.proving import verdicts
 from assay.loading import load_module
 from assay.proofs.equiv.compare import compare
 from assay.proofs.equiv.interface import check_interfaces

@@ -5,8 +5,8 @@ from __future__ import annotations
 import argparse
 from collections.abc import Sequence
 
-from assay.cli import verdicts
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, show_diagnostic, usage_error
+from assay.cli.proving import verdicts
 from assay.cli.rule_flags import never_fires
 from assay.fastimpl.rewrite.library import load_rules, shipped_rules
 from assay.fastimpl.rewrite.model import Rule

@@ -1,4 +1,4 @@
-"""What the commands that prove share: their flags, how a verdict is shown, and the exit code."""
+"""The flags of the commands that prove, how a verdict is shown, and the exit code."""
 
 from __future__ import annotations
 
@@ -14,6 +14,8 @@ from assay.proofs.report import Kind, Report, Verdict, file_stem, tally
 from assay.spec.diagnostics import counted
 from assay.spec.files import write_atomically
 from assay.spec.ir.types import spell_name
+
+Flags = argparse._ActionsContainer  # a parser, or one of its groups
 
 DEFAULT_UNROLL = 8
 FUNCTION_SECONDS = 30
@@ -40,7 +42,7 @@ def rounds(text: str) -> int:
     return 0 if text == "0" else positive(text)
 
 
-def add_solver_flags(parser: argparse.ArgumentParser, subject: str, default: float) -> None:
+def add_timeout_flag(parser: Flags, subject: str, default: float) -> None:
     parser.add_argument(
         "--timeout",
         type=seconds,
@@ -48,6 +50,10 @@ def add_solver_flags(parser: argparse.ArgumentParser, subject: str, default: flo
         metavar="SECONDS",
         help=f"the CPU time for each {subject} (default: {default:g})",
     )
+
+
+def add_solver_flags(parser: Flags, subject: str, default: float) -> None:
+    add_timeout_flag(parser, subject, default)
     parser.add_argument(
         "-j",
         "--jobs",
@@ -61,7 +67,7 @@ def add_solver_flags(parser: argparse.ArgumentParser, subject: str, default: flo
     )
 
 
-def add_function_flags(parser: argparse.ArgumentParser) -> None:
+def add_function_flags(parser: Flags) -> None:
     parser.add_argument(
         "--unroll",
         type=rounds,
@@ -97,12 +103,12 @@ def title(report: Report) -> str:
     return f"@{spell_name(report.name)}" if report.kind is Kind.FUNCTION else report.name
 
 
-def describe(report: Report, path: Path | None = None) -> Iterator[str]:
+def describe(report: Report, path: Path | None = None, when: str = "") -> Iterator[str]:
     """Its lines, without its warnings."""
     detail = report.reason or (
         counted(report.typings, "typing") if report.typings and report.verdict is Verdict.PROVED else ""
     )
-    yield f"{report.verdict:8} {title(report)}" + (f": {detail}" if detail else "")
+    yield f"{report.verdict:8} {title(report)}{when}" + (f": {detail}" if detail else "")
     if (example := report.counterexample) is None:
         return
     if example.typing:
