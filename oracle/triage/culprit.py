@@ -11,10 +11,10 @@ from dataclasses import replace
 from functools import partial
 
 from assay.fastimpl.config import Stats
+from assay.fastimpl.x86.listing import listing
 from assay.oracle.engines.choice import COMPILED
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
-from assay.oracle.report.disassembly import disassemble
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
 from assay.oracle.triage.watchdog import Death, isolated
@@ -112,4 +112,4 @@ def disassembly(subject: Subject, finding: Finding) -> str:
     """Empty unless one of our compilers made code for it."""
     if subject.spec.name not in COMPILED or finding.failure.kind in _WITHOUT_CODE:
         return ""
-    return disassemble(subject.image(finding.module))
+    return listing(subject.image(finding.module))

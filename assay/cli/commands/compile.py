@@ -212,9 +212,9 @@ def run(options: argparse.Namespace) -> int:
         assert image is not None
         report["files"] = _write_object(module, image, options.output)
     elif stage is not None:
-        from assay.oracle.report.disassembly import disassemble
+        from assay.fastimpl.x86.listing import listing
 
-        text = result if isinstance(result, str) else disassemble(result)
+        text = result if isinstance(result, str) else listing(result)
         if options.output not in (None, "-"):
             write_atomically(options.output, text)
             report["files"] = [options.output]
