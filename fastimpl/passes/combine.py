@@ -149,13 +149,13 @@ class _Combiner:
 
 def combine(function: Function, context: Context) -> bool:
     """A user's rules are tried before ours."""
-    own = context.config.rules
+    own = tuple(context.config.rules)
     return _Combiner(context, (compile_rules(own), SHIPPED) if own else (SHIPPED,), sweeps=True).run(function)
 
 
 def apply_user_rules(function: Function, context: Context) -> bool:
     """Only a user's rules, and no folding, so that they meet the function as it was written."""
-    own = context.config.rules
+    own = tuple(context.config.rules)
     return bool(own) and _Combiner(context, (compile_rules(own),), sweeps=False).run(function)
 
 

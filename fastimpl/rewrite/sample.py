@@ -120,6 +120,7 @@ def _shaping(type: Type, rng: Random, others: list[int]) -> Steps:
         (("or", first),),
         (("and", first), ("or", second)),
         (("umin", low),),
+        (("smax", first),),
         (("umax", low), ("umin", high)),
         (("smax", signed_low), ("smin", signed_high)),
         (("lshr", rng.randrange(type.bits)),),

@@ -1,4 +1,4 @@
-"""Apply every typing and alternative of every shipped rule, alone, and interpret the result.
+"""Apply every typing and alternative of every shipped rule, and interpret the result.
 
 The proofs cover the instances. This covers the Python that the rule compiler makes of each.
 Run it as `python -m tests.campaigns.rule_instances [RULE...]`.
@@ -15,17 +15,19 @@ from tests.fastimpl.rewrite.firing import compare, fires, module_of, runs_of
 
 def main(names):
     rules = [rule for rule in shipped_rules() if not names or rule.name in names]
+    # A sample spells an extending load as a load and a cast.
+    making_loads = [rule for rule in shipped_rules() if rule.name in ("extend_load", "extend_unchecked_load")]
     interpreter = make_engine("spec")
     total = fired = compared = 0
     silent = []
     for rule in rules:
         rng = Random(rule.name)
-        config = {"passes": ("lower", "user-rules"), "rules": (rule,), "checking": True}
+        config = {"passes": ("lower", "user-rules"), "rules": (rule, *making_loads), "checking": True}
         before = fired
         for instance in rule.instances:
             total += 1
             for _ in range(8):
-                sample = sample_of(instance, rng)
+                sample = sample_of(instance, rng, 2000)
                 if sample is None:
                     break
                 module = module_of(sample, rng)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 
-from assay.fastimpl.rewrite.language.expand import Expansion, expansions
+from assay.fastimpl.rewrite.language.expand import MOST_NODES, Expansion, expansions
 from assay.fastimpl.rewrite.language.infer import Inference, Kind, Term
 from assay.fastimpl.rewrite.language.syntax import Family, RuleError, RuleSyntax
 from assay.fastimpl.rewrite.language.unknowns import typings
@@ -97,6 +97,10 @@ def _check(instance: Instance, at: Location) -> None:
     if any(isinstance(node, Apply) and node.form.op.reads for node in (*instance.pattern, *instance.created)):
         pointers = [each for each in instance.variables if each.type is POINTER]
         need(len(pointers) == 1, "a rule that loads must get all its addresses from one pointer")
+    sizes: dict[Node, int] = {}
+    for node in walk((*roots, *instance.results)):
+        sizes[node] = 1 + sum(sizes[operand] for operand in node.operands)
+    need(max(sizes.values()) <= MOST_NODES, "the rule is too large once its names are written out")
     commutative = sum(node.form.op.commutative for node in (*instance.inner, *removed))
     need(
         commutative <= MOST_COMMUTATIVE,
