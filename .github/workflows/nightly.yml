@@ -37,7 +37,7 @@ jobs:
       - name: Fuzz
         run: >-
           assay fuzz --time 1h --seed "$GITHUB_RUN_ID" --shard "$SHARD" --on "$MACHINE" --size "$SIZE"
-          --every-pass --corpus tests/known-miscompiles
+          --thorough --corpus tests/known-miscompiles
           --out findings --html findings/report.html --junit findings/junit.xml
       - name: Keep the findings and the reports
         if: ${{ !cancelled() }}

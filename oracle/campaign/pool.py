@@ -7,16 +7,17 @@ import os
 import subprocess
 import sys
 import time
-import traceback
 from collections import deque
 from contextlib import suppress
+from itertools import count
 from multiprocessing.connection import Connection, Pipe, wait
 from typing import Protocol
 
 from assay.oracle.campaign.work import Answer, Examine, Plan, Task, Workshop, allowance
+from assay.oracle.triage.oracles import of_exception
 from assay.oracle.triage.watchdog import Death, death_of, fork, hang, kill_group
 
-_YOUNG_OBJECTS = 20_000  # a program's graph is cyclic and short-lived, so collect it once, when it is dead
+_FULL_COLLECTION_EVERY = 256  # tasks
 
 
 class Pool(Protocol):
@@ -34,17 +35,21 @@ class Pool(Protocol):
 
 
 def serve(connection: Connection, plan: Plan) -> None:
+    """A program's graphs are cyclic and die with its task, so they are collected then, and only then."""
     gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS, 5, 10)
     workshop = Workshop(plan)
     with suppress(EOFError, ConnectionError):
-        while True:
+        for done in count(1):
             task = connection.recv()
+            if isinstance(task, Examine):
+                gc.disable()
             try:
                 answer = workshop.do(task)
-            except Exception:
-                answer = Death("raised " + " ".join(traceback.format_exc(-1).split()[4:]))
+            except Exception as error:
+                answer = Death(f"raised {of_exception(error).detail}")
             connection.send(answer)
+            gc.collect(0 if done % _FULL_COLLECTION_EVERY else 2)
+            gc.enable()
 
 
 class _Worker:

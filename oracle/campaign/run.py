@@ -107,7 +107,6 @@ class Campaign:
                 self._settle(entry, Reduced(finding))
         state.tally.add(answer.tally)
         state.tally.totals["programs"] += 1
-        state.tally.totals["failing"] += bool(answer.findings)
         state.finish(program // self._limits.shards)
 
     def _lost(self, program: int) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 
 @dataclass
 class Tally:
-    # programs, mutants, instructions, looping, runs, discarded, passes_interpreted, failing
+    # programs, mutants, instructions, looping, runs, discarded, passes_interpreted, allocations_checked
     totals: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)  # of the runs that were compared
     discards: Counter[str] = field(default_factory=Counter)  # by reason

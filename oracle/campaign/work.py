@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 from assay.fastimpl.config import Stats
 from assay.oracle.campaign.coverage import cell_of
 from assay.oracle.campaign.tally import Tally
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engines.choice import COMPILED, EngineSpec
 from assay.oracle.generate.expect import Case, Generated, expect, fuel_for
 from assay.oracle.generate.program import dice_for
 from assay.oracle.generate.source import Source
@@ -24,16 +25,18 @@ from assay.oracle.triage.culprit import (
     reduce_failure,
 )
 from assay.oracle.triage.finding import Finding
-from assay.oracle.triage.oracles import Failure, Subject, every_pass, of_exception
+from assay.oracle.triage.oracles import Failure, Subject, Variant, every_pass, of_exception
 from assay.oracle.triage.trace import Trace
 from assay.oracle.triage.watchdog import Death
 from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ops import table
 from assay.spec.run.outcome import Ending, Outcome
-from assay.spec.text.printer import print_module
 
-_THOROUGH = 4  # percent of programs that are interpreted after every pass
-_SAMPLED = 40  # and after one
+# The oracles inside the JIT cost several times all the rest, so programs take turns: these percentages.
+# A wrong pass or allocation whose effect reaches the outcome is seen in any program.
+_THOROUGH, _ONE_PASS, _ALLOCATION = 3, 20, 15
+_MOST_CHANGES = 10  # about how many passes change a program
+_VARIANTS = (*Variant, Variant.UNOPTIMISED, *[Variant.STANDARD] * 5)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Plan:
     source: Source
     engines: tuple[EngineSpec, ...]
     patience: float
-    every_pass: bool = False
+    thorough: bool = False
 
 
 class Examine(NamedTuple):
@@ -125,12 +128,13 @@ class Workshop:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._subjects: dict[EngineSpec, Subject] = {}
+        self._subjects: dict[tuple[EngineSpec, Variant], Subject] = {}
 
-    def _subject(self, spec: EngineSpec) -> Subject:
-        if spec not in self._subjects:
-            self._subjects[spec] = Subject(spec, self._plan.source.settings.rules)
-        return self._subjects[spec]
+    def _subject(self, spec: EngineSpec, variant: Variant) -> Subject:
+        key = spec, variant if spec.name in COMPILED else Variant.STANDARD
+        if key not in self._subjects:
+            self._subjects[key] = Subject(spec, self._plan.source.settings.rules, key[1])
+        return self._subjects[key]
 
     def do(self, task: Task) -> Answer:
         try:
@@ -144,16 +148,25 @@ class Workshop:
         except AssayError as error:
             return error
 
-    def _passes(self, program: int) -> Callable[[str], bool]:
-        """Interpreting after every pass would cost more than all the rest, so programs take turns.
+    def _variant(self, program: int) -> Variant:
+        source = self._plan.source
+        variant = dice_for(source.seed, program, "variant").choice(_VARIANTS)
+        return Variant.STANDARD if source.settings.rules and variant is Variant.UNOPTIMISED else variant
 
-        A wrong pass whose effect reaches the machine code is seen in any program.
-        """
-        dice = dice_for(self._plan.source.seed, program, "passes")
-        if self._plan.every_pass or dice.percent(_THOROUGH):
-            return every_pass
-        chosen, changes = dice.below(8) if dice.percent(_SAMPLED) else -1, count()
-        return lambda name: next(changes) == chosen
+    def _oracles(self, program: int) -> tuple[Callable[[str], bool], bool]:
+        """After which passes to interpret, and whether to check the allocation."""
+        dice = dice_for(self._plan.source.seed, program, "oracles")
+        if self._plan.thorough or dice.percent(_THOROUGH):
+            return every_pass, True
+        chosen, changes = dice.below(_MOST_CHANGES) if dice.percent(_ONE_PASS) else -1, count()
+        return lambda name: next(changes) == chosen, dice.percent(_ALLOCATION)
+
+    def _finding(self, subject: Subject, case: Case, failure: Failure, program: int) -> Finding:
+        """For the standard set-up if that fails too, since every command can then show it."""
+        standard = self._subject(subject.spec, Variant.STANDARD)
+        if standard is not subject and (again := standard.shows(case, failure)):
+            subject, failure = standard, again
+        return describe(subject, case, failure, self._plan.source.origin(program))
 
     def _examine(self, program: int) -> Examined:
         source = self._plan.source
@@ -166,41 +179,41 @@ class Workshop:
         tally, findings = _count(case, trace), []
         tally.totals["mutants"] += source.is_mutant(program)
         for spec in self._plan.engines if case.runs else ():
-            subject, stats = self._subject(spec), Stats()
+            subject, stats = self._subject(spec, self._variant(program)), Stats()
+            passes, allocation = self._oracles(program)
             try:
-                verdict = subject.check(case, self._passes(program), debug=trace.debug_values, stats=stats)
+                verdict = subject.check(
+                    case, passes, allocation=allocation, debug=trace.debug_values, stats=stats
+                )
             except Unsupported:
                 tally.unsupported[spec.label] += 1
                 continue
             tally.compared[spec.label] += len(case.runs)
             tally.totals["passes_interpreted"] += verdict.passes_interpreted
+            tally.totals["allocations_checked"] += verdict.allocation_checked
             tally.rules.update(stats.rules)
             if verdict.failure is not None:
-                findings.append(describe(subject, case, verdict.failure, source.origin(program)))
+                findings.append(self._finding(subject, case, verdict.failure, program))
         return Examined(tally, findings)
 
     def _investigate(self, task: Investigate) -> Examined:
         plan = self._plan
         case, origin = plan.source.program(task.program).case(), plan.source.origin(task.program)
-        failure = of_death(task.death)
-        body, rules = print_module(case.asserted()), tuple(rule.source for rule in plan.source.settings.rules)
-        patience = min(plan.patience, task.seconds)
-        for spec in plan.engines if patience > 0 else ():
-            try:
-                again = check_apart(self._subject(spec), case, patience)
-            except Unsupported:
-                continue
-            if failure.same_as(again):
-                return Examined(Tally(), [Finding(spec, failure, body, origin=origin, user_rules=rules)])
+        failure, patience = of_death(task.death), min(plan.patience, task.seconds)
+        subjects = [self._subject(spec, self._variant(task.program)) for spec in plan.engines]
+        for subject in subjects if patience > 0 else ():
+            with suppress(Unsupported):
+                if failure.same_as(check_apart(subject, case, patience)):
+                    return Examined(Tally(), [describe(subject, case, failure, origin)])
         failure = failure._replace(detail=f"{failure.detail}; no engine was seen to do that again")
-        return Examined(Tally(), [Finding(plan.engines[-1], failure, body, origin=origin, user_rules=rules)])
+        return Examined(Tally(), [describe(subjects[-1], case, failure, origin)])
 
     def _reduce(self, task: Reduce) -> Reduced:
         finding = task.finding
         spec = next(
             (each for each in self._plan.engines if each.label == finding.engine.label), finding.engine
         )
-        subject = self._subject(spec)
+        subject = self._subject(spec, finding.variant)
         if task.seconds > 0 and not finding.reduced:
             case = Generated(finding.module, finding.module.runs).case()
             deadline, patience = time.monotonic() + task.seconds, min(self._plan.patience, task.seconds)

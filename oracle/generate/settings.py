@@ -18,6 +18,7 @@ _NEEDS = {
     "globals": ("slots",),
     "buffers": ("slots",),
     "externs": ("calls",),
+    "promises": ("calls", "spaces", "globals"),
     "indirect_calls": ("calls",),
     **dict.fromkeys(("block_memory", "bounds", "capabilities", "records", "volatile"), ("spaces", "slots")),
 }

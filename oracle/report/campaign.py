@@ -67,6 +67,7 @@ def summary(state: State, *, interrupted: bool) -> Json:
         "compared": {engine: tally.compared[engine] for engine in identity["engines"]},
         "unsupported": {engine: tally.unsupported[engine] for engine in identity["engines"]},
         "passes_interpreted": totals["passes_interpreted"],
+        "allocations_checked": totals["allocations_checked"],
         "coverage": {"executed": len(cells) - len(missing), "total": len(cells), "missing": missing},
         "rules": dict(tally.rules.most_common()),
         "findings": list(map(_finding, state.ledger.entries)),

@@ -22,7 +22,7 @@ from assay.spec.errors import Unsupported
 from assay.spec.text.printer import print_module
 
 FATAL = (Kind.WORKER_CRASH, Kind.WORKER_HANG)
-_WITHOUT_CODE = (*FATAL, Kind.COMPILER_ERROR, Kind.COMPILER_HANG, Kind.INVALID_IR, Kind.WRONG_ALLOCATION)
+_WITHOUT_CODE = (*FATAL, Kind.COMPILER_ERROR, Kind.COMPILER_HANG, Kind.INVALID_IR)
 
 
 def of_death(death: Death) -> Failure:
@@ -31,7 +31,9 @@ def of_death(death: Death) -> Failure:
 
 def check_apart(subject: Subject, case: Case, seconds: float) -> Failure | None:
     """With every oracle, in a child process, which has an engine of its own."""
-    found = isolated(lambda: Subject(subject.spec, subject.rules).check(case, every_pass).failure, seconds)
+    found = isolated(
+        lambda: Subject(subject.spec, subject.rules, subject.variant).check(case, every_pass).failure, seconds
+    )
     return of_death(found) if isinstance(found, Death) else found
 
 
@@ -52,17 +54,20 @@ def _guilty_rule(suspects: Sequence[str], fails_without: Callable[[frozenset[str
 def describe(
     subject: Subject, case: Case, failure: Failure, origin: str, *, reduced: bool = False
 ) -> Finding:
-    finding = Finding(subject.spec, failure, print_module(case.asserted()), origin=origin, reduced=reduced)
-    sources = {rule.name: rule.source for rule in subject.rules}
+    body, sources = print_module(case.asserted()), {rule.name: rule.source for rule in subject.rules}
+    finding = Finding(
+        subject.spec, failure, body, origin=origin, reduced=reduced,
+        user_rules=tuple(sources.values()), variant=subject.variant,
+    )  # fmt: skip
     if subject.spec.name != "jit" or failure.kind in (*FATAL, Kind.COMPILER_HANG):
-        return replace(finding, user_rules=tuple(sources.values()))
+        return finding
     stats = Stats()
-    _, in_pass, suspects, _ = subject.check(case, every_pass, stats=stats)
-    if failure.kind is Kind.COMPILER_ERROR and in_pass is None:
-        return replace(finding, user_rules=tuple(sources.values()))
-    rule = _guilty_rule(suspects, partial(subject.shows, case, in_pass or failure))
+    _, earliest, suspects, *_ = subject.check(case, every_pass, stats=stats)
+    if failure.kind is Kind.COMPILER_ERROR and earliest is None:
+        return finding
+    rule = _guilty_rule(suspects, partial(subject.shows, case, earliest or failure))
     needed = tuple(source for name, source in sources.items() if name in stats.rules)
-    return replace(finding, pass_name=in_pass.site if in_pass else BACK_END, rule=rule, user_rules=needed)
+    return replace(finding, pass_name=earliest.site if earliest else BACK_END, rule=rule, user_rules=needed)
 
 
 def reduce_failure(
@@ -93,8 +98,13 @@ def reduce_failure(
         latest = found
         return True
 
+    if not still_fails(case):
+        return describe(subject, case, failure, origin)
     case, finished = reduce_case(case, still_fails, deadline)
-    if failure.kind is Kind.WRONG_IR:  # in a smaller program, the machine code may show it too
+    if failure.kind in (
+        Kind.WRONG_IR,
+        Kind.WRONG_ALLOCATION,
+    ):  # in a smaller program, the machine code may show it too
         latest = subject.check(case).failure or latest
     return describe(subject, case, latest, origin, reduced=finished)
 

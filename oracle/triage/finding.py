@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from assay.oracle.engines.choice import ADAPTER, BUILT_IN, DEFAULT_CC, DEFAULT_LEVEL, FOREIGN, EngineSpec
-from assay.oracle.triage.oracles import Failure, Kind
+from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Variant
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
@@ -40,6 +40,7 @@ class Finding:
     origin: str = ""
     reduced: bool = False
     user_rules: tuple[str, ...] = ()
+    variant: Variant = Variant.STANDARD
 
     def __getstate__(self) -> dict[str, object]:
         """Without what is cached: a graph is too deep to pickle."""
@@ -73,9 +74,14 @@ class Finding:
         )
 
     @property
+    def _by_rule(self) -> bool:
+        """In the back end, a rule may only have made the shape that is then compiled wrongly."""
+        return bool(self.rule) and self.pass_name != BACK_END
+
+    @property
     def place(self) -> tuple[str, ...]:
         """Findings with different places have different causes."""
-        if self.rule:
+        if self._by_rule:
             return self.engine.label, self.rule
         kind, _, site = self.failure
         symptom = site if kind is Kind.COMPILER_ERROR else kind if kind in _OWN_CAUSE else ""
@@ -84,7 +90,7 @@ class Finding:
     @property
     def is_pinned(self) -> bool:
         """Whether the place alone settles the cause."""
-        return bool(self.rule) or self.failure.kind is Kind.COMPILER_ERROR
+        return self._by_rule or self.failure.kind is Kind.COMPILER_ERROR
 
     def explains(self, other: Finding) -> bool:
         """Whether the other probably has this one's cause: it has the place, and all the same opcodes."""
@@ -103,6 +109,7 @@ class Finding:
             ("on", engine.on if engine.name in BUILT_IN else ""),
             ("level", str(engine.level) if engine.name in FOREIGN else ""),
             ("command", engine.command if runs_command(engine) else ""),
+            ("variant", "" if self.variant is Variant.STANDARD else self.variant),
             ("kind", kind),
             ("detail", detail if len(detail) <= _MOST_DETAIL else f"{detail[:300]} ... {detail[-300:]}"),
             ("site", site),
@@ -139,6 +146,7 @@ _CHOICES: dict[str, Sequence[str]] = {
     "on": ("native", "unicorn"),
     "level": ("0", "1", "2", "3"),
     "kind": tuple(Kind),
+    "variant": tuple(Variant),
 }
 
 
@@ -182,4 +190,5 @@ def read_finding(text: str, name: str) -> Finding | None:
         get("origin", ""),
         get("reduced") == "yes",
         tuple(rules),
+        Variant(get("variant", Variant.STANDARD)),
     )

@@ -9,12 +9,19 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from enum import StrEnum
+from importlib import import_module
 from typing import Any, NamedTuple
 
+from assay.fastimpl import compiler
 from assay.fastimpl.config import Config, Stats
+from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.fastimpl.passes.manager import BrokenPass
+from assay.fastimpl.x86 import backend
+from assay.fastimpl.x86.backend import Record
+from assay.oracle.allocation.checker import check_record
 from assay.oracle.engines.choice import COMPILED, EngineSpec
 from assay.oracle.engines.compiled import compile_image, observe_image, options_for
 from assay.oracle.generate.expect import Case, fuel_for
@@ -29,7 +36,7 @@ from assay.spec.run.outcome import Observation
 from assay.spec.run.refine import difference
 from assay.spec.run.script import observe
 
-BACK_END = "back end"
+BACK_END, ALLOCATOR = "back end", "register allocator"
 _COMPILE_SECONDS, _SECONDS_PER_INSTRUCTION = 3.0, 0.01  # of processor time: a hundred times what is usual
 
 
@@ -47,8 +54,20 @@ class Kind(StrEnum):
     WORKER_HANG = "worker hang"
 
 
+class Variant(StrEnum):
+    """How our compilers are set up. Each reaches code that the standard one does not."""
+
+    STANDARD = "standard"
+    UNOPTIMISED = "unoptimised"  # no graph pass but lowering
+    BASELINE = "baseline"  # none of the optional instructions
+    INTERRUPTIBLE = "interruptible"
+
+
 _OF_DIFFERENCE = {"crash": Kind.CRASH, "hang": Kind.HANG}
-AFTER_A_PASS = frozenset((Kind.WRONG_IR, Kind.INVALID_IR, Kind.WRONG_DEBUG_VALUE))
+_MODULES = {
+    "ref": ("assay.refimpl.compiler", "keystone", "assay.oracle.engines.emulator"),
+    "jit": ("assay.oracle.engines.emulator",),
+}
 
 
 class Failure(NamedTuple):
@@ -120,12 +139,13 @@ class _AfterPasses:
 
 
 class Verdict(NamedTuple):
-    """`failure` is the one that a user would see first; `in_pass` is the earliest."""
+    """`failure` is the one that a user would see first; `earliest` is one inside the compiler."""
 
     failure: Failure | None
-    in_pass: Failure | None = None
+    earliest: Failure | None = None
     suspects: Sequence[str] = ()  # the rules that fired where it went wrong, in order
     passes_interpreted: int = 0
+    allocation_checked: bool = False
 
 
 def every_pass(name: str) -> bool:
@@ -136,66 +156,91 @@ def no_pass(name: str) -> bool:
     return False
 
 
+def _config(spec: EngineSpec, rules: tuple[Any, ...], variant: Variant) -> Config:
+    options = options_for(spec.on, interruptible=variant is Variant.INTERRUPTIBLE)
+    if variant is Variant.BASELINE:
+        options = options._replace(features=frozenset())
+    return Config(options, () if variant is Variant.UNOPTIMISED else None, rules)
+
+
 class Subject:
     """An engine under test. Its methods raise `Unsupported`, and `ToolError` if it cannot work at all."""
 
-    def __init__(self, spec: EngineSpec, rules: tuple[Any, ...] = ()) -> None:
+    def __init__(
+        self, spec: EngineSpec, rules: tuple[Any, ...] = (), variant: Variant = Variant.STANDARD
+    ) -> None:
         self.spec = spec
         self.rules = rules if spec.name == "jit" else ()
-        self.config = Config(options_for(spec.on), rules=self.rules)
+        self.variant = variant
+        self.config = _config(spec, self.rules, variant)
         self.engine: Engine = spec.make(self.config)
+        for name in _MODULES.get(spec.name, ()):  # now, and not again in each process that is forked later
+            with suppress(ImportError):
+                import_module(name)
 
-    def image(self, module: Module, config: Config | None = None) -> Image:
+    def image(self, module: Module, config: Config | None = None, record: Record | None = None) -> Image:
+        """A `record` receives the JIT's notes on its allocation."""
+        config = config or self.config
         with cpu_limit(_COMPILE_SECONDS + _SECONDS_PER_INSTRUCTION * module.instruction_count()):
-            return compile_image(self.spec.name, module, config or self.config)
+            if record is not None:
+                with suppress(BufferOverflow):
+                    return backend.assemble_module(compiler.optimise(module, config), config, record)
+                record.clear()
+            return compile_image(self.spec.name, module, config)
 
     def check(
         self,
         case: Case,
         passes: Callable[[str], bool] = no_pass,
         *,
+        allocation: bool = False,
         debug: DebugValues | None = None,
         stats: Stats | None = None,
         without: frozenset[str] = frozenset(),
     ) -> Verdict:
-        """`without` names rules to disable. With `every_pass`, the IR and the analyses are verified too."""
-        spec = self.spec
+        """`without` names rules to disable. With `every_pass`, all is checked that can be."""
+        spec, thorough = self.spec, passes is every_pass
         if spec.name not in COMPILED:
             return Verdict(compare(case, self.engine.observe(case.module, case.runs, memory=True)))
         stats = stats or Stats()
         after = _AfterPasses(case, debug, passes, stats)
         config = replace(
-            self.config, stats=stats, after_pass=after, checking=passes is every_pass, disabled_rules=without
+            self.config, stats=stats, after_pass=after, checking=thorough, disabled_rules=without
         )
+        record: Record | None = {} if spec.name == "jit" and (allocation or thorough) else None
         try:
-            image = self.image(case.module, config)
+            image = self.image(case.module, config, record)
         except Exception as error:
             failure: Failure | None = _of_compiler(error)
+            record = None
         except TooSlow as error:
-            failure = Failure(Kind.COMPILER_HANG, f"the compiler {error}")
+            failure, record = Failure(Kind.COMPILER_HANG, f"the compiler {error}"), None
         else:
             fuel = spec.fuel or fuel_for(case.module)
             failure = compare(
                 case, observe_image(case.module, image, case.runs, spec.on, fuel=fuel, memory=True)
             )
-        in_pass = after.failure or (failure if failure and failure.kind is Kind.INVALID_IR else None)
+        earliest = after.failure or (failure if failure and failure.kind is Kind.INVALID_IR else None)
         suspects = after.suspects if after.failure else after.since_last_pass()
-        return Verdict(failure or in_pass, in_pass, suspects, after.count)
+        if earliest is None and record and (faults := check_record(record)):
+            earliest, suspects = Failure(Kind.WRONG_ALLOCATION, faults[0], ALLOCATOR), []
+        return Verdict(failure or earliest, earliest, suspects, after.count, bool(record))
 
     def shows(self, case: Case, failure: Failure, without: frozenset[str] = frozenset()) -> Failure | None:
         """The same failure again, looked for with no more work than it needs."""
-        if failure.kind not in AFTER_A_PASS:
-            found = self.check(case, without=without).failure
-        elif failure.kind is Kind.INVALID_IR:
-            found = self.check(case, every_pass, without=without).failure
-        else:
-            found = self.check(case, failure.site.__eq__, without=without).in_pass
+        match failure.kind:
+            case Kind.WRONG_IR | Kind.WRONG_DEBUG_VALUE:
+                found = self.check(case, lambda name: name == failure.site, without=without).earliest
+            case Kind.INVALID_IR:
+                found = self.check(case, every_pass, without=without).earliest
+            case Kind.WRONG_ALLOCATION:
+                found = self.check(case, allocation=True, without=without).earliest
+            case _:
+                found = self.check(case, without=without).failure
         return found if failure.same_as(found) else None
 
 
 def _of_compiler(error: Exception) -> Failure:
-    from assay.fastimpl.linear.buffer import BufferOverflow
-
     if isinstance(error, BufferOverflow):
         raise Unsupported(str(error)) from error
     if isinstance(error, Unsupported | ToolError):

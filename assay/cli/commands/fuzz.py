@@ -29,6 +29,7 @@ from assay.oracle.generate.source import Source
 from assay.oracle.report import campaign as reports
 from assay.oracle.report.progress import Display, printable
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
+from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trust import trust
 from assay.spec.features import supported_by
 from assay.spec.files import write_atomically
@@ -47,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--jobs", type=positive, metavar="N", help="worker processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster whose scheduler is there")
-    add("--every-pass", action="store_true", help="interpret every program after every pass, not a sample")
+    add("--thorough", action="store_true", help="check every pass and allocation of the JIT, not a sample")
     add("--out", metavar="DIR", help=f"for findings and the campaign's state (default: {_DEFAULT_OUT})")
     add("--known", metavar="DIR", help="findings whose causes do not fail the run")
     add("--resume", action="store_true", help="go on with the campaign in --out, if there is one")
@@ -70,13 +71,13 @@ def _plan(options: argparse.Namespace, seed: int) -> Plan:
     specs, rules = engine_specs(options, COMPILED), load_user_rules(options)
     if rules and all(spec.name != "jit" for spec in specs):
         raise usage_error("--rules concerns only the jit engine")
-    features = usable(options.features & supported_by(spec.make() for spec in specs))
+    features = usable(options.features & supported_by(Subject(spec).engine for spec in specs))
     for spec in filter(runs_command, specs):
         trust(spec.command)
     source = Source(
         seed, Settings(options.size, features, rules=rules), read_corpus(options.corpus, features)
     )
-    return Plan(source, tuple(specs), patience_of(options, options.size), options.every_pass)
+    return Plan(source, tuple(specs), patience_of(options, options.size), options.thorough)
 
 
 def _identity(plan: Plan, options: argparse.Namespace) -> dict[str, Any]:

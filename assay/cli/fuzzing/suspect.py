@@ -12,7 +12,7 @@ from assay.loading import Format, module_from, read_source
 from assay.oracle.engines.choice import COMPILED, DEFAULT_CC, EngineSpec
 from assay.oracle.generate.expect import Case, expect
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
-from assay.oracle.triage.oracles import Subject
+from assay.oracle.triage.oracles import Subject, Variant
 from assay.oracle.triage.trust import is_trusted
 from assay.spec.errors import ToolError
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
@@ -62,7 +62,8 @@ class Suspect(NamedTuple):
             rules = tuple(
                 rule for source in self.finding.user_rules for rule in parse_rules(source, self.name)
             )
-        return [Subject(spec, rules) for spec in self._specs(options)]
+        variant = self.finding.variant if self.finding else Variant.STANDARD
+        return [Subject(spec, rules, variant) for spec in self._specs(options)]
 
 
 def read_suspect(path: str) -> Suspect:
