@@ -61,6 +61,11 @@ def is_program(translation: Translation, options: argparse.Namespace) -> bool:
     """A named function gets WASI too, unless the user takes charge of its setting."""
     if options.function is None:
         return True
+    named = options.function.startswith("@") or options.function in translation.module.functions
+    if not named and _is_entry(translation, _START):
+        raise usage_error(
+            f"the module has no function {shown(options.function)}; a program's arguments follow --"
+        )
     modules = {each.module for each in translation.imports.values()}
     return modules == {wasi.MODULE} and not call.has_call_flags(options)
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from assay.spec.collector import collector_paused
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location, Locations
 from assay.spec.ir.module import Module
@@ -68,7 +69,7 @@ def checked(data: bytes) -> Binary:
 
 
 def _translate(data: bytes, origin: Origin) -> Translation:
-    with origin.reporting():
+    with origin.reporting(), collector_paused():
         store = Store()
         instance = instantiate(store, checked(data), origin.locate)
         return Translation(store.finish(), instance.externs, frozenset(instance.entries), origin)

@@ -182,6 +182,11 @@ def test_a_module_that_is_no_program_is_refused(tmp_path, text, complaint):
     assert done.returncode == 2 and complaint in done.stderr
 
 
+def test_an_argument_in_the_place_of_a_function_gets_advice(tmp_path):
+    done = command("assay", "run", program(tmp_path, '(func (export "_start"))'), "input.txt")
+    assert done.returncode == 2 and "a program's arguments follow --" in done.stderr
+
+
 def test_ctrl_c_ends_an_endless_program(tmp_path):
     path = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet) (loop (br 0)))')
     assay = os.path.join(os.path.dirname(sys.executable), "assay")
