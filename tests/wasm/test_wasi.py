@@ -205,5 +205,5 @@ def test_csmith_programs_print_what_they_do_under_wasmtime():
     need_tool("clang", "apt-get install clang lld wasi-libc libclang-rt-14-dev-wasm32")
     from tests.campaigns.csmith import campaign
 
-    counts, _, failures = campaign(2, 2, ["ref", "jit"])
+    counts, _, failures = campaign(2, 12, ["ref", "jit"])
     assert (failures, counts) == ([], {"ref": {"agreed": 2}, "jit": {"agreed": 2}})
