@@ -256,7 +256,8 @@ class Integers(Symbolic):
             left, right = (self._nearest_zero(each.simpler(width), width) for each in (x, y))
             return Exact(operation(left.term, right.term), *span(left, right))
 
-        return Exact(operation(x.term, y.term), *span(x, y), simpler)
+        low, high = span(x, y)
+        return Exact(operation(x.term, y.term), low, high, simpler)
 
     def _nearest_zero(self, x: Exact, width: int) -> Exact:
         """A constant in the same reading as the variables."""

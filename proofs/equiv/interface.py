@@ -35,12 +35,13 @@ def _declaration(region: Region) -> tuple[object, ...]:
 def _faults(source: Module, target: Module) -> Iterator[Diagnostic]:
     for side, one, other in (("target", source, target), ("source", target, source)):
         theirs = {**other.functions, **other.regions}
-        for name, each in {**one.functions, **one.regions}.items():
+        ours: dict[str, Function | Region] = {**one.functions, **one.regions}
+        for name, each in ours.items():
             unmatched = (
                 isinstance(each, Function) != isinstance(theirs.get(name), Function) or name not in theirs
             )
             if unmatched and not (isinstance(each, Function) and each.external and name not in theirs):
-                near = closest(name, set(theirs) - {*one.functions, *one.regions})
+                near = closest(name, set(theirs) - set(ours))
                 kind = "function" if isinstance(each, Function) else "space or global"
                 message = f"the {side} has no {kind} @{spell_name(name)}"
                 yield Diagnostic(

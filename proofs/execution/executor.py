@@ -177,7 +177,7 @@ class _Executor:
                 elif not path.dead:
                     kept = {key: value for key, value in known.items() if key in crossing}
                     for edge, target in self._edges(path, block.terminator, known):
-                        phis = {phi: self._value(known, phi.value_from(block)) for phi in target.phis}
+                        phis: Values = {phi: self._value(known, phi.value_from(block)) for phi in target.phis}
                         waiting.setdefault(target, []).append((edge, {**kept, **phis}))
             at += 1
             for header in closes.get(at - 1, ()):

@@ -223,7 +223,7 @@ def _answers(choices: Sequence[Choice], target: Behaviour) -> list[dict[str, Exp
             left.append(choice)
 
     def in_order(direction: int) -> dict[str, Expr]:
-        found = {}
+        found: dict[str, Expr] = {}
         for width in {choice.width for choice in left}:
             words = [variables[each.name] for each in unused[::direction] if each.width == width]
             names = [each.name for each in left[::direction] if each.width == width]

@@ -61,6 +61,8 @@ def disagreement(module, function, ending, model):
     example = Example(model, module, function)
     seen = Player(Interpreter(example.prepared(module), FUEL)).play(example.run, memory=True)
     outcome, tables = seen.outcome, model.tables
+    if "invariant" in outcome.reason and example.run.function != function.name:
+        return None  # to the interpreter, the caller's own stores are part of the run
     if (outcome.ending, outcome.trap) != ending:
         return f"the ending is {outcome}"
     if outcome.ending is Ending.UNDEFINED:

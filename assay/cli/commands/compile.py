@@ -151,7 +151,7 @@ def _write_object(module: Module, image: Image, output: str) -> list[str]:
     from assay.fastimpl.objects.names import prefix_for
 
     prefix = prefix_for(output)
-    files = {
+    files: dict[str, str | bytes] = {
         output: object_file(module, image, prefix),
         _header_path(output): c_header(module, image, prefix),
     }

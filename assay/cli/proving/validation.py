@@ -36,7 +36,7 @@ def validate(
     with progress("validating", None) as advance, suppress(PassRefuted):
         validator = Validator(module, options.unroll, options.timeout, advance)
         optimise(module, Config(passes=config.passes, rules=config.rules, after_pass=validator))
-    results, refuted, lines = [], None, []
+    results, refuted, lines = [], None, list[str]()
     for pass_name, report in validator.reports:
         path = verdicts.save(report, options.save)
         results.append({**verdicts.to_json(report, path), "pass": pass_name})
