@@ -103,6 +103,22 @@ class Memory:
             pointer = buffer.first[pointer]
         return pointer, offset
 
+    def _widened(self, variable: int, offset: int) -> tuple[int, int]:
+        """Take a constant and a scale from under a `zext`, where the narrow arithmetic cannot wrap."""
+        buffer, numbers = self._buffer, self._numbers
+        if buffer.opcodes[variable] != ops.ZEXT:
+            return variable, offset
+        index = narrow = buffer.first[variable]
+        largest, bits = MASKS[buffer.types[narrow] & 15], buffer.bits
+        if buffer.opcodes[index] == ADD and buffer.second[index] < BIAS:
+            step = bits[buffer.second[index]]
+            if step < _NEAR and self._greatest(buffer.first[index]) + step <= largest:
+                index, offset = buffer.first[index], offset + step
+        count = bits.get(buffer.second[index], 0) if buffer.opcodes[index] == ops.SHL else 0
+        if 0 < count <= 3 and self._greatest(buffer.first[index]) << count <= largest:
+            return numbers.by(ops.SHL, I64, numbers.resize(buffer.first[index], I64), count), offset
+        return variable if index == narrow else numbers.resize(index, I64), offset
+
     def _plus(self, variable: int, offset: int) -> int:
         if not variable:
             return self._folder.number(I64, offset)
@@ -155,6 +171,10 @@ class Memory:
             return buffer.bits[second]
         if depth and opcode == ADD:
             bound = self._greatest(first, depth - 1) + self._greatest(second, depth - 1)
+        elif depth and (opcode == ops.OR or opcode == ops.XOR):
+            bound = (
+                1 << (self._greatest(first, depth - 1) | self._greatest(second, depth - 1)).bit_length()
+            ) - 1
         elif depth and second < BIAS and opcode in (ops.SHL, ops.LSHR):
             count, value = buffer.bits[second] % BITS[type], self._greatest(first, depth - 1)
             bound = value << count if opcode == ops.SHL else value >> count
@@ -163,23 +183,23 @@ class Memory:
     def _fail(self, kind: TrapKind) -> None:
         self._folder.check(self._folder.number(I1, 0), kind)
 
-    def _check(self, space: Space, pointer: int, size: int) -> tuple[int, int]:
-        """Check an access, and give its variable and its offset."""
+    def _check(self, space: Space, pointer: int, size: int) -> tuple[int, int, bool]:
+        """Check an access. Gives its variable, its offset, and whether a check has had to compute them."""
         numbers, folder = self._numbers, self._folder
         variable, offset = self._split(pointer)
         if not 0 <= offset < _NEAR or not variable:
             if not variable and 0 <= offset <= space.size - size:
-                return NONE, offset
+                return NONE, offset, False
             variable, offset = pointer, 0
         end = offset + size
         passed = self._passed.get((space, variable))
         if passed and not folder.visible(passed[2]):
             passed = None
         if passed and passed[0] <= offset and end <= passed[1]:
-            return variable, offset
+            return variable, offset, True
         greatest = self._greatest(variable)
         if greatest + end <= space.size:
-            return variable, offset
+            return variable, offset, False
         wraps = greatest >> 63
         found = variable, offset
         if space is self._guarded:
@@ -200,7 +220,7 @@ class Memory:
         if passed:
             start, end = min(start, passed[0]), max(end, passed[1])
         self._passed[space, variable] = (start, end, folder.block)
-        return found
+        return *found, True
 
     def _guard(self, space: Space, variable: int, offset: int, size: int) -> tuple[int, int]:
         buffer, opcode = self._buffer, ops.GUARD
@@ -232,7 +252,12 @@ class Memory:
     def _address(self, space: Space | None, pointer: int, checked_size: int = 0) -> Address:
         if space is None:
             return self._host_address(pointer)
-        variable, offset = self._check(space, pointer, checked_size) if checked_size else self._split(pointer)
+        if checked_size:
+            variable, offset, compared = self._check(space, pointer, checked_size)
+        else:
+            variable, offset, compared = *self._split(pointer), False
+        if variable and not compared:
+            variable, offset = self._widened(variable, offset)
         return self._near(AT_CONTEXT, variable, self._layout.regions[space.name].start + offset)
 
     def _shadow(self, space: Space | None, pointer: int) -> Address | None:

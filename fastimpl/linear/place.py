@@ -24,10 +24,11 @@ _SPECIAL = [code in (ADD, SUB, LOAD, ops.ZEXT, *_CONSTANT_TYPES) for code in ran
 class Columns:
     """A buffer's fields as lists by reference, which Python reads several times faster. Reusable."""
 
-    __slots__ = ("first", "opcodes", "second", "types")
+    __slots__ = ("first", "opcodes", "registers", "second", "types")
 
     def __init__(self) -> None:
         self.opcodes, self.types, self.first, self.second = ([0] * BIAS for _ in range(4))
+        self.registers = [0] * BIAS  # the assembler's own
 
     def read(self, buffer: Buffer) -> None:
         low, top = buffer.low, buffer.top
@@ -170,7 +171,7 @@ class Placer:
             for each in list(sinking):
                 settle(each)
             block.tail = BIAS + len(words)
-            block.calls = any(heads[opcode] > block.start for opcode in (ops.CALL, ops.CALL_INDIRECT))
+            block.calls = heads[ops.CALL] > block.start or heads[ops.CALL_INDIRECT] > block.start
             chains = []
             for edge in block.edges:
                 chain = NONE

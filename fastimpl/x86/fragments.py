@@ -101,6 +101,8 @@ class Fragment(Label):
 class Writer:
     """Collects one fragment's code backwards: each piece runs before those already emitted."""
 
+    __slots__ = ("_links", "_pieces", "emit")
+
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
         self._links: list[tuple[int, Link]] = []

@@ -19,7 +19,8 @@ from assay.fastimpl.x86.linkage import Linkage
 from assay.spec.abi.image import FIRST_SITE, Symbol, TrapSite
 
 _FUNCTION_ALIGNMENT = 16
-_LOOP_ALIGNMENT = 32
+_WINDOWS = ((64, 128), (32, 256))  # each with the largest loop that is worth aligning to it
+_MOST_PADDING = 36
 _MOST_THREADED = 8  # empty fragments in a row; there may be a cycle of them
 _MOST_ROUNDS = 8  # after which every jump is long
 _SHORT = 2
@@ -73,14 +74,38 @@ def _jumps(fragments: Sequence[Fragment]) -> list[tuple[Fragment, tuple[_Jump, .
     return found
 
 
+def _loop_sizes(laid_out: list[tuple[Fragment, tuple[_Jump, ...]]]) -> dict[Fragment, int]:
+    """From each aligned fragment to the last jump back to it, if all jumps are short."""
+    starts, sizes, offset = {}, {}, 0
+    for fragment, jumps in laid_out:
+        if fragment.aligned:
+            starts[fragment] = offset
+        offset += len(fragment.code)
+        for jump in jumps:
+            offset += _SHORT
+            if jump.target in starts:
+                sizes[jump.target] = offset - starts[jump.target]
+    return sizes
+
+
+def _padding(offset: int, size: int) -> int:
+    """The processor fetches by windows. A loop is aligned to one if it then spans fewer."""
+    for window, largest in _WINDOWS:
+        spare = -size % window
+        if 0 < size <= largest and offset % window > spare and -offset % window <= _MOST_PADDING:
+            return -offset % window
+    return 0
+
+
 def _size_jumps(laid_out: list[tuple[Fragment, tuple[_Jump, ...]]], start: int) -> None:
     short = [jump for _, jumps in laid_out for jump in jumps]
+    sizes = _loop_sizes(laid_out)
     rounds = 0
     while True:
         offset = start
         for fragment, jumps in laid_out:
             if fragment.aligned:
-                offset += -offset % _LOOP_ALIGNMENT
+                offset += _padding(offset, sizes.get(fragment, 0))
             fragment.offset = offset
             offset += len(fragment.code)
             for jump in jumps:

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import NamedTuple
 
-from assay.fastimpl.linear.buffer import BIAS
 from assay.fastimpl.x86.convention import EVERY_REGISTER, LIMIT
-from assay.fastimpl.x86.encode import NO_REGISTER
 from assay.fastimpl.x86.fragments import Fragment, Label
 
 
@@ -32,7 +30,6 @@ class Linkage:
         self.calls_indirectly = False
         self.routines: dict[int, Fragment] = {}  # by opcode: the copy and the fill, where they are used
         self.pool: dict[int, Label] = {}
-        self._where: list[int] = []
 
     def function(self, index: int) -> Fragment:
         return self.functions.get(index) or self.functions.setdefault(index, Fragment())
@@ -43,8 +40,3 @@ class Linkage:
     def pooled(self, bits: int) -> Label:
         """Eight constant bytes."""
         return self.pool.get(bits) or self.pool.setdefault(bits, Label())
-
-    def unallocated(self, top: int) -> list[int]:
-        """`NO_REGISTER` for every reference below `top`. A function leaves it as it found it."""
-        self._where += [NO_REGISTER] * (max(top, BIAS) - len(self._where))
-        return self._where

@@ -200,6 +200,8 @@ class Edges:
             for location, ref in displaced:
                 if where[ref] < 0:
                     self._find_room(location, ref, colder)
+            if leaves and self._reducible:
+                self._hold_for_exit(needed & ~allocator.needed)
         following = block.number + 1
         if following < len(self._blocks) and (sibling := self._entries.get(self._blocks[following])):
             # The other arm of a branch has been assembled. Leaving its registers alone saves moves there.
@@ -222,6 +224,16 @@ class Edges:
                 else allocator.hints.get(ref, NO_REGISTER)
             )
             allocator.assign(ref, allocator.pick(free, hint))
+
+    def _hold_for_exit(self, needed: int) -> None:
+        """Keep in registers what this loop defines for the slots, so that only its exit stores them."""
+        allocator = self._allocator
+        for _ in range(min(needed.bit_count(), STACK)):  # the last to be spilled are the nearest
+            ref = allocator.slots.owners[needed.bit_length() - 1]
+            needed ^= allocator.slots.bits[ref]
+            free = allocator.free & CLASSES[allocator.types[ref]]
+            if ref > allocator.loop_start and allocator.where[ref] < 0 and free.bit_count() > 2 * _SPARE:
+                allocator.assign(ref, allocator.pick(free))
 
     def repair(self, block: Block) -> list[Fragment]:
         """Where each edge must jump, in the block's order of edges. Nothing has been emitted yet."""

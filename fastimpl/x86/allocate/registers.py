@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
@@ -34,6 +35,12 @@ _CHEAP = 1 << 20  # added to the distance of a constant's use, so that constants
 class Allocator(Writer):
     """`passed_bytes` is the room for the words that calls pass, and `slot_bytes` for the function's slots."""
 
+    __slots__ = (
+        "_uses", "allocatable", "avoided", "bits", "claims", "first", "free", "hints", "holders", "linkage",
+        "locked", "loop", "loop_start", "needed", "opcodes", "placed", "position", "resident", "second",
+        "slots", "slots_at", "touched", "types", "where",
+    )  # fmt: skip
+
     def __init__(self, placed: Placed, linkage: Linkage, passed_bytes: int, slot_bytes: int) -> None:
         super().__init__()
         columns = placed.columns
@@ -46,7 +53,8 @@ class Allocator(Writer):
         self.slots = Slots(passed_bytes + slot_bytes, placed.reducible)
         self.needed = 0  # a set of `Slots.bits`
 
-        self.where = linkage.unallocated(placed.buffer.top)  # each value's register
+        self.where = columns.registers  # by value
+        self.where[placed.buffer.low :] = [NO_REGISTER] * (placed.buffer.top - placed.buffer.low)
         self.holders = [NONE] * STACK
         self.hints: dict[int, int] = {}
         self.allocatable = self.free = linkage.allocatable
@@ -79,7 +87,7 @@ class Allocator(Writer):
     def release_all(self) -> list[tuple[int, int]]:
         """Empty the registers, and give what each held."""
         where = self.where
-        held = [(register, ref) for register, ref in enumerate(self.holders) if ref]
+        held = list(compress(enumerate(self.holders), self.holders))
         for _, ref in held:
             where[ref] = NO_REGISTER
         self.holders = [NONE] * STACK

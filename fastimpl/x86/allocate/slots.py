@@ -12,12 +12,13 @@ from assay.fastimpl.x86.convention import STACK
 class Slots:
     """`bits` gives each spilled value a bit of its own, so that a set of them is one integer."""
 
-    __slots__ = ("_freed", "_reuse", "bits", "end", "locations")
+    __slots__ = ("_freed", "_reuse", "bits", "end", "locations", "owners")
 
     def __init__(self, start: int, reuse: bool) -> None:
         self.end = start  # the frame's size so far
         self.locations: dict[int, int] = {}
         self.bits: dict[int, int] = {}
+        self.owners: list[int] = []  # by the position of their bits
         self._reuse = reuse
         self._freed: dict[int, int] = {}  # each free slot with where it was freed, highest first
 
@@ -32,7 +33,8 @@ class Slots:
             location = STACK + self.end
             self.end += 8
         self.locations[ref] = location
-        self.bits[ref] = 1 << len(self.bits)
+        self.bits[ref] = 1 << len(self.owners)
+        self.owners.append(ref)
         return location
 
     def free(self, ref: int, position: int) -> None:

@@ -91,7 +91,7 @@ def _test_for_zero(s: Selector, value: int, type: int) -> bool:
         else:
             s.emit(x.test_immediate(8 if 0 <= mask < 128 else WIDTHS[type], s.operand(left, type), mask))
         return True
-    if type < I32 or value != _previous(s):
+    if I1 < type < I32 or value != _previous(s):
         return False
     s.flags_from = value
     s.use(value)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable
-from functools import cached_property
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
@@ -27,11 +26,14 @@ _MOST_SCALED = 3
 
 
 class Selector(Allocator):
+    __slots__ = ("_address_uses", "block_start", "flags_from", "immediates", "sites", "use_counts")
+
     def __init__(self, placed: Placed, linkage: Linkage, passed_bytes: int, slot_bytes: int) -> None:
         super().__init__(placed, linkage, passed_bytes, slot_bytes)
         self.use_counts = placed.use_counts
         self.sites = placed.buffer.sites
         self.block_start = 0
+        self._address_uses: Counter[int] = Counter()
         self.flags_from = NONE  # an instruction whose zero and sign flags are awaited
         self.immediates: dict[int, int] = {}
         for ref, bits in self.bits.items():
@@ -126,13 +128,13 @@ class Selector(Allocator):
             base, index = index, base
         return x.at(self.use(base), displacement, self.use(self.first[index] if shift else index), shift)
 
-    @cached_property
-    def _address_uses(self) -> Counter[int]:
-        buffer = self.placed.buffer
-        return Counter(self.first[ref] for opcode in ops.ADDRESSES for ref in buffer.every(opcode))
-
     def _only_addresses(self, ref: int) -> bool:
-        return self.use_counts[ref] == 1 or self.use_counts[ref] == self._address_uses[ref]
+        if self.use_counts[ref] == 1:
+            return True
+        if not self._address_uses:
+            every = self.placed.buffer.every
+            self._address_uses.update(self.first[each] for opcode in ops.ADDRESSES for each in every(opcode))
+        return self.use_counts[ref] == self._address_uses[ref]
 
     def address(self, ref: int) -> Operand:
         opcode, variable = self.opcodes[ref], self.first[ref]
@@ -152,7 +154,7 @@ class Selector(Allocator):
         if (
             self.opcodes[variable] == SHL
             and (shift := self.scale_of(variable, I64))
-            and self._only_addresses(variable)
+            and (self.where[self.first[variable]] >= 0 or self._only_addresses(variable))
         ):
             return x.at(base, displacement, self.use(self.first[variable]), shift)
         return x.at(base, displacement, self.use(variable))
