@@ -66,10 +66,10 @@ def print_table(measurements: Sequence[Measurement]) -> None:
         for name, ratios, speedup, program in section:
             table.add_row(
                 name if program else f"mean, {name}",
-                *(_milliseconds(program and program.running.get(each)) for each in timed),
+                *(_milliseconds(program.running.get(each) if program else None) for each in timed),
                 *(_cell(ratios.get(peer)) for peer in peers),
                 str(program.benchmark.module.instruction_count()) if program else "",
-                _milliseconds(program and program.compiling.get(SUBJECT)),
+                _milliseconds(program.compiling.get(SUBJECT) if program else None),
                 _cell(speedup),
                 style=None if program else "bold",
             )
