@@ -185,7 +185,7 @@ def _arithmetic_pairs(form: Form) -> list[Row]:
 def _integer_rows(form: Form) -> list[Row]:
     """Also ties and their neighbours, where rounding through a wider format goes wrong."""
     precision, width = Format.of(form.target).fraction + 1, form.type.bits
-    tops = (top for top in (precision, width - 2, width - 1) if precision <= top < width)
+    tops = (top for top in (precision, 53, width - 2, width - 1) if precision <= top < width)
     ties = ((1 << top) + (odd << (top - precision)) for top in tops for odd in (1, 3))
     near = [
         sign * (tie + step) & form.type.mask
