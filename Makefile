@@ -3,13 +3,13 @@ BIN := .venv/bin
 READY := .venv/ready
 PACKAGES := spec refimpl fastimpl proofs oracle
 
-.PHONY: run test lint bench docs tree clean
+.PHONY: run test lint bench docs setup tree clean
 
-run: $(READY)
+run: setup
 	$(BIN)/assay prove --quick
 	$(BIN)/assay fuzz --count 1000 --seed 1
 
-test: $(READY)
+test: setup
 	$(BIN)/pytest -q -n 2 $(PYTEST_FLAGS)
 
 lint: $(READY) tree
@@ -18,7 +18,7 @@ lint: $(READY) tree
 	cd .tree && ../$(BIN)/mypy --config-file ../pyproject.toml -p assay
 	cd .tree && ../$(BIN)/lint-imports ../pyproject.toml
 
-bench: $(READY)
+bench: setup
 	$(BIN)/python -m bench.programs
 
 docs: $(READY)
@@ -32,6 +32,10 @@ tree:
 	  name=$${path##*/}; \
 	  [ $$name = __pycache__ ] || [ -L .tree/assay/$$name ] || ln -s ../../$$path .tree/assay/$$name; \
 	done
+
+# An editable install compiles nothing, and under PYTHONDONTWRITEBYTECODE every start would do it again.
+setup: $(READY)
+	@$(BIN)/python -m compileall -q assay $(PACKAGES)
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
