@@ -47,9 +47,10 @@ def optimise(module: Module, config: Config = DEFAULT) -> Module:
     """A lowered, optimised copy."""
     earlier = len(config.remarks or ())
     with collector_paused():
+        passes = schedule(config, module.stage)
         with _timed(config, "copy"):
-            context = Context(_working_copy(module), config)
-        for each in schedule(config, module.stage):
+            context = Context(_working_copy(module), config, passes)
+        for each in passes:
             context.run(each)
         if config.remarks is not None:
             account_for_checks(module, context.module, config.remarks, earlier)

@@ -23,14 +23,17 @@ from assay.fastimpl.analysis.facts import (
 from assay.fastimpl.analysis.induction import NEGATED, SWAPPED, plus_constant
 from assay.fastimpl.analysis.loops import Loops
 from assay.fastimpl.analysis.transfer import TRANSFERS
-from assay.spec.ir.graph import Constant, Instruction, Value
+from assay.spec.ir.graph import Constant, Instruction, Value, same_value
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Mode, Op, Opcode
 
-_DEPTH = 7
+_DEPTH, _SHALLOW = (
+    7,
+    3,
+)  # of the operands that are looked through, for a value and for what it is compared with
 _MOST_RELATIONS = 5  # of one value, the latest
-_MOST_STEPS = 24  # of one proof of order
+QUICK, THOROUGH = 2, 16  # the steps that one proof of order may take
 _OPAQUE = frozenset((table.ADD.bare, table.SUB.bare, table.XOR.bare))  # unknown if either operand is
 _AT_MOST_EITHER = {table.UMIN: False, table.AND: False, table.SMIN: True}  # and under which reading
 _AT_LEAST_EITHER = {table.UMAX: False, table.SMAX: True}
@@ -85,6 +88,7 @@ class Conditions:
         self._said: dict[Value, list[tuple[str, Value]]] = {}
         self._undo: list[Value] = []
         self._cache: dict[Value, Known] = {}
+        self._depths: dict[Value, int] = {}  # at which each was cached
         self._timeless = self if loops is None else Conditions(None)
         self._steps = 0
 
@@ -131,8 +135,9 @@ class Conditions:
         if type(value) is Constant:
             return exact_function(value.type)(value.bits)
         known = self._cache.get(value)
-        if known is not None:
+        if known is not None and depth - self._depths[value] <= _SHALLOW:
             return known
+        self._depths[value] = depth
         kind = value.type
         known = self._cache[value] = unknown(kind)  # what a cycle sees
         if depth > 0 and type(value) is Instruction:
@@ -140,8 +145,9 @@ class Conditions:
         if said := self._said.get(value):
             before = known
             for predicate, other in said[-_MOST_RELATIONS:]:
-                if depth > 0 or type(other) is Constant:
-                    known = _narrowed(known, predicate, self.facts(other, min(depth - 1, 3)), kind)
+                if depth >= _SHALLOW or type(other) is Constant:
+                    theirs = self.facts(other, _SHALLOW if depth > _SHALLOW else 1)
+                    known = _narrowed(known, predicate, theirs, kind)
             if known != before:
                 known = self._cache[value] = tighten_function(kind)(known)
         return known
@@ -197,11 +203,6 @@ class Conditions:
         return least <= low and high <= most
 
     # Order.
-
-    def at_most(self, x: Value, y: Value, signed: bool, gap: int = 0) -> bool:
-        """Whether `x + gap <= y` is sure, in exact arithmetic."""
-        self._steps = _MOST_STEPS
-        return self._ordered((x, signed), (y, signed), gap)
 
     def _reads_alike(self, reading: Reading, signed: bool) -> bool:
         return reading[1] is signed or self.facts(reading[0])[3] <= reading[0].type.mask >> 1
@@ -262,16 +263,19 @@ class Conditions:
         return found
 
     def _ordered(self, x: Reading, y: Reading, gap: int) -> bool:
+        """Whether `x + gap <= y` is sure, in exact arithmetic."""
         if x[0] is y[0] and self._reads_alike(x, y[1]):
             return gap <= 0
         if self.range(*x)[1] + gap <= self.range(*y)[0]:
             return True
-        self._steps -= 1
-        if self._steps < 0 or (type(x[0]) is Constant and type(y[0]) is Constant):
+        if type(x[0]) is Constant or type(y[0]) is Constant:  # the ranges have said all that there is
             return False
         above = self._neighbours(x, "l")
         if any(other == y and gap <= room for other, room in above):
             return True
+        self._steps -= 1
+        if self._steps < 0:
+            return False
         if (parts := self._unwrapped(y)) and self._ordered(x, parts[0], gap - parts[1]):
             return True
         if (parts := self._unwrapped(x)) and self._ordered(parts[0], y, gap + parts[1]):
@@ -280,40 +284,43 @@ class Conditions:
             return self._ordered(left[0], right[0], -(-gap // left[1]))
         if _opcode(y[0]) is table.UMIN and self._reads_alike(y, False):
             return all(self._ordered(x, (each, False), gap) for each in _operands(y[0]))
-        return any(self._ordered(other, y, gap - room) for other, room in above) or any(
-            self._ordered(x, other, gap - room) for other, room in self._neighbours(y, "g")
+        pairs = [(other, y, room) for other, room in above]
+        pairs += [(x, other, room) for other, room in self._neighbours(y, "g")]
+        return any(self._steps >= 0 and self._ordered(low, high, gap - room) for low, high, room in pairs)
+
+    def _differ(self, x: Value, y: Value) -> bool:
+        first, second = self.facts(x), self.facts(y)
+        if first[0] & second[1] or first[1] & second[0] or first[3] < second[2] or second[3] < first[2]:
+            return True
+        signed = x.type.signed
+        if signed(first[5]) < signed(second[4]) or signed(second[5]) < signed(first[4]):
+            return True
+        return any(
+            (predicate == "ne" or predicate[-1] == "t") and same_value(other, y)
+            for predicate, other in self._said.get(x, [])[-_MOST_RELATIONS:]
         )
 
-    def holds(self, x: Value, predicate: str, y: Value) -> bool:
+    def holds(self, x: Value, predicate: str, y: Value, effort: int = THOROUGH) -> bool:
         """Whether a comparison is sure to be true."""
-        if (predicate, y) in self._said.get(x, [])[-_MOST_RELATIONS:]:
-            return True
         if predicate == "eq":
-            return self.holds(x, "ule", y) and self.holds(y, "ule", x)
+            return self.holds(x, "ule", y, 0) and self.holds(y, "ule", x, 0)
         if predicate == "ne":
-            first, second = self.facts(x), self.facts(y)
-            if first[0] & second[1] or first[1] & second[0]:
-                return True
-            if type(y) is Constant:
-                said = self._said.get(x, [])[-_MOST_RELATIONS:]
-                return (
-                    not first[2] <= y.bits <= first[3]
-                    or not x.type.signed(first[4]) <= x.type.signed(y.bits) <= x.type.signed(first[5])
-                    or any(each == "ne" and type(z) is Constant and z.bits == y.bits for each, z in said)
-                )
-            return any(self.holds(x, order, y) for order in ("ult", "ugt", "slt", "sgt"))
+            return self._differ(x, y)
         if predicate[1] == "g":
             x, y = y, x
-        return self.at_most(x, y, predicate[0] == "s", predicate[2] == "t")
+        self._steps = effort
+        signed = predicate[0] == "s"
+        return self._ordered((x, signed), (y, signed), predicate[2] == "t")
 
-    def decide(self, condition: Value) -> bool | None:
-        known = self.facts(condition)
-        if known[2] == known[3]:
-            return bool(known[2])
+    def decide(self, condition: Value, effort: int = THOROUGH) -> bool | None:
+        if type(condition) is Constant or self._said.get(condition) or _opcode(condition) is not table.ICMP:
+            known = self.facts(condition)
+            if known[2] == known[3]:
+                return bool(known[2])
         if type(condition) is Instruction and condition.op.opcode is table.ICMP:
             (x, y), predicate = condition.operands, condition.op.suffix
-            if x.type.is_int and self.holds(x, predicate, y):
+            if x.type.is_int and self.holds(x, predicate, y, effort):
                 return True
-            if x.type.is_int and self.holds(x, NEGATED[predicate], y):
+            if x.type.is_int and self.holds(x, NEGATED[predicate], y, min(effort, QUICK)):
                 return False
         return None

@@ -73,8 +73,9 @@ class BrokenPass(Exception):
 class Context:
     """One compilation of one module: what a pass is given besides its function."""
 
-    def __init__(self, module: Module, config: Config) -> None:
+    def __init__(self, module: Module, config: Config, scheduled: Iterable[Pass] = ()) -> None:
         self.module = module
+        self.scheduled = {each.name for each in scheduled}
         self.config = config
         self._cached: dict[Function, dict[Analysis[Any], Any]] = {
             function: {} for function in module.functions.values()

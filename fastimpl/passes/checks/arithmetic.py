@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from assay.fastimpl.analysis.conditions import Conditions, limits
+from assay.fastimpl.analysis.conditions import QUICK, Conditions, limits
 from assay.spec.ir.graph import Constant, Instruction
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, TrapKind
@@ -39,9 +39,9 @@ def _overflow(instruction: Instruction, known: Conditions) -> Verdict | None:
         if high < least or most < low:
             return Verdict(TrapKind.OVERFLOW, reason)
         if op.opcode is table.SUB and low < least and (not signed or high <= most):
-            if not signed and known.holds(x, "ult", y):
+            if not signed and known.holds(x, "ult", y, QUICK):
                 return Verdict(TrapKind.OVERFLOW, "the first operand is less than the second")
-            if known.at_most(y, x, signed):
+            if known.holds(y, "sle" if signed else "ule", x):
                 low, reason = 0, "the first operand is at least the second"
         passes &= least <= low and high <= most
     return Verdict(None, reason) if passes else None

@@ -8,7 +8,7 @@ shows cannot run is skipped, so a check there is never reported as failing.
 Nothing is edited until the walk ends, since later reasoning leans on the checks that came before.
 """
 
-from assay.fastimpl.analysis.conditions import Conditions
+from assay.fastimpl.analysis.conditions import THOROUGH, Conditions
 from assay.fastimpl.analysis.induction import Induction
 from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, LOOPS, tree_walk
 from assay.fastimpl.config import Fate
@@ -23,7 +23,9 @@ from assay.fastimpl.passes.checks.counters import learn_counters
 from assay.fastimpl.passes.control.cfg import simplify_cfg
 from assay.fastimpl.passes.editing.edges import (
     as_block,
+    branches_to_trap,
     end_in_trap,
+    ends_in_trap,
     is_conditional,
     jump_to,
     sole_predecessor,
@@ -33,7 +35,7 @@ from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Mode, Role, TrapKind
 
-_CHECK, _TRAP, _SWITCH = table.CHECK.bare, table.TRAP.bare, table.SWITCH.bare
+_CHECK, _SWITCH = table.CHECK.bare, table.SWITCH.bare
 _ACCESSES = frozenset(
     op
     for opcode in table.OPCODES.values()
@@ -122,17 +124,14 @@ class _Walk:
         branch = block.terminator
         if is_conditional(branch):
             condition, *targets = branch.operands
-            if self._known.concerns(condition) or any(_traps(each) for each in targets):
-                taken = self._known.decide(condition)
+            is_check = branches_to_trap(branch)
+            if is_check or self._known.concerns(condition):
+                taken = self._known.decide(condition, THOROUGH if is_check else 0)
                 if taken is not None:
                     self.branches.append((block, as_block(targets[not taken])))
                     self._live.add(targets[not taken])
                     return
         self._live.update(branch.operands)
-
-
-def _traps(block: Value) -> bool:
-    return as_block(block).terminator.op is _TRAP
 
 
 def _apply(instruction: Instruction, verdict: Verdict, context: Context) -> None:
@@ -151,8 +150,10 @@ def classify_checks(function: Function, context: Context) -> bool:
     walk = _Walk(function, context)
     for block, target in walk.branches:
         for other in block.successors:
-            if other is not target and _traps(other):
-                context.remark(other.terminator, Fate.REMOVED, f"the branch in {block.name} cannot go there")
+            if other is not target and ends_in_trap(other):
+                context.remark(
+                    other.terminator, Fate.REMOVED, "what is known at its branch rules the trap out"
+                )
         jump_to(block, target)
     for instruction, verdict in walk.verdicts:
         _apply(instruction, verdict, context)

@@ -4,7 +4,7 @@ Each claim is an induction: it holds of the start, and the test carries it round
 are made on entering the header, from what is known of the starts and the bound there.
 """
 
-from assay.fastimpl.analysis.conditions import Conditions, limits
+from assay.fastimpl.analysis.conditions import QUICK, Conditions, limits
 from assay.fastimpl.analysis.induction import Induction, Test
 from assay.spec.ir.graph import Constant, Value
 from assay.spec.ops.opcode import Mode
@@ -32,12 +32,12 @@ def _count(test: Test, start: Value, signed: bool, known: Conditions, claims: li
     rising, after_step = step > 0, ahead == step
     if predicate == "ne":
         order = _order(signed, rising, after_step)
-        if not (_lands_on_bound(test, start, signed, known) and known.holds(start, order, bound)):
+        if not (_lands_on_bound(test, start, signed, known) and known.holds(start, order, bound, QUICK)):
             return None
         claims.append((phi, order, bound))
         short = abs(step) if after_step else 0  # of the bound, at the furthest
     else:
-        if after_step and known.holds(start, predicate, bound):
+        if after_step and known.holds(start, predicate, bound, QUICK):
             claims.append((phi, predicate, bound))
         short = (predicate[2] == "t") - (0 if after_step else abs(step))
     # From here on, a falling variable is mirrored.

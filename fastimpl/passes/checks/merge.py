@@ -1,5 +1,7 @@
 """Merging the checks of neighbouring accesses through one pointer. Needs the lowered stage.
 
+For bounded pointers see `lowering/neighbours.py`. Here are the thin ones, whose checks are cheaper.
+
 A *run* is a stretch of a block in which nothing is written and nothing can trap but an access out of
 bounds; it may end with a store. If any access of a run fails, the trap and the memory are the same
 whichever is checked first. So the furthest bytes are checked before the first access, by a load that

@@ -11,7 +11,16 @@ its promises are forgotten. Both only make more programs defined.
 
 from assay.fastimpl.analysis.calls import CALL_GRAPH
 from assay.fastimpl.analysis.loops import LOOPS, remove_unreachable
-from assay.fastimpl.passes.editing.edges import BR, PHI, block_of, new_jump, split_before
+from assay.fastimpl.passes.control.cfg import simplify_cfg
+from assay.fastimpl.passes.editing.edges import (
+    BR,
+    PHI,
+    block_of,
+    new_jump,
+    put_slots_first,
+    slots_of,
+    split_before,
+)
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec import limits
 from assay.spec.ir.clone import copy_blocks
@@ -37,10 +46,6 @@ def _size(function: Function, most: int) -> int:
     return size
 
 
-def _slots(function: Function) -> list[Instruction]:
-    return [each for each in function.entry.instructions if each.op.opcode is table.SLOT]
-
-
 def _is_telling(argument: Value) -> bool:
     if type(argument) is Instruction:
         return argument.op.opcode in _TELLING
@@ -54,7 +59,7 @@ def _inline(call: Instruction, callee: Function) -> None:
     rest = split_before(call.next)
     mapping: dict[Value, Value] = dict(call.bindings)
     copies = copy_blocks(callee.blocks, function, mapping)
-    for slot in _slots(callee):
+    for slot in slots_of(callee):
         moved = mapping[slot]
         assert type(moved) is Instruction
         function.entry.prepend(moved.detach())
@@ -92,7 +97,7 @@ def inline_calls(function: Function, context: Context) -> bool:
     instructions = function.instructions()
     calls = [(each, callee) for each in instructions if (callee := each.callee) and callee in sizes]
     allowance = max(_LEAST_ALLOWANCE, len(instructions))
-    frame_room = min(_MOST_SLOT_BYTES, limits.FRAME_BYTES - sum(slot.attr for slot in _slots(function)))
+    frame_room = min(_MOST_SLOT_BYTES, limits.FRAME_BYTES - sum(slot.attr for slot in slots_of(function)))
     chosen = set()
     for call, callee in sorted(calls, key=lambda pair: (-loops.depth(block_of(pair[0])), sizes[pair[1]])):
         most = _ALWAYS
@@ -102,17 +107,18 @@ def inline_calls(function: Function, context: Context) -> bool:
             most = _WITH_KNOWN_ARGUMENT
         growth = sizes[callee] - len(call.operands) - 1
         if sizes[callee] <= most and growth <= allowance:
-            frame = sum(slot.attr for slot in _slots(callee))
+            frame = sum(slot.attr for slot in slots_of(callee))
             if frame <= frame_room:
                 allowance, frame_room = allowance - max(growth, 0), frame_room - frame
                 chosen.add(call)
-    # A caller's slots must stay in its entry, which may be split.
-    for slot in reversed(_slots(function)) if chosen else ():
-        function.entry.prepend(slot.detach())
+    if chosen:
+        put_slots_first(function)
     for call, callee in reversed(calls):  # from the back, so that a long block is moved only once
         if call in chosen:
             _inline(call, callee)
-    context.count("inline.calls", len(chosen))
+    if chosen:
+        context.count("inline.calls", len(chosen))
+        simplify_cfg(function, context)
     return changed or bool(chosen)
 
 

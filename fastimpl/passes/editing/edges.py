@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from assay.spec.ir.debug import DebugRecord
-from assay.spec.ir.graph import Block, Instruction, Value, same_value
+from assay.spec.ir.graph import Block, Function, Instruction, Value, same_value
 from assay.spec.ir.types import VOID
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
@@ -42,6 +42,15 @@ def sole_predecessor(block: Block) -> Block | None:
 
 def is_conditional(terminator: Instruction) -> bool:
     return terminator.op is BR and len(terminator.operands) == 3
+
+
+def ends_in_trap(block: Value) -> bool:
+    return as_block(block).terminator.op.opcode is table.TRAP
+
+
+def branches_to_trap(instruction: Instruction) -> bool:
+    """Whether it is a check that is written as a branch."""
+    return is_conditional(instruction) and any(map(ends_in_trap, instruction.operands[1:]))
 
 
 def new_jump(target: Block) -> Instruction:
@@ -112,6 +121,16 @@ def split_before(instruction: Instruction) -> Block:
     rest = block.function.add_block(block.name and f"{block.name}.rest")
     move_tail(instruction, rest)
     return rest
+
+
+def slots_of(function: Function) -> list[Instruction]:
+    return [each for each in function.entry.instructions if each.op.opcode is table.SLOT]
+
+
+def put_slots_first(function: Function) -> None:
+    """Slots must stay in the entry, so do this before it may be split."""
+    for slot in reversed(slots_of(function)):
+        function.entry.prepend(slot.detach())
 
 
 def end_in_trap(instruction: Instruction, kind: TrapKind) -> None:

@@ -7,13 +7,12 @@ Leaves every loop with a preheader.
 """
 
 from assay.fastimpl.analysis.loops import DOMINATORS, LOOPS, Loop, Loops
-from assay.fastimpl.passes.control.cfg import simplify_cfg
 from assay.fastimpl.passes.editing.duplicate import Duplicator
-from assay.fastimpl.passes.editing.edges import is_conditional
+from assay.fastimpl.passes.editing.edges import ends_in_trap, is_conditional
 from assay.fastimpl.passes.loops.preheaders import add_preheaders
 from assay.fastimpl.passes.manager import Context, Pass
+from assay.fastimpl.passes.scalar.constants import propagate_constants
 from assay.spec.ir.graph import Block, Function
-from assay.spec.ops import table
 
 _MOST_COPIED = 16  # instructions, besides phis
 
@@ -21,8 +20,7 @@ _MOST_COPIED = 16  # instructions, besides phis
 def _tests(block: Block, loop: Loop, loops: Loops) -> bool:
     """Whether the block decides to leave the loop, other than to trap."""
     return is_conditional(block.terminator) and any(
-        not loops.contains(loop, target) and target.terminator.op.opcode is not table.TRAP
-        for target in block.successors
+        not loops.contains(loop, target) and not ends_in_trap(target) for target in block.successors
     )
 
 
@@ -48,7 +46,7 @@ def rotate_loops(function: Function, context: Context) -> bool:
         if not duplicator.exhausted:
             duplicator.divert(loop.entries[0], [loop.header])
             context.count("rotate.loops")
-    simplify_cfg(function, context)
+    propagate_constants(function, context)  # a copy of a test starts from known values
     context.invalidate(function)
     add_preheaders(function, context)
     return True

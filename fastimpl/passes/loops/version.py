@@ -17,7 +17,15 @@ from assay.fastimpl.passes.checks.arithmetic import without_check
 from assay.fastimpl.passes.control.cfg import simplify_cfg
 from assay.fastimpl.passes.editing.builder import Builder
 from assay.fastimpl.passes.editing.duplicate import Duplicator
-from assay.fastimpl.passes.editing.edges import BR, as_block, block_of, is_conditional, jump_to, new_jump
+from assay.fastimpl.passes.editing.edges import (
+    BR,
+    block_of,
+    branches_to_trap,
+    ends_in_trap,
+    is_conditional,
+    jump_to,
+    new_jump,
+)
 from assay.fastimpl.passes.loops.guard import Guard
 from assay.fastimpl.passes.loops.preheaders import add_preheaders
 from assay.fastimpl.passes.loops.spans import Need, Spans
@@ -30,7 +38,7 @@ from assay.spec.ops import table
 _MOST_INSTRUCTIONS = 160
 _INSTRUCTIONS_PER_CHECK = 24
 _FEWEST_ROUNDS = 3  # of a loop whose count is known, for a test to pay
-_CHECK, _TRAP = table.CHECK.bare, table.TRAP.bare
+_CHECK = table.CHECK.bare
 
 
 class _Plan:
@@ -61,7 +69,7 @@ class _Plan:
             return self._comparison(instruction.operands[0], True)
         if is_conditional(instruction):
             condition, *targets = instruction.operands
-            traps = [as_block(target).terminator.op is _TRAP for target in targets]
+            traps = [ends_in_trap(target) for target in targets]
             return self._comparison(condition, traps[1]) if traps[0] != traps[1] else None
         if instruction.op.traps and len(instruction.op.opcode.ops) > 1:
             for pointer, size, write in accesses(instruction):
@@ -100,7 +108,7 @@ class _Plan:
 
 def _drop_check(check: Instruction, fate: Fate, reason: str, context: Context) -> None:
     if check.op is BR:
-        trap, target = sorted(block_of(check).successors, key=lambda each: each.terminator.op is not _TRAP)
+        target, trap = sorted(block_of(check).successors, key=ends_in_trap)
         context.remark(trap.terminator, fate, reason)
         jump_to(block_of(check), target)
         return
@@ -131,12 +139,8 @@ def _worth_planning(instructions: list[Instruction]) -> bool:
     return (
         len(instructions) <= _MOST_INSTRUCTIONS
         and not any(each.op.opcode is table.CALL for each in instructions)
-        and any(each.op.traps or (is_conditional(each) and _branches_to_trap(each)) for each in instructions)
+        and any(each.op.traps or branches_to_trap(each) for each in instructions)
     )
-
-
-def _branches_to_trap(branch: Instruction) -> bool:
-    return any(as_block(target).terminator.op is _TRAP for target in branch.operands[1:])
 
 
 def version_loops(function: Function, context: Context) -> bool:

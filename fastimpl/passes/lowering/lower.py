@@ -1,20 +1,23 @@
 """Lowering: fat pointers become their words, fields become offsets, and their checks become explicit.
 
 Needs the source stage, and leaves the lowered one. An access through a thin pointer into a space keeps
-its own check, which the back end makes.
+its own check, which the back end makes. If the pass `merge` is to run, its part for bounded pointers is
+done here, while they are still whole.
 """
 
 from collections.abc import Callable, Sequence
 
 from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, remove_unreachable
 from assay.fastimpl.passes.checks.arithmetic import without_check
+from assay.fastimpl.passes.checks.merge import MERGE
+from assay.fastimpl.passes.lowering.neighbours import Sharing, share_checks
 from assay.fastimpl.passes.lowering.words import Arithmetic, Words, word
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.graph import Constant, Function, Instruction, Parameter, PoisonConstant, Value
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import I64, READ, TAG, WRITE, Type, flatten
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Op, Opcode, Stage
+from assay.spec.ops.opcode import Op, Opcode, Stage, TrapKind
 from assay.spec.semantics.pointers import GRANTED
 
 _MOST_STEPS = 4  # offsets that are added up again to give an access's distance from its bounds
@@ -46,8 +49,9 @@ def _word_names(value: Value) -> list[str]:
 class _Lowering:
     """Each method lowers one instruction, and says whether that instruction is then left over."""
 
-    def __init__(self, module: Module, words: dict[Value, Words]) -> None:
+    def __init__(self, module: Module, words: dict[Value, Words], sharing: Sharing) -> None:
         self._module = module
+        self._sharing = sharing
         self._words = words
 
     def run(self, instructions: Sequence[Instruction]) -> None:
@@ -171,9 +175,17 @@ class _Lowering:
             words = self.of(pointer)
             a.check_rights(type, words, op.writes)
             if type.bounds or (accessed.is_fat and not type.is_host):
-                a.check_bytes(type, words, self._distance(pointer, a), accessed.size)
+                if instruction not in self._sharing.covered:
+                    within = a.within(type, words, self._distance(pointer, a), accessed.size)
+                    a.emit("check", within, attr=TrapKind.BOUNDS)
                 op = without_check(op)
         return op
+
+    def shared_test(self, branch: Instruction, a: Arithmetic) -> bool:
+        base, start, end = self._sharing.tests[branch]
+        distance = a.emit("add", self._distance(base, a), word(start))
+        branch.set_operand(0, a.within(base.type, self.of(base), distance, end - start))
+        return False
 
     def load(self, instruction: Instruction, a: Arithmetic) -> bool:
         pointer, type = instruction.operands[0], instruction.type
@@ -230,6 +242,7 @@ _METHODS: dict[Opcode, Callable[[_Lowering, Instruction, Arithmetic], bool]] = {
     table.PTRTOINT: _Lowering.addresses_only,
     table.SELECT: _Lowering.select,
     table.PHI: _Lowering.phi,
+    table.BR: _Lowering.shared_test,
     table.RET: _Lowering.ret,
     table.CALL: _Lowering.call,
     table.LOAD: _Lowering.load,
@@ -260,8 +273,14 @@ def lower(function: Function, context: Context) -> bool:
     words = _lower_parameters(function)
     if found:
         remove_unreachable(function, context)
+        merging = MERGE.name in context.scheduled
+        sharing = share_checks(function, found, context) if merging else Sharing(set(), {})
+        if sharing.tests:
+            context.invalidate(function)
+            found = _needs_lowering(function).union(sharing.tests)
         order = context.get(DOMINATORS, function).order
-        _Lowering(context.module, words).run([each for block in order for each in block if each in found])
+        instructions = [each for block in order for each in block if each in found]
+        _Lowering(context.module, words, sharing).run(instructions)
     return bool(found or words)
 
 

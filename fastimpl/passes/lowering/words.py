@@ -106,7 +106,7 @@ class Arithmetic:
         size = word(space.size) if space.max == space.size else self.emit("size", space)
         return self.emit("umin", words[2], size) if type.bounds else size
 
-    def check_bytes(self, type: Type, words: Words, distance: Value, size: int) -> None:
+    def within(self, type: Type, words: Words, distance: Value, size: int) -> Value:
         """`size` is not 0. Without bounds, `distance` is from the start of the space."""
         emit = self.emit
         if type.is_host:
@@ -117,7 +117,7 @@ class Arithmetic:
                 room = emit("sub", room, emit("umin", words[1], room))
         if size > 1:
             room = emit("smax", emit("sub", room, word(size - 1)), word(0))
-        self._require("icmp.ult", distance, room)
+        return emit("icmp.ult", distance, room)
 
     def check_range(self, type: Type, words: Words, size: Value) -> None:
         if type.is_host:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, remove_unreachable, tree_walk
 from assay.fastimpl.config import Fate
-from assay.fastimpl.passes.editing.edges import PHI, block_of, remove_trivial_phis
+from assay.fastimpl.passes.editing.edges import PHI, block_of, remove_trivial_phis, slots_of
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
@@ -182,7 +182,7 @@ def _rename(cells: dict[Instruction, list[_Cell]], dominators: Dominators, conte
 
 
 def promote_slots(function: Function, context: Context) -> bool:
-    slots = [each for each in function.entry.instructions if each.op.opcode is table.SLOT]
+    slots = slots_of(function)
     if not slots:
         return False
     changed = remove_unreachable(function, context)
