@@ -152,12 +152,11 @@ def mark_unavailable(records: Sequence[DebugRecord], anchor: Instruction) -> Non
 def remove_trivial_phis(phis: Iterable[Instruction]) -> int:
     """Replace each phi that merges only one value, and those that this makes trivial in turn.
 
-    Every block must be reachable.
+    Every block must be reachable. Give dominators first, or the uses along a chain move at each link.
     """
     pending = list(phis)
     removed = 0
-    while pending:
-        phi = pending.pop()
+    for phi in pending:
         if phi.block is None:
             continue
         only = None

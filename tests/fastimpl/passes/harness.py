@@ -25,12 +25,7 @@ def disagreement(source, optimised, runs, fuel=20_000):
     actual = play(optimised, [run for run, _ in binding], 10 * fuel)
     for (run, wanted), got in zip(binding, actual, strict=True):
         found = difference(source, run, wanted, got)
-        if (
-            found is None
-            and exact_lines
-            and wanted.outcome.trap
-            and wanted.outcome.location[:2] != got.outcome.location[:2]
-        ):
+        if found is None and wanted.outcome.trap and wanted.outcome.location[:2] != got.outcome.location[:2]:
             found = f"a trap at {got.outcome.location}, not {wanted.outcome.location}"
         if found is not None:
             return f"@{run.function}{run.args}: {found} {got.outcome.reason}", len(binding)
