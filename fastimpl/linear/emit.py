@@ -51,7 +51,7 @@ class Unit(NamedTuple):
 class _References(dict[Value, int]):
     """Each value's reference. Those that are no instruction's result are made when they are asked for."""
 
-    def __init__(self, emitter: _Emitter) -> None:
+    def __init__(self, emitter: Emitter) -> None:
         self.emitter = emitter
 
     def __missing__(self, value: Value) -> int:
@@ -69,7 +69,7 @@ class _References(dict[Value, int]):
         raise KeyError(value)
 
 
-class _Emitter:
+class Emitter:
     def __init__(self, unit: Unit, function: Function, buffer: Buffer) -> None:
         dominators = Dominators(function)
         self.loops = loops = Loops(dominators)
@@ -272,31 +272,31 @@ class _Emitter:
         self.buffer.append(ops.UNREACHABLE, VOID)
 
 
-_Method = Callable[[_Emitter, Instruction], None]
+_Method = Callable[[Emitter, Instruction], None]
 _BY_OPCODE: dict[Opcode, _Method] = {
-    **{opcode: _Emitter.operation for opcode in table.OPCODES.values() if opcode.meaning},
-    **dict.fromkeys((table.SDIVREM, table.UDIVREM), _Emitter.divide_twice),
-    **dict.fromkeys((table.ADDR, table.FUNCADDR, table.PTRTOINT), _Emitter.same_bits),
-    **dict.fromkeys((table.OFFSET, table.PTRDIFF), _Emitter.offset),
-    **dict.fromkeys(table.EXTENSION_OF, _Emitter.extending_load),
-    **dict.fromkeys(table.SPECIALS, _Emitter.special),
-    table.SELECT: _Emitter.select,
-    table.SLOT: _Emitter.slot,
-    table.LOAD: _Emitter.load,
-    table.STORE: _Emitter.store,
-    table.COPY: _Emitter.copy,
-    table.FILL: _Emitter.fill,
-    table.SIZE: _Emitter.size,
-    table.GROW: _Emitter.grow,
-    table.GETTAG: _Emitter.get_tag,
-    table.SETTAG: _Emitter.set_tag,
-    table.CHECK: _Emitter.check,
-    table.CALL: _Emitter.call,
-    table.BR: _Emitter.branch,
-    table.SWITCH: _Emitter.switch,
-    table.RET: _Emitter.ret,
-    table.TRAP: _Emitter.trap,
-    table.UNREACHABLE: _Emitter.unreachable,
+    **{opcode: Emitter.operation for opcode in table.OPCODES.values() if opcode.meaning},
+    **dict.fromkeys((table.SDIVREM, table.UDIVREM), Emitter.divide_twice),
+    **dict.fromkeys((table.ADDR, table.FUNCADDR, table.PTRTOINT), Emitter.same_bits),
+    **dict.fromkeys((table.OFFSET, table.PTRDIFF), Emitter.offset),
+    **dict.fromkeys(table.EXTENSION_OF, Emitter.extending_load),
+    **dict.fromkeys(table.SPECIALS, Emitter.special),
+    table.SELECT: Emitter.select,
+    table.SLOT: Emitter.slot,
+    table.LOAD: Emitter.load,
+    table.STORE: Emitter.store,
+    table.COPY: Emitter.copy,
+    table.FILL: Emitter.fill,
+    table.SIZE: Emitter.size,
+    table.GROW: Emitter.grow,
+    table.GETTAG: Emitter.get_tag,
+    table.SETTAG: Emitter.set_tag,
+    table.CHECK: Emitter.check,
+    table.CALL: Emitter.call,
+    table.BR: Emitter.branch,
+    table.SWITCH: Emitter.switch,
+    table.RET: Emitter.ret,
+    table.TRAP: Emitter.trap,
+    table.UNREACHABLE: Emitter.unreachable,
 }
 _METHODS: dict[Op, _Method] = {op: method for opcode, method in _BY_OPCODE.items() for op in opcode.ops}
 
@@ -304,6 +304,6 @@ _METHODS: dict[Op, _Method] = {op: method for opcode, method in _BY_OPCODE.items
 def emit_function(unit: Unit, function: Function, buffer: Buffer) -> int:
     """Fill the buffer afresh, and give the bytes that the function's slots take."""
     buffer.reset()
-    emitter = _Emitter(unit, function, buffer)
+    emitter = Emitter(unit, function, buffer)
     emitter.run()
     return emitter.slot_bytes

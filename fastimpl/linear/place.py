@@ -41,8 +41,9 @@ class Columns:
 class Placed:
     """Code that is ready to assemble. It is valid until its `Placer` runs again."""
 
-    def __init__(self, buffer: Buffer, columns: Columns, blocks: list[Block]) -> None:
+    def __init__(self, buffer: Buffer, columns: Columns, blocks: list[Block], moved: list[int]) -> None:
         self.buffer = buffer
+        self.moved = moved  # the reference that each of the source's became, or `NONE`
         self.columns = columns
         self.blocks = blocks
         self.reducible = flow.find_loops(blocks)
@@ -65,7 +66,7 @@ class Placer:
         blocks = self._blocks(source)
         self._copy(source, blocks, self._mark(source, blocks))
         columns.read(self._target)
-        return Placed(self._target, columns, blocks)
+        return Placed(self._target, columns, blocks, self._moved)
 
     def _blocks(self, source: Buffer) -> list[Block]:
         opcodes, first, second = self._columns.opcodes, self._columns.first, self._columns.second

@@ -56,7 +56,10 @@ def close_frame(size: int) -> bytes:
     return (x.with_immediate(x.ADD, 64, x.DIRECT[RSP], size) if size else b"") + x.RET
 
 
-class _Assembler:
+class Assembler:
+    selector_type = Selector
+    handlers = _HANDLERS
+
     def __init__(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> None:
         every = placed.buffer.every
         self.placed = placed
@@ -65,7 +68,9 @@ class _Assembler:
         self.returned = next((calls.passed(placed, ref) for ref in every(ops.RET)), [])
         defined = [self.params, *(calls.following(placed, ref, ops.RESULT) for ref in self.calls)]
         lists = (*defined, self.returned, *(calls.passed(placed, ref) for ref in self.calls))
-        self.selector = s = Selector(placed, linkage, max(map(calls.passed_bytes, lists)), slot_bytes)
+        self.selector = s = self.selector_type(
+            placed, linkage, max(map(calls.passed_bytes, lists)), slot_bytes
+        )
         s.hints.update((ref, location) for pairs in defined for location, ref in pairs if location < STACK)
         clobbers = integers.fixed_registers(s) | {ref: calls.clobbered_by(s, ref) for ref in self.calls}
         self.edges = Edges(s, clobbers)
@@ -80,10 +85,11 @@ class _Assembler:
         self._terminator(block, self.edges.fragments[block])
         s.finish()
         opcodes, where, spilled, recording = s.opcodes, s.where, s.slots.bits, s.linkage.recording
+        handlers = self.handlers
         for ref in range(block.tail - 1, block.body - 1, -1):
             if where[ref] >= 0 or HAS_EFFECT[opcodes[ref]] or (ref in spilled and s.needed & spilled[ref]):
                 s.position = ref
-                _HANDLERS[opcodes[ref]](s, ref)
+                handlers[opcodes[ref]](s, ref)
                 if recording:
                     s.finish()
                 s.locked = 0
@@ -128,11 +134,14 @@ class _Assembler:
         fragment.next = search.among([(bits, exits[edge]) for bits, edge in cases])
         self.searches[block] = search.fragments
 
+    @property
+    def frame_size(self) -> int:
+        size = self.selector.slots.end
+        return size + (8 - size) % 16 if self.calls else size
+
     def frame(self, entry: Fragment, overflow: TrapSite) -> int:
         """Write the prologue and the epilogues, and give the registers that they touch."""
-        size = self.selector.slots.end
-        if self.calls:
-            size += (8 - size) % 16
+        size = self.frame_size
         open_frame(entry, size, overflow if self.calls or size > _UNCHECKED_FRAME else None)
         above = STACK + size + 8
         entry.add(*(move(STACK + at, above + at) for at in range(0, calls.passed_bytes(self.params), 8)))
@@ -168,13 +177,9 @@ class _Assembler:
             inline += falling
         return inline + aside
 
-
-def assemble(
-    placed: Placed, linkage: Linkage, entry: Fragment, slot_bytes: int, overflow: TrapSite
-) -> Assembled:
-    """`entry` receives the prologue, which traps at `overflow` if the stack has no room."""
-    assembler = _Assembler(placed, linkage, slot_bytes)
-    for block in reversed(placed.blocks):
-        assembler.block(block)
-    clobbers = assembler.frame(entry, overflow) | assembler.selector.touched
-    return Assembled([entry, *assembler.layout()], clobbers)
+    def run(self, entry: Fragment, overflow: TrapSite) -> Assembled:
+        """`entry` receives the prologue, which traps at `overflow` if the stack has no room."""
+        for block in reversed(self.placed.blocks):
+            self.block(block)
+        clobbers = self.frame(entry, overflow) | self.selector.touched
+        return Assembled([entry, *self.layout()], clobbers)

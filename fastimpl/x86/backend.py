@@ -11,9 +11,9 @@ from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import Buffer
 from assay.fastimpl.linear.dump import dump
 from assay.fastimpl.linear.emit import Unit, emit_function
-from assay.fastimpl.linear.place import Placer
+from assay.fastimpl.linear.place import Placed, Placer
 from assay.fastimpl.x86 import stubs
-from assay.fastimpl.x86.assembler import assemble
+from assay.fastimpl.x86.assembler import Assembler
 from assay.fastimpl.x86.fragments import Fragment
 from assay.fastimpl.x86.link import Linker
 from assay.fastimpl.x86.linkage import Guarded, Linkage
@@ -30,7 +30,7 @@ _idle: list[tuple[Buffer, Placer]] = []  # each use of it is one atomic list ope
 
 
 @contextmanager
-def _buffers() -> Iterator[tuple[Buffer, Placer]]:
+def buffers() -> Iterator[tuple[Buffer, Placer]]:
     try:
         pair = _idle.pop()
     except IndexError:
@@ -39,6 +39,16 @@ def _buffers() -> Iterator[tuple[Buffer, Placer]]:
         yield pair
     finally:
         _idle[:] = [pair]
+
+
+class Stages:
+    """What emits and assembles each function. The tracing tier's own take notes on the way."""
+
+    def emit(self, unit: Unit, function: Function, buffer: Buffer) -> int:
+        return emit_function(unit, function, buffer)
+
+    def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
+        return Assembler(placed, linkage, slot_bytes)
 
 
 def _callees_first(functions: Iterable[Function]) -> list[Function]:
@@ -65,9 +75,11 @@ def _words(types: Iterable[Type]) -> tuple[int, ...]:
     return tuple(ops.TYPE_CODES[type] for type in flatten(types))
 
 
-def assemble_module(module: Module, config: Config, record: Record | None = None) -> Image:
+def assemble_module(
+    module: Module, config: Config, record: Record | None = None, stages: Stages | None = None
+) -> Image:
     """Raises `BufferOverflow`. A `record` receives the code with the allocator's notes."""
-    unit = Unit.of(module, config)
+    unit, stages = Unit.of(module, config), stages or Stages()
     _, layout, space = unit.spaces
     guarded = None if space is None else Guarded(layout.regions[space.name].size_word, space.size)
     linkage = Linkage(config.options.features, guarded, record is not None)
@@ -88,7 +100,7 @@ def assemble_module(module: Module, config: Config, record: Record | None = None
         spent("link")
 
     entries = {}
-    with _buffers() as (buffer, placer):
+    with buffers() as (buffer, placer):
         for function in _callees_first(unit.functions):
             index, name = unit.indices[function], f"@{spell_name(function.name)}"
             start, (params, results) = linkage.function(index), map(_words, function.signature)
@@ -96,11 +108,13 @@ def assemble_module(module: Module, config: Config, record: Record | None = None
             if function.external:
                 add(name, stubs.external(start, index, params, results, guarded, leave, overflow))
                 continue
-            slot_bytes = emit_function(unit, function, buffer)
+            slot_bytes = stages.emit(unit, function, buffer)
             spent("emit")
             placed = placer.place(buffer)
             spent("place")
-            fragments, linkage.clobbers[index] = assemble(placed, linkage, start, slot_bytes, overflow)
+            fragments, linkage.clobbers[index] = stages.assembler(placed, linkage, slot_bytes).run(
+                start, overflow
+            )
             spent("assemble")
             add(name, fragments, function.name)
             entries[function.name] = stubs.entry(start, params, results, guarded, leave)
@@ -127,7 +141,7 @@ def dump_module(module: Module, config: Config) -> str:
     """The linear IR of a lowered module, as the assembler receives it."""
     unit = Unit.of(module, config)
     sections = []
-    with _buffers() as (buffer, placer):
+    with buffers() as (buffer, placer):
         for function in unit.functions:
             if not function.external:
                 emit_function(unit, function, buffer)

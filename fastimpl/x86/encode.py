@@ -202,7 +202,7 @@ def move_immediate(reg: int, bits: int) -> bytes:
     """The shortest way to set all 64 bits that keeps the flags."""
     if bits < 1 << 32:
         return _in_opcode(0xB8, reg) + uint32(bits)
-    if bits >= (1 << 64) - (1 << 31):
+    if -(1 << 31) <= bits - (1 << 64) < 0:
         return store_immediate(64, DIRECT[reg], bits - (1 << 64))
     return _in_opcode(0xB8, reg, True) + uint64(bits)
 

@@ -9,7 +9,7 @@ Two things keep spills out of hot code.
 
 - A value that only a colder edge needs in its slot is stored on that edge, not at its definition.
 - A value that merely outlives a loop *passes by* it. Its exits wait until the header is reached. If
-  the loop has not touched the value's register it stays there, and otherwise the exit reloads it.
+  the loop has left some register untouched the value stays there, and otherwise the exit reloads it.
 
 Both, and the reuse of slots, rely on every cycle having one entry. In a function where one has two,
 a spilled value is stored at its definition and keeps its slot.
@@ -27,7 +27,7 @@ from assay.fastimpl.linear.flow import Block, Edge, Loop
 from assay.fastimpl.x86.allocate import loops
 from assay.fastimpl.x86.allocate.moves import move
 from assay.fastimpl.x86.allocate.registers import Allocator, Pairs
-from assay.fastimpl.x86.convention import CLASSES, STACK, mask_of
+from assay.fastimpl.x86.convention import CLASSES, STACK, mask_of, members
 from assay.fastimpl.x86.encode import NO_REGISTER
 from assay.fastimpl.x86.fragments import Fragment, Renames
 
@@ -143,20 +143,25 @@ class Edges:
     def _close(self, loop: Loop, held: Pairs) -> Pairs:
         """Finish the exits, and give the values that pass by in registers."""
         allocator, opened = self._allocator, self._open.pop(loop)
+        exits = sorted(opened.exits, key=lambda each: -each.edge.frequency)
+        resident = {ref for _, ref in held}
+        passing = [pair for each in exits for pair in each.passing if pair[1] not in resident]
+        untouched = allocator.allocatable & ~allocator.touched
         kept: dict[int, int] = {}
-        placed = {ref for _, ref in held}
-        for edge, fragment, moves, constants, passing in sorted(
-            opened.exits, key=lambda each: -each.edge.frequency
-        ):
+        for anywhere in (False, True):  # first those that can stay where an exit wants them
             for register, ref in passing:
-                if not (allocator.touched >> register & 1 or register in kept or ref in placed):
-                    kept[register] = ref
-                    placed.add(ref)
-                if kept.get(register) != ref:
-                    moves[register] = allocator.slot(ref)
+                choices = untouched & (CLASSES[allocator.types[ref]] if anywhere else 1 << register)
+                if choices and ref not in kept:
+                    kept[ref] = next(members(choices))
+                    untouched ^= 1 << kept[ref]
+        for edge, fragment, moves, constants, passing_here in exits:
+            for register, ref in passing_here:
+                source = kept[ref] if ref in kept else allocator.slot(ref)
+                if source != register:
+                    moves[register] = source
             self._write(edge, fragment, moves, constants)
-        allocator.touched |= opened.touched_outside | mask_of(kept)
-        return list(kept.items())
+        allocator.touched |= opened.touched_outside | mask_of(kept.values())
+        return [(register, ref) for ref, register in kept.items()]
 
     # The end of a block.
 
@@ -309,6 +314,10 @@ class Edges:
         self._entries[block] = entry
         if not self._reducible:
             self._ever_needed = allocator.needed
+
+    def entry(self, block: Block) -> Entry:
+        """What a block expects, once it has been entered. The loops around it may need more slots."""
+        return self._entries[block]
 
     def _enter_freely(self, block: Block, held: Pairs) -> Entry:
         allocator = self._allocator

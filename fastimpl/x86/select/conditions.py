@@ -9,6 +9,7 @@ from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS
 from assay.fastimpl.linear.ops import FIRST_COMPARISON, FIRST_FLOAT_COMPARISON, HAS_EFFECT, I1, I32, I64
 from assay.fastimpl.x86 import encode as x
+from assay.fastimpl.x86.convention import INTEGERS
 from assay.fastimpl.x86.select.operands import WIDTHS, Handler, Selector
 
 _CODES = {
@@ -94,7 +95,8 @@ def _test_for_zero(s: Selector, value: int, type: int) -> bool:
     if I1 < type < I32 or value != _previous(s):
         return False
     s.flags_from = value
-    s.use(value)
+    if not s.wanted(value):
+        s.assign(value, s.pick(INTEGERS))
     return True
 
 

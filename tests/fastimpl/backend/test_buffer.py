@@ -1,0 +1,239 @@
+"""The linear buffer: its format and limits, folding and sharing on the way in, placement, and the dump."""
+
+import pytest
+
+from assay.fastimpl.compiler import compile_module
+from assay.fastimpl.config import Config, Stats
+from assay.fastimpl.linear import ops
+from assay.fastimpl.linear.buffer import BIAS, NONE, Buffer, BufferOverflow
+from assay.fastimpl.linear.dump import dump
+from assay.fastimpl.linear.fold import Folder
+from assay.fastimpl.linear.place import Placer
+from assay.fastimpl.x86 import backend
+from assay.oracle.engines.compiled import FallbackWarning, best_machine, compile_image, load_image
+from assay.spec.ir.cursor import Cursor
+from assay.spec.ir.graph import Constant
+from assay.spec.ir.types import I64
+from assay.spec.text.parser import parse_module
+from tests.fastimpl.backend.compiling import PLAIN, linear
+from tests.support import EXAMPLES, need_module
+
+
+def test_an_instruction_is_one_word():
+    buffer = Buffer()
+    seven = buffer.constant(ops.I32, 7)
+    param = buffer.append(ops.PARAM, ops.I32)
+    first = buffer.append(ops.ADD, ops.I32, param, seven)
+    second = buffer.append(ops.ADD, ops.I32, first, param)
+    assert (seven, param, first, second) == (0x7FFF, 0x8000, 0x8001, 0x8002)
+    assert buffer.words[second] == int(f"8001{ops.ADD:02x}{ops.I32:02x}80008001", 16)
+    fields = buffer.first, buffer.second, buffer.types, buffer.opcodes, buffer.previous
+    assert [field[first] for field in fields] == [param, seven, ops.I32, ops.ADD, NONE]
+    assert list(buffer.every(ops.ADD)) == [second, first]
+
+
+def test_constants_are_interned_by_type_and_bits():
+    buffer = Buffer()
+    keys = [(ops.I32, 0), (ops.I64, 0), (ops.F64, 0), (ops.F64, 1 << 63), (ops.I64, 1 << 63)]
+    refs = [buffer.constant(*key) for key in keys]
+    assert refs == list(range(BIAS - 1, BIAS - 6, -1))
+    assert [buffer.constant(*key) for key in keys] == refs
+
+
+def test_a_chain_keeps_its_values_in_order():
+    buffer = Buffer()
+    values = [buffer.constant(ops.I8, each) for each in (3, 1, 2, 1)]
+    assert buffer.unchain(buffer.chain(values)) == values
+    assert buffer.chain([]) == NONE and buffer.unchain(NONE) == []
+
+
+def test_both_limits_are_exact():
+    buffer = Buffer()
+    assert [buffer.append(ops.PARAM, ops.I64) for _ in range(0x8000)][-1] == 0xFFFF
+    with pytest.raises(BufferOverflow, match="32768 instructions"):
+        buffer.append(ops.PARAM, ops.I64)
+    assert [buffer.constant(ops.I64, each) for each in range(0x7FFF)][-1] == 1
+    assert buffer.constant(ops.I64, 5) == BIAS - 6
+    with pytest.raises(BufferOverflow, match="32767 constants"):
+        buffer.constant(ops.I64, 0x7FFF)
+
+
+def long_function(steps, step):
+    module = parse_module("func @f(%x: i64) -> i64 {\nentry:\n  ret %x\n}", "test")
+    ret = module.functions["f"].entry.terminator
+    emit, (value,) = Cursor(ret).emit, ret.operands
+    for index in range(steps):
+        value = step(emit, value, index)
+    ret.set_operand(0, value)
+    return module
+
+
+def test_a_function_that_fills_the_buffer_runs_and_one_more_instruction_overflows():
+    def rotate_or_add(emit, value, index):
+        return emit("add" if index % 2 else "rotl", value, Constant(I64, 1))
+
+    most = 0x8000 - 4  # the block, the parameter, the return and its list
+    module, expected = long_function(most, rotate_or_add), 5
+    for _ in range(most // 2):
+        expected = ((expected << 1 | expected >> 63) + 1) % 2**64
+    instance = load_image(module, compile_module(module, PLAIN), best_machine()).instantiate()
+    assert instance.call("f", [5]).values == (expected,)
+    with pytest.raises(BufferOverflow, match="instructions"):
+        compile_module(long_function(most + 1, rotate_or_add), PLAIN)
+
+
+def test_too_many_constants_fall_back_with_a_warning():
+    need_module("keystone", "pip install keystone-engine")
+
+    def add_two_constants(emit, value, index):  # this folds to one new constant, and no instruction
+        return emit("add", Constant(I64, 0) if index == 0 else value, Constant(I64, 1 << 40 | index))
+
+    steps = 0x4001
+    module = long_function(steps, add_two_constants)
+    with pytest.warns(FallbackWarning, match="constants"):
+        image = compile_image("jit", module, PLAIN, fallback=True)
+    instance = load_image(module, image, best_machine()).instantiate()
+    assert instance.call("f", [0]).values == ((steps << 40) + steps * (steps - 1) // 2,)
+
+
+def test_a_reused_buffer_gives_the_same_bytes_as_a_fresh_one(monkeypatch):
+    modules = [parse_module(path.read_text(), path.name) for path in sorted(EXAMPLES.glob("*.air"))]
+    fresh = []
+    for module in modules:
+        monkeypatch.setattr(backend, "_idle", [])
+        fresh.append(compile_module(module))
+    (used,) = backend._idle
+    assert [compile_module(module) for module in modules[::-1]] == fresh[::-1]
+    assert backend._idle == [used]
+
+
+def test_a_kept_buffer_is_compact_and_comes_back():
+    buffer = Buffer()
+    folder = Folder(buffer)
+    folder.open_block()
+    total = folder.share(ops.ADD, ops.I64, buffer.append(ops.PARAM, ops.I64), folder.number(ops.I64, -2))
+    buffer.append(ops.RET, ops.VOID, buffer.chain([total]))
+    kept, other = buffer.keep(), Buffer()
+    assert (len(kept.words), list(kept.bits)) == (6, [2**64 - 2])
+    other.restore(kept)
+    assert other.constant(ops.I64, 2**64 - 2) == BIAS - 1
+    assert dump(Placer().place(other).buffer) == [
+        "b0:",
+        "  %1 = param i64",
+        "  %2 = add i64 %1, -2",
+        "  ret %2",
+    ]
+
+
+def test_the_dump_hides_constants_and_chains():
+    text = linear("""
+        func @g(%a: i32, %b: f64, %c: i8) -> i32, i32 {
+        entry:
+          ret %a, 9
+        }
+        func @f(%n: i32) -> i32 {
+        entry:
+          br loop
+        loop:
+          %i = phi i32 [%n, entry], [%a, loop]
+          %a, %b = call @g(%i, 1.5, -1)
+          %more = icmp.slt i32 %b, 10
+          br %more, loop, done
+        done:
+          ret %a
+        }""")
+    assert text.split("\n\n")[1].splitlines() == [
+        "func @f ; index 2",
+        "b0:",
+        "  %1 = param i32",
+        "  jump b1(%1)",
+        "b1: ; loop to b1",
+        "  %6 = phi i32",
+        "  call 1, %6, 1.5, -1",
+        "  %11 = result i32 %10",
+        "  %12 = result i32 %10",
+        "  %13 = icmp.slt i32 %12, 10",
+        "  branch %13, b1(%11), b2",
+        "b2:",
+        "  ret %11",
+    ]
+
+
+FOLDING = """
+    func @f(%x: i32, %y: i32) -> i32 {
+    entry:
+      %six = mul i32 2, 3
+      %same = add i32 %x, 0
+      %a = mul i32 %same, %y
+      %b = mul i32 %x, %y
+      %none = sub i32 %a, %b
+      %r = add i32 %none, %six
+      ret %r
+    }"""
+
+
+def test_rules_and_sharing_act_before_an_instruction_is_stored():
+    stats = Stats()
+    assert linear(FOLDING, Config(passes=(), stats=stats)).splitlines()[-2:] == [
+        "  %2 = param i32",
+        "  ret 6",
+    ]
+    assert stats.rules["add_zero"] == 1
+    assert "add i32 %1, 0" in linear(FOLDING, Config(passes=(), disabled_rules=frozenset(stats.rules)))
+
+
+def test_only_a_dominating_instruction_is_shared():
+    text = linear("""
+        func @f(%c: i1, %x: i64, %y: i64) -> i64, i64 {
+        entry:
+          %early = xor i64 %x, %y
+          br %c, arm, join
+        arm:
+          %in_arm = mul i64 %early, %y
+          br join
+        join:
+          %either = phi i64 [%in_arm, arm], [0, entry]
+          %again = xor i64 %x, %y
+          %after = mul i64 %again, %y
+          ret %either, %after
+        }""")
+    assert (text.count("xor"), text.count("mul")) == (1, 2)
+
+
+@pytest.mark.parametrize(
+    ("between", "loads"),
+    [("", 1), ("store i32 1, %other", 1), ("store i8 1, %p", 2), ("call @e()", 2), ("store i32 %x, %p", 1)],
+)
+def test_a_load_is_shared_unless_its_region_may_have_been_written(between, loads):
+    text = linear(f"""
+        space @a size 8
+        space @b size 8
+        extern @e()
+        func @f(%x: i32) -> i32, i32 {{
+        entry:
+          %p = addr @a, 0
+          %other = addr @b, 0
+          %first = load i32 %p
+          {between}
+          %second = load i32 %p
+          ret %first, %second
+        }}""")
+    assert text.count("load") == loads
+
+
+def test_placement_drops_a_dead_cycle_of_phis():
+    text = linear("""
+        func @f(%n: i32) {
+        entry:
+          br loop
+        loop:
+          %i = phi i32 [%n, entry], [%less, loop]
+          %dead = phi i64 [1, entry], [%squared, loop]
+          %squared = mul i64 %dead, %dead
+          %less = sub i32 %i, 1
+          %more = icmp.ne i32 %less, 0
+          br %more, loop, done
+        done:
+          ret
+        }""")
+    assert text.count("phi") == 1 and "i64" not in text
