@@ -97,7 +97,7 @@ def _goal(algebra: Symbolic, claim: Claim) -> Expr:
 
 
 class Ladder:
-    """Climbs for one claim after another, starting with the step that answered the last.
+    """Climbs for one claim after another, starting with the round and the step that answered the last.
 
     `queries` collects those that gave an answer, if it is a list.
     """
@@ -106,14 +106,16 @@ class Ladder:
         self.solver = solver
         self.queries = queries
         self.favourite: dict[int, str] = {}  # by the depth of splits
+        self._work = _ROUNDS[0]
 
     def climb(
         self, statement: Statement, confirm: Callable[[Model], W | None], *, patient: bool = True
     ) -> Finding[W]:
         """`confirm` gives a witness if the model is a real counterexample. Impatience stops after a round."""
         climb = _Climb(self, statement, confirm)
-        for work in _ROUNDS:
+        for work in _ROUNDS[_ROUNDS.index(self._work) if patient else 0 :]:
             if (finding := climb.attempt(Case(), work)).final or not patient:
+                self._work = work
                 return finding
         return climb.bits(Case(), None)
 
@@ -143,6 +145,7 @@ class _Climb(Generic[W]):
         self._confirm = confirm
         self._restated: dict[tuple[Case, type], tuple[BitVectors, Claim]] = {}
         self._found_values: dict[tuple[Case, str], list[int] | None] = {}
+        self._sampled = False
         self._proved: dict[Case, Finding[W]] = {}
 
     def _stated(self, case: Case, kind: type[BitVectors] = BitVectors) -> tuple[BitVectors, Claim]:
@@ -161,7 +164,7 @@ class _Climb(Generic[W]):
         if algebra.has_circuits and not claim.straight and any_algebra:
             steps["congruence"] = self.congruence
         steps["bit-vectors"] = self.bits
-        if not depth and work == _ROUNDS[0]:
+        if not depth and not self._sampled:
             steps["corner values"] = self.corners
         if algebra.has_circuits and any_algebra:
             steps["congruence"] = self.congruence
@@ -210,7 +213,7 @@ class _Climb(Generic[W]):
     def corners(self, case: Case, work: int) -> Finding[W]:
         """A sample that violates the claim becomes a case, in which the solver has little left to do."""
         algebra, claim = self._stated(case)
-        goal, hits = _goal(algebra, claim), 0
+        goal, hits, self._sampled = _goal(algebra, claim), 0, True
         names = [name for name in algebra.variables if name not in algebra.choices]
         for sample in word_samples([algebra.widths[name] for name in names], algebra.has_floats, _SAMPLES):
             model = z3.Model()

@@ -92,6 +92,17 @@ def _ordered(x: Expr, y: Expr) -> tuple[Expr, Expr]:
     return (x, y) if x.hash() <= y.hash() else (y, x)
 
 
+def _negated(x: Expr) -> Expr:
+    return x.arg(0) if z3.is_app_of(x, z3.Z3_OP_FPA_NEG) else z3.fpNeg(x)
+
+
+def _signs_apart(operation: Callable[[Expr, Expr], Expr], x: Expr, y: Expr) -> Expr:
+    """Rounding to nearest is symmetric, so a negation may leave a product or a quotient."""
+    flips = [z3.is_app_of(each, z3.Z3_OP_FPA_NEG) for each in (x, y)]
+    result = operation(*(_negated(each) if flip else each for each, flip in zip((x, y), flips, strict=True)))
+    return _negated(result) if flips[0] != flips[1] else result
+
+
 class BitVectors(Symbolic):
     def __init__(self, case: Case | None = None) -> None:
         super().__init__(case)
@@ -162,7 +173,10 @@ class BitVectors(Symbolic):
         return self._bitwise(operator.or_, x, y, width)
 
     def bit_xor(self, x: Expr, y: Expr, width: int) -> Expr:
-        return self._bitwise(operator.xor, x, y, width)
+        result = self._bitwise(operator.xor, x, y, width)
+        if width in _FORMATS and known(y) == 1 << width - 1:
+            self._decoded[id(result)] = result, lambda: _negated(self.decode(x, width))
+        return result
 
     def _zeros_before_a_one(self, x: Expr, places: range) -> Expr:
         width = len(places)
@@ -314,13 +328,14 @@ class BitVectors(Symbolic):
         return self._circuit("fadd", partial(z3.fpAdd, _NEAREST), *_ordered(x, y))
 
     def real_minus(self, x: Expr, y: Expr) -> Expr:
-        return self._circuit("fsub", partial(z3.fpSub, _NEAREST), x, y)
+        return self.real_plus(x, _negated(y))
 
     def real_times(self, x: Expr, y: Expr) -> Expr:
-        return self._circuit("fmul", partial(z3.fpMul, _NEAREST), *_ordered(x, y))
+        times = partial(self._circuit, "fmul", partial(z3.fpMul, _NEAREST))
+        return _signs_apart(lambda p, q: times(*_ordered(p, q)), x, y)
 
     def real_over(self, x: Expr, y: Expr) -> Expr:
-        return self._circuit("fdiv", partial(z3.fpDiv, _NEAREST), x, y)
+        return _signs_apart(partial(self._circuit, "fdiv", partial(z3.fpDiv, _NEAREST)), x, y)
 
     def real_root(self, x: Expr) -> Expr:
         return self._circuit("fsqrt", partial(z3.fpSqrt, _NEAREST), x)

@@ -8,11 +8,12 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 from assay.fastimpl.analysis import transfer as code
 from assay.fastimpl.analysis.transfer import Facts
-from assay.proofs.algebra.symbolic import Symbolic
+from assay.proofs.algebra.bitvectors import BitVectors
+from assay.proofs.algebra.symbolic import TRUE, Expr, Symbolic
 from assay.proofs.ladder import Claim, Ladder, Model
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
 from assay.proofs.rules.claim import one_fact
@@ -25,7 +26,18 @@ from assay.spec.semantics.apply import Term, apply
 from assay.spec.semantics.concrete import CONCRETE, function_of, tuple_of
 
 Inputs = Callable[[str, int], Any]  # the word of a name and a width
-Setting = Callable[[Algebra[Any], Inputs], tuple[Any, Facts[Any], Any]]  # a premise, facts, and their value
+
+
+class Situation(NamedTuple):
+    """If `given` and `succeeds` hold, then `facts` must hold of `value`."""
+
+    given: Any
+    succeeds: Any
+    facts: Facts[Any]
+    value: Any
+
+
+Setting = Callable[[Algebra[Any], Inputs], Situation]
 
 
 def _described(a: Algebra[Any], inputs: Inputs, name: str, width: int, value: Any) -> tuple[Any, Facts[Any]]:
@@ -34,7 +46,7 @@ def _described(a: Algebra[Any], inputs: Inputs, name: str, width: int, value: An
     return reduce(a.both, (one_fact(a, *each, value, width) for each in facts._asdict().items())), facts
 
 
-def _operation(form: Form, a: Algebra[Any], inputs: Inputs) -> tuple[Any, Facts[Any], Any]:
+def _operation(form: Form, a: Algebra[Any], inputs: Inputs) -> Situation:
     terms, known, premises = [], [], []
     survives = form.op.on_poison not in (OnPoison.PROPAGATES, OnPoison.UNDEFINED)
     for name, type in zip("xyz", form.operand_types, strict=False):
@@ -44,23 +56,21 @@ def _operation(form: Form, a: Algebra[Any], inputs: Inputs) -> tuple[Any, Facts[
         premises.append(a.either(poison, true))
         known.append(facts)
     (result,), faults = apply(a, form, terms)
-    premises += (a.negate(failure) for failure in (result.poison, *(fault.condition for fault in faults)))
-    return reduce(a.both, premises), code.transfer(a, form, *known), result.bits
+    fails = reduce(a.either, (fault.condition for fault in faults), result.poison)
+    return Situation(reduce(a.both, premises), a.negate(fails), code.transfer(a, form, *known), result.bits)
 
 
-def _general(name: str, width: int, a: Algebra[Any], inputs: Inputs) -> tuple[Any, Facts[Any], Any]:
+def _general(name: str, width: int, a: Algebra[Any], inputs: Inputs) -> Situation:
     x = inputs("x", width)
+    always = a.truth(True)
     if name in ("exactly", "unknown"):
-        return (
-            a.truth(True),
-            code.exactly(a, width, x) if name == "exactly" else code.Words(a, width).unknown,
-            x,
-        )
+        facts = code.exactly(a, width, x) if name == "exactly" else code.Words(a, width).unknown
+        return Situation(always, always, facts, x)
     true, facts = _described(a, inputs, "first", width, x)
     if name == "tighten":
-        return true, code.tighten(a, width, facts), x
+        return Situation(true, always, code.tighten(a, width, facts), x)
     also, others = _described(a, inputs, "second", width, x)
-    return a.either(true, also), code.join(a, width, facts, others), x
+    return Situation(a.either(true, also), always, code.join(a, width, facts, others), x)
 
 
 def names() -> list[str]:
@@ -79,13 +89,16 @@ def _settings(name: str) -> Iterator[tuple[str, int, Setting]]:
 
 
 def _claim(setting: Setting, field: str, width: int, a: Symbolic) -> Claim:
-    premise, facts, value = setting(a, a.variable)
+    given, succeeds, facts, value = setting(a, a.variable)
     wrong = a.negate(one_fact(a, field, getattr(facts, field), value, width))
-    return Claim(wrong, premise, straight=True)
+    return Claim(wrong, a.both(given, succeeds), straight=True)
 
 
 def _confirm(setting: Setting, field: str, width: int, typing: str, model: Model) -> Counterexample | None:
-    premise, facts, value = setting(CONCRETE, lambda name, bits: CONCRETE.word(model.variables[name], bits))
+    assumed, succeeds, facts, value = setting(
+        CONCRETE, lambda name, bits: CONCRETE.word(model.variables[name], bits)
+    )
+    premise = CONCRETE.both(assumed, succeeds)
     true = one_fact(CONCRETE, field, getattr(facts, field), value, width)
     given, holds, answer, result = function_of(
         (), (), tuple_of([premise, true, getattr(facts, field), value])
@@ -107,8 +120,17 @@ def prove_transfer(name: str, seconds: float, queries: list[Query] | None = None
             name, Kind.TRANSFER, verdict, reason, tuple(sorted(steps)), len(settings), example, seconds=spent
         )
 
+    settled: dict[int, Expr] = {}  # what was proved of a mode that cannot fail serves the other modes too
     for typing, width, setting in settings:
+        a = BitVectors()
+        given, succeeds, facts, value = setting(a, a.variable)
         for field, ladder in ladders.items():
+            true = one_fact(a, field, getattr(facts, field), value, width)
+            goal = a.any_of((a.unless(given, true), *a.misuses))
+            if goal.get_id() in settled:
+                continue
+            if succeeds is TRUE:
+                settled[goal.get_id()] = goal
             finding = ladder.climb(
                 partial(_claim, setting, field, width), partial(_confirm, setting, field, width, typing)
             )
