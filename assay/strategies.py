@@ -3,21 +3,25 @@
     @given(assay.strategies.modules(features=["loops", "floats"], size=40))
     def test_my_compiler(module): ...
 
-They draw the tape that campaigns decode, one choice for each statement. A zero emits nothing and
-leaves the other statements as they were, so Hypothesis shrinks a program by dropping statements.
+A seed gives the tape that campaigns decode. The other choices say whether to keep each statement,
+and then each instruction, edge and result, so Hypothesis shrinks a program by taking parts away.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import chain
+from collections.abc import Iterable
+from functools import cache, lru_cache
+from typing import Any
 
+from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from assay.oracle.generate.dice import EMPTY, SLOT_BYTES
+from assay.oracle.generate.dice import EMPTY, Dice
 from assay.oracle.generate.program import decode, slots_for
 from assay.oracle.generate.settings import Settings, with_prerequisites
+from assay.oracle.reduce.candidate import Best
+from assay.oracle.reduce.prune import pruned
 from assay.spec.features import FEATURES
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import NUMBER_NAMED
@@ -25,9 +29,26 @@ from assay.spec.text.printer import print_module
 
 __all__ = ["modules"]
 
-_MOST_SIZE, _MOST_RUNS = 2000, 64  # Hypothesis limits the choices of one example
-_GROUP = 4  # slots that the shrinker can empty in one step
-_SLOT = st.binary(min_size=SLOT_BYTES, max_size=SLOT_BYTES)
+_MOST_SIZE, _MOST_RUNS = 500, 64  # Hypothesis limits the choices of one example
+_GROUP = 4  # choices, or groups of them, that the shrinker can make false in one step
+_NEARLY_ALWAYS = 0.9999
+
+
+class _Keep(st.SearchStrategy[bool]):
+    """True when it is generated, and false when it is shrunk."""
+
+    def do_draw(self, data: Any) -> bool:
+        return bool(data.draw_boolean(_NEARLY_ALWAYS))
+
+
+@cache
+def _keeps(count: int) -> st.SearchStrategy[list[bool]]:
+    """Nested in groups, so that the shrinker tries large parts first."""
+    if count <= _GROUP:
+        return st.tuples(*[_Keep()] * count).map(list)
+    width = -(-count // _GROUP)
+    parts = (_keeps(min(width, count - at)) for at in range(0, count, width))
+    return st.tuples(*parts).map(lambda drawn: [keep for part in drawn for keep in part])
 
 
 def _names(what: str, given: Iterable[str] | None, known: Iterable[str]) -> list[str]:
@@ -46,12 +67,20 @@ class _Example(Module):
         return f"assay.parse(r'''\n{print_module(self)}''')"
 
 
-def _module(groups: Sequence[Sequence[bytes]], settings: Settings) -> Module:
-    """Hypothesis likes to repeat a value. Its place sets each slot apart, and never changes."""
-    slots = enumerate(chain.from_iterable(groups))
-    tape = [slot if slot == EMPTY else slot + place.to_bytes(2, "little") for place, slot in slots]
+@lru_cache(maxsize=2)
+def _decoded(tape: tuple[bytes, ...], settings: Settings) -> Best:
+    return Best(decode(tape, settings).case())
+
+
+@st.composite
+def _modules(draw: st.DrawFn, settings: Settings) -> Module:
+    style, *slots = Dice(draw(st.binary(min_size=4, max_size=4))).tape(slots_for(settings))
+    kept = (slot if keep else EMPTY for slot, keep in zip(slots, draw(_keeps(len(slots))), strict=True))
+    case = pruned(_decoded((style, *kept), settings), lambda parts: draw(_keeps(parts)))
+    if case is None or not case.runs:
+        reject()
     example = _Example()
-    vars(example).update(vars(decode(tape, settings).case().asserted()))
+    vars(example).update(vars(case.asserted()))
     return example
 
 
@@ -76,11 +105,4 @@ def modules(
     allowed = with_prerequisites(_names("features", features, FEATURES))
     if not any(each.is_int or "floats" in allowed for each in numbers):
         raise InvalidArgument("types must name an integer type, or a float type with the feature 'floats'")
-    settings = Settings(size, allowed, numbers, runs=runs)
-    slots = slots_for(settings)
-    groups = [st.tuples(*[_SLOT] * min(_GROUP, slots - at)) for at in range(0, slots, _GROUP)]
-    return (
-        st.tuples(*groups)
-        .map(lambda drawn: _module(drawn, settings))
-        .filter(lambda module: bool(module.runs))
-    )
+    return _modules(Settings(size, allowed, numbers, runs=runs))

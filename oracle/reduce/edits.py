@@ -6,75 +6,18 @@ a copy. An edit need not keep the program valid or defined: the reducer checks b
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import cast
 
-from assay.oracle.generate.expect import Case
-from assay.oracle.reduce.observed import Observed, computes, cone, is_number
-from assay.spec.ir.clone import copy_module
-from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, PoisonConstant, Value
+from assay.oracle.reduce.candidate import Best, Copy, Edit
+from assay.oracle.reduce.observed import computes, cone, is_number
+from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, Value
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import Signature
 from assay.spec.ops import table
 from assay.spec.run.assertions import Bytes, Run
 from assay.spec.run.data import Buffer, Marker
-
-Same = TypeVar("Same", bound=Value)
-
-
-class Best:
-    """The smallest failing program so far."""
-
-    def __init__(self, case: Case) -> None:
-        self.case = case
-        self.module = case.module
-        self.functions = [each for each in case.module.functions.values() if not each.external]
-        self.instructions = [each for function in self.functions for each in function.instructions()]
-
-    @cached_property
-    def observed(self) -> Observed:
-        return Observed(self.case)
-
-    @cached_property
-    def values(self) -> list[Value]:
-        return _values(self.module)
-
-
-def _values(module: Module) -> list[Value]:
-    found: list[Value] = []
-    for function in module.functions.values():
-        found += (function, *function.params, *function.blocks)
-        for instruction in function.instructions():
-            found += (instruction, *instruction.several)
-    return found
-
-
-class Copy:
-    """A copy to edit. Calling it gives the counterpart of a value of the best program."""
-
-    def __init__(self, best: Best) -> None:
-        self.best = best
-        self.module = copy_module(best.module)
-        self.runs = list(best.case.runs)
-        self._twins = dict(zip(best.values, _values(self.module), strict=True))
-
-    def __call__(self, value: Same) -> Same:
-        return cast("Same", self._twins[value])
-
-    def stand_in(self, value: Value) -> Value:
-        """The constant that a value of the best program last was."""
-        datum = self.best.observed.values.get(value, 0)
-        if datum is Marker.POISON:
-            return PoisonConstant(value.type)
-        return Constant(value.type, datum if isinstance(datum, int) else 0)
-
-
-class Edit(NamedTuple):
-    targets: Callable[[Best], Sequence[Any]]
-    apply: Callable[[Copy, Any], None]
-    in_groups: bool = True
 
 
 def _retype(function: Function) -> None:
@@ -365,6 +308,10 @@ def _results(best: Best) -> list[tuple[Function, int]]:
     return [(each, at) for each in functions for at in reversed(range(len(each.signature.results)))]
 
 
+def _params(best: Best) -> list[Parameter]:
+    return [param for each in best.module.functions.values() for param in each.params]
+
+
 def _cases(best: Best) -> list[tuple[Instruction, int]]:
     return [
         (each, case) for each in best.instructions if each.op.opcode is table.SWITCH for case in each.attr
@@ -390,6 +337,12 @@ _EXTRAS = (
 )
 _PREDICATED = (table.ICMP, table.FCMP, table.GRANT, table.CALL)  # their flags are no modes
 
+DELETE = Edit(_where(lambda each: not each.op.terminator), _delete)
+JUMP = Edit(_edges, _jump, in_groups=False)
+DROP_RESULT = Edit(_results, _drop_result)
+DROP_PARAM = Edit(_params, _drop_param)
+DROP_DEBUG = Edit(_where(lambda each: each.debug), _drop_record)
+
 # In the order in which they tend to pay.
 EDITS = (
     Edit(lambda best: best.case.runs if len(best.case.runs) > 1 else (), _drop_run),
@@ -398,19 +351,17 @@ EDITS = (
     Edit(_callees, _start_at, in_groups=False),
     Edit(_only_edges, _jump),
     Edit(_where(lambda each: "indirect" in each.op.flags), _call_directly),
-    Edit(_results, _drop_result),
-    Edit(_where(lambda each: not each.op.terminator), _delete),
+    DROP_RESULT,
+    DELETE,
     Edit(_where(lambda each: each.results and all(map(is_number, each.results))), _to_input),
-    Edit(_edges, _jump, in_groups=False),
+    JUMP,
     Edit(_in_entry, _return_early, in_groups=False),
     Edit(_forwards, _forward, in_groups=False),
-    Edit(
-        lambda best: [param for each in best.module.functions.values() for param in each.params], _drop_param
-    ),
+    DROP_PARAM,
     Edit(_cases, _drop_case),
     Edit(_symbols, _drop_symbol, in_groups=False),
     Edit(_where(lambda each: each.op.suffix and each.op.opcode not in _PREDICATED), _plain_mode),
-    Edit(_where(lambda each: each.debug), _drop_record),
+    DROP_DEBUG,
     Edit(lambda best: list(_literals(best)), _set_operand, in_groups=False),
     Edit(_arguments, _set_argument, in_groups=False),
 )

@@ -11,12 +11,10 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from assay.oracle.generate.expect import Case, expect
-from assay.oracle.reduce.edits import EDITS, Best, Copy, Edit
-from assay.oracle.reduce.tidy import drop_unreachable, sweep
-from assay.spec.errors import InvalidInput
+from assay.oracle.reduce.candidate import Best, Copy, Edit
+from assay.oracle.reduce.edits import EDITS
 from assay.spec.interpreter.program import InterpretedInstance, Interpreter
 from assay.spec.text.printer import print_module
-from assay.spec.verify.module import verify
 
 _SPARE_FUEL = 2000
 
@@ -49,32 +47,19 @@ class _Search:
         effects = sum(len(call.effects) for run in copy.runs for call in run.calls)
         return (module.instruction_count(), len(copy.runs), effects, len(text)), text
 
-    def attempt(self, edit: Edit | None, targets: Sequence[Any] = ()) -> bool:
+    def attempt(self, edit: Edit, targets: Sequence[Any]) -> bool:
         if time.monotonic() > self._deadline:
             raise _OutOfTime
         copy = Copy(self.best)
-        for target in targets if edit else ():
-            assert edit is not None
+        for target in targets:
             edit.apply(copy, target)
-        module = copy.module
-        for function in module.functions.values():
-            if function.blocks:
-                drop_unreachable(function)
-        if self.sweeping:
-            sweep(module, {run.function for run in copy.runs})
+        copy.tidy(sweeping=self.sweeping)
         size, text = self._measure(copy)
         if size >= self._size or (key := hash((size, text))) in self._tried:
             return False
         self._tried.add(key)
-        if self.best.case.runs and not copy.runs:
-            return False
-        module.runs = [run._replace(calls=(), fresh=run.fresh or not at) for at, run in enumerate(copy.runs)]
-        try:
-            verify(module)
-        except InvalidInput:
-            return False
-        case = expect(Interpreter(module, self._fuel), copy.runs)
-        if case.discarded or not self._interesting(case):
+        case = copy.case(self._fuel)
+        if case is None or not self._interesting(case):
             return False
         self.best, self._size = Best(case), size
         return True
@@ -102,7 +87,7 @@ def reduce_case(case: Case, interesting: Callable[[Case], bool], deadline: float
             search.sweeping = sweeping
             helped = True
             while helped:
-                helped = search.attempt(None)
+                helped = search.attempt(EDITS[0], ())  # nothing but the tidying
                 for edit in EDITS:
                     helped |= search.exhaust(edit)
     except (_OutOfTime, KeyboardInterrupt):

@@ -126,6 +126,14 @@ def _allowed(s: Scope, instruction: Instruction) -> bool:
     return needed <= settings.features and numbers and not (s.pure and "spaces" in needed)
 
 
+def _exposed(s: Scope, value: Value) -> Value:
+    """A float often goes on as its bits, since further arithmetic would hide the sign of a zero."""
+    same_width = [each for each in s.draft.settings.types if each.is_int and each.bits == value.type.bits]
+    if value.type.is_float and same_width and s.dice.percent(60):
+        return s.emit("bitcast", s.settled(value), type=same_width[0])
+    return value
+
+
 def _copy(s: Scope, pattern: _Pattern, values: dict[Value, Value]) -> None:
     for old in pattern.instructions:
         op = old.op
@@ -146,7 +154,7 @@ def _copy(s: Scope, pattern: _Pattern, values: dict[Value, Value]) -> None:
         if old in pattern.failing and op.may_poison and old not in pattern.twinned:
             s.note(new, s.traits(new)._replace(poison=True))
         if not old.uses or s.dice.percent(8):
-            s.offer(*new.results)
+            s.offer(*(_exposed(s, each) for each in new.results))
 
 
 def plant(s: Scope, rules: Sequence[Rule]) -> None:
