@@ -43,8 +43,8 @@ class Block:
     """The phis are `start < ref < body`, and the rest `body <= ref < tail`. Then come the edges."""
 
     __slots__ = (
-        "body", "calls", "cold", "edges", "entries", "frequency", "last", "loop", "loop_end", "number", "start",
-        "tail",
+        "body", "calls", "cold", "edges", "entries", "frequency", "last", "loop", "loop_end", "number",
+        "start", "tail",
     )  # fmt: skip
 
     def __init__(self, number: int, loop_end: int) -> None:

@@ -343,7 +343,9 @@ class Memory:
         base, variable, displacement = address
         if base == AT_POINTER:
             return self._plus(variable, displacement)
-        start = self.in_frame(0) if base == AT_FRAME else self.in_context(0)
+        near = max(displacement, 0)
+        start = self.in_frame(near) if base == AT_FRAME else self.in_context(near)
+        displacement -= near
         return self._plus(self._numbers.plain(ADD, I64, start, variable) if variable else start, displacement)
 
     def _fill(self, space: Space | None, address: Address, byte: int, length: int) -> None:

@@ -1,8 +1,9 @@
 """Placement: copy the live instructions into a second buffer, in the order that they will run.
 
-Liveness is marked from the effects, so dead cycles of phis go too. On the way `zext` disappears,
-and fixed addresses become constants. The step of an induction variable sinks to its first use or
-the end of its block: the old value is then dead, and both can have one register.
+Liveness is marked from the effects, so dead cycles of phis go too. On the way `zext` disappears, as
+does a `trunc` that makes no difference, and fixed addresses become constants. The step of an
+induction variable sinks to its first use or the end of its block: the old value is then dead, and
+both can have one register.
 
 Nothing moves across a block, and nothing that has an effect moves at all.
 """
@@ -15,10 +16,13 @@ from itertools import compress
 from assay.fastimpl.linear import flow, ops
 from assay.fastimpl.linear.buffer import BIAS, END, NONE, Buffer
 from assay.fastimpl.linear.flow import Block, Edge
-from assay.fastimpl.linear.ops import ADD, CARG, EDGE, HAS_EFFECT, LOAD, PHI, SUB, VOID
+from assay.fastimpl.linear.ops import ADD, CARG, EDGE, HAS_EFFECT, LOAD, PHI, SUB, TRUNC, VOID
 
 _CONSTANT_TYPES = {ops.FRAME: ops.IN_FRAME, ops.CONTEXT: ops.IN_CONTEXT}
-_SPECIAL = [code in (ADD, SUB, LOAD, ops.ZEXT, *_CONSTANT_TYPES) for code in range(len(ops.NAMES))]
+_SPECIAL = [code in (ADD, SUB, LOAD, ops.ZEXT, TRUNC, *_CONSTANT_TYPES) for code in range(len(ops.NAMES))]
+_COUNTS = frozenset((ops.CLZ, ops.CTZ, ops.POPCNT))
+_WORDWISE = frozenset((ADD, SUB, ops.MUL, ops.AND, ops.OR, ops.XOR))  # at 32 bits these clear the rest
+_IGNORE_UPPER_BITS = _WORDWISE | {ops.SEXT, *range(ops.EQ, ops.UGE + 1)}
 
 
 class Columns:
@@ -112,6 +116,24 @@ class Placer:
                 live[second[ref]] = 1
         return live
 
+    def _fits(self, truncation: int) -> bool:
+        """Whether a `trunc` has no bit to drop."""
+        columns = self._columns
+        value, kept = columns.first[truncation], ops.BITS[columns.types[truncation] & 15]
+        if columns.opcodes[value] == ops.LSHR:
+            width = ops.BITS[columns.types[value]]
+            return width - self._target.bits.get(columns.second[value], 0) % width <= kept
+        return columns.opcodes[value] in _COUNTS and kept > 1
+
+    def _untruncated(self, user: int, operand: int, block: int) -> int:
+        """What an instruction that reads only the low bits of a register can read in place of a `trunc`."""
+        columns = self._columns
+        if columns.opcodes[operand] != TRUNC or operand < block:
+            return operand
+        type = columns.types[operand] & 15
+        suits = type == ops.I32 if columns.opcodes[user] in _WORDWISE else type != ops.I1
+        return columns.first[operand] if suits else operand
+
     def _copy(self, source: Buffer, blocks: list[Block], live: bytearray) -> None:
         columns, target, moved = self._columns, self._target, self._moved
         opcodes, types, first, second = columns.opcodes, columns.types, columns.first, columns.second
@@ -120,6 +142,7 @@ class Placer:
         heads = target.heads
         words: list[int] = []
         sinking: dict[int, None] = {}
+        truncates = source.heads[TRUNC]
         first_phis = [block.start + 1 for block in blocks]
 
         def put(opcode: int, type: int, x: int, y: int) -> int:
@@ -144,6 +167,8 @@ class Placer:
             deciding = refs[-1] if refs and refs[-1] == condition else NONE
             for ref in refs:
                 opcode, x, y = opcodes[ref], first[ref], second[ref]
+                if truncates and opcode in _IGNORE_UPPER_BITS:
+                    x, y = self._untruncated(ref, x, start), self._untruncated(ref, y, start)
                 if sinking:
                     if ref == deciding:  # the step that it compares comes last, and may set the flags
                         for each in [each for each in sinking if each != x and each != y]:
@@ -155,13 +180,13 @@ class Placer:
                 if _SPECIAL[opcode]:
                     if opcode == LOAD:
                         y = NONE
-                    elif opcode == ops.ZEXT:
+                    elif opcode == ops.ZEXT or (opcode == TRUNC and self._fits(ref)):
                         moved[ref] = moved[x]
                         continue
                     elif opcode in _CONSTANT_TYPES:
                         moved[ref] = target.constant(_CONSTANT_TYPES[opcode], target.bits[x])
                         continue
-                    elif y < start and x > BIAS and opcodes[x] == PHI and block.edges:
+                    elif NONE < y < start and x > BIAS and opcodes[x] == PHI and block.edges:
                         sinking[ref] = None
                         continue
                 moved[ref] = new = BIAS + len(words)

@@ -170,7 +170,7 @@ class Linker:
         self._name(name, start, function)
 
     def finish(self, leave: Label, rows: Sequence[tuple[int, Label]]) -> None:
-        """A trap jumps to `leave` with its status in `eax`. `rows` are the functions with their signatures."""
+        """A trap jumps to `leave` with its status in `eax`. `rows` are signatures with their functions."""
         self._cold_paths(leave)
         self._data(rows)
         for end, target in self._links:

@@ -1,6 +1,7 @@
 """An image as assembly text. It works from the bytes and the symbols alone, so it serves any compiler's."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 
 import iced_x86 as iced
 
@@ -24,7 +25,7 @@ def _formatter() -> iced.Formatter:
 
 def _traps(image: Image, code: list[iced.Instruction]) -> Iterator[tuple[int, str]]:
     """The stubs among these instructions."""
-    for first, second in zip(code, code[1:], strict=False):
+    for first, second in pairwise(code):
         sets_status = first.code == iced.Code.MOV_R32_IMM32 and first.op0_register == iced.Register.EAX
         if sets_status and second.is_jmp_near and 0 <= first.immediate32 - FIRST_SITE < len(image.trap_sites):
             kind, location = image.trap_sites[first.immediate32 - FIRST_SITE]

@@ -125,7 +125,7 @@ def _until_done(body: bytes, last: Fragment) -> Fragment:
 
 
 def copy(start: Fragment) -> list[Fragment]:
-    """`rcx` bytes from `rsi` to `rdi`. They may overlap, so each way reads the edge that it writes last first."""
+    """`rcx` bytes from `rsi` to `rdi`. They may overlap, so what is written last is read first."""
 
     def both_ends(size: int, load: x.Form, store: x.Form, head: int, tail: int) -> Fragment:
         reads = load.of(head, at(RSI)) + load.of(tail, at(RSI, -size, RCX))

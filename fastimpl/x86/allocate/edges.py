@@ -208,21 +208,20 @@ class Edges:
             if leaves and self._reducible:
                 self._hold_for_exit(needed & ~allocator.needed)
         following = block.number + 1
-        if following < len(self._blocks) and (sibling := self._entries.get(self._blocks[following])):
-            # The other arm of a branch has been assembled. Leaving its registers alone saves moves there.
-            if self._blocks[following].entries == 1 and self._blocks[following].loop is loop:
-                allocator.avoided |= mask_of([register for register, _ in sibling.registers])
+        for sibling in self._blocks[following : following + 1]:
+            # If it is the other arm of a branch, leaving its registers alone saves moves at that branch.
+            if sibling.entries == 1 and sibling.loop is loop:
+                allocator.avoided |= mask_of([register for register, _ in self._entries[sibling].registers])
 
     def _find_room(self, location: int, ref: int, colder: bool) -> None:
         """Give a value a register for the sake of one edge, if that beats reading its slot there."""
         allocator = self._allocator
         free = allocator.free & CLASSES[allocator.types[ref]]
         in_memory = allocator.is_remote(ref) or allocator.needed & allocator.slots.bits.get(ref, 0)
-        if location >= STACK and (in_memory or not free or allocator.opcodes[ref] == ops.PHI):
-            if not (ref in allocator.resident and free):
-                allocator.slot(ref, location)
-                return
-        if free.bit_count() > (_SPARE if colder else 0) and not (in_memory and colder):
+        stays = in_memory or allocator.opcodes[ref] == ops.PHI
+        if location >= STACK and (not free or (stays and ref not in allocator.resident)):
+            allocator.slot(ref, location)
+        elif free.bit_count() > (_SPARE if colder else 0) and not (in_memory and colder):
             hint = (
                 location
                 if location < STACK and free >> location & 1
@@ -274,11 +273,13 @@ class Edges:
         """Store what is defined in hotter code than this edge, and give what is still needed."""
         slots = self._allocator.slots
         for register, ref in enumerate(self._allocator.holders):
-            if ref and needed & slots.bits.get(ref, 0):
-                if self._blocks[bisect(self._starts, ref) - 1].frequency > _COLDER * edge.frequency:
-                    moves[slots.locations[ref]] = register
-                    needed ^= slots.bits[ref]
+            if ref and needed & slots.bits.get(ref, 0) and self._frequency(ref) > _COLDER * edge.frequency:
+                moves[slots.locations[ref]] = register
+                needed ^= slots.bits[ref]
         return needed
+
+    def _frequency(self, ref: int) -> float:
+        return self._blocks[bisect(self._starts, ref) - 1].frequency
 
     def _write(self, edge: Edge, fragment: Fragment, moves: dict[int, int], constants: Pairs) -> None:
         allocator = self._allocator

@@ -108,10 +108,10 @@ def choose(
     free = allocator.allocatable
     for ref in chosen:
         hint = hints.get(ref)
-        if hint is not None and free >> hint & 1:
-            if not clobbered >> hint & 1 or not CLASSES[types[ref]] & allocator.allocatable & ~clobbered:
-                resident[ref] = hint
-                free ^= 1 << hint
+        kind = CLASSES[types[ref]] & allocator.allocatable
+        if hint is not None and free & (kind & ~clobbered or kind) & 1 << hint:
+            resident[ref] = hint
+            free ^= 1 << hint
     for ref in chosen:
         if ref not in resident:
             choices = free & CLASSES[types[ref]]

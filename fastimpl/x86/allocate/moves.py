@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import lru_cache
+from itertools import pairwise
 
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.convention import SCRATCH, SECOND_SCRATCH, STACK
@@ -53,7 +54,7 @@ def parallel_move(moves: Mapping[int, int]) -> bytes:
         cycle = [next(iter(pending))]
         while (source := pending.pop(cycle[-1])) != cycle[0]:
             cycle.append(source)
-        steps = list(zip(cycle, cycle[1:], strict=False))
+        steps = list(pairwise(cycle))
         if max(cycle) < XMM0:
             code += [x.EXCHANGE[64].between(target, source) for target, source in steps]
         else:

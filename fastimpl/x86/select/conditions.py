@@ -39,7 +39,7 @@ def code_of(s: Selector, condition: int) -> int:
 def set_flags(s: Selector, condition: int) -> None:
     if _is_fused(s, condition):
         _compare(s, condition)
-    else:
+    elif not _test_for_zero(s, condition, I1):
         register = s.use(condition)
         s.emit(x.TEST[32].between(register, register))
 

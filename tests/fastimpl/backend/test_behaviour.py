@@ -44,7 +44,8 @@ INDICES = {
     "wide": "%i = add i64 %x, 0",
     "extended": "%n = trunc i64 %x to i32\n%i = zext i32 %n to i64",
     "scaled": "%n = trunc i64 %x to i32\n%s = shl i32 %n, 1\n%i = zext i32 %s to i64",
-    "masked": "%n = trunc i64 %x to i32\n%a = and i32 %n, 255\n%s = shl i32 %a, 2\n%t = add i32 %s, 9\n%i = zext i32 %t to i64",
+    "masked": "%n = trunc i64 %x to i32\n%a = and i32 %n, 255\n%s = shl i32 %a, 2\n"
+    "%t = add i32 %s, 9\n%i = zext i32 %t to i64",
 }
 
 
@@ -188,8 +189,8 @@ def test_more_arguments_and_results_than_registers():
     rng.shuffle(types)
     order = rng.sample(range(len(types)), len(types))
 
-    def listed(prefix, indices=tuple(range(len(types)))):
-        return ", ".join(f"%{prefix}{index}" for index in indices)
+    def listed(prefix, indices=None):
+        return ", ".join(f"%{prefix}{index}" for index in indices or range(len(types)))
 
     params = ", ".join(f"%a{index}: {type}" for index, type in enumerate(types))
     typed = ", ".join(f"{type} %a{index}" for index, type in enumerate(types))
