@@ -25,7 +25,7 @@ CASES = suite.cases()
 VALID = [case for case in CASES if not case.rejections]
 PAGE = (ROOT / "docs" / "language.md").read_text(encoding="utf-8")
 REGENERATE = "run: python -m assay.spec.conformance.generate"
-DIGESTS = {"1.0": "7115b4cf7476f2da"}
+DIGESTS = {"1.0": "7883cf76ba5e5118"}
 
 
 class Coverage(Watcher):
