@@ -16,7 +16,7 @@ from assay.oracle.engines.choice import COMPILED
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
 from assay.oracle.triage.finding import Finding
-from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
+from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass, opcodes_of
 from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import Unsupported
 from assay.spec.text.printer import print_module
@@ -57,15 +57,16 @@ def describe(
     body, sources = print_module(case.asserted()), {rule.name: rule.source for rule in subject.rules}
     finding = Finding(
         subject.spec, failure, body, origin=origin, reduced=reduced,
-        user_rules=tuple(sources.values()), variant=subject.variant,
+        user_rules=tuple(sources.values()), variant=subject.variant, opcodes=opcodes_of(case.module),
     )  # fmt: skip
     if subject.spec.name != "jit" or failure.kind in (*FATAL, Kind.COMPILER_HANG):
         return finding
     stats = Stats()
-    _, earliest, suspects, *_ = subject.check(case, every_pass, stats=stats)
+    _, earliest, suspects, *_, opcodes = subject.check(case, every_pass, stats=stats)
     if failure.kind is Kind.COMPILER_ERROR and earliest is None:
         return finding
     rule = _guilty_rule(suspects, partial(subject.shows, case, earliest or failure))
+    finding = finding if opcodes is None else replace(finding, opcodes=opcodes)
     needed = tuple(source for name, source in sources.items() if name in stats.rules)
     return replace(finding, pass_name=earliest.site if earliest else BACK_END, rule=rule, user_rules=needed)
 

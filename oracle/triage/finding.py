@@ -18,14 +18,12 @@ from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Variant
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
-from assay.spec.ops import table
 from assay.spec.text.parser import parse_module
 from assay.spec.text.source import split_lines
 
 VERSION = 1
 _OPENING = "; assay finding "
 _MOST_DETAIL = 600
-_GLUE = (table.RET, table.BR, table.PHI)  # in nearly every program, so they tell no causes apart
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,6 +39,7 @@ class Finding:
     reduced: bool = False
     user_rules: tuple[str, ...] = ()
     variant: Variant = Variant.STANDARD
+    opcodes: frozenset[str] = frozenset()  # in what the stage at fault was given
 
     def __getstate__(self) -> dict[str, object]:
         """Without what is cached: a graph is too deep to pickle."""
@@ -49,13 +48,6 @@ class Finding:
     @cached_property
     def module(self) -> Module:
         return parse_module(self.body, "<finding>")
-
-    @cached_property
-    def opcodes(self) -> frozenset[str]:
-        found = (
-            each.op.opcode for function in self.module.functions.values() for each in function.instructions()
-        )
-        return frozenset(each.name for each in found if each not in _GLUE)
 
     @property
     def culprit(self) -> str:
@@ -94,7 +86,8 @@ class Finding:
 
     def explains(self, other: Finding) -> bool:
         """Whether the other probably has this one's cause: it has the place, and all the same opcodes."""
-        return self.place == other.place and (self.is_pinned or self.opcodes <= other.opcodes)
+        alike = self.opcodes <= other.opcodes if self.opcodes else not (other.reduced and other.opcodes)
+        return self.place == other.place and (self.is_pinned or alike)
 
     def replay_command(self, path: str) -> str:
         safe = f"./{path}" if path.startswith("-") else path
@@ -115,6 +108,7 @@ class Finding:
             ("site", site),
             ("pass", self.pass_name),
             ("rule", self.rule),
+            ("opcodes", " ".join(sorted(self.opcodes))),
             ("origin", self.origin),
             ("reduced", "yes" if self.reduced else "no"),
             *(("user rule", source) for source in self.user_rules),
@@ -191,4 +185,5 @@ def read_finding(text: str, name: str) -> Finding | None:
         get("reduced") == "yes",
         tuple(rules),
         Variant(get("variant", Variant.STANDARD)),
+        frozenset(get("opcodes", "").split()),
     )

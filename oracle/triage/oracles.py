@@ -30,6 +30,7 @@ from assay.oracle.triage.watchdog import TooSlow, cpu_limit
 from assay.spec.abi.image import Image
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.ir.module import Module
+from assay.spec.ops import table
 from assay.spec.run.engine import Engine
 from assay.spec.run.judge import format_call
 from assay.spec.run.outcome import Observation
@@ -98,6 +99,12 @@ def compare(case: Case, observed: Sequence[Observation]) -> Failure | None:
     return None
 
 
+def opcodes_of(module: Module) -> frozenset[str]:
+    """Without jumps and returns, which are in every program and so tell no causes apart."""
+    found = (each.op.opcode for function in module.functions.values() for each in function.instructions())
+    return frozenset(each.name for each in found if each is not table.RET and each is not table.BR)
+
+
 class _AfterPasses:
     """Interprets the module after the passes that `wanted` picks, and keeps the first failure."""
 
@@ -111,6 +118,7 @@ class _AfterPasses:
         self._fired = stats.rules.copy()
         self.failure: Failure | None = None
         self.count = 0
+        self.opcodes: frozenset[str] | None = None  # of the last module that was interpreted and right
         self.suspects: list[str] = []  # the rules that fired in the failing pass
 
     def since_last_pass(self) -> list[str]:
@@ -121,6 +129,7 @@ class _AfterPasses:
             self.count += 1
             self.failure = self._interpret(name, module)
             self.suspects = self.since_last_pass()
+            self.opcodes = self.opcodes if self.failure else opcodes_of(module)
         self._fired = self._stats.rules.copy()
 
     def _interpret(self, name: str, module: Module) -> Failure | None:
@@ -146,6 +155,7 @@ class Verdict(NamedTuple):
     suspects: Sequence[str] = ()  # the rules that fired where it went wrong, in order
     passes_interpreted: int = 0
     allocation_checked: bool = False
+    opcodes: frozenset[str] | None = None  # that the stage at fault was given, if a pass had changed them
 
 
 def every_pass(name: str) -> bool:
@@ -224,7 +234,7 @@ class Subject:
         suspects = after.suspects if after.failure else after.since_last_pass()
         if earliest is None and record and (faults := check_record(record)):
             earliest, suspects = Failure(Kind.WRONG_ALLOCATION, faults[0], ALLOCATOR), []
-        return Verdict(failure or earliest, earliest, suspects, after.count, bool(record))
+        return Verdict(failure or earliest, earliest, suspects, after.count, bool(record), after.opcodes)
 
     def shows(self, case: Case, failure: Failure, without: frozenset[str] = frozenset()) -> Failure | None:
         """The same failure again, looked for with no more work than it needs."""

@@ -1,0 +1,239 @@
+"""Faults planted from outside are found, named, reduced and merged, and their files replay."""
+
+import json
+import shlex
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from assay.fastimpl import compiler
+from assay.fastimpl.x86 import encode
+from assay.fastimpl.x86.allocate import moves
+from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.generate.expect import Generated
+from assay.oracle.triage import oracles
+from assay.oracle.triage.culprit import describe
+from assay.oracle.triage.finding import Finding, read_finding
+from assay.oracle.triage.oracles import Failure, Kind, Subject, Variant, every_pass
+from assay.spec.interpreter.program import SpecEngine
+from assay.spec.ir.graph import Constant
+from assay.spec.ops import table
+from assay.spec.text.parser import parse_module
+
+SUBTRACTION = """
+;! run @f(7, 3) => 4
+func @f(%x: i32, %y: i32) -> i32 {
+entry:
+  %d = sub i32 %x, %y
+  debug "d" i32 %d
+  ret %d
+}
+"""
+
+SWAP = """
+;! run @f(7, 7, 3) => 0
+func @f(%x: i64, %y: i64, %n: i64) -> i64 {
+entry:
+  br loop
+loop:
+  %a = phi i64 [%x, entry], [%b, loop]
+  %b = phi i64 [%y, entry], [%a, loop]
+  %i = phi i64 [%n, entry], [%j, loop]
+  %j = sub i64 %i, 1
+  %more = icmp.ne i64 %j, 0
+  br %more, loop, done
+done:
+  %d = sub i64 %a, %b
+  ret %d
+}
+"""
+
+
+def case_of(text):
+    module = parse_module(text, "test")
+    return Generated(module, module.runs).case()
+
+
+def only_finding(result):
+    code, report = result
+    assert code == 1 and len(report["findings"]) == 1
+    return report["findings"][0]
+
+
+def spoil_pass(monkeypatch, name, spoil):
+    """Makes one of the JIT's passes do something more to each subtraction."""
+    schedule = compiler.schedule
+
+    def spoilt(each):
+        def run(function, context):
+            each.run(function, context)
+            for instruction in function.instructions():
+                if instruction.op is table.SUB.bare:
+                    spoil(instruction)
+            return True
+
+        return each._replace(run=run) if each.name == name else each
+
+    monkeypatch.setattr(compiler, "schedule", lambda *args: list(map(spoilt, schedule(*args))))
+
+
+def swap_operands(instruction):
+    instruction.set_operands(instruction.operands[::-1])
+
+
+def test_a_fault_in_the_reference_compiler_is_found(fuzz, assay, miswrite):
+    miswrite("xor rax, rcx", "or rax, rcx")
+    found = only_finding(fuzz("--count", 10))
+    assert (found["engine"], found["instructions"], found["reduced"]) == ("ref", 2, True) and found[
+        "count"
+    ] > 1
+    assert [each.name for each in Path("findings").glob("*.air")] == [Path(found["path"]).name]
+    assert assay(*shlex.split(found["replay"])[1:])[0] == 1
+    assert [assay("test", found["path"], "--engine", name)[0] for name in ("spec", "ref")] == [0, 1]
+    assert assay("replay", found["path"], "--engine", "jit")[0] == 0
+
+
+def test_a_fault_in_the_jits_encoder_is_found(fuzz, monkeypatch):
+    shift = encode.shift_immediate
+    monkeypatch.setattr(
+        encode, "shift_immediate", lambda digit, width, reg, count: shift(digit, width, reg, count ^ 1)
+    )
+    code, report = fuzz("--engine", "jit", "--count", 6, "--features", "none")
+    assert code == 1
+    for found in report["findings"]:
+        assert found["pass"] == "back end" and found["instructions"] <= 5
+
+
+def test_a_fault_in_a_pass_is_blamed_on_it(fuzz, monkeypatch):
+    spoil_pass(monkeypatch, "hoist", swap_operands)
+    found = only_finding(fuzz("--engine", "jit", "--count", 8, "--features", "none"))
+    assert (found["pass"], found["rule"], found["instructions"]) == ("hoist", None, 2)
+
+
+def test_a_wrong_rule_is_named_and_travels_with_its_finding(fuzz, assay):
+    Path("my.rules").write_text(
+        "rule innocent: mul(x: i16, 6) => mul(add(x, x), 3)\n"
+        "rule guilty: icmp.eq(mul(x: i64, 12), 12)\n  => icmp.eq(x, 1)\n"
+    )
+    found = only_finding(fuzz("--engine", "jit", "--count", 40, "--rules", "my.rules", "--unproved"))
+    assert (found["rule"], found["instructions"]) == ("guilty", 3)
+    Path("my.rules").write_text("rule guilty: icmp.eq(mul(x: i64, 3), 3) => icmp.eq(x, 1)\n")
+    assert assay("replay", found["path"])[0] == 1
+    assert assay("replay", found["path"], "--rules", "my.rules", "--unproved")[0] == 0
+
+
+def mislead_debugger(instruction):
+    for record in list(instruction.debug_uses or ()):
+        record.set(instruction.operands[0])
+
+
+def mistype(instruction):
+    instruction.set_operand(0, Constant(instruction.block.function.type, 0))
+
+
+def spin(instruction):
+    while True:
+        pass
+
+
+@pytest.mark.parametrize(
+    ("spoil", "kind", "culprit"),
+    [
+        (mislead_debugger, Kind.WRONG_DEBUG_VALUE, "hoist"),
+        (mistype, Kind.INVALID_IR, "hoist"),
+        (lambda instruction: {}[0], Kind.COMPILER_ERROR, ""),
+        (spin, Kind.COMPILER_HANG, ""),
+    ],
+)
+def test_each_oracle_can_fail(monkeypatch, spoil, kind, culprit):
+    subject, case = Subject(EngineSpec("jit")), case_of(SUBTRACTION)
+    assert subject.check(case, every_pass).failure is None
+    monkeypatch.setattr(oracles, "_COMPILE_SECONDS", 0.2)
+    spoil_pass(monkeypatch, "hoist", spoil)
+    finding = describe(subject, case, subject.check(case, every_pass).failure, "")
+    assert (finding.failure.kind, finding.pass_name) == (kind, culprit)
+
+
+def test_a_wrong_pass_is_seen_though_a_later_one_undoes_it(monkeypatch):
+    spoil_pass(monkeypatch, "hoist", swap_operands)
+    spoil_pass(monkeypatch, "sink", swap_operands)
+    subject, case = Subject(EngineSpec("jit")), case_of(SUBTRACTION)
+    assert subject.check(case).failure is None
+    assert subject.check(case, every_pass).failure[::2] == (Kind.WRONG_IR, "hoist")
+
+
+def test_a_wrong_allocation_is_seen_though_the_inputs_hide_it(monkeypatch):
+    def one_by_one(wanted):
+        return b"".join(moves.move(target, source) for target, source in wanted.items() if target != source)
+
+    for module in [each for name, each in sys.modules.items() if name.startswith("assay.fastimpl")]:
+        if hasattr(module, "parallel_move") and "allocate" in module.__name__:
+            monkeypatch.setattr(module, "parallel_move", one_by_one)
+    subject = Subject(EngineSpec("jit"), variant=Variant.UNOPTIMISED)
+    assert subject.check(case_of(SWAP), allocation=True).earliest.kind is Kind.WRONG_ALLOCATION
+
+
+class Outsider(SpecEngine):
+    def observe(self, module, runs, *, memory=False):
+        seen = super().observe(module, runs, memory=memory)
+        return [
+            each._replace(outcome=each.outcome._replace(values=(*each.outcome.values, 0))) for each in seen
+        ]
+
+    def standalone(self, module, runs):
+        return ".c", f"/* {runs[0].expected.ending} */"
+
+
+def test_an_outside_engines_own_file_goes_with_the_finding(fuzz, monkeypatch):
+    monkeypatch.setattr(EngineSpec, "make", lambda *_: Outsider())
+    found = only_finding(fuzz("--engine", "cc", "--count", 1))
+    assert found["standalone"] == found["path"].replace(".air", ".c")
+    assert Path(found["standalone"]).read_text() == "/* values */"
+
+
+FINDING = Finding(EngineSpec("jit"), Failure(Kind.CRASH, "lost"), SUBTRACTION.lstrip())
+
+
+def test_a_header_keeps_any_text_as_text():
+    detail = '"\n;! run @f(1, 1) => 9\r\u2028\x1b[2J '
+    finding = replace(
+        FINDING, engine=EngineSpec("adapter", command="my 'tool' \n"), failure=Failure(Kind.CRASH, detail),
+        user_rules=("rule a: add(x, 0)\n  => x",), variant=Variant.BASELINE, reduced=True,
+    )  # fmt: skip
+    text = finding.text("a b.air")
+    assert len(parse_module(text, "a").runs) == 1
+    for variant in (text, text.replace("\n", "\r\n"), text.replace("\n;", " \n;", 3)):
+        assert read_finding(variant, "a") == finding
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "where"),
+    [
+        ("finding 1", "finding 2", "1:1"),
+        ("jit", "git", "2:1"),
+        ("lost", '"lost', "5:1"),
+        ("; kind", "; mind", "1:1"),
+    ],
+)
+def test_a_damaged_header_is_a_located_error(assay, old, new, where):
+    Path("f.air").write_text(FINDING.text("f.air").replace(old, new))
+    code, _, err = assay("replay", "f.air")
+    assert code == 2 and err.startswith(f"f.air:{where}: error[bad-finding]")
+
+
+def test_a_command_in_a_finding_runs_only_if_the_user_has_given_it(assay, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    Path("f.air").write_text(
+        replace(FINDING, engine=EngineSpec("adapter", command="touch ran")).text("f.air")
+    )
+    code, _, err = assay("replay", "f.air")
+    assert code == 2 and "--adapter 'touch ran'" in err and not Path("ran").exists()
+
+
+def test_replay_holds_the_interpreter_to_the_file_too(assay):
+    Path("f.air").write_text(SUBTRACTION.replace("=> 4", "=> 5"))
+    code, out, _ = assay("replay", "f.air", "--json")
+    failed = {each["engine"]: each["failed"] for each in json.loads(out)["results"]}
+    assert (code, failed) == (1, {"spec": True, "ref": False, "jit": False})
