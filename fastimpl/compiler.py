@@ -72,9 +72,7 @@ def compile_module(module: Module, config: Config = DEFAULT) -> Image:
     earlier = len(config.remarks or ())
     with collector_paused():
         try:
-            lowered = optimise(module, config)
-            with _timed(config, "back end"):
-                return assemble_module(lowered, config)
+            return assemble_module(optimise(module, config), config)
         except BufferOverflow:
             if config.remarks is not None:
                 del config.remarks[earlier:]

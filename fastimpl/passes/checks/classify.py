@@ -125,7 +125,7 @@ class _Walk:
         if is_conditional(branch):
             condition, *targets = branch.operands
             is_check = branches_to_trap(branch)
-            if is_check or self._known.concerns(condition):
+            if is_check or type(condition) is Constant or self._known.concerns(condition):
                 taken = self._known.decide(condition, THOROUGH if is_check else 0)
                 if taken is not None:
                     self.branches.append((block, as_block(targets[not taken])))

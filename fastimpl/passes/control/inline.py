@@ -28,7 +28,7 @@ from assay.spec.ir.graph import Constant, Function, Instruction, PoisonConstant,
 from assay.spec.ops import table
 
 _ALWAYS, _WITH_KNOWN_ARGUMENT, _IN_LOOP = 12, 30, 80  # the most instructions in a callee
-_LEAST_ALLOWANCE = 240
+_LEAST_ALLOWANCE, _MOST_ALLOWANCE = 240, 3000
 _MOST_SLOT_BYTES = 1024  # that a caller's frame may gain: it may be recursive
 _TELLING = frozenset((table.SLOT, table.BOUND, table.GRANT))
 
@@ -96,7 +96,7 @@ def inline_calls(function: Function, context: Context) -> bool:
     loops = context.get(LOOPS, function)
     instructions = function.instructions()
     calls = [(each, callee) for each in instructions if (callee := each.callee) and callee in sizes]
-    allowance = max(_LEAST_ALLOWANCE, len(instructions))
+    allowance = min(max(_LEAST_ALLOWANCE, len(instructions)), _MOST_ALLOWANCE)
     frame_room = min(_MOST_SLOT_BYTES, limits.FRAME_BYTES - sum(slot.attr for slot in slots_of(function)))
     chosen = set()
     for call, callee in sorted(calls, key=lambda pair: (-loops.depth(block_of(pair[0])), sizes[pair[1]])):

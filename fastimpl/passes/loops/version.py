@@ -36,6 +36,7 @@ from assay.spec.ir.types import I64
 from assay.spec.ops import table
 
 _MOST_INSTRUCTIONS = 160
+_ALLOWANCE = 2000  # instructions that one function may gain, in its deepest loops first
 _INSTRUCTIONS_PER_CHECK = 24
 _FEWEST_ROUNDS = 3  # of a loop whose count is known, for a test to pay
 _CHECK = table.CHECK.bare
@@ -150,8 +151,9 @@ def version_loops(function: Function, context: Context) -> bool:
     loops = context.get(LOOPS, function)
     duplicator = Duplicator(function, context.get(DOMINATORS, function))
     edges_changed = False
-    for loop in loops.all:
-        if loop.children or len(loop.latches) != 1 or duplicator.exhausted:
+    allowance = _ALLOWANCE
+    for loop in sorted(loops.all, key=lambda each: -each.depth):
+        if loop.children or len(loop.latches) != 1 or duplicator.exhausted or allowance < 0:
             continue
         blocks = loops.blocks(loop)
         instructions = [each for block in blocks for each in block.instructions]
@@ -167,11 +169,12 @@ def version_loops(function: Function, context: Context) -> bool:
                 isinstance(count, Constant) and count.bits < _FEWEST_ROUNDS
             )
             fate, reason = Fate.VERSIONED, "one test before the loop covers every iteration"
-        plan.build.place(passes if chosen else None, loop.entries[0].terminator)
+        allowance -= plan.build.place(passes if chosen else None, loop.entries[0].terminator)
         if not chosen:
             continue
         if fate is Fate.VERSIONED:
             _fork(loop, blocks, passes, duplicator)
+            allowance -= len(instructions)
             context.count("version.loops")
             context.count("version.instructions", len(instructions))
         changed = True

@@ -23,7 +23,7 @@ from assay.spec.ops.opcode import TrapKind
 
 _NEAR = 1 << 20
 _MOST_STEPS = 4  # of constant offsets from the base
-_MOST_COPIED = 32
+_MOST_COPIED, _MOST_GROUPS = 32, 48  # for one group; in one function
 _MOST_REMEMBERED = 4
 
 
@@ -114,7 +114,7 @@ def share_checks(function: Function, instructions: set[Instruction], context: Co
                 context.remark(at, Fate.REMOVED, "an earlier check covers its bytes", TrapKind.BOUNDS)
                 sharing.covered.add(at)
                 continue
-            group = [at] if copied_until else _group_from(at, placed)
+            group = [at] if copied_until or len(groups) == _MOST_GROUPS else _group_from(at, placed)
             whole = Bytes(
                 own.base, min(placed[each].start for each in group), max(placed[each].end for each in group)
             )

@@ -5,8 +5,9 @@ Cells must not overlap, and each has one type. Constant bounds and rights are fo
 access that is sure to pass them counts like any other. A `fill` with a constant counts as a store to
 each cell that it covers.
 
-Phis go at the iterated dominance frontier of a cell's stores. A cell starts as poison. Works at either
-stage. Changes no edge, once unreachable blocks are gone.
+Phis go at the iterated dominance frontier of a cell's stores. If one store comes before all its other
+accesses, they go only where that store dominates. A cell starts as poison.
+Works at either stage. Changes no edge, once unreachable blocks are gone.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from typing import NamedTuple
 
 from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, remove_unreachable, tree_walk
 from assay.fastimpl.config import Fate
-from assay.fastimpl.passes.editing.edges import PHI, block_of, remove_trivial_phis, slots_of
+from assay.fastimpl.passes.editing.edges import PHI, remove_trivial_phis, slots_of
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
@@ -108,12 +109,25 @@ def _split(slot: Instruction) -> _Split | None:
 
 
 def _frontiers(dominators: Dominators) -> dict[Block, list[Block]]:
+    """Enough of each dominance frontier to give the same iterated one.
+
+    A block whose frontier has the header of its loop gets the rest by way of that header. Without
+    this, a nest of loops would have frontiers of quadratic size.
+    """
     found: dict[Block, list[Block]] = {block: [] for block in dominators.order}
+    header_of: dict[Block, Block] = {}
     idom = dominators.idom
-    for join in dominators.order[1:]:
+    for join in dominators.order[:0:-1]:
         for block in join.predecessors:
+            heads_loop = dominators.dominates(join, block)
             while block is not idom[join] and join not in found[block][-1:]:
+                header = header_of.get(block, block)
+                if header is not block and not dominators.dominates(header, idom[join]):
+                    block = header
+                    continue
                 found[block].append(join)
+                if heads_loop and block is not join:
+                    header_of.setdefault(block, join)
                 block = idom[block]
     return found
 
@@ -122,9 +136,15 @@ def _place_phis(
     cells: dict[Instruction, list[_Cell]], dominators: Dominators
 ) -> dict[Block, list[tuple[Instruction, _Cell]]]:
     crossing: dict[_Cell, None] = {}  # those that a block reads before it writes them
-    for block in {block_of(access): None for access in cells}:
-        for access in block.instructions:
+    scope: dict[_Cell, Block] = {}  # a block that writes the cell before any access of it, or the entry
+    touched, entry = {access.block for access in cells}, dominators.order[0]
+    for block in dominators.order:
+        for access in block.instructions if block in touched else ():
             for cell in cells.get(access, ()):
+                if not dominators.dominates(
+                    scope.setdefault(cell, block if access.op.writes else entry), block
+                ):
+                    scope[cell] = entry
                 if access.op.writes:
                     cell.written_in[block] = None
                 elif block not in cell.written_in:
@@ -132,11 +152,11 @@ def _place_phis(
     phis: dict[Block, list[tuple[Instruction, _Cell]]] = {}
     frontiers = _frontiers(dominators) if crossing else {}
     for cell in crossing:
-        placed = set()
+        placed = {scope[cell]}
         pending = list(cell.written_in)
         for block in pending:
             for join in frontiers[block]:
-                if join not in placed:
+                if join not in placed and dominators.dominates(scope[cell], join):
                     placed.add(join)
                     pending.append(join)
                     phi = join.prepend(Instruction(PHI, cell.type, name=cell.name))

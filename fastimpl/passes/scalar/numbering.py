@@ -3,7 +3,7 @@
 An instruction is replaced by an equal one that dominates it. That holds for checked operations and
 for calls of `pure` functions too, since the first did not fail. Arithmetic is numbered without its
 mode: a checked result serves any later mode that it implies, and an unchecked one that comes to stand
-for a wrapping one stops being unchecked.
+for a wrapping one stops being unchecked. A comparison that a branch on the way has made becomes a constant.
 
 The walk is a preorder of the dominator tree, so an entry that no longer dominates never will again,
 and is simply overwritten.
@@ -11,16 +11,19 @@ and is simply overwritten.
 
 from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS, tree_walk
 from assay.fastimpl.config import Fate
-from assay.fastimpl.passes.editing.edges import PHI
+from assay.fastimpl.passes.editing.edges import BR, PHI, as_block, sole_predecessor
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.fastimpl.passes.memory.forward import LOADS, STORES, KnownMemory
 from assay.fastimpl.passes.scalar.addresses import ADDRESS_OPS, simpler_address
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.ir.location import merge_locations
+from assay.spec.ir.types import I1
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Mode, Op
 
 _CALL, _CHECK, _SIZE = table.CALL.bare, table.CHECK.bare, table.SIZE.bare
+
+_MOST_USES = 8  # of a condition whose branches are looked for
 
 # Operations that give the same bits wherever neither fails have the same class.
 _CLASS: dict[Op, Op] = {
@@ -141,7 +144,17 @@ class _Numbering:
             earlier.locations = merge_locations((earlier.locations, later.locations))
         for old, new in zip(later.several, earlier.several, strict=True):
             old.replace_all_uses_with(new)
-        self._replace(later, earlier, "an equal check comes before it")
+        truth = self._truth(earlier) if earlier.type is I1 else None
+        self._replace(later, truth or earlier, "an equal check comes before it")
+
+    def _truth(self, condition: Value) -> Constant | None:
+        """What a branch on the way here found it to be."""
+        for user, _ in condition.uses if len(condition.uses) <= _MOST_USES else ():
+            if user.op is BR and user.block in self._dominating:
+                for side, target in enumerate(user.operands[1:]):
+                    if target in self._dominating and sole_predecessor(as_block(target)) is user.block:
+                        return Constant(I1, 1 - side)
+        return None
 
     def _replace(self, instruction: Instruction, value: Value | None, reason: str = "") -> None:
         if instruction.op.traps and instruction.op is not _CALL:

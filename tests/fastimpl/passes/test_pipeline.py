@@ -31,7 +31,7 @@ def test_the_examples_keep_their_meaning(path):
         result = optimise(source, Config(passes=passes, checking=passes is None))
         assert disagreement(source, result, source.runs)[0] is None, passes
     assert print_module(source) == before
-    again = optimise(parse_module(print_module(optimise(source)), "lowered.air"), Config(checking=True))
+    again = optimise(optimise(source), Config(checking=True))
     assert disagreement(source, again, source.runs)[0] is None
 
 
