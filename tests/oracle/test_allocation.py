@@ -5,7 +5,7 @@ import pytest
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.fastimpl.x86 import linkage
-from assay.fastimpl.x86.allocate import edges, moves, registers, slots
+from assay.fastimpl.x86.allocate import edges, moves, registers, slots, webs
 from assay.fastimpl.x86.backend import assemble_module
 from assay.fastimpl.x86.convention import mask_of
 from assay.fastimpl.x86.encode import XMM0
@@ -56,6 +56,11 @@ FAULTS = {
     "a parallel move is made in sequence": (registers, "parallel_move", moves_in_any_order),
     "an evicted value is not reloaded": (Allocator, "evict", forgets_to_reload),
     "a slot is reused within a loop that needs it": (slots.Slots, "allocate", ignores_loops),
+    "phis that are live together share a slot": (
+        webs,
+        "_conflicts",
+        lambda placed, _: dict.fromkeys(placed.blocks, 0),
+    ),
     "a result takes an operand's register too early": (Allocator, "early_result", Allocator.result),
     "a call is thought to destroy little": (calls, "clobbered_by", lambda *_: 0b1111),
     "a division is thought to keep rdx": (integers, "_PAIR", 1),

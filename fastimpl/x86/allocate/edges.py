@@ -54,9 +54,10 @@ class _Exit(NamedTuple):
 
 
 class _OpenLoop:
-    __slots__ = ("avoided", "exits", "resident", "touched_outside")
+    __slots__ = ("avoided", "exits", "homeless", "resident", "touched_outside")
 
-    def __init__(self, resident: dict[int, int], touched_outside: int) -> None:
+    def __init__(self, resident: dict[int, int], homeless: set[int], touched_outside: int) -> None:
+        self.homeless = homeless
         self.resident = resident
         self.avoided = mask_of(resident.values())
         self.touched_outside = touched_outside
@@ -129,14 +130,15 @@ class Edges:
             for each in reversed(closed):
                 allocator.loop = each
                 entry = self._fixed.get(each.header) or self._fix(each.header)
-                opened = self._open[each] = _OpenLoop(
-                    {ref: at for at, ref in entry.registers}, allocator.touched
-                )
+                resident = {ref: register for register, ref in entry.registers}
+                homeless = {allocator.slots.webs.get(phi, phi) for _, phi in entry.slots}
+                opened = self._open[each] = _OpenLoop(resident, homeless, allocator.touched)
                 allocator.touched = opened.avoided
                 allocator.hints.update(opened.resident)
             allocator.loop = loop = block.loop
             allocator.loop_start = 0 if loop is None else loop.header.start
             allocator.resident = {} if loop is None else self._open[loop].resident
+            allocator.homeless = () if loop is None else self._open[loop].homeless
             allocator.hints.update(allocator.resident)
         allocator.avoided = 0 if loop is None else self._open[loop].avoided
 
@@ -271,9 +273,13 @@ class Edges:
 
     def _store_on(self, edge: Edge, needed: int, moves: dict[int, int]) -> int:
         """Store what is defined in hotter code than this edge, and give what is still needed."""
-        slots = self._allocator.slots
+        slots, loop = self._allocator.slots, edge.target.loop
+        if loop is not None and loop.header is edge.target and loop.header.start > self._allocator.position:
+            loop = loop.parent
+        outside = 0 if loop is None else loop.header.start  # these are stored once, before the loop
         for register, ref in enumerate(self._allocator.holders):
-            if ref and needed & slots.bits.get(ref, 0) and self._frequency(ref) > _COLDER * edge.frequency:
+            wanted = ref > outside and needed & slots.bits.get(ref, 0)
+            if wanted and self._frequency(ref) > _COLDER * edge.frequency:
                 moves[slots.locations[ref]] = register
                 needed ^= slots.bits[ref]
         return needed
@@ -325,7 +331,7 @@ class Edges:
         local, resident = max(allocator.loop_start, BIAS), allocator.resident
         registers = []
         for register, ref in held:
-            if ref >= local or ref in resident:
+            if (ref >= local and not (allocator.homeless and allocator.is_remote(ref))) or ref in resident:
                 registers.append((register, ref))
             elif ref < BIAS:
                 allocator.materialise(register, ref, True)

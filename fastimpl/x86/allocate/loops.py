@@ -7,16 +7,18 @@ register here: `edges.py` lets it keep one that the loop turns out not to touch.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from heapq import nlargest
 
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import BIAS
+from assay.fastimpl.linear.buffer import BIAS, NONE
 from assay.fastimpl.linear.flow import Block, Loop
 from assay.fastimpl.x86.allocate.registers import Allocator
 from assay.fastimpl.x86.convention import CLASSES, FLOATS, INTEGERS
 from assay.fastimpl.x86.encode import RAX, RCX, RDX
 
 _SPARE, _SPARE_IF_RARE = 2, 5  # registers that a value must leave for the loop's own
+_CROWDED = 7  # phis, from which a use of any phi in their webs counts as theirs
 _RARE = 0.4  # uses in an iteration
 _MOST_PASSED_UP = 24  # values from an inner loop to the one around it
 _FIRST_CHOICES = 1 << RAX | 1 << RCX | 1 << RDX  # left to short-lived values and fixed operands
@@ -25,36 +27,30 @@ _FIRST_CHOICES = 1 << RAX | 1 << RCX | 1 << RDX  # left to short-lived values an
 class Demand:
     """What one loop asks of the registers."""
 
-    __slots__ = ("calls", "clobbered", "uses")
+    __slots__ = ("calls", "clobbered", "uses", "variables")
 
     def __init__(self) -> None:
         self.uses: dict[int, float] = {}  # of its phis, and of values from outside
+        self.variables: dict[int, int] = {}  # in a crowded loop, the header's phi in each web
         self.clobbered = 0  # by calls and other instructions with fixed registers
         self.calls = 0.0  # how often those run
 
 
 def survey(allocator: Allocator, clobbers: dict[int, int]) -> dict[Loop, Demand]:
     """`clobbers` has the registers that each instruction destroys, where it destroys any."""
-    first, second = allocator.first, allocator.second
     demands: dict[Loop, Demand] = {}
     clobbering = sorted(clobbers)
     for block in reversed(allocator.placed.blocks):
         loop = block.loop
         if loop is None:
             continue
-        demand = demands.get(loop) or demands.setdefault(loop, Demand())
-        uses, outside, frequency = demand.uses, loop.header.body, block.frequency
-        for ref in (*first[block.body : block.tail], *second[block.body : block.tail], first[block.last]):
-            if ref < outside:
-                uses[ref] = uses.get(ref, 0.0) + frequency
-        for edge in block.edges:
-            if edge.target is loop.header:  # a phi in memory costs a store wherever it changes
-                for phi, ref in enumerate(edge.inputs, loop.header.start + 1):
-                    if ref != phi:
-                        uses[phi] = uses.get(phi, 0.0) + edge.frequency
-            for ref in edge.inputs:
-                if BIAS <= ref < outside and edge.target is not loop.header:
-                    uses[ref] = uses.get(ref, 0.0) + edge.frequency / 2
+        demand, frequency = demands.get(loop) or demands.setdefault(loop, Demand()), block.frequency
+        if loop.header.body - loop.header.start > _CROWDED and not demand.variables:
+            webs = allocator.slots.webs
+            demand.variables = {
+                webs.get(phi, phi): phi for phi in range(loop.header.start + 1, loop.header.body)
+            }
+        _count_uses(allocator, block, loop, demand)
         while clobbering and clobbering[-1] >= block.start:
             ref = clobbering.pop()
             if ref <= block.last and not block.cold:
@@ -62,11 +58,34 @@ def survey(allocator: Allocator, clobbers: dict[int, int]) -> dict[Loop, Demand]
                 demand.calls += frequency if allocator.opcodes[ref] in ops.CALLS else 0.0
         if block is loop.header:
             demand.uses = {
-                ref: count for ref, count in uses.items() if ref >= BIAS or _is_costly(allocator, ref)
+                ref: count for ref, count in demand.uses.items() if ref >= BIAS or _is_costly(allocator, ref)
             }
             if loop.parent is not None:
                 _pass_up(loop, demand, demands.setdefault(loop.parent, Demand()), loop.parent.header.body)
     return demands
+
+
+def _count_uses(allocator: Allocator, block: Block, loop: Loop, demand: Demand) -> None:
+    uses, variables, header = demand.uses, demand.variables, loop.header
+    webs = allocator.slots.webs if variables else {}
+
+    def as_variables(refs: Iterable[int]) -> Iterable[int]:
+        return [variables.get(webs.get(ref, NONE), ref) for ref in refs] if variables else refs
+
+    first, second, body = allocator.first, allocator.second, slice(block.body, block.tail)
+    outside, frequency = header.body, block.frequency
+    for ref in as_variables((*first[body], *second[body], first[block.last])):
+        if ref < outside:
+            uses[ref] = uses.get(ref, 0.0) + frequency
+    for edge in block.edges:
+        target = edge.target
+        if edge.inputs:
+            phis = as_variables(range(target.start + 1, target.body))
+            for phi, ref in zip(phis, as_variables(edge.inputs), strict=True):
+                if ref != phi and header.start < phi < outside:  # in memory, a change costs a store
+                    uses[phi] = uses.get(phi, 0.0) + edge.frequency
+                if BIAS <= ref < outside and (ref != phi or target.loop is not loop):
+                    uses[ref] = uses.get(ref, 0.0) + edge.frequency / 2
 
 
 def _is_costly(allocator: Allocator, constant: int) -> bool:

@@ -13,7 +13,7 @@ Whatever the allocator emits in between keeps the flags.
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from itertools import compress
 
 from assay.fastimpl.linear import ops
@@ -36,9 +36,9 @@ class Allocator(Writer):
     """`passed_bytes` is the room for the words that calls pass, and `slot_bytes` for the function's slots."""
 
     __slots__ = (
-        "_uses", "allocatable", "avoided", "bits", "claims", "first", "free", "hints", "holders", "linkage",
-        "locked", "loop", "loop_start", "needed", "opcodes", "placed", "position", "resident", "second",
-        "slots", "slots_at", "touched", "types", "where",
+        "_uses", "allocatable", "avoided", "bits", "claims", "first", "free", "hints", "holders", "homeless",
+        "linkage", "locked", "loop", "loop_start", "needed", "opcodes", "placed", "position", "resident",
+        "second", "slots", "slots_at", "touched", "types", "where",
     )  # fmt: skip
 
     def __init__(self, placed: Placed, linkage: Linkage, passed_bytes: int, slot_bytes: int) -> None:
@@ -50,7 +50,7 @@ class Allocator(Writer):
         self.first, self.second = columns.first, columns.second
         self.bits = placed.buffer.bits
         self.slots_at = passed_bytes
-        self.slots = Slots(passed_bytes + slot_bytes, placed.reducible)
+        self.slots = Slots(placed, passed_bytes + slot_bytes)
         self.needed = 0  # a set of `Slots.bits`
 
         self.where = columns.registers  # by value
@@ -66,6 +66,7 @@ class Allocator(Writer):
         self.loop: Loop | None = None
         self.loop_start = 0  # lower references are defined outside the innermost loop
         self.resident: dict[int, int] = {}  # the values that the loop keeps in registers
+        self.homeless: Container[int] = ()  # the webs of the phis that it does not
         self.claims: list[tuple[int, int]] | None = [] if linkage.recording else None
         self._uses: dict[int, list[int]] = {}
 
@@ -99,7 +100,9 @@ class Allocator(Writer):
 
     def is_remote(self, ref: int) -> bool:
         """Whether the loop leaves this value in memory, or makes this constant anew."""
-        return ref < self.loop_start and ref not in self.resident
+        if ref < self.loop_start:
+            return ref not in self.resident
+        return bool(self.homeless) and self.slots.webs.get(ref, ref) in self.homeless
 
     def slot(self, ref: int, preferred: int = 0) -> int:
         """Expect the value in its slot."""

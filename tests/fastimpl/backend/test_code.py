@@ -169,6 +169,23 @@ def test_what_lives_across_a_later_call_is_spilled_outside_the_loop():
     assert not any("[" in line for line in loop_of(text))
 
 
+def test_a_variable_in_memory_is_not_copied_on_the_paths_that_leave_it_alone():
+    names = range(24)
+    lines = ["br loop", "loop:", *(f"%v{n} = phi i64 [%x, entry], [%j{n}, join]" for n in names)]
+    lines.append(f"switch i64 %v0, arm0 [{', '.join(f'{n}: arm{n}' for n in names)}]")
+    for n in names:
+        lines += [f"arm{n}:", f"%w{n} = mul i64 %v{n}, %v{(n + 1) % len(names)}", "br join"]
+    lines.append("join:")
+    for n in names:
+        lines.append(
+            f"%j{n} = phi i64 " + ", ".join(f"[%{'w' if arm == n else 'v'}{n}, arm{arm}]" for arm in names)
+        )
+    lines += ["%more = icmp.ne i64 %j0, 7", "br %more, loop, done", "done:", "ret %j1"]
+    code = assembly(function("(%x: i64) -> i64", *lines))
+    assert not any("xmm" in line for line in code)  # a move from slot to slot goes through one
+    assert 10 < sum("[rsp" in line for line in code) < 5 * len(names)
+
+
 def test_a_small_loop_is_aligned_and_its_jump_is_short():
     for padding in range(8):
         stores = [f"store i8 {each}, %p\n%p{each} = load.volatile i8 %p" for each in range(padding)]
