@@ -35,6 +35,7 @@ from assay.spec.run.outcome import Ending, Outcome
 # The oracles inside the JIT cost several times all the rest, so programs take turns: these percentages.
 # A wrong pass or allocation whose effect reaches the outcome is seen in any program.
 _THOROUGH, _ONE_PASS, _ALLOCATION = 3, 20, 15
+_STRESSED = 40  # percent
 _MOST_CHANGES = 10  # about how many passes change a program
 _VARIANTS = (*Variant, Variant.UNOPTIMISED, *[Variant.STANDARD] * 5)
 
@@ -153,6 +154,12 @@ class Workshop:
         variant = dice_for(source.seed, program, "variant").choice(_VARIANTS)
         return Variant.STANDARD if source.settings.rules and variant is Variant.UNOPTIMISED else variant
 
+    def _subject_for(self, spec: EngineSpec, program: int) -> Subject:
+        """Unless it was given a mode, the tracing tier is under stress for some programs."""
+        dice = dice_for(self._plan.source.seed, program, "stress")
+        stressed = spec.name == "trace" and not spec.mode and dice.percent(_STRESSED)
+        return self._subject(spec._replace(mode="stress") if stressed else spec, self._variant(program))
+
     def _oracles(self, program: int) -> tuple[Callable[[str], bool], bool]:
         """After which passes to interpret, and whether to check the allocation."""
         dice = dice_for(self._plan.source.seed, program, "oracles")
@@ -179,7 +186,7 @@ class Workshop:
         tally, findings = _count(case, trace), []
         tally.totals["mutants"] += source.is_mutant(program)
         for spec in self._plan.engines if case.runs else ():
-            subject, stats = self._subject(spec, self._variant(program)), Stats()
+            subject, stats = self._subject_for(spec, program), Stats()
             passes, allocation = self._oracles(program)
             try:
                 verdict = subject.check(
@@ -192,6 +199,10 @@ class Workshop:
             tally.totals["passes_interpreted"] += verdict.passes_interpreted
             tally.totals["allocations_checked"] += verdict.allocation_checked
             tally.rules.update(stats.rules)
+            traced = stats.tracing
+            tally.totals["ran_a_trace"] |= bool(traced.runs)
+            tally.totals["took_a_side_exit"] |= bool(traced.exits)
+            tally.totals["grew_a_side_trace"] |= bool(traced.side_traces)
             if verdict.failure is not None:
                 findings.append(self._finding(subject, case, verdict.failure, program))
         return Examined(tally, findings)
@@ -200,7 +211,7 @@ class Workshop:
         plan = self._plan
         case, origin = plan.source.program(task.program).case(), plan.source.origin(task.program)
         failure, patience = of_death(task.death), min(plan.patience, task.seconds)
-        subjects = [self._subject(spec, self._variant(task.program)) for spec in plan.engines]
+        subjects = [self._subject_for(spec, task.program) for spec in plan.engines]
         for subject in subjects if patience > 0 else ():
             with suppress(Unsupported):
                 if failure.same_as(check_apart(subject, case, patience)):

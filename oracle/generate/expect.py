@@ -34,6 +34,7 @@ class Case(NamedTuple):
     runs: list[Run]
     expected: list[Observation]
     discarded: list[Observation]
+    steps: int = 0  # the most instructions that one of the runs executed
 
     def asserted(self) -> Module:
         """The module, with the runs as its assertions."""
@@ -115,14 +116,15 @@ def expect(
         scribe.answer, scribe.script = answers(run), []
         run = run._replace(fresh=run.fresh or spoilt, expected=None, calls=(), checks=())
         seen = player.play(run, memory=True)
+        assert isinstance(player.instance, InterpretedInstance)
         spoilt = not comparable(seen)
         if spoilt:
             case.discarded.append(seen)
         else:
             case.runs.append(run._replace(calls=tuple(scribe.script)))
             case.expected.append(seen)
+            case = case._replace(steps=max(case.steps, player.instance.steps))
         if after_run is not None:
-            assert isinstance(player.instance, InterpretedInstance)
             after_run(player.instance)
     return case
 

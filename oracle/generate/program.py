@@ -19,7 +19,7 @@ from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 
 ENTRY = "main"
-_INSTRUCTIONS_PER_SLOT = 4.4
+_INSTRUCTIONS_PER_SLOT = 4.3
 
 Statement = Callable[[Scope], None]
 
@@ -68,7 +68,7 @@ def _menu(dice: Dice, style: Style, settings: Settings) -> list[Statement]:
     have = style.features | ({"memory"} if style.features & {"spaces", "slots"} else set())
     opcodes = [*arithmetic.NUMBER_OPCODES, *_COMMON * 2]
     few = [dice.choice(opcodes) for _ in range(dice.between(3, 10))]
-    menu: list[Statement] = [partial(arithmetic.operation, opcodes=opcodes)] * 30
+    menu: list[Statement] = [partial(arithmetic.operation, opcodes=opcodes)] * 40
     menu += [partial(arithmetic.operation, opcodes=few)] * dice.among(0, 20, 50)
     for statement, weight, needs in _STATEMENTS:
         scale = dice.among(1, 1, 1, 1, 1, 0, 3)

@@ -91,6 +91,27 @@ def _only_edges(best: Best) -> list[tuple[Block, Block]]:
     ]
 
 
+def _redirect(copy: Copy, change: tuple[Instruction, Block, Block]) -> None:
+    """Send an edge straight to where its target goes on, or to where another edge goes."""
+    fork, old, new = copy(change[0]), copy(change[1]), copy(change[2])
+    assert fork.block is not None
+    if new not in fork.block.successors:
+        for phi in new.phis:
+            phi.add_incoming(phi.value_from(old), fork.block)
+    for phi in old.phis:
+        phi.remove_incoming(fork.block)
+    fork.set_operands(new if each is old else each for each in fork.operands)
+
+
+def _detours(best: Best) -> list[tuple[Instruction, Block, Block]]:
+    return [
+        (block.terminator, old, new)
+        for block, old in _edges(best)
+        for new in (*old.successors, *block.successors[:2])
+        if new is not old
+    ]
+
+
 def _drop_case(copy: Copy, place: tuple[Instruction, int]) -> None:
     switch = copy(place[0])
     at, block = switch.attr.index(place[1]), switch.block
@@ -309,7 +330,9 @@ def _results(best: Best) -> list[tuple[Function, int]]:
 
 
 def _params(best: Best) -> list[Parameter]:
-    return [param for each in best.module.functions.values() for param in each.params]
+    """The last few inputs stay inputs: as constants, any later compiler would fold the test away."""
+    functions = best.module.functions.values()
+    return [x for each in functions for x in each.params if each.uses or len(each.params) > 3 or not x.uses]
 
 
 def _cases(best: Best) -> list[tuple[Instruction, int]]:
@@ -359,6 +382,7 @@ EDITS = (
     Edit(_forwards, _forward, in_groups=False),
     DROP_PARAM,
     Edit(_cases, _drop_case),
+    Edit(_detours, _redirect, in_groups=False),
     Edit(_symbols, _drop_symbol, in_groups=False),
     Edit(_where(lambda each: each.op.suffix and each.op.opcode not in _PREDICATED), _plain_mode),
     DROP_DEBUG,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from assay.oracle.generate.expect import Case, fuel_for
+from assay.oracle.generate.expect import Case
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
@@ -64,7 +64,7 @@ class Observed(Watcher):
         self.inputs: dict[Instruction | Function, dict[tuple[Datum, ...], None]] = {}  # of cones and calls
         self._leaves: dict[Instruction, list[Value]] = {}
         self._jump: Instruction | None = None
-        observe(Interpreter(case.module, fuel_for(case.module), self), case.runs)
+        observe(Interpreter(case.module, None, self), case.runs)
 
     def _sample(self, key: Instruction | Function, values: Sequence[Value], view: View) -> None:
         samples = self.inputs.setdefault(key, {})

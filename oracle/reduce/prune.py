@@ -36,9 +36,9 @@ def pruned(best: Best, keep: Callable[[int], Sequence[bool]]) -> Case | None:
     for edit, target in chosen:
         edit.apply(copy, target)
     copy.tidy(sweeping=True)
-    for param in DROP_PARAM.targets(best):
+    for param in (each for function in best.functions for each in function.params):
         function = copy(param.function)
-        only_called = len(function.callers) == len(function.uses) and not function.external
+        only_called = len(function.callers) == len(function.uses)
         if only_called and not (copy(param).uses or copy(param).debug_uses):
             DROP_PARAM.apply(copy, param)
     copy.tidy(sweeping=True)

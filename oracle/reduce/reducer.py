@@ -10,10 +10,9 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from assay.oracle.generate.expect import Case, expect
+from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.candidate import Best, Copy, Edit
 from assay.oracle.reduce.edits import EDITS
-from assay.spec.interpreter.program import InterpretedInstance, Interpreter
 from assay.spec.text.printer import print_module
 
 _SPARE_FUEL = 2000
@@ -30,12 +29,10 @@ class _Search:
         self._deadline = deadline
         self._size = self._measure(Copy(self.best))[0]
         self._tried: set[int] = set()
-        self._fuel = _SPARE_FUEL  # an edit may make a loop endless, and that must be cheap to find out
-        expect(Interpreter(case.module), case.runs, after_run=self._allow)
+        self._fuel = (
+            _SPARE_FUEL + 2 * case.steps
+        )  # an edit may make a loop endless, which must be cheap to see
         self.sweeping = True
-
-    def _allow(self, instance: InterpretedInstance) -> None:
-        self._fuel = max(self._fuel, _SPARE_FUEL + 2 * instance.steps)
 
     @staticmethod
     def _measure(copy: Copy) -> tuple[tuple[int, ...], str]:

@@ -17,6 +17,7 @@ from assay.spec.diagnostics import counted
 Json = dict[str, Any]
 VERSION = 1
 _MAP_ROWS = 48
+_TRACING = ("ran_a_trace", "took_a_side_exit", "grew_a_side_trace")  # each counts programs
 
 
 def _finding(entry: Entry) -> Json:
@@ -47,6 +48,7 @@ def summary(state: State, *, interrupted: bool) -> Json:
     totals = tally.totals
     cells = [" ".join(cell).rstrip() for cell in all_cells(frozenset(identity["features"]))]
     missing = [cell for cell in cells if not tally.cells[cell]]
+    traced = any(engine.partition(":")[0] == "trace" for engine in identity["engines"])
     return {
         "version": VERSION,
         **{key: identity[key] for key in ("seed", "size", "shard", "engines", "features")},
@@ -68,6 +70,7 @@ def summary(state: State, *, interrupted: bool) -> Json:
         "unsupported": {engine: tally.unsupported[engine] for engine in identity["engines"]},
         "passes_interpreted": totals["passes_interpreted"],
         "allocations_checked": totals["allocations_checked"],
+        "tracing": {key: totals[key] for key in _TRACING} if traced else None,
         "coverage": {"executed": len(cells) - len(missing), "total": len(cells), "missing": missing},
         "rules": dict(tally.rules.most_common()),
         "findings": list(map(_finding, state.ledger.entries)),
@@ -105,6 +108,12 @@ def plain_lines(report: Json) -> Iterator[str]:
         f"  executed {coverage['executed']} of {coverage['total']} forms (opcode, mode and type); "
         f"{counted(len(report['rules']), 'rule')} fired"
     )
+    if tracing := report["tracing"]:
+        programs = max(report["programs"], 1)
+        shares = (
+            f"{count:,} {key.replace('_', ' ')} ({count / programs:.0%})" for key, count in tracing.items()
+        )
+        yield f"  {', '.join(shares)}"
     for engine, programs in report["unsupported"].items():
         if programs:
             yield f"  {engine} does not support {counted(programs, 'program')}"

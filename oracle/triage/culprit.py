@@ -7,10 +7,12 @@ fault. Among the rules that fired there, the culprit is found by disabling halve
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from assay.fastimpl.config import Stats
+from assay.fastimpl.passes.pipeline import schedule
 from assay.fastimpl.x86.listing import listing
 from assay.oracle.engines.choice import COMPILED
 from assay.oracle.generate.expect import Case
@@ -19,6 +21,7 @@ from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass, opcodes_of
 from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import Unsupported
+from assay.spec.ir.module import Module
 from assay.spec.text.printer import print_module
 
 FATAL = (Kind.WORKER_CRASH, Kind.WORKER_HANG)
@@ -51,6 +54,18 @@ def _guilty_rule(suspects: Sequence[str], fails_without: Callable[[frozenset[str
     return suspects[innocent]
 
 
+def _unfinished_pass(subject: Subject, case: Case) -> str:
+    """The one in which the compiler raises."""
+    waiting = [each.name for each in schedule(subject.config, case.module.stage)]
+
+    def finished(name: str, module: Module) -> None:
+        del waiting[:1]
+
+    with suppress(Exception):
+        subject.image(case.module, replace(subject.config, after_pass=finished, after_unchanged=True))
+    return waiting[0] if waiting else BACK_END
+
+
 def describe(
     subject: Subject, case: Case, failure: Failure, origin: str, *, reduced: bool = False
 ) -> Finding:
@@ -64,7 +79,7 @@ def describe(
     stats = Stats()
     _, earliest, suspects, *_, opcodes = subject.check(case, every_pass, stats=stats)
     if failure.kind is Kind.COMPILER_ERROR and earliest is None:
-        return finding
+        return replace(finding, pass_name=_unfinished_pass(subject, case))
     rule = _guilty_rule(suspects, partial(subject.shows, case, earliest or failure))
     finding = finding if opcodes is None else replace(finding, opcodes=opcodes)
     needed = tuple(source for name, source in sources.items() if name in stats.rules)

@@ -13,6 +13,7 @@ import shlex
 from collections.abc import Sequence
 from functools import cached_property
 
+from assay.fastimpl.trace.tuning import MODES
 from assay.oracle.engines.choice import ADAPTER, BUILT_IN, DEFAULT_CC, DEFAULT_LEVEL, FOREIGN, EngineSpec
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Variant
 from assay.spec.errors import Diagnostic, InvalidInput
@@ -101,6 +102,7 @@ class Finding:
             ("engine", engine.name),
             ("on", engine.on if engine.name in BUILT_IN else ""),
             ("level", str(engine.level) if engine.name in FOREIGN else ""),
+            ("mode", engine.mode),
             ("command", engine.command if runs_command(engine) else ""),
             ("variant", "" if self.variant is Variant.STANDARD else self.variant),
             ("kind", kind),
@@ -139,6 +141,7 @@ _CHOICES: dict[str, Sequence[str]] = {
     "engine": (*BUILT_IN, *FOREIGN, ADAPTER),
     "on": ("native", "unicorn"),
     "level": ("0", "1", "2", "3"),
+    "mode": tuple(MODES),
     "kind": tuple(Kind),
     "variant": tuple(Variant),
 }
@@ -176,6 +179,7 @@ def read_finding(text: str, name: str) -> Finding | None:
             get("on", "unicorn"),
             int(get("level", DEFAULT_LEVEL)),
             get("command", DEFAULT_CC),
+            mode=get("mode", ""),
         ),
         Failure(Kind(fields["kind"]), get("detail", ""), get("site", "")),
         "\n".join(lines[end:]).strip("\n") + "\n",

@@ -19,12 +19,13 @@ from assay.fastimpl import compiler
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.fastimpl.passes.manager import BrokenPass
+from assay.fastimpl.trace.tuning import MODES
 from assay.fastimpl.x86 import backend
 from assay.fastimpl.x86.backend import Record
 from assay.oracle.allocation.checker import check_record
 from assay.oracle.engines.choice import COMPILED, EngineSpec
 from assay.oracle.engines.compiled import compile_image, observe_image, options_for
-from assay.oracle.generate.expect import Case, fuel_for
+from assay.oracle.generate.expect import FUEL, Case
 from assay.oracle.triage.trace import DebugValues, Trace, wrong_debug_value
 from assay.oracle.triage.watchdog import TooSlow, cpu_limit
 from assay.spec.abi.image import Image
@@ -38,6 +39,7 @@ from assay.spec.run.refine import difference
 from assay.spec.run.script import observe
 
 BACK_END, ALLOCATOR = "back end", "register allocator"
+_SPARE_FUEL, _GROWTH = 2000, 50  # lowering can turn one access into dozens of instructions
 _COMPILE_SECONDS, _SECONDS_PER_INSTRUCTION = 3.0, 0.01  # of processor time: a hundred times what is usual
 
 
@@ -68,6 +70,7 @@ _OF_DIFFERENCE = {"crash": Kind.CRASH, "hang": Kind.HANG}
 _MODULES = {
     "ref": ("assay.refimpl.compiler", "keystone", "assay.oracle.engines.emulator"),
     "jit": ("assay.oracle.engines.emulator",),
+    "trace": ("assay.fastimpl.trace.program", "assay.oracle.engines.emulator"),
 }
 
 
@@ -133,7 +136,7 @@ class _AfterPasses:
         self._fired = self._stats.rules.copy()
 
     def _interpret(self, name: str, module: Module) -> Failure | None:
-        case, fuel = self._case, 20 * fuel_for(module)
+        case, fuel = self._case, _SPARE_FUEL + _GROWTH * self._case.steps
         if self._debug is None:
             original = Trace(case.module, fuel)
             observe(original.interpreter, case.runs)
@@ -170,7 +173,8 @@ def _config(spec: EngineSpec, rules: tuple[Any, ...], variant: Variant) -> Confi
     options = options_for(spec.on, interruptible=variant is Variant.INTERRUPTIBLE)
     if variant is Variant.BASELINE:
         options = options._replace(features=frozenset())
-    return Config(options, () if variant is Variant.UNOPTIMISED else None, rules)
+    passes = () if variant is Variant.UNOPTIMISED else None
+    return Config(options, passes, rules, tracing=MODES[spec.mode or "eager"])
 
 
 class Subject:
@@ -226,7 +230,7 @@ class Subject:
         except TooSlow as error:
             failure, record = Failure(Kind.COMPILER_HANG, f"the compiler {error}"), None
         else:
-            fuel = spec.fuel or fuel_for(case.module)
+            fuel = spec.fuel or max(FUEL, 2 * case.steps)
             failure = compare(
                 case, observe_image(case.module, image, case.runs, spec.on, fuel=fuel, memory=True)
             )

@@ -23,7 +23,7 @@ from assay.oracle.campaign.pool import LocalPool, Pool
 from assay.oracle.campaign.run import Campaign, Limits
 from assay.oracle.campaign.state import State, read_stored
 from assay.oracle.campaign.work import Plan
-from assay.oracle.engines.choice import COMPILED
+from assay.oracle.engines.choice import COMPILERS
 from assay.oracle.generate.settings import Settings, usable
 from assay.oracle.generate.source import Source
 from assay.oracle.report import campaign as reports
@@ -68,7 +68,7 @@ def _known(folder: str | None) -> Iterator[tuple[str, Finding]]:
 
 
 def _plan(options: argparse.Namespace, seed: int) -> Plan:
-    specs, rules = engine_specs(options, COMPILED), load_user_rules(options)
+    specs, rules = engine_specs(options, COMPILERS), load_user_rules(options)
     if rules and all(spec.name != "jit" for spec in specs):
         raise usage_error("--rules concerns only the jit engine")
     features = usable(options.features & supported_by(Subject(spec).engine for spec in specs))

@@ -9,7 +9,7 @@ from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import parse_rules
 from assay.loading import Format, module_from, read_source
-from assay.oracle.engines.choice import COMPILED, DEFAULT_CC, EngineSpec
+from assay.oracle.engines.choice import COMPILERS, DEFAULT_CC, EngineSpec
 from assay.oracle.generate.expect import Case, expect
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
 from assay.oracle.triage.oracles import Subject, Variant
@@ -51,7 +51,7 @@ class Suspect(NamedTuple):
             if runs_command(own) and not is_trusted(own.command):
                 message = f"{self.name} names a command that you have not run here; to allow it, add: "
                 raise usage_error(message + shlex.join(own.flags))
-        return engine_specs(chosen, COMPILED)
+        return engine_specs(chosen, COMPILERS)
 
     def subjects(self, options: argparse.Namespace) -> list[Subject]:
         """A finding's own rules are not proved again: it is there to show what they do."""

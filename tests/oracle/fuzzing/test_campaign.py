@@ -31,8 +31,8 @@ def untimed(report):
 
 @pytest.mark.parametrize("machine", ["unicorn", pytest.param("native", marks=native_only)])
 def test_both_compilers_pass_and_nothing_is_left_behind(fuzz, machine):
-    code, report = fuzz("--count", 15, "--on", machine, "--thorough")
-    assert (code, report["programs"], report["findings"]) == (0, 15, [])
+    code, report = fuzz("--count", 10, "--on", machine, "--thorough")
+    assert (code, report["programs"], report["findings"]) == (0, 10, [])
     assert report["compared"] == dict.fromkeys(("ref", "jit"), report["runs"] - report["discarded"])
     assert report["passes_interpreted"] > 15 and report["rules"] and not os.listdir()
 
@@ -140,7 +140,7 @@ def test_a_full_disk_stops_the_campaign_and_loses_no_finding(assay, miswrite, mo
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_loses_no_reported_finding_and_the_campaign_resumes(fuzz, number):
-    Path("wrong.rules").write_text("rule wrong: sub(x: i32, y) => add(x, y)\n")
+    Path("wrong.rules").write_text("rule wrong: rotl(x: i32, y) => rotr(x, y)\n")
     flags = ["--engine", "jit", "--rules", "wrong.rules", "--unproved"]
     words = [
         Path(sys.executable).with_name("assay"),

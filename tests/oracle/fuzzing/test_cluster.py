@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from assay.oracle.campaign import cluster
 from tests.support import need_module
 
-FLAGS = ("--engine", "ref", "--count", 64, "--size", 20)
+FLAGS = ("--engine", "spec", "--count", 64, "--size", 20)
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0")
 
 

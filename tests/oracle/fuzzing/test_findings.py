@@ -143,7 +143,7 @@ def spin(instruction):
     [
         (mislead_debugger, Kind.WRONG_DEBUG_VALUE, "hoist"),
         (mistype, Kind.INVALID_IR, "hoist"),
-        (lambda instruction: {}[0], Kind.COMPILER_ERROR, ""),
+        (lambda instruction: {}[0], Kind.COMPILER_ERROR, "hoist"),
         (spin, Kind.COMPILER_HANG, ""),
     ],
 )

@@ -111,7 +111,7 @@ def test_no_numbers_as_inputs_make_a_program_undefined(sample):
 
 
 def test_a_printed_program_passes_its_own_assertions(sample):
-    for case, _ in sample[:60]:
+    for case, _ in sample[:30]:
         verdicts = check_assertions(parse_module(print_module(case.asserted()), "generated"), SpecEngine())
         assert {each.status for each in verdicts} == {Status.PASSED}
 

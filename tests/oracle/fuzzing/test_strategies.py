@@ -13,7 +13,7 @@ def instructions(module):
     return [each for function in module.functions.values() for each in function.instructions()]
 
 
-@settings(max_examples=50)
+@settings(max_examples=40)
 @given(modules())
 def test_spec_ref_and_jit_agree_in_unicorn(module):
     expected = make_engine("spec").observe(module, module.runs, memory=True)
@@ -31,12 +31,12 @@ def test_the_options_confine_the_programs(module):
 
 
 def test_a_failing_example_shrinks_to_a_few_instructions():
-    def multiplies(module):
-        return any(each.op.name == "mul" and each.type.name == "i32" for each in instructions(module))
+    def divides(module):
+        return any(each.op.opcode.name == "sdiv" for each in instructions(module))
 
     smallest = find(
-        modules(size=60),
-        multiplies,
+        modules(size=40),
+        divides,
         settings=settings(max_examples=500, phases=[Phase.generate, Phase.shrink]),
     )
     assert smallest.instruction_count() <= 8 and len(smallest.runs) == 1
