@@ -108,15 +108,17 @@ class Buffer:
     def chain(self, values: Iterable[int]) -> int:
         ref = NONE
         for value in values:
-            ref = self.append(CARG, ops.VOID, ref, value)
+            ref = self.append(CARG, ops.VOID, ref, value) if ref else value
         return ref
 
     def unchain(self, ref: int) -> list[int]:
         first, second = self.first, self.second
         values = []
-        while ref:
+        while self.opcodes[ref] == CARG:
             values.append(second[ref])
             ref = first[ref]
+        if ref:
+            values.append(ref)
         values.reverse()
         return values
 

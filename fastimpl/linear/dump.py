@@ -10,7 +10,7 @@ _TAKES_LIST = frozenset((ops.RET, *ops.CALLS))
 _BASES = {ops.AT_POINTER: (), ops.AT_FRAME: ("frame",), ops.AT_CONTEXT: ("context",)}
 
 
-def _operand(buffer: Buffer, ref: int) -> str:
+def format_operand(buffer: Buffer, ref: int) -> str:
     opcode, type = buffer.opcodes[ref], buffer.types[ref] & 15
     if ref < BIAS:
         if type >= ops.IN_FRAME:
@@ -23,33 +23,39 @@ def _operand(buffer: Buffer, ref: int) -> str:
 
 
 def _operands(buffer: Buffer, refs: list[int]) -> list[str]:
-    return [_operand(buffer, ref) for ref in refs if ref]
+    return [format_operand(buffer, ref) for ref in refs if ref]
+
+
+def _edge(buffer: Buffer, ref: int) -> str:
+    inputs = _operands(buffer, buffer.unchain(buffer.first[ref]))
+    return f"b{buffer.second[ref]}" + (f"({', '.join(inputs)})" if inputs else "")
 
 
 def _edges(buffer: Buffer, terminator: int) -> list[str]:
     found = []
     ref = terminator - 1
     while buffer.opcodes[ref] == ops.EDGE:
-        inputs = _operands(buffer, buffer.unchain(buffer.first[ref]))
-        found.append(f"b{buffer.second[ref]}" + (f"({', '.join(inputs)})" if inputs else ""))
+        found.append(_edge(buffer, ref))
         ref -= 1
     return found[::-1]
 
 
-def _instruction(buffer: Buffer, ref: int) -> str:
+def format_instruction(buffer: Buffer, ref: int) -> str:
     opcode, first, second = buffer.opcodes[ref], buffer.first[ref], buffer.second[ref]
     source, result = divmod(buffer.types[ref], 16)
     if opcode in _TAKES_LIST:
         operands = _operands(buffer, [second, *buffer.unchain(first)])
     elif opcode == ops.SELECT:
         operands = _operands(buffer, [first, buffer.first[second], buffer.second[second]])
+    elif opcode == ops.JUMP:
+        operands = [_edge(buffer, ref)]
     elif opcode == ops.SWITCH:
         edges = _edges(buffer, ref)
         cases = (f"{bits}: {edges[edge]}" for bits, edge in buffer.switches[second].cases)
-        operands = [_operand(buffer, first), edges[0], *cases]
+        operands = [format_operand(buffer, first), edges[0], *cases]
     elif opcode in (ops.GUARD, ops.GUARD_INITIAL):
         offset, size = divmod(buffer.bits[second], 1 << 16)
-        operands = [f"{_operand(buffer, first)} + {offset}", f"{size} bytes"]
+        operands = [f"{format_operand(buffer, first)} + {offset}", f"{size} bytes"]
     else:
         operands = _operands(buffer, [first, second]) + _edges(buffer, ref)
     words = [f"%{ref - BIAS} =" if result else "", ops.NAMES[opcode]]
@@ -59,6 +65,10 @@ def _instruction(buffer: Buffer, ref: int) -> str:
     if ref in buffer.sites:
         words.append(f"; {buffer.sites[ref].kind}")
     return " ".join(filter(None, words))
+
+
+def is_shown(opcode: int) -> bool:
+    return opcode not in _HIDDEN
 
 
 def dump(buffer: Buffer) -> list[str]:
@@ -71,6 +81,6 @@ def dump(buffer: Buffer) -> list[str]:
             loop = f" ; loop to b{buffer.second[ref] - 1}" if buffer.second[ref] else ""
             lines.append(f"b{blocks}:{loop}")
             blocks += 1
-        elif opcode not in _HIDDEN:
-            lines.append(f"  {_instruction(buffer, ref)}")
+        elif is_shown(opcode):
+            lines.append(f"  {format_instruction(buffer, ref)}")
     return lines

@@ -233,20 +233,19 @@ class Emitter:
         for result in instruction.results:
             self.refs[result] = buffer.append(ops.RESULT, TYPE_CODES[result.type], call)
 
-    def _edges(self, instruction: Instruction, targets: Sequence[Value]) -> None:
+    def _edges(self, instruction: Instruction, targets: Sequence[Value], opcode: int = ops.EDGE) -> None:
         buffer, refs, source = self.buffer, self.refs, cast(Block, instruction.block)
         blocks = cast("Sequence[Block]", targets)
         lists = [[refs[value] for value in self._inputs.get((source, target), ())] for target in blocks]
         chains = [buffer.chain(values) for values in lists]
         for target, chain in zip(blocks, chains, strict=True):
-            buffer.append(ops.EDGE, VOID, chain, self.loops.position[target])
+            buffer.append(opcode, VOID, chain, self.loops.position[target])
             self._writes[target] = None if target in self._writes else self.memory.writes
 
     def branch(self, instruction: Instruction) -> None:
         operands = instruction.operands
         if len(operands) == 1 or operands[1] is operands[2]:
-            self._edges(instruction, operands[-1:])
-            self.buffer.append(ops.JUMP, VOID)
+            self._edges(instruction, operands[-1:], ops.JUMP)
         else:
             condition = self.refs[operands[0]]
             self._edges(instruction, operands[1:])

@@ -8,6 +8,9 @@ have the operand's type in the high half.
 
 An integer is always held zero-extended to 64 bits. `zext` therefore costs nothing, and placement
 drops it: afterwards an operand may be narrower than the instruction that reads it.
+
+An operand that is a block's number or an index is stored as it is. It is below the bias, so passes
+can take it for a constant.
 """
 
 from assay.spec.ir import types
@@ -36,13 +39,11 @@ def signed(bits: int, type: int) -> int:
 
 NAMES: list[str] = []
 HAS_EFFECT: list[bool] = []  # kept even when unused
-LITERAL: list[bool] = []  # its second operand is a small number, not a reference
 
 
-def _op(name: str, *, effect: bool = False, literal: bool = False) -> int:
+def _op(name: str, *, effect: bool = False) -> int:
     NAMES.append(name)
     HAS_EFFECT.append(effect)
-    LITERAL.append(literal)
     return len(NAMES) - 1
 
 
@@ -51,16 +52,16 @@ def _ops(names: str, *, prefix: str = "", effect: bool = False) -> list[int]:
 
 
 CONSTANT = _op("constant")
-CARG = _op("carg")  # the list so far or `NONE`, and one more value
+CARG = _op("carg")  # the list so far, and one more value. A list of one is that value, and of none `NONE`.
 
-# Control. A block ends in one `EDGE` for each way out, and then its terminator.
-BLOCK = _op("block", literal=True)  # for a loop's header, the number of the first block past the loop
+# Control. A `BRANCH` or a `SWITCH` comes right after one `EDGE` for each way out.
+BLOCK = _op("block")  # for a loop's header, the number of the first block past the loop
 PARAM = _op("param", effect=True)
 PHI = _op("phi")
-EDGE = _op("edge", literal=True)  # the inputs of the target's phis, and the target's number
-JUMP = _op("jump", effect=True)
+EDGE = _op("edge")  # the inputs of the target's phis, and the target's number
+JUMP = _op("jump")  # its own edge
 BRANCH = _op("branch", effect=True)  # a condition; the first edge is for 1
-SWITCH = _op("switch", effect=True, literal=True)  # a value, and an index into `Buffer.switches`
+SWITCH = _op("switch", effect=True)  # a value, and an index into `Buffer.switches`
 RET = _op("ret", effect=True)  # the results
 TRAP = _op("trap", effect=True)
 UNREACHABLE = _op("unreachable", effect=True)

@@ -84,7 +84,7 @@ class Placer:
             while opcodes[tail - 1] == EDGE:
                 tail -= 1
             block.start, block.body, block.tail, block.last = start, body, tail, last
-            for ref in range(tail, last):
+            for ref in range(tail, last + (opcodes[last] == ops.JUMP)):
                 target = blocks[second[ref]]
                 target.entries += 1
                 block.edges.append(Edge(target, source.unchain(first[ref]) if first[ref] else []))
@@ -205,8 +205,11 @@ class Placer:
                     phis = first_phis[edge.target.number]
                     edge.inputs = [moved[each] for phi, each in enumerate(edge.inputs, phis) if live[phi]]
                     for value in edge.inputs:
-                        chain = put(CARG, VOID, chain, value)
+                        chain = put(CARG, VOID, chain, value) if chain else value
                 chains.append(chain)
+            if opcodes[last] == ops.JUMP:
+                block.last = put(ops.JUMP, VOID, chains[0], second[last])
+                continue
             for edge, chain in zip(block.edges, chains, strict=True):
                 put(EDGE, VOID, chain, edge.target.number)
             block.last = moved[last] = put(opcodes[last], types[last], moved[first[last]], second[last])

@@ -74,7 +74,8 @@ def _count_uses(allocator: Allocator, block: Block, loop: Loop, demand: Demand) 
 
     first, second, body = allocator.first, allocator.second, slice(block.body, block.tail)
     outside, frequency = header.body, block.frequency
-    for ref in as_variables((*first[body], *second[body], first[block.last])):
+    steering = first[block.last] if len(block.edges) > 1 else NONE
+    for ref in as_variables((*first[body], *second[body], steering)):
         if ref < outside:
             uses[ref] = uses.get(ref, 0.0) + frequency
     for edge in block.edges:

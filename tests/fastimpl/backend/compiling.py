@@ -33,12 +33,12 @@ BASELINE = Config(Options(frozenset()), passes=())
 FORMS = [form for opcode in OPCODES.values() if opcode.meaning for op in opcode.ops for form in op.forms()]
 
 
-def assembled(module, config=PLAIN):
+def assembled(module, config=PLAIN, name=""):
     """The image, once its allocation has been checked."""
     record = {}
     image = assemble_module(optimise(module, config), config, record)
     faults = check_record(record)
-    assert not faults, faults
+    assert not faults, (name, faults)
     return image
 
 
@@ -133,7 +133,7 @@ def check_generated(seed, index):
     some = few | mask_of((*range(8, 12), *range(XMM0 + 3, XMM0 + 6)))
     registers = (few, some, few, linkage.EVERY_REGISTER)[index // 2 % 4]
     with mock.patch.object(linkage, "EVERY_REGISTER", registers):
-        image = assembled(case.module, config)
+        image = assembled(case.module, config, f"program {index} of seed {seed}")
     observed = observe_image(case.module, image, case.runs, on, fuel=1_000_000, memory=True)
     for run, expected, actual in zip(case.runs, case.expected, observed, strict=True):
         assert difference(case.module, run, expected, actual) is None, (seed, index, run)

@@ -44,6 +44,8 @@ def test_a_chain_keeps_its_values_in_order():
     buffer = Buffer()
     values = [buffer.constant(ops.I8, each) for each in (3, 1, 2, 1)]
     assert buffer.unchain(buffer.chain(values)) == values
+    assert buffer.top - BIAS == 3
+    assert buffer.chain(values[:1]) == values[0] and buffer.unchain(values[0]) == values[:1]
     assert buffer.chain([]) == NONE and buffer.unchain(NONE) == []
 
 
@@ -72,14 +74,31 @@ def test_a_function_that_fills_the_buffer_runs_and_one_more_instruction_overflow
     def rotate_or_add(emit, value, index):
         return emit("add" if index % 2 else "rotl", value, Constant(I64, 1))
 
-    most = 0x8000 - 4  # the block, the parameter, the return and its list
+    most = 0x8000 - 3  # the block, the parameter and the return
     module, expected = long_function(most, rotate_or_add), 5
-    for _ in range(most // 2):
-        expected = ((expected << 1 | expected >> 63) + 1) % 2**64
+    for index in range(most):
+        expected = (expected + 1 if index % 2 else expected << 1 | expected >> 63) % 2**64
     instance = load_image(module, compile_module(module, PLAIN), best_machine()).instantiate()
     assert instance.call("f", [5]).values == (expected,)
     with pytest.raises(BufferOverflow, match="instructions"):
         compile_module(long_function(most + 1, rotate_or_add), PLAIN)
+
+
+@pytest.mark.parametrize("arm", ["ret {}", "br join"])
+def test_a_switch_of_ten_thousand_cases_fits(arm):
+    cases = range(10_000)
+    lines = [
+        "func @f(%x: i32) -> i32 {",
+        "entry:",
+        f"switch i32 %x, join [{', '.join(f'{n}: c{n}' for n in cases)}]",
+    ]
+    lines += [f"c{n}:\n{arm.format(n % 7)}" for n in cases]
+    inputs = "".join(f", [{n % 7}, c{n}]" for n in cases if arm == "br join")
+    module = parse_module(
+        "\n".join((*lines, "join:", f"%r = phi i32 [9, entry]{inputs}", "ret %r", "}")), "test"
+    )
+    instance = load_image(module, compile_module(module, PLAIN), best_machine()).instantiate()
+    assert [instance.call("f", [each]).values for each in (0, 9_999, 10_000)] == [(0,), (3,), (9,)]
 
 
 def test_too_many_constants_fall_back_with_a_warning():
@@ -114,7 +133,7 @@ def test_a_kept_buffer_is_compact_and_comes_back():
     total = folder.share(ops.ADD, ops.I64, buffer.append(ops.PARAM, ops.I64), folder.number(ops.I64, -2))
     buffer.append(ops.RET, ops.VOID, buffer.chain([total]))
     kept, other = buffer.keep(), Buffer()
-    assert (len(kept.words), list(kept.bits)) == (6, [2**64 - 2])
+    assert (len(kept.words), list(kept.bits)) == (5, [2**64 - 2])
     other.restore(kept)
     assert other.constant(ops.I64, 2**64 - 2) == BIAS - 1
     assert dump(Placer().place(other).buffer) == [
@@ -148,14 +167,14 @@ def test_the_dump_hides_constants_and_chains():
         "  %1 = param i32",
         "  jump b1(%1)",
         "b1: ; loop to b1",
-        "  %6 = phi i32",
-        "  call 1, %6, 1.5, -1",
-        "  %11 = result i32 %10",
-        "  %12 = result i32 %10",
-        "  %13 = icmp.slt i32 %12, 10",
-        "  branch %13, b1(%11), b2",
+        "  %4 = phi i32",
+        "  call 1, %4, 1.5, -1",
+        "  %8 = result i32 %7",
+        "  %9 = result i32 %7",
+        "  %10 = icmp.slt i32 %9, 10",
+        "  branch %10, b1(%8), b2",
         "b2:",
-        "  ret %11",
+        "  ret %8",
     ]
 
 
