@@ -11,7 +11,7 @@ from assay.oracle.generate.expect import Answer, Generated
 from assay.oracle.generate.inputs import arguments
 from assay.oracle.generate.scope import Draft, Scope
 from assay.oracle.generate.settings import Settings, Style
-from assay.oracle.generate.statements import arithmetic, calls, control, memory, patterns, pointers
+from assay.oracle.generate.statements import arithmetic, calls, control, memory, patterns, pointers, sweeps
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import I64
 from assay.spec.ops import table
@@ -19,7 +19,7 @@ from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 
 ENTRY = "main"
-_INSTRUCTIONS_PER_SLOT = 4.3
+_INSTRUCTIONS_PER_SLOT = 4.6
 
 Statement = Callable[[Scope], None]
 
@@ -40,7 +40,7 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (control.switch, 3, ""),
     (control.leave_early, 4, ""),
     (control.impossible, 1, "unchecked"),
-    (control.loop, 7, "loops"),
+    (control.loop, 6, "loops"),
     (control.tangle, 2, "loops"),
     (_pressure, 2, ""),
     (calls.call, 9, "calls"),
@@ -50,9 +50,10 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (pointers.pointer_input, 1, "spaces"),
     (memory.access, 10, "memory"),
     (memory.overlap, 6, "memory"),
-    (memory.risky_access, 4, "memory"),
+    (memory.risky_access, 5, "memory"),
     (memory.forbidden_access, 1, "memory"),
-    (memory.sweep, 2, "memory loops"),
+    (sweeps.array_sweep, 6, "memory loops"),
+    (sweeps.overflow_sweep, 2, "loops"),
     (memory.block_operation, 3, "block_memory"),
     (memory.growth, 2, "growth"),
     (memory.cell, 5, "slots"),

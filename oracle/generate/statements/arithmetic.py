@@ -154,20 +154,38 @@ def _aimed(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Value]
     return [Constant(type, fixed[i]) if i == literal else next(params) for i, type in enumerate(types)]
 
 
+def clamped(s: Scope, value: Value, most: int) -> Value:
+    """The value where it is from 0 to `most`, and some number in that range where it is not."""
+    type = value.type
+    ways = [("umin", most), *[("urem", most + 1)] * (most < type.mask)]
+    name, amount = s.dice.choice(ways + [("and", most)] * 2 * (most & (most + 1) == 0))
+    return s.emit(name, value, Constant(type, amount))
+
+
 def _guarded(s: Scope, form: Form, passes: Callable[..., bool]) -> bool:
-    """A check under a comparison that makes it redundant, or just fails to."""
+    """A check under a comparison or a clamp that makes it redundant, or just fails to."""
     dice, type = s.dice, form.type
     other, first = dice.below(type.bits) if dice.percent(30) else number(dice, type), dice.percent(75)
     good, bad = find_edge(dice, type, lambda x: passes(x, other) if first else passes(other, x))
     if good is None or bad is None:
         return False
     value = s.dial(type, (good, good, 2 * good - bad), (bad,))
+
+    def check(operand: Value) -> None:
+        operands = (operand, Constant(type, other))
+        s.offer(*s.emit(form.op, *(operands if first else operands[::-1])).results)
+
+    if dice.percent(40):
+        limit = dice.among(good, bad, bad)
+        name = dice.among("u", "s") + ("min" if good < bad else "max")
+        unsigned = good < bad and name == "umin"
+        check(clamped(s, value, limit) if unsigned else s.emit(name, value, Constant(type, limit)))
+        return True
     test = s.emit(dice.choice(table.ICMP.ops), value, Constant(type, near(dice, dice.among(good, bad), type)))
     inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
     skipped = s.leave(test, *dice.shuffled((inside, after)))
     s.block = inside
-    operands = (value, Constant(type, other))
-    s.offer(*s.emit(form.op, *(operands if first else operands[::-1])).results)
+    check(value)
     join(s, after, [skipped, s.leave(after)], mark)
     return True
 
@@ -179,9 +197,9 @@ def checked_twin(op: Op) -> Op:
 def _fallible(s: Scope, form: Form) -> None:
     dice, op, passes = s.dice, form.op, succeeds(form)
     kind = dice.below(100)
-    if kind < 12 and op.traps and form.type.is_int and s.can_aim() and _guarded(s, form, passes):
+    if kind < 20 and op.traps and form.type.is_int and s.can_aim() and _guarded(s, form, passes):
         return
-    operands = _aimed(s, form, passes) if kind < 55 and s.can_aim(len(form.operand_types)) else None
+    operands = _aimed(s, form, passes) if kind < 60 and s.can_aim(len(form.operand_types)) else None
     poison = False
     if operands is not None and op.mode is Mode.UNCHECKED:
         poison = op.may_poison and dice.percent(60)

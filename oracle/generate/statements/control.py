@@ -15,7 +15,8 @@ from assay.spec.ops.opcode import TrapKind
 
 MOST_REPEATS = 20  # a block that may already run this often starts no further loop
 _TRAPS = [kind for kind in TrapKind if kind is not TrapKind.STACK]
-_NEGATED = {"ult": "uge", "slt": "sge", "ule": "ugt", "sle": "sgt", "ugt": "ule", "sgt": "sle", "ne": "eq"}
+_OPPOSITES = {"ult": "uge", "slt": "sge", "ule": "ugt", "sle": "sgt", "ne": "eq"}
+_NEGATED = _OPPOSITES | {second: first for first, second in _OPPOSITES.items()}
 
 
 def combined(s: Scope, values: Sequence[Value], most: int) -> list[Value]:

@@ -7,7 +7,8 @@ loaded from anywhere else is a plain number.
 from __future__ import annotations
 
 from assay.oracle.generate.scope import Scope
-from assay.oracle.generate.statements.control import MOST_REPEATS, counted_loop, join
+from assay.oracle.generate.statements.arithmetic import clamped
+from assay.oracle.generate.statements.control import join
 from assay.oracle.generate.statements.pointers import (
     address,
     bounded,
@@ -46,7 +47,7 @@ def access_op(s: Scope, opcode: Opcode, *, safe: bool, invariant: bool = False, 
     return s.dice.choice(found)
 
 
-def _touch(s: Scope, at: Value, type: Type, write: bool, *, safe: bool = True) -> None:
+def touch(s: Scope, at: Value, type: Type, write: bool, *, safe: bool = True) -> None:
     if write:
         s.emit(access_op(s, table.STORE, safe=safe), s.operand(type, PLAIN), at)
         return
@@ -60,7 +61,7 @@ def access(s: Scope) -> None:
     dice, type = s.dice, stored_type(s)
     write = dice.percent(50)
     if (base := some_pointer(s, type.size, WRITE if write else READ)) is not None:
-        _touch(s, displaced(s, base, type.size), type, write)
+        touch(s, displaced(s, base, type.size), type, write)
 
 
 def overlap(s: Scope) -> None:
@@ -70,7 +71,7 @@ def overlap(s: Scope) -> None:
     if base is None:
         return
     at = displaced(s, base, type.size)
-    _touch(s, at, type, dice.percent(60))
+    touch(s, at, type, dice.percent(60))
     reach = reach_of(s, at)
     by = dice.between(
         max(-other.size, -reach.back), max(min(type.size, reach.room - other.size), -reach.back)
@@ -82,9 +83,9 @@ def overlap(s: Scope) -> None:
             s.emit("offset", at, Constant(I64, by)),
         )
     elif dice.percent(50):
-        _touch(s, displaced(s, base, other.size), other, dice.percent(75))
+        touch(s, displaced(s, base, other.size), other, dice.percent(75))
     s.body(dice.among(0, 0, 1, 2))
-    _touch(s, at, type if dice.percent(75) or other.size > reach.room else other, dice.percent(20))
+    touch(s, at, type if dice.percent(75) or other.size > reach.room else other, dice.percent(20))
 
 
 def _past(s: Scope, at: Value, size: int) -> Value:
@@ -92,10 +93,14 @@ def _past(s: Scope, at: Value, size: int) -> Value:
     reach = reach_of(s, at)
     last = reach.room - size
     far = s.dice.among(1 << 32, 1 << 63, -size, (1 << 63) - 1, 1 << 31)
-    type = s.dice.among(I64, *s.style.integers)
-    if type.bits < 16 or type is I64:
-        return s.dial(I64, (last, last, 0, -reach.back), (last + 1, last + 1, -reach.back - 1, far))
-    return s.emit(s.dice.among("zext", "sext"), s.dial(type, (last, 0), (last + 1, last + 1, -1)), type=I64)
+    type = s.dice.among(I64, *(each for each in s.style.integers if each.bits >= 16))
+    if s.dice.percent(30):  # a range that an analysis can see, and that is just one too wide
+        distance = clamped(s, s.dial(type, (last, 0), (last + 1,)), last + 1)
+    elif type is I64:
+        distance = s.dial(I64, (last, last, 0, -reach.back), (last + 1, last + 1, -reach.back - 1, far))
+    else:
+        distance = s.dial(type, (last, 0), (last + 1, last + 1, -1))
+    return s.convert(distance, I64)
 
 
 def risky_access(s: Scope) -> None:
@@ -121,10 +126,10 @@ def risky_access(s: Scope) -> None:
         )
         s.block = inside
     at = s.emit("offset", base, distance)
-    _touch(s, at, type, write, safe=False)
+    touch(s, at, type, write, safe=False)
     if extra:  # a second check, which may be merged with the first only if nothing shows it
         both = reach.rights == READ | WRITE
-        _touch(
+        touch(
             s,
             s.emit("offset", at, Constant(I64, extra)),
             type,
@@ -150,33 +155,8 @@ def forbidden_access(s: Scope) -> None:
     s.block = inside
     if reach.fenced and s.dice.percent(40):  # out of bounds as well, so the order of the checks shows
         base = s.emit("offset", base, Constant(I64, 1 << 20))
-    _touch(s, base, stored_type(s), not reach.rights & WRITE, safe=False)
+    touch(s, base, stored_type(s), not reach.rights & WRITE, safe=False)
     join(s, after, [skipped, s.leave(after)], mark)
-
-
-def sweep(s: Scope) -> None:
-    """A loop over an array, whose last access is at its end, or in some runs beyond it."""
-    dice, type = s.dice, stored_type(s)
-    write = dice.percent(50)
-    base = some_pointer(s, 8, WRITE if write else READ)
-    if base is None or s.repeats > MOST_REPEATS:
-        return
-    reach = reach_of(s, base)
-    counter = dice.among(I64, *(each for each in s.style.integers if each.bits >= 16))
-    stride = dice.among(type.size, type.size, 1, 8)
-    end = (reach.room - type.size) // stride + 1
-    start = max(0, end - dice.between(2, 6))
-    risky = reach.fenced and s.can_aim() and dice.percent(70)
-    limit = s.dial(counter, (end, end, end - 1, start, 0), (end + 1,)) if risky else Constant(counter, end)
-
-    def first(index: Value) -> None:
-        distance = s.convert(index, I64)
-        at = s.emit(
-            "offset", base, s.emit("mul", distance, Constant(I64, stride)) if stride > 1 else distance
-        )
-        _touch(s, s.note(at, s.traits(base)), type, write, safe=not risky)
-
-    counted_loop(s, Constant(counter, start), limit, 1, dice.among("ult", "slt"), end - start, first)
 
 
 def block_operation(s: Scope) -> None:
@@ -200,7 +180,7 @@ def block_operation(s: Scope) -> None:
     else:
         s.emit("fill", ends[0], s.operand(I8), length)
     if dice.percent(60) and reach_of(s, ends[0]).rights & READ:
-        _touch(s, ends[0], I64 if room >= 8 else I8, False)
+        touch(s, ends[0], I64 if room >= 8 else I8, False)
 
 
 def growth(s: Scope) -> None:
@@ -217,7 +197,7 @@ def growth(s: Scope) -> None:
     if dice.percent(70):
         type = stored_type(s)
         last = s.emit("addr", space, s.emit("sub", s.emit("size", space), Constant(I64, type.size)))
-        _touch(s, last, type, not space.readonly and dice.percent(50), safe=False)
+        touch(s, last, type, not space.readonly and dice.percent(50), safe=False)
 
 
 def cell(s: Scope) -> None:
@@ -272,7 +252,7 @@ def round_trip(s: Scope, value: Value) -> Instruction | None:
         s.emit("store", s.emit("load", at, type=I8), at)
         loaded = s.emit(access_op(s, table.LOAD, safe=True, fat=True), home, type=type)
         if (reach := reach_of(s, value)).rights and reach.room:
-            _touch(s, loaded, I8, not reach.rights & READ, safe=False)
+            touch(s, loaded, I8, not reach.rights & READ, safe=False)
         return None
     loaded = s.emit(access_op(s, table.LOAD, safe=True, fat=type.is_fat), home, type=type)
     s.note(loaded, s.traits(value))
@@ -285,7 +265,7 @@ def stored_pointer(s: Scope) -> None:
         return
     s.offer(loaded)
     if reach_of(s, loaded).rights:
-        _touch(s, loaded, I8, not reach_of(s, loaded).rights & READ)
+        touch(s, loaded, I8, not reach_of(s, loaded).rights & READ)
 
 
 def constant_entry(s: Scope) -> None:
