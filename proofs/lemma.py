@@ -1,19 +1,20 @@
-"""The lemma behind division by multiplication, which no solver finds for an unknown divisor.
+"""Two lemmas that no solver finds for an unknown divisor. The first is that x*d / d is exactly x.
 
-Let q be x / d rounded toward zero, with d > 0. If m is near enough to K / d, then x*m / K is near
-enough to x / d to have the same whole part. With the error e = m*d - K, and |x| <= X:
+The second is behind division by multiplication. Let q be x / d rounded toward zero, with d > 0. If m
+is near enough to K / d, then x*m / K is near enough to x / d to have the same whole part.
+With the error e = m*d - K, and |x| <= X:
 
 - if x >= 0, e >= 0 and X*e < K, then q*K <= x*m < (q + 1)*K;
 - if x < 0, e > 0 and X*e <= K, then (q - 1)*K <= x*m < q*K.
 
-z3 proves it once for all integers, in each process that uses it. An instance is an implication, so
+z3 proves both for all integers, once in each process that uses them. An instance is an implication, so
 the solver itself checks the side condition, and a useless instance can do no harm. For a fixed K and
 X, an instance is linear in x*m and m*d.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 
 import z3
@@ -23,6 +24,10 @@ from assay.proofs.algebra.symbolic import Expr
 from assay.proofs.solver import Query, Solver, Status, Theory
 
 _MOST_INSTANCES = 16
+
+
+def _cancels(x: Expr, d: Expr, q: Expr, r: Expr, factor: Expr, multiple: Expr) -> Expr:
+    return z3.Implies(z3.And(d != 0, x == multiple), z3.And(q == factor, r == 0))
 
 
 def _cases(
@@ -43,30 +48,35 @@ def _cases(
 
 @cache
 def proof() -> tuple[Query, ...]:
-    """The queries that prove it, over the reals, where nonlinear arithmetic is decidable.
+    """The queries that prove them, over the reals, where nonlinear arithmetic is decidable.
 
-    All that it needs of integers is that a remainder is at most d - 1 in size.
+    All that they need of integers is that two which differ are at least 1 apart.
     """
     x, d, q, m, scale, low, high = z3.Reals("x d q m K low high")
     r = x - q * d
-    divides = z3.And(scale > 0, z3.If(x >= 0, z3.And(r >= 0, r <= d - 1), z3.And(r <= 0, -r <= d - 1)))
-    denials = (z3.And(divides, z3.Not(case)) for case in _cases(x, d, q, x * m, m * d, scale, low, high))
+    small = z3.Or(z3.And(r <= d - 1, -r <= d - 1), z3.And(r <= -d - 1, -r <= -d - 1))
+    divides = z3.And(small, z3.If(x >= 0, r >= 0, r <= 0))
+    apart = z3.Or(q == m, q - m >= 1, m - q >= 1)
+    lemmas = (_cancels(x, d, q, r, m, m * d), *_cases(x, d, q, x * m, m * d, scale, low, high))
+    denials = [z3.And(divides, apart, scale > 0, z3.Not(each)) for each in lemmas]
     return tuple(
         Query(each, Theory.REALS, Solver(120).ask(each, Theory.REALS, None).status) for each in denials
     )
 
 
+def _factors(algebra: Integers, term: Expr) -> Iterable[Expr]:
+    """What the term is multiplied by."""
+    pairs = (pair for each in algebra.products for pair in (each, each[::-1]))
+    return {other.term.get_id(): other.term for one, other in pairs if one.term.eq(term)}.values()
+
+
 def _instances(algebra: Integers) -> Iterator[Expr]:
-    width = max(algebra.widths.values())
+    width = max(algebra.widths.values(), default=0)
     shifts = {width + count + extra for count in algebra.fixed_counts.values() for extra in (0, 1)}
-    for x, d, q, _ in algebra.divisions.values():
-        factors = {
-            other.term.get_id(): other.term
-            for pair in algebra.products
-            for one, other in (pair, pair[::-1])
-            if one.term.eq(x.term)
-        }
-        for factor in factors.values():
+    for x, d, q, r in algebra.divisions.values():
+        for factor in _factors(algebra, d.term):
+            yield _cancels(x.term, d.term, q.term, r.term, factor, product(factor, d.term))
+        for factor in _factors(algebra, x.term):
             for extra in (0, 1 << width):  # a multiplier may have a bit too many for its word
                 xm, md = product(x.term, factor) + extra * x.term, product(factor, d.term) + extra * d.term
                 for shift in sorted(shifts):
@@ -75,6 +85,6 @@ def _instances(algebra: Integers) -> Iterator[Expr]:
 
 
 def instances(algebra: Integers) -> list[Expr]:
-    """For each dividend that is also multiplied, and the shifts that this case has fixed."""
+    """For each divisor or dividend that is also multiplied, and the shifts that this case has fixed."""
     found = list(_instances(algebra))[:_MOST_INSTANCES] if algebra.divisions else []
     return found if found and all(query.status is Status.UNSAT for query in proof()) else []

@@ -79,7 +79,7 @@ class Exact:
         return self._made[width]
 
 
-def _holding(*exacts: Exact) -> tuple[int, bool]:
+def holding(*exacts: Exact) -> tuple[int, bool]:
     """The narrowest width that holds them all, and whether it must be read as signed."""
     low, high = min(each.low for each in exacts), max(each.high for each in exacts)
     if low >= 0:
@@ -117,7 +117,7 @@ class BitVectors(Symbolic):
         return z3.BitVec(name, width)
 
     def _identity(self, exact: Exact) -> Hashable:
-        width, signed = _holding(exact)
+        width, signed = holding(exact)
         return exact.bits(width).get_id(), signed
 
     def term_of(self, word: Expr) -> Expr:
@@ -238,7 +238,7 @@ class BitVectors(Symbolic):
             return self.number(whole if quotient or not y.low else x.low - whole * y.low)
 
         def make(to: int) -> Expr:
-            width, _ = _holding(x, y)
+            width, _ = holding(x, y)
             below = [self.less(each, self.number(0)) for each in (x, y)]
             dividend, divisor = (
                 if_else(negative, self.minus(self.number(0), each).bits(width), each.bits(width))
@@ -272,9 +272,9 @@ class BitVectors(Symbolic):
         least, most = count_range(count, most)
 
         def make(to: int) -> Expr:
-            if least == most and not _holding(x)[0] < to + most:
+            if least == most and not holding(x)[0] < to + most:
                 return z3.Extract(to + most - 1, most, x.bits(to + most))
-            width, signed = _holding(x)
+            width, signed = holding(x)
             width = max(width, to, most.bit_length())
             shift = operator.rshift if signed else z3.LShR
             return resized(shift(x.bits(width), count.bits(width)), width, to)
@@ -286,13 +286,13 @@ class BitVectors(Symbolic):
             return FALSE
         if x.low == x.high == y.low == y.high:
             return TRUE
-        width, _ = _holding(x, y)
+        width, _ = holding(x, y)
         return same(x.bits(width), y.bits(width))
 
     def less(self, x: Exact, y: Exact) -> Expr:
         if x.high < y.low or x.low >= y.high:
             return self.truth(x.high < y.low)
-        width, signed = _holding(x, y)
+        width, signed = holding(x, y)
         compare = z3.Z3_mk_bvslt if signed else z3.Z3_mk_bvult
         left, right = x.bits(width), y.bits(width)
         return z3.BoolRef(compare(left.ctx_ref(), left.ast, right.ast))
@@ -354,7 +354,7 @@ class BitVectors(Symbolic):
 
     def nearest_float(self, x: Exact, width: int) -> Expr:
         self.has_floats = True
-        whole = x.bits(max(_holding(x, self.number(-1))[0], 8))
+        whole = x.bits(max(holding(x, self.number(-1))[0], 8))
         real = z3.fpSignedToFP(_NEAREST, whole, _FORMATS[width])
         word = z3.fpToIEEEBV(real)
         self._decoded[id(word)] = word, lambda: real

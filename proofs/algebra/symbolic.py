@@ -151,6 +151,10 @@ class Symbolic(Algebra[Any]):
             return self.truth(p is FALSE)
         return z3.BoolRef(z3.Z3_mk_not(p.ctx_ref(), p.ast))
 
+    def opposite(self, p: Expr, q: Expr) -> bool:
+        """Whether one is written as the other's negation."""
+        return any(x.decl().name() == "not" and x.arg(0).eq(y) for x, y in ((p, q), (q, p)))
+
 
 def _connect(connective: Any, p: Expr, q: Expr) -> Expr:
     """`z3.And` and `z3.Or` spend ten times as long as this on coercing their arguments."""

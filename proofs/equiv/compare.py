@@ -15,6 +15,7 @@ from functools import partial
 from assay.proofs.algebra.bitvectors import BitVectors
 from assay.proofs.algebra.symbolic import FALSE, Expr, Symbolic
 from assay.proofs.corners import draw
+from assay.proofs.equiv import twins
 from assay.proofs.execution.executor import execute
 from assay.proofs.execution.refinement import refines
 from assay.proofs.execution.replay import Replayed, decide, pins, replay
@@ -25,6 +26,7 @@ from assay.proofs.ladder import Claim, Finding, Ladder, Model
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
 from assay.proofs.solver import Query, Solver, Status
 from assay.spec.diagnostics import counted
+from assay.spec.ir.graph import Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
 from assay.spec.text.literals import format_datum
@@ -48,6 +50,7 @@ class _Comparison:
         self._seconds = seconds
         self._ladder = Ladder(Solver(seconds), queries)
         self._exact: dict[int, tuple[Behaviour, Behaviour]] = {}
+        self._twins: dict[Instruction, Instruction] = {}
         self.steps: set[str] = set()
         self.warnings: list[str] = []
 
@@ -58,10 +61,10 @@ class _Comparison:
     def _behaviours(self, a: Symbolic, unroll: int, reach: Reach = Reach.ALL) -> tuple[Behaviour, Behaviour]:
         world = World(a, self._modules[0], reach)
         arguments = world.arguments(self._modules[0].functions[self._name].signature.params)
-        source, target = (
-            execute(world, each, each.functions[self._name], arguments, unroll, self._poll)
-            for each in self._modules
-        )
+        one, other = self._modules
+        source = execute(world, one, one.functions[self._name], arguments, unroll, self._poll)
+        instead = twins.words(source, self._twins)
+        target = execute(world, other, other.functions[self._name], arguments, unroll, self._poll, instead)
         if type(a) is BitVectors and reach is Reach.ALL:
             self._exact.setdefault(unroll, (source, target))  # the first statement is of no special case
         return source, target
@@ -114,7 +117,27 @@ class _Comparison:
         late = self._ladder.solver.seconds_left <= 0
         return f"the time limit of {self._seconds:g} s was reached" if late else "the solver gave up"
 
+    def _find_twins(self, unroll: int) -> None:
+        """Those that were proved within a smaller bound need not hold within this one."""
+        self._twins = {}
+        if not twins.has_division(self._modules[0].functions[self._name]):
+            return
+        for ours, theirs in twins.candidates(*self._behaviours(BitVectors(), unroll)):
+            statement = partial(self._agree, unroll, ours, theirs)
+            if (
+                Ladder(self._ladder.solver, self._ladder.queries)
+                .climb(statement, lambda model: None, patient=False)
+                .verdict
+                is Verdict.PROVED
+            ):
+                self._twins[theirs] = ours
+                self.steps.add("equal quotients")
+
+    def _agree(self, unroll: int, ours: Instruction, theirs: Instruction, a: Symbolic) -> Claim:
+        return twins.agree(*self._behaviours(a, unroll), ours, theirs)
+
     def _within(self, unroll: int) -> tuple[Verdict, str, Replayed | None]:
+        self._find_twins(unroll)
         finding = decide(self._ladder, lambda reach: partial(self._refines, unroll, reach), self._confirm)
         self.steps |= finding.steps
         if finding.verdict is Verdict.REFUTED:

@@ -9,7 +9,7 @@ merged: any order would give the same behaviour.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from assay.fastimpl.analysis.loops import Loops
@@ -19,7 +19,7 @@ from assay.proofs.execution.access import Accesses, Loan
 from assay.proofs.execution.operations import perform
 from assay.proofs.execution.paths import Path, join
 from assay.proofs.execution.state import Behaviour, State
-from assay.proofs.execution.values import Object, OutsideModel, Sort, Value, first_of, is_set
+from assay.proofs.execution.values import Object, OutsideModel, Sort, Value, Word, first_of, is_set
 from assay.proofs.execution.world import World
 from assay.spec.ir import graph
 from assay.spec.ir.dominance import Dominators
@@ -43,6 +43,7 @@ class _Layout(NamedTuple):
     order: list[Block]
     closes: dict[int, list[int]]
     crossing: frozenset[graph.Value]  # the values that are used outside their block
+    once: frozenset[Block]  # those in no loop
 
 
 def _layout(function: Function) -> _Layout:
@@ -62,7 +63,8 @@ def _layout(function: Function) -> _Layout:
         for result in instruction.results
         if any(user.block is not instruction.block or user.op.opcode is table.PHI for user, _ in result.uses)
     )
-    return _Layout(loops.order, closes, frozenset((*function.params, *crossing)))
+    once = set(loops.order).difference(*(loops.order[header : end + 1] for header, end in ends.items()))
+    return _Layout(loops.order, closes, frozenset((*function.params, *crossing)), frozenset(once))
 
 
 class _Executor:
@@ -76,6 +78,7 @@ class _Executor:
         self._layouts: dict[Function, _Layout] = {}
         self._active = Counter[Function]()
         self._steps = 0
+        self.instead: Mapping[Instruction, Word] = {}
 
     def _value(self, known: Values, operand: graph.Value) -> Value:
         world = self.state.world
@@ -164,7 +167,7 @@ class _Executor:
     def _body(self, path: Path, function: Function, known: Values, slots: list[Object]) -> Iterator[Returned]:
         if function not in self._layouts:
             self._layouts[function] = _layout(function)
-        order, closes, crossing = self._layouts[function]
+        order, closes, crossing, _ = self._layouts[function]
         waiting: dict[Block, list[tuple[Path, Values]]] = {function.entry: [(path, known)]}
         rounds, at = Counter[int](), 0
         while at < len(order):
@@ -207,6 +210,7 @@ class _Executor:
         return path, merged
 
     def _straight(self, path: Path, block: Block, known: Values, slots: list[Object]) -> Path:
+        once = self._active.total() == 1 and block in self._layouts[block.function].once
         for instruction in block.instructions[len(block.phis) : -1]:
             if path.dead:
                 break
@@ -224,6 +228,9 @@ class _Executor:
                 results = [Value((self.a.word(0, 64),), FALSE, {slots[-1]: TRUE})]
             else:
                 path, results = perform(self.state, self.memory, path, instruction, operands)
+            if once and instruction.type.is_int:
+                results = [results[0]._replace(words=(self.instead.get(instruction, results[0].bits),))]
+                self.state.computed[instruction] = path, results[0]
             known.update(zip(instruction.results, results, strict=True))
         self._step()
         return path
@@ -266,13 +273,16 @@ def execute(
     arguments: Sequence[Value],
     unroll: int,
     poll: Callable[[], None] = lambda: None,
+    instead: Mapping[Instruction, Word] = {},
 ) -> Behaviour:
     """Arguments and results have the source's types, in either stage.
 
     A loop's back edge is taken at most `unroll` times. `poll` is called often, and may raise to stop
-    the work. Raises `OutsideModel`.
+    the work. `instead` has other words for some of `State.computed`, which the caller has proved equal.
+    Raises `OutsideModel`.
     """
     executor = _Executor(world, module, unroll, poll)
+    executor.instead = instead
     params, types = function.signature
     path, results = executor.call(executor.state.root, function, executor.inward(arguments, params))
     executor.memory.finish()

@@ -59,13 +59,9 @@ def join(paths: Sequence[Path]) -> tuple[Path, list[Expr]]:
         for index, end in enumerate(ends):
             if end.depth == deepest:
                 conditions[index], ends[index] = a.both(end.condition, conditions[index]), end.parent
-    if len(paths) == 2 and _opposite(*conditions):
+    if len(paths) == 2 and a.opposite(*conditions):
         return ends[0], conditions
     return ends[0].where(a.any_of(conditions)), conditions
-
-
-def _opposite(p: Expr, q: Expr) -> bool:
-    return any(x.decl().name() == "not" and x.arg(0).eq(y) for x, y in ((p, q), (q, p)))
 
 
 class Register:

@@ -65,6 +65,7 @@ class State:
         self.event_count = Register(a.word(0, 64))
         self.choices: list[Choice] = []
         self.escapes: dict[Object, int] = {}  # slots, numbered as external calls first see them
+        self.computed: dict[Instruction, tuple[Path, Value]] = {}  # of those that run at most once
         self.in_pure = False
         self.epoch = Register(a.word(0, 64))  # how many external calls have been made
         self._sizes = {name: Register(world.regions[name].size) for name in module.spaces}

@@ -307,3 +307,10 @@ def test_the_executor_predicts_what_the_interpreter_does():
     tally = Counter()
     assert [each for number in range(18) for each in check_generated(number, Settings(20), tally)] == []
     assert min(tally[ending] for ending in ("values", "trap", "ub")) >= 5
+
+
+def test_a_quotient_of_a_quotient_is_proved_through_their_twins():
+    body = "%r = sdiv i64 %x, 7; %s = urem i64 %r, {}; ret %s"
+    source, wrong = (module("(%x: i64) -> i64", body.format(each)) for each in (1000003, 1000033))
+    assert compare(source, optimise(source), "f", 8, 60).verdict is Verdict.PROVED
+    assert compare(source, optimise(wrong), "f", 8, 60).verdict is Verdict.REFUTED

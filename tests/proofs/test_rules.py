@@ -42,6 +42,7 @@ def test_known_miscompiles_are_refuted(rule):
         "mul(x: i64, add(y, z)) => add(mul(x, y), mul(x, z))",
         "udiv(x: i8, C) => lshr(umulh(x, udiv_magic(C)), udiv_shift(C))"
         " if is_udiv_magic(C, udiv_magic(C), udiv_shift(C))",
+        "urem(mul.unchecked.u(x: i64, C), C) => 0 if icmp.ne(C, 0)",
         "fmul(x: f32, 2.0) => fadd(x, x)",
         "freeze(x) => freeze(freeze(x))",
         "fneg(v = fmul(x: f32, 0.0)) => fmul(x, -0.0) if one_use(v)",
@@ -109,8 +110,8 @@ def test_a_rule_that_can_never_fire_is_not_proved():
     assert "always has undefined" in report_of("udiv.unchecked(x: i8, 0) => 5").warnings[0]
 
 
-def test_the_lemma_is_proved():
-    assert [query.status for query in lemma.proof()] == [Status.UNSAT] * 2
+def test_the_lemmas_are_proved():
+    assert [query.status for query in lemma.proof()] == [Status.UNSAT] * 3
 
 
 @pytest.mark.parametrize(

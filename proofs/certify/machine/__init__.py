@@ -1,0 +1,1 @@
+"""Symbolic execution of an image: its control flow, its memory, and the ABI."""

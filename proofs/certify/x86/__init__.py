@@ -1,0 +1,1 @@
+"""The x86-64 instructions that our compilers emit, over terms."""

@@ -1,0 +1,84 @@
+"""From bytes to an instruction's handler. Whatever the model does not spell out is refused here."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+import iced_x86 as iced
+from iced_x86 import Code, CpuidFeature, Mnemonic, OpKind, Register, RegisterExt
+
+from assay.proofs.certify.x86 import floats, integers, movement
+from assay.proofs.certify.x86.step import Handler
+
+_LONGEST = 15
+
+
+def _mnemonics(names: str) -> frozenset[int]:
+    return frozenset(getattr(Mnemonic, name.upper()) for name in names.split())
+
+
+HANDLERS: dict[int, Handler] = {
+    getattr(Mnemonic, name.upper()): handler
+    for name, handler in (integers.HANDLERS | floats.HANDLERS | movement.HANDLERS).items()
+}
+_STRINGS = (Code.MOVSB_M8_M8, Code.STOSB_M8_AL)
+# With memory, these need alignment, take a lock, or reach beyond their operand.
+_REGISTERS_ONLY = _mnemonics("movaps andps orps xorps xchg bt btc btr bts")
+_NEVER_16_BITS = _mnemonics("push pop leave jmp call ret bswap movsxd")
+_STRANGE = frozenset(
+    code
+    for name, code in vars(Code).items()
+    if name.startswith(("RETNQ_IMM", "CALL_M16", "JMP_M16", "MOVSXD_R32"))
+)
+_OPTIONAL = {
+    CpuidFeature.POPCNT: "popcnt",
+    CpuidFeature.LZCNT: "lzcnt",
+    CpuidFeature.BMI1: "bmi1",
+    CpuidFeature.BMI2: "bmi2",
+}
+_OPERAND_SIZE = 0x66
+_PREFIXES = bytes((_OPERAND_SIZE, 0xF2, 0xF3, *range(0x40, 0x50)))
+_OTHER_PREFIXES = bytes.fromhex("67 f0 26 2e 36 3e 64 65")
+_IMMEDIATES = frozenset(kind for name, kind in vars(OpKind).items() if name.startswith("IMMEDIATE"))
+
+
+class Decoded(NamedTuple):
+    """Without a handler, the model lacks it."""
+
+    instruction: Any
+    handler: Handler | None
+
+
+def _is_plain_operand(instruction: Any, index: int) -> bool:
+    kind = instruction.op_kind(index)
+    if kind == OpKind.REGISTER:
+        register = instruction.op_register(index)
+        high_byte = Register.AH <= register <= Register.BH
+        return RegisterExt.is_xmm(register) or (RegisterExt.is_gpr(register) and not high_byte)
+    if kind == OpKind.MEMORY:
+        return instruction.mnemonic not in _REGISTERS_ONLY
+    return kind == OpKind.NEAR_BRANCH64 or kind in _IMMEDIATES
+
+
+def _is_modelled(instruction: Any, raw: bytes, features: Collection[str]) -> bool:
+    rest = raw.lstrip(_PREFIXES)
+    if instruction.code in _STRANGE or not rest or rest[0] in _OTHER_PREFIXES or instruction.has_repne_prefix:
+        return False
+    if instruction.code in _STRINGS:
+        return bool(instruction.has_rep_prefix)
+    sized = _OPERAND_SIZE in raw[: len(raw) - len(rest)]
+    return (
+        not instruction.has_rep_prefix
+        and not (sized and (instruction.mnemonic in _NEVER_16_BITS or instruction.is_jcc_short_or_near))
+        and all(_OPTIONAL[each] in features for each in instruction.cpuid_features() if each in _OPTIONAL)
+        and all(_is_plain_operand(instruction, index) for index in range(instruction.op_count))
+    )
+
+
+def decode(code: bytes, offset: int, features: Collection[str]) -> Decoded:
+    """Addresses count from the start of the code. An instruction that needs another feature is refused."""
+    raw = code[offset : offset + _LONGEST]
+    instruction = iced.Decoder(64, raw, ip=offset).decode()
+    handler = HANDLERS.get(instruction.mnemonic)
+    return Decoded(instruction, handler if handler and _is_modelled(instruction, raw, features) else None)
