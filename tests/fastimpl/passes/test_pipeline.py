@@ -20,7 +20,8 @@ from tests.fastimpl.passes.harness import disagreement
 from tests.fastimpl.passes.loop_programs import Writer
 from tests.support import EXAMPLES, KNOWN_MISCOMPILES, ROOT
 
-FILES = sorted((*EXAMPLES.glob("*.air"), *KNOWN_MISCOMPILES.glob("*.air")))
+NEAR_MISSES = ROOT / "tests/fastimpl/passes/near-misses.air"
+FILES = sorted((*EXAMPLES.glob("*.air"), *KNOWN_MISCOMPILES.glob("*.air"), NEAR_MISSES))
 
 
 @pytest.mark.parametrize("path", FILES, ids=lambda path: path.stem)
