@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from assay.fastimpl.trace.report import Report
+from assay.fastimpl.trace.tuning import NORMAL, Tuning
 from assay.spec.abi.image import Options
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
@@ -39,6 +41,7 @@ class Stats:
     rules: Counter[str] = field(default_factory=Counter)  # firings, by the rule's name
     events: Counter[str] = field(default_factory=Counter)  # by `PASS.WHAT`, such as `inline.calls`
     seconds: dict[str, float] = field(default_factory=dict)  # CPU time, by pass or stage
+    tracing: Report = field(default_factory=Report)  # filled in while the tracing tier's code runs
 
     def spent(self, stage: str, seconds: float) -> None:
         self.seconds[stage] = self.seconds.get(stage, 0.0) + seconds
@@ -58,3 +61,4 @@ class Config:
     after_unchanged: bool = False  # call `after_pass` even where the pass changed nothing
     stats: Stats | None = None
     remarks: list[Remark] | None = None
+    tracing: Tuning = NORMAL  # only the tracing tier reads it

@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 
 from assay.cli.common import positive
+from assay.fastimpl.trace.tuning import MODES
 from assay.oracle.engines.choice import (
     ADAPTER,
     BUILT_IN,
@@ -26,6 +27,10 @@ def _engine(text: str) -> EngineSpec:
         close = closest(name, _NAMES)
         hint = f"did you mean {close}?" if close else f"choose from {', '.join(_NAMES)}"
         raise argparse.ArgumentTypeError(f"{name!r} is no engine ({hint})")
+    if colon and name == "trace":
+        if level not in MODES:
+            raise argparse.ArgumentTypeError(f"the modes of trace are {', '.join(MODES)}")
+        return EngineSpec(name, mode=level)
     if colon and not (name in FOREIGN and re.fullmatch("O[0-3]", level)):
         raise argparse.ArgumentTypeError(f"only {', '.join(FOREIGN)} take a level, from :O0 to :O3")
     return EngineSpec(name, level=int(level[1]) if colon else DEFAULT_LEVEL)
@@ -65,7 +70,8 @@ def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: s
         action="append",
         type=_engine,
         metavar="E",
-        help=f"{', '.join(_NAMES)}; the last three take a level, as in llvm:O3{again}",
+        help=f"{', '.join(_NAMES)}; the last three take a level, as in llvm:O3, "
+        f"and trace a mode, as in trace:stress{again}",
     )
     add(
         "--adapter",

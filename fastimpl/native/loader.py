@@ -4,6 +4,7 @@ import ctypes
 import mmap
 import os
 import sys
+from collections.abc import Iterable
 from functools import cache
 
 from assay.spec.abi.machine import PAGE, address_of, pages
@@ -40,13 +41,22 @@ def protect(address: int, size: int, protection: int) -> None:
 
 
 class Executable:
-    """Code that was writable only before it became executable. It is freed with this object."""
+    """Code that is never writable and executable at once. It is freed with this object."""
 
-    def __init__(self, code: bytes) -> None:
-        self._pages = pages(len(code))
+    def __init__(self, code: bytes, room: int = 0) -> None:
+        self._pages = pages(len(code) + room)
         self._pages.write(code + _BREAKPOINT * (-len(code) % PAGE))
         self.address = address_of(self._pages)
         protect(self.address, len(self._pages), mmap.PROT_READ | mmap.PROT_EXEC)
+
+    def patch(self, changes: Iterable[tuple[int, bytes]]) -> None:
+        """No thread may run the code meanwhile."""
+        try:
+            protect(self.address, len(self._pages), mmap.PROT_READ | mmap.PROT_WRITE)
+            for offset, code in changes:
+                self._pages[offset : offset + len(code)] = code
+        finally:
+            protect(self.address, len(self._pages), mmap.PROT_READ | mmap.PROT_EXEC)
 
 
 @cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 
 from assay.fastimpl.native.loader import Executable, protect, runs_natively
@@ -53,8 +53,11 @@ _idle: list[NativeProcessor] = []  # each use of it is one atomic list operation
 
 
 class NativeCode:
-    def __init__(self, image: Image) -> None:
-        self._executable = Executable(image.code)
+    def __init__(self, image: Image, room: int) -> None:
+        self._executable = Executable(image.code, room)
+
+    def patch(self, image: Image, changes: Sequence[tuple[int, bytes]]) -> None:
+        self._executable.patch(changes)
 
     def borrow(self, context: mmap.mmap, stack_bytes: int) -> NativeProcessor:
         try:
@@ -75,5 +78,5 @@ class NativeMachine:
         if not runs_natively():
             raise ToolError("native code needs x86-64 Linux, SSE4.1 and executable memory; run it on unicorn")
 
-    def load(self, module: Module, image: Image) -> NativeCode:
-        return NativeCode(image)
+    def load(self, module: Module, image: Image, room: int = 0) -> NativeCode:
+        return NativeCode(image, room)

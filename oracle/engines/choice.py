@@ -9,7 +9,8 @@ from assay.spec.run.engine import Engine
 if TYPE_CHECKING:
     from assay.fastimpl.config import Config
 
-COMPILED = ("ref", "jit")  # our own machine code, which runs natively or in unicorn
+COMPILERS = ("ref", "jit")
+COMPILED = (*COMPILERS, "trace")  # our own machine code, which runs natively or in unicorn
 BUILT_IN = ("spec", *COMPILED)
 FOREIGN = ("llvm", "cc", "wasmtime")
 ADAPTER = "adapter"
@@ -25,11 +26,14 @@ class EngineSpec(NamedTuple):
     command: str = DEFAULT_CC  # the C compiler with its flags, or the adapter
     fuel: int | None = None
     seconds: float = DEFAULT_SECONDS  # that an adapter or a foreign engine may take over one run
+    mode: str = ""  # of the tracing tier, a key of `trace.tuning.MODES`; without one it is eager
 
     @property
     def label(self) -> str:
         if self.name == ADAPTER:
             return self.command
+        if self.mode:
+            return f"{self.name}:{self.mode}"
         return self.name if self.level == DEFAULT_LEVEL else f"{self.name}:O{self.level}"
 
     @property
@@ -45,7 +49,7 @@ class EngineSpec(NamedTuple):
         return words
 
     def make(self, config: Config | None = None, *, fallback: bool = False) -> Engine:
-        """`config` and `fallback` concern only the JIT. A missing tool is a `ToolError`."""
+        """`config` and `fallback` concern only `jit` and `trace`. A missing tool is a `ToolError`."""
         if self.name == ADAPTER:
             from assay.oracle.adapter.engine import AdapterEngine
 
@@ -56,4 +60,6 @@ class EngineSpec(NamedTuple):
             return ForeignEngine(self)
         from assay.oracle.engines.registry import make_engine
 
-        return make_engine(self.name, on=self.on, config=config, fuel=self.fuel, fallback=fallback)
+        return make_engine(
+            self.name, on=self.on, config=config, fuel=self.fuel, fallback=fallback, mode=self.mode
+        )

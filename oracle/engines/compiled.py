@@ -1,4 +1,4 @@
-"""The two compilers as engines: compile a module, load the image on a machine, and play the runs.
+"""Our compilers as engines: compile a module, load the image on a machine, and play the runs.
 
 Whatever goes wrong in a compiler or in its code comes back as an outcome. Native code plays in a
 child process, since a fault there kills the process that it is in.
@@ -9,11 +9,12 @@ from __future__ import annotations
 import os
 import traceback
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.native.loader import host_features, runs_natively
+from assay.fastimpl.trace.report import TracingImage
 from assay.oracle.engines.worker import Improviser, observe_in_worker
 from assay.spec.abi.image import FEATURES, Image, Options
 from assay.spec.abi.instance import CompiledProgram
@@ -21,6 +22,7 @@ from assay.spec.abi.machine import Machine
 from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run
+from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
 from assay.spec.run.script import Player, observe
 
@@ -29,6 +31,7 @@ MACHINES = ("native", "unicorn")
 # Fuel counts IR instructions. These turn it into limits that correct code stays well within.
 _INSTRUCTIONS_PER_FUEL, _FEWEST_INSTRUCTIONS = 40, 1 << 22
 _SECONDS_PER_FUEL, _FEWEST_SECONDS = 2e-7, 1.0
+_TRACING_SECONDS = 4.0  # more, for a run that may stop to make traces
 _PATIENCE_SECONDS = 0.1
 
 
@@ -52,13 +55,17 @@ def compile_image(name: str, module: Module, config: Config | None = None, fallb
         from assay.refimpl import compiler as reference
 
         return reference.compile_module(module, config.options)
-    if name != "jit":
+    compile: Callable[[Module, Config], Image]
+    if name == "jit":
+        from assay.fastimpl.compiler import compile_module as compile
+    elif name == "trace":
+        from assay.fastimpl.trace.program import compile_module as compile
+    else:
         raise ValueError(f"no compiler is named {name!r}")
-    from assay.fastimpl import compiler as jit
     from assay.fastimpl.linear.buffer import BufferOverflow
 
     try:
-        return jit.compile_module(module, config)
+        return compile(module, config)
     except BufferOverflow as overflow:
         if not fallback:
             raise
@@ -71,9 +78,17 @@ def _budget(fuel: int | None) -> int | None:
     return None if fuel is None else _FEWEST_INSTRUCTIONS + _INSTRUCTIONS_PER_FUEL * fuel
 
 
+def _program(module: Module, image: Image, machine: Machine, audited: bool = True) -> Program:
+    if not isinstance(image, TracingImage):
+        return CompiledProgram(module, image, machine, audited=audited)
+    from assay.fastimpl.trace.program import TracingProgram
+
+    return TracingProgram(module, image, machine, audited=audited)
+
+
 def load_image(
     module: Module, image: Image, on: str, *, fuel: int | None = None, audited: bool = True
-) -> CompiledProgram:
+) -> Program:
     """The program runs in this process. Only unicorn can enforce `fuel`; None is no limit.
 
     `audited` looks for stray accesses and, in unicorn, reports volatile ones.
@@ -89,7 +104,7 @@ def load_image(
         machine = UnicornMachine(_budget(fuel), audited=audited)
     else:
         raise ValueError(f"no machine is named {on!r}")
-    return CompiledProgram(module, image, machine, audited=audited)
+    return _program(module, image, machine, audited)
 
 
 def observe_image(
@@ -103,16 +118,22 @@ def observe_image(
     improvise: Improviser | None = None,
 ) -> list[Observation]:
     """Play runs on code that may crash or hang."""
+    report = image.report if isinstance(image, TracingImage) else None
     if on == "native":
         program = load_image(module, image, on)
-        seconds = None if fuel is None else _FEWEST_SECONDS + _SECONDS_PER_FUEL * fuel
-        return observe_in_worker(program, runs, memory=memory, seconds=seconds, improvise=improvise)
+        fewest = _FEWEST_SECONDS if report is None else _FEWEST_SECONDS + _TRACING_SECONDS
+        seconds = None if fuel is None else fewest + _SECONDS_PER_FUEL * fuel
+        return observe_in_worker(
+            program, runs, memory=memory, seconds=seconds, improvise=improvise, report=report
+        )
     from assay.oracle.engines.emulator import Impatient, UnicornMachine
 
     if improvise is None:  # scripted runs can be played again, so most need never be counted
         with suppress(Impatient):
             machine = UnicornMachine(_budget(fuel), patience=_PATIENCE_SECONDS)
-            return observe(CompiledProgram(module, image, machine), runs, memory=memory)
+            return observe(_program(module, image, machine), runs, memory=memory)
+        if report is not None:
+            report.take()
     player = Player(load_image(module, image, on, fuel=fuel), improvise)
     return [player.play(run, memory=memory) for run in runs]
 
@@ -150,7 +171,7 @@ class CompiledEngine:
         try:
             image = self.compile(module)
         except Exception as error:
-            if self.name == "jit":
+            if self.name != "ref":
                 from assay.fastimpl.linear.buffer import BufferOverflow
 
                 if isinstance(error, BufferOverflow):

@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 import unicorn
@@ -99,6 +100,7 @@ class Emulator:
         self._context = _ContextMap(self._uc)  # its hook must come before the monitor's
         self._monitor = Monitor(self._uc, CODE, CONTEXT, self.volatile)
         self._code: EmulatedCode | None = None
+        self._patches = 0  # that the code had when it was loaded
         self._buffers: list[tuple[memoryview, memoryview]] = []  # the caller's bytes, and a guarded copy
         self._shared: list[tuple[int, int]] = []  # the address and size of each mapping of `_share`
         self._budget: int | None = None
@@ -117,14 +119,17 @@ class Emulator:
 
     def prepare(self, code: EmulatedCode, context: mmap.mmap) -> None:
         self._context.use(context)
-        if self._code is not code:
+        self._load(code)
+        self._budget = code.machine.budget
+        self.volatile.clear()
+
+    def _load(self, code: EmulatedCode) -> None:
+        if self._code is not code or self._patches != code.patches:
             self._code = None
             self._map(CODE, code.pages, _READ_EXECUTE)
             self._monitor.watch(code.module, code.image, code.machine.audited)
             self._uc.ctl_flush_tb()  # or stale translations would run
-            self._code = code
-        self._budget = code.machine.budget
-        self.volatile.clear()
+            self._code, self._patches = code, code.patches
 
     def expose(self, data: memoryview) -> int:
         """Audited code works on a copy, so that a stray write cannot reach Python's own heap."""
@@ -151,6 +156,8 @@ class Emulator:
         return address + before
 
     def cross(self, link: int, frame: int) -> None:
+        assert self._code is not None
+        self._load(self._code)
         for data, guarded in self._buffers:
             guarded[len(CANARY) :] = data
         try:
@@ -221,18 +228,25 @@ class Emulator:
 _idle: list[Emulator] = []  # each use of it is one atomic list operation
 
 
-def _code_pages(code: bytes) -> mmap.mmap:
-    memory = pages(len(code))
-    memory.write(code.ljust(len(memory), _BREAKPOINT))
+def _code_pages(code: bytes, room: int = 0) -> mmap.mmap:
+    memory = pages(len(code) + room)
+    memory.write(code + _BREAKPOINT * (-len(code) % PAGE))
     return memory
 
 
 class EmulatedCode:
-    def __init__(self, machine: UnicornMachine, module: Module, image: Image) -> None:
+    def __init__(self, machine: UnicornMachine, module: Module, image: Image, room: int) -> None:
         self.machine = machine
         self.module = module
         self.image = image
-        self.pages = _code_pages(image.code)
+        self.pages = _code_pages(image.code, room)
+        self.patches = 0
+
+    def patch(self, image: Image, changes: Sequence[tuple[int, bytes]]) -> None:
+        self.image = image
+        self.patches += 1
+        for offset, code in changes:
+            self.pages[offset : offset + len(code)] = code
 
     def borrow(self, context: mmap.mmap, stack_bytes: int) -> Emulator:
         try:
@@ -259,5 +273,5 @@ class UnicornMachine:
         self.patience = patience
         self.audited = self.sees_volatile = audited
 
-    def load(self, module: Module, image: Image) -> EmulatedCode:
-        return EmulatedCode(self, module, image)
+    def load(self, module: Module, image: Image, room: int = 0) -> EmulatedCode:
+        return EmulatedCode(self, module, image, room)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from assay.fastimpl.config import Config
+from assay.fastimpl.trace.tuning import MODES, NORMAL
 from assay.oracle.engines.choice import BUILT_IN
 from assay.oracle.engines.compiled import MACHINES, CompiledEngine, options_for
 from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
@@ -20,11 +21,14 @@ def make_engine(
     config: Config | None = None,
     fuel: int | None = None,
     fallback: bool = False,
+    mode: str = "",
 ) -> Engine:
     """`fuel` bounds each run, in IR instructions; None is the interpreter's default.
 
     With `fallback`, a module too large for the JIT goes to the reference compiler, with a warning.
     Without, it is `Unsupported`, so that it never counts as the JIT's work.
+
+    `mode` tunes the tracing tier, unless `config` does. Without either, traces form at once.
     """
     if name not in BUILT_IN or on not in MACHINES:
         raise ValueError(f"no built-in engine {name!r} runs on {on!r}")
@@ -32,5 +36,7 @@ def make_engine(
     if name == "spec":
         return SpecEngine(limit)
     config = config or Config()
+    if config.tracing is NORMAL:
+        config = replace(config, tracing=MODES[mode or "eager"])
     options = config.options._replace(features=config.options.features & options_for(on).features)
     return CompiledEngine(name, on, replace(config, options=options), limit, fallback)

@@ -16,6 +16,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
+from assay.fastimpl.trace.report import Report
 from assay.spec.ir.graph import Function
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import Datum
@@ -29,7 +30,7 @@ Improviser = Callable[[Function], Sequence[Datum]]
 
 
 def _child(
-    player: Player, runs: Sequence[Run], memory: bool, seconds: float, pipe: int, parent: int
+    player: Player, runs: Sequence[Run], memory: bool, seconds: float, pipe: int, parent: int, report: Report
 ) -> NoReturn:
     try:
         import resource
@@ -43,6 +44,7 @@ def _child(
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to act on, and is no crash
         for number in (signal.SIGTERM, signal.SIGPROF):
             signal.signal(number, signal.SIG_DFL)
+        report.take()  # the parent has that already
         with open(pipe, "wb") as stream:
             for run in runs:
                 signal.setitimer(signal.ITIMER_PROF, seconds)
@@ -50,7 +52,7 @@ def _child(
                     message: Observation | Exception = player.play(run, memory=memory)
                 except Exception as error:
                     message = error
-                pickle.dump(message, stream)
+                pickle.dump((message, report.take()), stream)
                 stream.flush()
         os._exit(0)
     finally:
@@ -65,7 +67,9 @@ def _death(status: int, seconds: float) -> Outcome:
     return Outcome(Ending.CRASH, reason=f"the code killed its process: {cause}")
 
 
-def _until_death(player: Player, runs: Sequence[Run], memory: bool, seconds: float) -> Iterator[Observation]:
+def _until_death(
+    player: Player, runs: Sequence[Run], memory: bool, seconds: float, report: Report
+) -> Iterator[Observation]:
     """The runs that one child finishes, then the one that killed it and all that share its memory."""
     (reader, writer), parent = os.pipe(), os.getpid()
     with warnings.catch_warnings():  # about other threads; the child takes none of their locks
@@ -73,13 +77,14 @@ def _until_death(player: Player, runs: Sequence[Run], memory: bool, seconds: flo
         child = os.fork()
     if child == 0:
         os.close(reader)
-        _child(player, runs, memory, seconds, writer, parent)
+        _child(player, runs, memory, seconds, writer, parent, report)
     os.close(writer)
     seen: list[Observation] = []
     try:
         with open(reader, "rb") as stream:
             while len(seen) < len(runs):
-                message = pickle.load(stream)
+                message, news = pickle.load(stream)
+                report.add(news)
                 if isinstance(message, Exception):
                     raise message
                 seen.append(message)
@@ -107,10 +112,14 @@ def observe_in_worker(
     memory: bool,
     seconds: float | None,
     improvise: Improviser | None = None,
+    report: Report | None = None,
 ) -> list[Observation]:
-    """`seconds` is the processor time for each run; 0 or None is no limit. `improvise` is the `Player`'s."""
+    """`seconds` is the processor time for each run; 0 or None is no limit. `improvise` is the `Player`'s.
+
+    What the tracing tier adds to `report` in the child is added to it here too.
+    """
     player = Player(program, improvise)
     seen: list[Observation] = []
     while len(seen) < len(runs):
-        seen += _until_death(player, runs[len(seen) :], memory, seconds or 0)
+        seen += _until_death(player, runs[len(seen) :], memory, seconds or 0, report or Report())
     return seen

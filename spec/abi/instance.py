@@ -65,14 +65,19 @@ def _stack_bytes(module: Module) -> int:
 
 
 class CompiledProgram:
-    """If `audited`, every call also looks for traces of stray writes in the context."""
+    """If `audited`, every call also looks for traces of stray writes in the context.
 
-    def __init__(self, module: Module, image: Image, machine: Machine, *, audited: bool = True) -> None:
+    The code may grow by `room` bytes.
+    """
+
+    def __init__(
+        self, module: Module, image: Image, machine: Machine, *, audited: bool = True, room: int = 0
+    ) -> None:
         self.module = module
         self.image = image
         self.audited = audited
         self.sees_volatile = machine.sees_volatile
-        self.code = machine.load(module, image)
+        self.code = machine.load(module, image, room)
         self.stack_bytes = _stack_bytes(module)
         self.externs = {index: each for each, index in module.function_indices().items() if each.external}
         self.shapes = {function: _Shape.of(function) for function in module.functions.values()}

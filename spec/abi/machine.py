@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 from assay.spec.abi.image import Image
@@ -56,12 +57,16 @@ class Processor(Protocol):
 class LoadedCode(Protocol):
     def borrow(self, context: mmap.mmap, stack_bytes: int) -> Processor: ...
 
+    def patch(self, image: Image, changes: Sequence[tuple[int, bytes]]) -> None:
+        """Write bytes at offsets, while none of the code is running. `image` now describes it."""
+
 
 class Machine(Protocol):
     @property
     def sees_volatile(self) -> bool: ...
 
-    def load(self, module: Module, image: Image) -> LoadedCode: ...
+    def load(self, module: Module, image: Image, room: int = 0) -> LoadedCode:
+        """The code may grow by `room` bytes."""
 
 
 def pages(size: int) -> mmap.mmap:

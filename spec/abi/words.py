@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from assay.spec.abi.context import Context
 from assay.spec.abi.machine import Processor
@@ -64,6 +64,10 @@ class Edge:
         self._context = context
         self._buffers: dict[Buffer, Window] = {}
         self._stack: Window | None = None
+
+    @property
+    def buffers(self) -> Iterable[Window]:
+        return self._buffers.values()
 
     def close(self) -> None:
         for window in self._buffers.values():

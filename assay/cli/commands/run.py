@@ -1,6 +1,7 @@
 """`assay run`: one call on one engine, or a file's assertions."""
 
 import argparse
+from functools import partial
 
 from assay.cli import call
 from assay.cli.checking import check_source
@@ -8,6 +9,7 @@ from assay.cli.common import add_json_flag, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.tally import Tally
+from assay.cli.tracing import add_tracing_flags, run_traced
 from assay.fastimpl.config import Config
 from assay.loading import Format, module_from, read_source, translation_from
 from assay.oracle.engines.choice import COMPILED, EngineSpec
@@ -25,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_engine_flags(parser, repeatable=False, on=best_machine())
     add_rule_flags(parser)
     parser.add_argument("--sanitize", action="store_true", help="turn unchecked operations into checked ones")
+    add_tracing_flags(parser)
     add_json_flag(parser)
     parser.set_defaults(guest_args=[])
     parser.epilog = "A WebAssembly program gets whatever follows -- as its arguments."
@@ -52,7 +55,11 @@ def run(options: argparse.Namespace) -> int:
     spec, *others = engine_specs(options, ["jit"])
     if others:
         raise usage_error("`assay run` takes one engine; `assay test` takes several")
-    source, config = read_source(options.file), jit_config(options)
+    return run_traced(partial(_run, options), spec, jit_config(options), options)
+
+
+def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -> int:
+    source = read_source(options.file)
     prepare = sanitize if options.sanitize else None
     is_wasm = source.format in (Format.WASM, Format.WAT)
     if options.guest_args and (options.function is not None or not is_wasm):  # then -- only ends the options

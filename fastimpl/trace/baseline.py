@@ -1,0 +1,217 @@
+"""The code that a program starts in: the JIT's back end after a few cheap passes, with notes.
+
+The notes are each function's placed code, which the recorder follows, and the allocator's state at
+every point. The machine code differs from the JIT's in two ways. Each loop's header starts with five
+bytes that can become a jump. And a loop counts as touching every register, since its traces may.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from assay.fastimpl.compiler import optimise
+from assay.fastimpl.config import Config
+from assay.fastimpl.linear import ops
+from assay.fastimpl.linear.buffer import Buffer
+from assay.fastimpl.linear.emit import Emitter, Unit
+from assay.fastimpl.linear.flow import Block
+from assay.fastimpl.linear.memory import Address, Memory, Region, Spaces
+from assay.fastimpl.linear.numbers import Numbers
+from assay.fastimpl.linear.place import Placed
+from assay.fastimpl.trace.points import Point, Routine
+from assay.fastimpl.x86 import encode as x
+from assay.fastimpl.x86.allocate.registers import Pairs
+from assay.fastimpl.x86.assembler import Assembled, Assembler
+from assay.fastimpl.x86.backend import Stages, assemble_module
+from assay.fastimpl.x86.fragments import Fragment
+from assay.fastimpl.x86.linkage import Linkage
+from assay.fastimpl.x86.select.operands import Handler, Selector
+from assay.spec.abi.image import Image, TrapSite
+from assay.spec.collector import collector_paused
+from assay.spec.ir.graph import Function
+from assay.spec.ir.module import Global, Module
+from assay.spec.ops.opcode import TrapKind
+
+# No inlining, and nothing that moves code out of loops or copies them: traces do that.
+LIGHT = ("user-rules", "promote", "lower", "constants", "combine", "number", "rotate", "checks", "dead")
+LIGHT += ("select", "cfg")
+PATCH = x.nops(len(x.JUMP))
+
+
+class _NotingMemory(Memory):
+    def __init__(self, numbers: Numbers, spaces: Spaces) -> None:
+        super().__init__(numbers, spaces)
+        self.regions: dict[int, Region] = {}
+
+    def _read(self, region: Region, address: Address, type: int) -> int:
+        top = self._buffer.top
+        ref = super()._read(region, address, type)
+        if ref >= top:
+            self.regions[ref] = region
+        return ref
+
+    def _write(self, region: Region, address: Address, value: int, opcode: int = ops.STORE) -> None:
+        super()._write(region, address, value, opcode)
+        self.regions[self._buffer.top - 1] = region
+
+
+class _State(NamedTuple):
+    """The allocator's, with the number of the block's bytes that come after it."""
+
+    held: Pairs
+    needed: int
+    after: int
+
+
+class _NotingSelector(Selector):
+    def __init__(self, placed: Placed, linkage: Linkage, passed_bytes: int, slot_bytes: int) -> None:
+        super().__init__(placed, linkage, passed_bytes, slot_bytes)
+        self.returns: dict[int, _State] = {}
+        self.dispatches: dict[int, _State] = {}
+
+    def state(self) -> _State:
+        held = [(register, ref) for register, ref in enumerate(self.holders) if ref]
+        return _State(held, self.needed, sum(map(len, self._pieces)))
+
+    def take_results(self, results: Pairs, clobbered: int) -> None:
+        super().take_results(results, clobbered)
+        if self.opcodes[self.position] in (ops.CALL, ops.CALL_INDIRECT):
+            self.returns[self.position] = self.state()
+
+
+def _noting_dispatch(handler: Handler) -> Handler:
+    """An indirect call's point lies before the check of its index, which a guard makes needless."""
+
+    def handle(s: Selector, ref: int) -> None:
+        handler(s, ref)
+        assert isinstance(s, _NotingSelector)
+        call = ref
+        if s.opcodes[ref] == ops.CHECK:
+            if s.sites[ref].kind is not TrapKind.SIGNATURE:
+                return
+            call += 1
+            while s.opcodes[call] == ops.CARG:
+                call += 1
+            if s.opcodes[call] != ops.CALL_INDIRECT:
+                return
+            if s.first[s.first[ref]] != s.placed.buffer.unchain(s.first[call])[-1]:
+                return
+            del s.dispatches[call]
+        s.dispatches[ref] = s.state()
+
+    return handle
+
+
+class _NotingAssembler(Assembler):
+    selector_type = _NotingSelector
+    handlers = Assembler.handlers | {
+        opcode: _noting_dispatch(Assembler.handlers[opcode]) for opcode in (ops.CHECK, ops.CALL_INDIRECT)
+    }
+    selector: _NotingSelector
+
+    def __init__(self, placed: Placed, linkage: Linkage, slot_bytes: int, function: Function) -> None:
+        super().__init__(placed, linkage, slot_bytes)
+        self.routine = Routine(function, placed.buffer.keep(), placed.blocks, self.selector.slots)
+        self.places: list[tuple[Point, Fragment, int]] = []  # each point's distance into its fragment
+
+    def _terminator(self, block: Block, fragment: Fragment) -> None:
+        super()._terminator(block, fragment)
+        s = self.selector
+        if s.opcodes[block.last] == ops.SWITCH:
+            s.dispatches[block.last] = s.state()
+        if block.loop_end:
+            s.touched |= s.allocatable
+
+    def block(self, block: Block) -> None:
+        super().block(block)
+        s, routine, fragment = self.selector, self.routine, self.edges.fragments[block]
+        if block.loop_end:
+            fragment.code = PATCH + fragment.code
+            fragment.links = [(len(PATCH) + position, link) for position, link in fragment.links]
+        entry = self.edges.entry(block)
+        point = Point(routine, block, block.body, [*entry.registers, *entry.slots], entry.needed)
+        routine.entries[block] = point
+        self.places.append((point, fragment, 0))
+        for states, points in ((s.returns, routine.returns), (s.dispatches, routine.dispatches)):
+            for ref, (held, needed, after) in states.items():
+                point = points[ref] = Point(routine, block, ref, held, needed)
+                self.places.append((point, fragment, len(fragment.code) - after))
+            states.clear()
+
+    def run(self, entry: Fragment, overflow: TrapSite) -> Assembled:
+        assembled = super().run(entry, overflow)
+        self.routine.frame_size, self.routine.slots_at = self.frame_size, self.selector.slots_at
+        return assembled
+
+
+class _NotingStages(Stages):
+    """A function with irreducible control flow is compiled as usual, and never traced."""
+
+    def __init__(self) -> None:
+        self.unit: Unit | None = None
+        self.linkage: Linkage | None = None
+        self.routines: dict[Function, Routine] = {}
+        self.places: list[list[tuple[Point, Fragment, int]]] = []
+
+    def emit(self, unit: Unit, function: Function, buffer: Buffer) -> int:
+        buffer.reset()
+        emitter = Emitter(unit, function, buffer)
+        emitter.memory = self._memory = _NotingMemory(emitter.numbers, unit.spaces)
+        emitter.run()
+        self.unit, self._function = unit, function
+        return emitter.slot_bytes
+
+    def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
+        self.linkage = linkage
+        if not placed.reducible:
+            return super().assembler(placed, linkage, slot_bytes)
+        assembler = _NotingAssembler(placed, linkage, slot_bytes, self._function)
+        assembler.routine.regions = {
+            placed.moved[ref]: region for ref, region in self._memory.regions.items()
+        }
+        self.routines[self._function] = assembler.routine
+        self.places.append(assembler.places)
+        return assembler
+
+
+class Baseline(NamedTuple):
+    image: Image
+    unit: Unit
+    linkage: Linkage
+    routines: dict[Function, Routine]
+    headers: list[Point]
+    counters: range  # the offsets, in the context, of the words that the tier counts in
+
+
+def _add_counters(lowered: Module, config: Config) -> Global:
+    """The words are a global that the program cannot name: one for a loop, and two for an exit."""
+    name = "trace.counters"
+    while name in lowered.regions:
+        name += "'"
+    blocks = sum(len(function.blocks) for function in lowered.functions.values())
+    words = blocks + 2 * config.tracing.most_exits + 1
+    return lowered.globals.setdefault(name, Global(name, 8 * words))
+
+
+def compile_baseline(module: Module, config: Config) -> Baseline:
+    """Raises `BufferOverflow`."""
+    stages = _NotingStages()
+    with collector_paused():
+        lowered = optimise(module, replace(config, passes=LIGHT) if config.passes is None else config)
+        counters = _add_counters(lowered, config)
+        image = assemble_module(lowered, config, stages=stages)
+    for places in stages.places:
+        for point, fragment, distance in places:
+            while fragment.offset < 0 and fragment.next is not None:  # it was empty, and has been left out
+                fragment = fragment.next
+            point.offset = fragment.offset + distance
+    start = image.layout.regions[counters.name].start
+    return Baseline(
+        image,
+        stages.unit or Unit.of(lowered, config),
+        stages.linkage or Linkage(config.options.features, None),
+        stages.routines,
+        [each.entries[block] for each in stages.routines.values() for block in each.blocks if block.loop_end],
+        range(start, start + counters.size, 8),
+    )

@@ -1,0 +1,106 @@
+"""Counters, and how a hot one reaches Python.
+
+A counter is a stub on the way into a loop or out of a trace:
+
+    stub:   inc [word]; cmp [word], threshold; jl cold
+            call hot            ; saves every register, and calls the host with function index 0
+            jmp stub
+    cold:   ...
+
+The host either lowers the word, or redirects the stub and every jump to it. The words lie in the
+context, so code is never written while it runs.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from assay.fastimpl.x86 import encode as x
+from assay.fastimpl.x86.allocate.moves import move
+from assay.fastimpl.x86.convention import CONTEXT, STACK
+from assay.fastimpl.x86.encode import RAX, RBX, RDI, RDX, RSI, RSP
+from assay.fastimpl.x86.fragments import Fragment, Label
+from assay.spec.abi.image import ABORTED
+from assay.spec.abi.layout import HOST_CALL
+
+HOT_CALL = 0  # no function has this index
+SAVED_BYTES = 8 * STACK  # each register's word, by its location; the return address follows
+_REGISTERS = [each for each in range(STACK) if each != RSP]
+
+
+class Patch(NamedTuple):
+    offset: int
+    code: bytes
+
+
+def label_at(offset: int) -> Label:
+    label = Label()
+    label.offset = offset
+    return label
+
+
+def jump_at(offset: int, target: int) -> Patch:
+    return Patch(offset, x.near_jump(x.ALWAYS, target - offset - len(x.JUMP)))
+
+
+def move_stack(digit: int, size: int) -> bytes:
+    return x.with_immediate(digit, 64, x.DIRECT[RSP], size)
+
+
+def increment(word: int) -> bytes:
+    return x.with_immediate(x.ADD, 64, x.at(CONTEXT, word), 1)
+
+
+def hot_routine(leave: Label) -> list[Fragment]:
+    """The host's `words` are the saved registers. The stack may have any alignment."""
+    start = Fragment().add(
+        move_stack(x.SUB, SAVED_BYTES),
+        *(move(STACK + 8 * register, register) for register in _REGISTERS),
+        *(move(RBX, RSP), move(RDX, RSP), move(RDI, CONTEXT), x.move_immediate(RSI, HOT_CALL)),
+        move_stack(x.AND, -16),
+        x.INDIRECT.of(x.CALL_TO, x.at(CONTEXT, HOST_CALL)),
+        x.TEST[32].between(RAX, RAX),
+    )
+    restore = (move(register, STACK + 8 * register) for register in _REGISTERS)
+    resume = Fragment().add(move(RSP, RBX), *restore, move_stack(x.ADD, SAVED_BYTES), x.RET)
+    abort = Fragment().add(x.move_immediate(RAX, ABORTED), x.JUMP, leave)
+    return [start.branch(x.NOT_EQUAL, abort, resume), resume, abort]
+
+
+class Counter:
+    """`jumps` has the end of each jump that leads to the stub."""
+
+    def __init__(self, word: int, threshold: int) -> None:
+        self.word = word
+        self.threshold = threshold
+        self.failures = 0
+        self.jumps: list[int] = []
+        self._test = increment(word) + x.with_immediate(x.CMP, 64, x.at(CONTEXT, word), threshold)
+        self._again = x.short_jump(x.ALWAYS, 0)
+        self._test += x.short_jump(x.LESS, len(x.CALL) + len(self._again))
+        self.stub = Fragment()
+
+    def start(self, hot: Label) -> Fragment:
+        """The stub, to which the caller adds the cold path."""
+        size = len(self._test) + len(x.CALL) + len(self._again)
+        return self.stub.add(self._test, x.CALL, hot, x.short_jump(x.ALWAYS, -size))
+
+    @property
+    def return_offset(self) -> int:
+        """Of its call of the hot routine."""
+        return self.stub.offset + len(self._test) + len(x.CALL)
+
+    @property
+    def cold_offset(self) -> int:
+        return self.return_offset + len(self._again)
+
+    def redirect(self, target: int) -> list[Patch]:
+        """Stop counting, and go there instead."""
+        return [
+            jump_at(self.stub.offset, target),
+            *(Patch(end - 4, x.int32(target - end)) for end in self.jumps),
+        ]
+
+    def backed_off(self) -> int:
+        """A value for the word after a failure. It lets at least one run pass."""
+        return self.threshold - 2 - (self.failures - 1) ** 2 * (self.threshold // 16)

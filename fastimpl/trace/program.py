@@ -1,0 +1,118 @@
+"""A program under the tracing tier, and its instances.
+
+Instances share traces, since a trace knows of memory only its layout. A call borrows a `Tier` for as
+long as it runs. If another thread has that one, it gets a copy of its own: code is therefore never
+running while it is writable.
+"""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Sequence
+from struct import unpack_from
+
+from assay.fastimpl.config import Config
+from assay.fastimpl.trace.baseline import compile_baseline
+from assay.fastimpl.trace.counters import HOT_CALL, SAVED_BYTES
+from assay.fastimpl.trace.points import FRAME_BYTES
+from assay.fastimpl.trace.record.stopped import Span, StoppedProgram
+from assay.fastimpl.trace.report import Report, TracingImage
+from assay.fastimpl.trace.tier import Tier
+from assay.fastimpl.x86.convention import STACK
+from assay.spec.abi.bridge import Frame
+from assay.spec.abi.instance import CompiledInstance
+from assay.spec.abi.machine import Machine, Stopped
+from assay.spec.abi.words import Edge
+from assay.spec.errors import AssayError
+from assay.spec.ir.module import Module
+from assay.spec.run.data import Datum
+from assay.spec.run.engine import Externals
+from assay.spec.run.outcome import Ending, Outcome
+
+
+def compile_module(module: Module, config: Config) -> TracingImage:
+    """Raises `BufferOverflow`. The report is that of `config.stats`, if there are any."""
+    baseline = compile_baseline(module, config)
+    image = TracingImage(*baseline.image)
+    image.baseline, image.report = baseline, config.stats.tracing if config.stats else Report()
+    return image
+
+
+class TracingProgram:
+    def __init__(
+        self, module: Module, image: TracingImage, machine: Machine, *, audited: bool = True
+    ) -> None:
+        self.module = module
+        self._parts = image.baseline, machine, audited, image.report
+        self._first = Tier(module, *self._parts)
+        self._idle = [self._first]  # each use of it is one atomic list operation
+
+    def borrow(self) -> Tier:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return Tier(self.module, *self._parts)
+
+    def release(self, tier: Tier) -> None:
+        self._idle.append(tier)
+
+    def instantiate(self, externals: Externals | None = None) -> TracingInstance:
+        return TracingInstance(self, self._first, externals)
+
+
+class TracingInstance(CompiledInstance):
+    def __init__(self, owner: TracingProgram, tier: Tier, externals: Externals | None) -> None:
+        super().__init__(tier.program, externals)
+        self._owner = owner
+        self._tier = tier
+        self._memory = memoryview(self._context.pages)
+        self._words = self._memory.cast("q")
+
+    def call(self, function: str, args: Sequence[Datum]) -> Outcome:
+        if self._edge is not None:
+            return super().call(function, args)
+        tier = self._tier = self._owner.borrow()
+        self.program = tier.program
+        try:
+            return super().call(function, args)
+        finally:
+            self._collect_tallies()
+            self._owner.release(tier)
+
+    def _collect_tallies(self) -> None:
+        report, words = self._tier.report, self._words
+        for word, trace, exit in self._tier.tallies:
+            if count := words[word // 8]:
+                words[word // 8] = 0
+                if trace is not None:
+                    report.runs[trace] += count
+                if exit is not None:
+                    report.exits[exit] += count
+
+    def _serve(self, edge: Edge, at: int, frame: Frame) -> None:
+        if frame.rsi != HOT_CALL:
+            super()._serve(edge, at, frame)
+            return
+        processor = edge.processor
+        *registers, returns_to = unpack_from(
+            f"<{STACK + 1}Q", processor.stack, frame.rdx - processor.stack_address
+        )
+        spot = self._tier.spots[returns_to - processor.code_address]
+        rsp = frame.rdx + SAVED_BYTES + 8 - (0 if spot.parent else FRAME_BYTES)
+        spans = [
+            Span(processor.context_address, self._memory),
+            Span(processor.stack_address, processor.stack),
+        ]
+        spans += [Span(window.address, window.data) for window in edge.buffers]
+        try:
+            count = self._tier.on_hot(spot, StoppedProgram(spans, registers, rsp, processor.context_address))
+        except (AssayError, MemoryError, RecursionError):
+            raise
+        except Exception as error:
+            source = traceback.extract_tb(error.__traceback__)[-1]
+            where = f"{source.name} ({os.path.basename(source.filename)}:{source.lineno})"
+            raise Stopped(
+                Ending.CRASH, f"the tracer raised {type(error).__name__} in {where}: {error}"
+            ) from error
+        self._words[spot.counter.word // 8] = count

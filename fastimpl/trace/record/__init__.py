@@ -1,0 +1,1 @@
+"""From a stopped program to a trace in the buffer."""

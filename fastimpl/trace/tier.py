@@ -1,0 +1,283 @@
+"""One copy of a program's code, and the traces that have grown in it.
+
+The code only grows, up to a fixed room: the baseline, its counters, then each trace with its exits.
+Nothing is ever moved or freed, so a return address that an exit has made stays good. A trace is built
+aside, and is patched in only once it is whole.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from assay.fastimpl.linear.buffer import Buffer, BufferOverflow, Kept
+from assay.fastimpl.linear.place import Placer
+from assay.fastimpl.trace.assemble import LINK_BYTES, Exit, Plan, TraceAssembler
+from assay.fastimpl.trace.baseline import PATCH, Baseline
+from assay.fastimpl.trace.counters import (
+    Counter,
+    Patch,
+    hot_routine,
+    increment,
+    jump_at,
+    label_at,
+    move_stack,
+)
+from assay.fastimpl.trace.dump import dump_trace, format_point
+from assay.fastimpl.trace.points import FRAME_BYTES, Origin, Point, Snapshot, origins_at
+from assay.fastimpl.trace.record.builder import Builder
+from assay.fastimpl.trace.record.recorder import Recorder
+from assay.fastimpl.trace.record.stopped import StoppedProgram
+from assay.fastimpl.trace.report import GiveUp, Listing, Reason, Report
+from assay.fastimpl.x86 import encode as x
+from assay.fastimpl.x86.backend import buffers
+from assay.fastimpl.x86.fragments import Fragment, Label
+from assay.fastimpl.x86.link import Linker
+from assay.fastimpl.x86.linkage import Linkage
+from assay.fastimpl.x86.select.memory import compare_with_stack_limit
+from assay.spec.abi.image import TrapSite
+from assay.spec.abi.instance import CompiledProgram
+from assay.spec.abi.machine import Machine
+from assay.spec.collector import collector_paused
+from assay.spec.ir.location import best_location
+from assay.spec.ir.module import Module
+from assay.spec.ops.opcode import TrapKind
+
+_OPEN_FRAME = move_stack(x.SUB, FRAME_BYTES) + compare_with_stack_limit(x.RSP) + x.JUMP_IF[x.BELOW]
+
+
+class Trace(NamedTuple):
+    number: int
+    code: Kept
+    offset: int
+    depth: int  # 0 for a root trace
+
+
+class Loop:
+    """`links` are the exits that lead into it, and wait to jump straight to its trace."""
+
+    def __init__(self, header: Point) -> None:
+        self.header = header
+        self.root: Trace | None = None
+        self.side_traces = 0
+        self.links: list[int] = []
+
+
+class Spot(NamedTuple):
+    """A place that may grow a trace: a loop's header, or else an exit of one of that loop's traces."""
+
+    counter: Counter
+    loop: Loop
+    points: tuple[Point, ...]
+    origins: tuple[Origin, ...] = ()
+    parent: Trace | None = None
+    exit: int = 0
+
+
+class Tally(NamedTuple):
+    """A word that counts a trace's runs, an exit's, or both."""
+
+    word: int
+    trace: int | None
+    exit: tuple[int, int] | None
+
+
+def _ends_of(fragments: Sequence[Fragment]) -> dict[Label, list[int]]:
+    """For each label, where the linked jumps to it end."""
+    ends: dict[Label, list[int]] = {}
+    for fragment in fragments:
+        for position, link in fragment.links:
+            if isinstance(link, Label):
+                ends.setdefault(link, []).append(fragment.offset + position)
+    return ends
+
+
+class Tier:
+    """Only one call at a time may run in it, besides the calls that this one's externs make."""
+
+    def __init__(
+        self, module: Module, baseline: Baseline, machine: Machine, audited: bool, report: Report
+    ) -> None:
+        self.baseline = baseline
+        self.tuning = tuning = baseline.unit.config.tracing
+        self.report = report
+        self.spots: dict[int, Spot] = {}  # by the return address of the counter's call
+        self.traces: list[Trace] = []
+        self.tallies: list[Tally] = []
+        self._loops = {header: Loop(header) for header in baseline.headers}
+        self._words: Iterator[int] = iter(baseline.counters[1:])
+        self._exits = 0
+        self._image = baseline.image
+        self._leave = label_at(next(each.offset for each in self._image.symbols if each.name == "leave"))
+        linker = self._linker(self._linkage())
+        routine = hot_routine(self._leave)
+        linker.add("hot", routine)
+        self._hot = routine[0]
+        for header, loop in self._loops.items():
+            counter = Counter(next(self._words), tuning.hot_loop)
+            stub = counter.start(self._hot).add(x.JUMP, label_at(header.offset + len(PATCH)))
+            linker.add(f"counter of {format_point(header)}", [stub])
+            counter.jumps.append(header.offset + len(PATCH))
+            linker.code[header.offset : counter.jumps[0]] = jump_at(header.offset, stub.offset).code
+            self.spots[counter.return_offset] = Spot(counter, loop, (header,))
+        linker.finish(self._leave, ())
+        self._adopt(linker)
+        room = tuning.code_bytes if self._loops else 0
+        self._limit = len(self._image.code) + room
+        self.program = CompiledProgram(module, self._image, machine, audited=audited, room=room)
+
+    # The code.
+
+    def _linkage(self) -> Linkage:
+        shared = self.baseline.linkage
+        linkage = Linkage(shared.features, shared.guarded)
+        linkage.routines = shared.routines
+        return linkage
+
+    def _linker(self, linkage: Linkage) -> Linker:
+        """It goes on from the end of the image."""
+        image, linker = self._image, Linker(linkage)
+        linker.code += image.code
+        linker.symbols += image.symbols
+        linker.trap_sites += image.trap_sites
+        linker.volatile_sites += image.volatile_sites
+        return linker
+
+    def _adopt(self, linker: Linker) -> None:
+        self._image = self._image._replace(
+            code=bytes(linker.code),
+            symbols=tuple(linker.symbols),
+            trap_sites=tuple(linker.trap_sites),
+            volatile_sites=tuple(linker.volatile_sites),
+        )
+
+    def _write(self, patches: Sequence[Patch]) -> None:
+        self.program.image = self._image
+        self.program.code.patch(self._image, patches)
+
+    # Growth.
+
+    def on_hot(self, spot: Spot, program: StoppedProgram) -> int:
+        """Grow a trace there, or not. Gives the counter's new value."""
+        started = time.process_time()
+        try:
+            self._require_room(spot)
+            with buffers() as (buffer, placer), collector_paused():
+                self._grow(spot, program, buffer, placer)
+        except GiveUp as failure:
+            self._fail(spot, failure.reason)
+        except BufferOverflow:
+            self._fail(spot, Reason.TOO_LONG)
+        self.report.seconds += time.process_time() - started
+        return spot.counter.backed_off()
+
+    def _require_room(self, spot: Spot) -> None:
+        tuning, parent = self.tuning, spot.parent
+        if len(self.traces) >= tuning.most_traces:
+            raise GiveUp(Reason.FULL)
+        if parent and (parent.depth >= tuning.most_depth or spot.loop.side_traces >= tuning.most_side_traces):
+            raise GiveUp(Reason.TOO_MANY_SIDE_TRACES)
+
+    def _fail(self, spot: Spot, reason: Reason) -> None:
+        counter, is_loop = spot.counter, spot.parent is None
+        self.report.gave_up[reason] += 1
+        counter.failures += 1
+        attempts = self.tuning.loop_attempts if is_loop else self.tuning.exit_attempts
+        if counter.failures >= attempts or reason in (Reason.FULL, Reason.TOO_MANY_SIDE_TRACES):
+            self.report.loops_left_alone += is_loop
+            unpatched = [Patch(spot.loop.header.offset, PATCH)] if is_loop else []
+            self._write([*counter.redirect(counter.cold_offset), *unpatched])
+
+    def _grow(self, spot: Spot, program: StoppedProgram, buffer: Buffer, placer: Placer) -> None:
+        builder, is_root = Builder(self.baseline.unit, buffer), spot.parent is None
+        origins = origins_at(spot.loop.header) if is_root else spot.origins
+        Recorder(self.baseline, builder, program).record(spot.points, origins, is_root)
+        placed = placer.place(buffer)
+        moved = placed.moved
+        plan = Plan(
+            {moved[ref]: origin for ref, origin in builder.params.items()},
+            {
+                moved[ref]: Snapshot(points, tuple(moved[value] for value in values))
+                for ref, (points, values) in builder.guards.items()
+            },
+            moved[builder.end],
+        )
+        linkage = self._linkage()
+        self._install(spot, TraceAssembler(placed, linkage, plan), self._linker(linkage))
+
+    def _install(self, spot: Spot, assembler: TraceAssembler, linker: Linker) -> None:
+        tuning, number, parent = self.tuning, len(self.traces) + 1, spot.parent
+        start, symbols, entry = len(linker.code), len(linker.symbols), Fragment()
+        if parent is None:
+            function = spot.loop.header.routine.function
+            entry.add(_OPEN_FRAME, TrapSite(TrapKind.STACK, best_location(function.locations)))
+        fragments = assembler.trace(entry)
+        exits, last = assembler.guard_exits, assembler.selector.last_exit
+        if self._exits + len(exits) >= tuning.most_exits:
+            raise GiveUp(Reason.FULL)
+        self._exits += len(exits) + 1
+        tallies: list[Tally] = []
+
+        def tally(trace: int | None, exit: tuple[int, int] | None) -> bytes:
+            if not tuning.counted:
+                return b""
+            tallies.append(Tally(next(self._words), trace, exit))
+            return increment(tallies[-1].word)
+
+        entry.add(tally(number, parent and (parent.number, spot.exit)))
+        linker.add(f"trace {number}", fragments)
+        stubs = []
+        for index, exit in enumerate(exits):
+            if not exit.points[-1].is_header:  # where a side trace would end at once
+                exit.counter = Counter(next(self._words), tuning.hot_exit)
+            stub = exit.counter.start(self._hot) if exit.counter else Fragment()
+            stubs.append(assembler.stub(exit, stub.add(tally(None, (number, index)))))
+            linker.add(f"exit {index} of trace {number}", stubs[-1:])
+            exit.label.offset = stub.offset
+        linker.finish(self._leave, ())
+        if len(linker.code) > self._limit:
+            raise GiveUp(Reason.FULL)
+
+        trace = Trace(number, assembler.placed.buffer.keep(), entry.offset, parent.depth + 1 if parent else 0)
+        ends = _ends_of([*fragments, *stubs])
+        self._adopt(linker)
+        self.traces.append(trace)
+        self.tallies += tallies
+        for index, exit in enumerate(exits):
+            if exit.counter is not None:
+                exit.counter.jumps = ends[exit.label]
+                self.spots[exit.counter.return_offset] = Spot(
+                    exit.counter, spot.loop, exit.points, exit.origins, trace, index
+                )
+        if parent is None:
+            spot.loop.root = trace
+        else:
+            spot.loop.side_traces += 1
+        links = self._link(spot.loop, [each for each in (*exits, last) if each], ends)
+        self._write([Patch(start, self._image.code[start:]), *links, *spot.counter.redirect(trace.offset)])
+
+        report = self.report
+        report.root_traces += parent is None
+        report.side_traces += parent is not None
+        report.code_bytes += len(linker.code) - start
+        if tuning.listed:
+            source = f"exit {spot.exit} of trace {parent.number}" if parent else "the loop"
+            title = f"trace {number}, from {source} at {format_point(spot.points[-1])}"
+            lines = dump_trace(assembler.placed.buffer, assembler.selector.plan, exits, last)
+            image = self._image
+            own = image._replace(code=image.code[entry.offset :], symbols=image.symbols[symbols:])
+            report.listings.append(Listing([title, *lines], own))
+
+    def _link(self, own: Loop, exits: Sequence[Exit], ends: dict[Label, list[int]]) -> list[Patch]:
+        """An exit into a loop of the same frame keeps the trace's frame, and skips the baseline."""
+        loops, patches = {own: None}, []
+        for exit in exits:
+            if exit.header is not None:
+                loop = self._loops[exit.header]
+                loop.links += [end - LINK_BYTES for end in ends[exit.target]]
+                loops[loop] = None
+        for loop in loops:
+            while loop.root is not None and loop.links:
+                patches.append(jump_at(loop.links.pop(), loop.root.offset + len(_OPEN_FRAME)))
+        return patches
