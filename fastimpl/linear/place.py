@@ -5,7 +5,8 @@ does a `trunc` that makes no difference, and fixed addresses become constants. T
 induction variable sinks to its first use or the end of its block: the old value is then dead, and
 both can have one register.
 
-Nothing moves across a block, and nothing that has an effect moves at all.
+Nothing moves across a block, and nothing that has an effect moves at all. A call's results stay
+right after it.
 """
 
 from __future__ import annotations
@@ -164,7 +165,9 @@ class Placer:
             block.body = BIAS + len(words)
             refs = list(compress(range(body, block.tail), live[body : block.tail]))
             condition = first[last] if opcodes[last] == ops.BRANCH else NONE
-            deciding = refs[-1] if refs and refs[-1] == condition else NONE
+            deciding = (
+                refs[-1] if refs and refs[-1] == condition and opcodes[condition] != ops.RESULT else NONE
+            )
             for ref in refs:
                 opcode, x, y = opcodes[ref], first[ref], second[ref]
                 if truncates and opcode in _IGNORE_UPPER_BITS:

@@ -100,6 +100,8 @@ class Assembler:
                     s.release(register)
                     s.materialise(register, ref, True)
             s.take_results(self.params, 0)
+            undefined = any(s.holders) or (s.needed and self.placed.reducible)
+            assert not undefined, "the code expects a value that nothing defines"
         self.edges.enter(block)
 
     def _terminator(self, block: Block, fragment: Fragment) -> None:

@@ -231,6 +231,28 @@ def test_unbounded_recursion_traps_whatever_the_frame(size):
     assert instance.call("f", [0]).trap is TrapKind.STACK
 
 
+def test_a_branch_on_a_result_beside_an_induction_variable():
+    """The step sinks towards the end of its block, but may not part a call from its results."""
+    text = """
+        func @small(%x: i32) -> i1 {
+        entry:
+          %c = icmp.ult i32 %x, 9
+          ret %c
+        }
+        func @f(%n: i32) -> i32 {
+        entry:
+          br loop
+        loop:
+          %i = phi i32 [%n, entry], [%next, loop]
+          %next = add i32 %i, 2
+          %more = call @small(%i)
+          br %more, loop, done
+        done:
+          ret %next
+        }"""
+    assert endings(text, [Run("f", (each,)) for each in (0, 1, 50)]) == [Ending.VALUES] * 3
+
+
 def test_a_trap_names_the_line_of_its_own_instruction():
     lines = [
         "func @f(%x: i8, %y: i8) -> i8 {",
