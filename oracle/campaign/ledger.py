@@ -73,8 +73,11 @@ class Ledger:
             entry.attachment = path
 
     def settle(self, entry: Entry, reduced: Reduced) -> bool:
-        """Whether it is a finding of its own, and not one more case of another."""
+        """Whether it is a new finding, and not one more case of another."""
         finding = reduced.finding
+        if entry.settled:  # before the campaign was resumed
+            self._write(entry, reduced)
+            return False
         for other in (*self.known, *self.entries):
             theirs = other.finding
             if not other.settled:

@@ -59,7 +59,12 @@ class State:
             "timeline": self.timeline,
             "tally": self.tally.counters(),
             "findings": [
-                {"file": os.path.basename(each.path), "count": each.count, "seconds": each.seconds}
+                {
+                    "file": os.path.basename(each.path),
+                    "count": each.count,
+                    "seconds": each.seconds,
+                    "reported": each.settled,
+                }
                 for each in ledger.entries
             ],
             "known": {each.path: each.count for each in ledger.known},
@@ -87,7 +92,10 @@ class State:
                 if os.path.exists(file) and (
                     finding := read_finding(decode_source(read_bytes(file), file), file)
                 ):
-                    ledger.entries.append(Entry(finding, file, float(each["seconds"]), int(each["count"])))
+                    seconds, count = float(each["seconds"]), int(each["count"])
+                    ledger.entries.append(
+                        Entry(finding, file, seconds, count, settled=bool(each["reported"]))
+                    )
         except (LookupError, TypeError, ValueError, AttributeError, OverflowError):
             raise _refusal(path, "this is not the state of a campaign") from None
 

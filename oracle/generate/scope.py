@@ -170,7 +170,9 @@ class Scope:
         return self.knobs[knob]
 
     def can_aim(self, knobs: int = 1) -> bool:
-        return not self.pure and len(self.function.params) + knobs <= self.style.most_params + 2
+        """The allowance grows along the tape, so that the end of a long program is aimed at too."""
+        allowed = self.style.most_params + 2 + self.draft.position // 12
+        return not self.pure and len(self.function.params) + knobs <= allowed
 
     def aim(self, types: Sequence[Type], setter: Setter, can_fail: bool = True) -> list[Parameter]:
         """New parameters, which each run sets through `setter`."""

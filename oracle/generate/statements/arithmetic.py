@@ -29,6 +29,7 @@ from assay.spec.semantics.concrete import Failure, evaluator
 NUMBER_OPCODES = tuple(
     each for each in table.OPCODES.values() if each.meaning is not None and Stage.SOURCE in each.stages
 )
+_RECKLESS = 40  # on a longer tape, operands that are neither confined nor aimed become rarer
 _SHOWS_NAN_BITS = {table.BITCAST: 0, table.FCOPYSIGN: 1}  # the operand whose bits become visible
 
 
@@ -205,7 +206,7 @@ def _fallible(s: Scope, form: Form) -> None:
         poison = op.may_poison and dice.percent(60)
         if not poison:
             s.emit(checked_twin(op), *operands, type=form.target)
-    elif kind >= 97 and not (op.may_be_undefined or s.pure):
+    elif kind >= 97 and not (op.may_be_undefined or s.pure) and dice.below(len(s.draft.tape)) < _RECKLESS:
         operands, poison = [s.operand(type) for type in form.operand_types], op.may_poison
     elif operands is None:
         operands = _confined(s, form, passes)

@@ -159,7 +159,7 @@ def leave_early(s: Scope) -> None:
         s.block = after
     elif dice.percent(50) and s.can_aim():
         _side_exit(s, _rarely(s, True), lambda: s.emit("trap", attr=dice.choice(_TRAPS)))
-    else:
+    elif len(s.returns) < 2:  # or few runs would reach the end of a long function
         _side_exit(s, _rarely(s, False), lambda: s.returns.append(s.leave(op="ret")))
 
 
