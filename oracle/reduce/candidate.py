@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from assay.oracle.generate.expect import Case, expect
 from assay.oracle.reduce.observed import Observed
-from assay.oracle.reduce.tidy import drop_unreachable, sweep
+from assay.oracle.reduce.tidy import drop_unreachable, renumber, sweep
 from assay.spec.errors import InvalidInput
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ir.clone import copy_module
@@ -70,6 +70,7 @@ class Copy:
         for function in self.module.functions.values():
             if function.blocks:
                 drop_unreachable(function)
+                renumber(function)
         if sweeping:
             sweep(self.module, {run.function for run in self.runs})
 

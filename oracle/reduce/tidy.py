@@ -13,6 +13,13 @@ def drop_unreachable(function: Function) -> None:
     function.remove_blocks([block for block in function.blocks if block not in reached])
 
 
+def renumber(function: Function) -> None:
+    """Forget the names that were only numbers, so that the printer counts from 0 again."""
+    for value in (*function.params, *(result for each in function.instructions() for result in each.results)):
+        if value.name.isdigit():
+            value.name = ""
+
+
 def _merge_blocks(function: Function) -> None:
     for block in list(function.blocks):
         while block.last is not None and block.last.op.opcode is table.BR and len(block.last.operands) == 1:

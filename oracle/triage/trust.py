@@ -22,4 +22,5 @@ def trust(command: str) -> None:
 
 
 def is_trusted(command: str) -> bool:
-    return os.path.exists(_marker(command))
+    """A relative cache would lie among the files that came with the finding."""
+    return _marker(command).is_absolute() and os.path.exists(_marker(command))

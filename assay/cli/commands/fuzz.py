@@ -31,6 +31,7 @@ from assay.oracle.report.progress import Display, printable
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
 from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trust import trust
+from assay.proofs.jobs import cores
 from assay.spec.features import supported_by
 from assay.spec.files import write_atomically
 
@@ -116,9 +117,8 @@ def _pool(plan: Plan, options: argparse.Namespace) -> Pool:
         from assay.oracle.campaign.cluster import ClusterPool
 
         return ClusterPool(plan, options.scheduler)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     shipped_rules()  # once, and not in each worker
-    return LocalPool(plan, options.jobs or cores)
+    return LocalPool(plan, options.jobs or cores())
 
 
 @contextmanager
