@@ -1,6 +1,6 @@
 """Run the back end's differential checks for longer than the tests do.
 
-Every operation meets operands of every shape, and generated programs are compiled with most of the
+Every operation meets operands of every shape, and programs from two generators are compiled with most of the
 registers taken away. Each allocation goes through the checker.
 Run it as `python -m tests.campaigns.back_end [PROGRAMS [SEED]]`.
 """
@@ -8,7 +8,7 @@ Run it as `python -m tests.campaigns.back_end [PROGRAMS [SEED]]`.
 import sys
 from random import Random
 
-from tests.fastimpl.backend.compiling import BASELINE, FORMS, PLAIN, check_form, check_generated
+from tests.fastimpl.backend.compiling import BASELINE, FORMS, PLAIN, check_form, check_generated, check_tangle
 
 
 def main(programs=1000, seed=0):
@@ -20,8 +20,9 @@ def main(programs=1000, seed=0):
         for form in FORMS
     )
     print(f"{len(FORMS)} forms, {2 * rounds} times each: {runs} runs agree", flush=True)
-    runs = sum(check_generated(seed, index) for index in range(programs))
-    print(f"{programs} programs: {runs} runs agree")
+    for name, check in (("generated", check_generated), ("tangled", check_tangle)):
+        runs = sum(check(seed, index) for index in range(programs))
+        print(f"{programs} {name} programs: {runs} runs agree", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Compiling with the graph passes off, so that the back end meets a program as it is written."""
 
 import itertools
+import random
+from dataclasses import replace
 from unittest import mock
 
 from iced_x86 import Formatter, FormatterSyntax
@@ -27,6 +29,7 @@ from assay.spec.run.script import Player
 from assay.spec.semantics import ieee
 from assay.spec.text.numbers import format_number
 from assay.spec.text.parser import parse_module
+from tests.fastimpl.backend.tangles import tangle
 
 PLAIN = Config(options_for(best_machine()), passes=())
 BASELINE = Config(Options(frozenset()), passes=())
@@ -69,7 +72,7 @@ def assembly(text, config=PLAIN, function="f"):
 def endings(text, runs, config=PLAIN):
     """How the compared runs ended. Each must refine the interpreter's."""
     module = parse_module(text, "test")
-    program = load_image(module, assembled(module, config), best_machine())
+    program = load_image(module, assembled(module, config, text), best_machine())
     interpreter, compiled, seen = Player(Interpreter(module)), Player(program), []
     for run in runs:
         expected = interpreter.play(run, memory=True)
@@ -123,16 +126,26 @@ def check_form(form, rng, config, runs):
     return len(endings(text, [Run("f", each) for each in dict.fromkeys(every)], config))
 
 
+def short_of_registers(choice):
+    few = mask_of((RAX, RCX, RDX, RBX, RSI, *range(XMM0, XMM0 + 3)))
+    some = few | mask_of((*range(8, 12), *range(XMM0 + 3, XMM0 + 6)))
+    return mock.patch.object(linkage, "EVERY_REGISTER", (few, some, linkage.EVERY_REGISTER)[choice % 3])
+
+
+def check_tangle(seed, index):
+    rng = random.Random(f"{seed} {index}")
+    text, runs = tangle(rng), [Run("f", (rng.getrandbits(64), rng.getrandbits(64))) for _ in range(3)]
+    with short_of_registers(index):
+        return len(endings(text, runs, replace(PLAIN if index % 4 else BASELINE, passes=("promote",))))
+
+
 def check_generated(seed, index):
     """One generated program, under some choice of passes, features and a shortage of registers."""
     case = generate(seed, index, Settings(size=(60, 120, 240)[index % 3])).case()
     on = best_machine()
     features = options_for(on).features if index % 5 else frozenset()
     config = Config(Options(features, interruptible=index % 7 == 0), passes=() if index % 2 else None)
-    few = mask_of((RAX, RCX, RDX, RBX, RSI, *range(XMM0, XMM0 + 3)))
-    some = few | mask_of((*range(8, 12), *range(XMM0 + 3, XMM0 + 6)))
-    registers = (few, some, few, linkage.EVERY_REGISTER)[index // 2 % 4]
-    with mock.patch.object(linkage, "EVERY_REGISTER", registers):
+    with short_of_registers(index // 2):
         image = assembled(case.module, config, f"program {index} of seed {seed}")
     observed = observe_image(case.module, image, case.runs, on, fuel=1_000_000, memory=True)
     for run, expected, actual in zip(case.runs, case.expected, observed, strict=True):
