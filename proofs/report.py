@@ -21,6 +21,7 @@ class Kind(StrEnum):
     TRANSFER = "transfer"  # a transfer function of known bits and ranges
     CONTRACT = "contract"
     FUNCTION = "function"
+    CODE = "code"  # a function's machine code
 
 
 class Counterexample(NamedTuple):

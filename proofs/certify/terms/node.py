@@ -66,7 +66,7 @@ class Node:
     `most` bounds a word from above. It is `placed` if it depends on where some object lies.
     """
 
-    __slots__ = ("args", "data", "id", "kind", "most", "narrowed", "placed", "width")
+    __slots__ = ("args", "data", "id", "kind", "most", "narrowed", "operation", "placed", "width")
 
     def __init__(self, id: int, kind: Kind, width: int, args: tuple[Node, ...], data: Any, most: int) -> None:
         self.id = id
@@ -77,6 +77,7 @@ class Node:
         self.most = most
         self.placed: bool = width > 0 and kind is not Kind.ENTRY and any(each.placed for each in args)
         self.narrowed: Node | None = None
+        self.operation: Callable[..., int] | None = None
 
     def __repr__(self) -> str:
         parts = [f"#{each.id}" for each in self.args] + [repr(self.data)] * (self.data is not None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -13,31 +13,42 @@ from assay.proofs.ladder import Model
 Draw = Callable[[int, Node, tuple[int, ...]], int]  # from a sample's number, an input and its keys
 
 
+def operation(node: Node) -> Callable[..., int]:
+    if node.operation is None:
+        node.operation = meaning(node.kind, node.width, tuple(each.width for each in node.args), node.data)
+    return node.operation
+
+
 class Samples:
     """Each sample is a model, with `draw` for whatever that leaves open. A column has a value for each."""
 
-    def __init__(self, draw: Draw, models: Sequence[Model]) -> None:
-        self._draw = draw
+    def __init__(self, draw: Draw, models: Sequence[Model], given: Mapping[Node, list[int]] = {}) -> None:
+        self.draw = draw
         self.models = list(models)
-        self._columns: dict[Node, list[int]] = {}
+        self._columns = dict(given)
+        self._definitions: Mapping[Node, Node] = {}
 
-    def __len__(self) -> int:
-        return len(self.models)
-
-    def of(self, model: Model) -> Samples:
-        """Just one."""
-        return Samples(self._draw, [model])
-
-    def add(self, model: Model) -> None:
+    def add(self, model: Model) -> int:
         self.models.append(model)
         self._columns = {}
+        return len(self.models) - 1
+
+    def defining(self, definitions: Mapping[Node, Node], dependent: Container[Node]) -> Samples:
+        """The same samples, with some variables equal to terms. `dependent` has all that contain those."""
+        other = Samples(
+            self.draw, self.models, {x: xs for x, xs in self._columns.items() if x not in dependent}
+        )
+        other._definitions = definitions
+        return other
 
     def _input(self, node: Node) -> list[int]:
+        if node in self._definitions:
+            return self.column(self._definitions[node])
         keys = zip(*(self._columns[each] for each in node.args), strict=True) if node.args else repeat(())
         column = []
         for index, (model, key) in enumerate(zip(self.models, keys, strict=False)):
             given = model.tables.get(node.data, {}).get(key) if key else model.variables.get(node.data)
-            column.append((self._draw(index, node, key) if given is None else given) & node.most)
+            column.append((self.draw(index, node, key) if given is None else given) & node.most)
         return column
 
     def column(self, root: Any) -> list[int]:
@@ -52,19 +63,9 @@ class Samples:
             elif node.kind is Kind.VARIABLE or node.kind is Kind.ENTRY:
                 columns[node] = self._input(node)
             else:
-                columns[node] = list(map(operation(node), *(columns[each] for each in node.args)))
+                columns[node] = list(map(operation(node), *[columns[each] for each in node.args]))
         return columns[root]
 
     def where(self, truth: Any) -> list[int]:
         """The samples in which it holds."""
         return [index for index, holds in enumerate(self.column(truth)) if holds]
-
-    def supposing(self, columns: Mapping[Node, list[int]]) -> Samples:
-        """The same samples, were these terms to have these values."""
-        other, first = Samples(self._draw, self.models), min(node.id for node in columns)
-        other._columns = {node: each for node, each in self._columns.items() if node.id < first} | {**columns}
-        return other
-
-
-def operation(node: Node) -> Callable[..., int]:
-    return meaning(node.kind, node.width, tuple(each.width for each in node.args), node.data)

@@ -197,7 +197,7 @@ def _count_ones(s: Step) -> None:
 def _test_bit(s: Step, change: Kind | None) -> None:
     g, x = s.g, s.get(0)
     place = g.extract(s.get(1, 8), 0, x.width.bit_length() - 1)
-    s.set_flags({CARRY: lambda: g.is_set(g.shift(Kind.LSHR, x, place))}, ZERO)
+    s.set_flags({CARRY: lambda: g.is_set(g.shift(Kind.LSHR, x, place))})
     if change is not None:
         bit = g.shift(Kind.SHL, g.word(1, x.width), place)
         s.put(0, g.bitwise(change, x, _inverse(s, bit) if change is Kind.AND else bit))

@@ -1,0 +1,199 @@
+"""The host's side of the ABI in `spec/abi/image.py`: the entry, external calls, and the way out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from assay.proofs.algebra.symbolic import FALSE, TRUE
+from assay.proofs.certify.machine.cells import Cells
+from assay.proofs.certify.machine.guess import Guesses
+from assay.proofs.certify.machine.memory import Memory
+from assay.proofs.certify.machine.thread import Exit, Frame, Thread
+from assay.proofs.certify.machine.world import MachineWorld
+from assay.proofs.certify.terms.graph import Truth, known
+from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.x86.cpu import NAMES, RAX, RDI, RDX, RSI, RSP, Cpu
+from assay.proofs.execution.memory import address
+from assay.proofs.execution.state import Call, State
+from assay.proofs.execution.values import Object, Value
+from assay.spec.abi.bridge import KEPT
+from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
+from assay.spec.ir.graph import Function
+from assay.spec.ir.types import flatten
+from assay.spec.ops.opcode import TrapKind
+
+_KEPT = [NAMES.index(name) for name in KEPT]
+_ROOM_PER_WORD = 16  # of stack, that the host leaves above the limit for each of the entry's words
+_LARGEST_EXPOSED = 1 << 12
+UNPLACED = "an external call is given a slot whose place in the stack was not found"
+
+
+class Return(NamedTuple):
+    truth: Truth
+    words: Sequence[Node]
+
+
+class Host:
+    """`source` is the IR's run. It says which slots an external call may read and write."""
+
+    def __init__(
+        self, world: MachineWorld, image: Image, memory: Memory, guesses: Guesses, source: State
+    ) -> None:
+        a = self._a = world.terms
+        self._g = a.graph
+        self._world = world
+        self._image = image
+        self._memory = memory
+        self._guesses = guesses
+        self._source = source
+        self._externs = {
+            index: each for each, index in world.module.function_indices().items() if each.external
+        }
+        self._start = Cpu.unknown(a)
+        self._unwind = a.junk(64)
+        self.return_address = a.junk(64)
+        self.returns: list[Return] = []
+        self.stacks: dict[int, Cells] = {}  # at each external call, by its place among the events
+
+    def enter(self, function: Function, arguments: Sequence[Value]) -> Thread:
+        a, world, (params, results) = self._a, self._world, function.signature
+        cpu, entry = self._start.copy(), self._image.entries[function.name]
+        cpu.words[RSP], cpu.words[RDI], cpu.words[RSI] = world.stack, world.context, world.words
+        count = self._memory.word_count = max(len(flatten(params)), len(flatten(results)))
+        words = Cells(a, {8 * index: word for index, word in enumerate(world.passed(arguments, params))})
+        stack, frames = Cells(a, {0: self.return_address}), (Frame(entry, entry),)
+        return Thread(
+            self._memory.state.root, cpu, stack, words, self._unwind, _ROOM_PER_WORD * count, entry, frames
+        )
+
+    def _require(self, truth: Truth, otherwise: str) -> None:
+        self._memory.fault(self._g.negate(truth), otherwise)
+
+    def leave(self, thread: Thread) -> None:
+        g, state, words = self._g, self._memory.state, thread.cpu.words
+        for number in _KEPT:
+            self._require(g.equal(words[number], self._start.words[number]), f"{NAMES[number]} is not kept")
+        self._require(self._a.truth(thread.top == 8), "the stack pointer is not kept")
+        self._require(self._a.truth(not thread.cpu.backwards), "the direction flag is left set")
+        self._require(g.equal(thread.unwind, self._unwind), "the context's unwind word is not restored")
+        status, meanings = g.extract(words[RAX], 0, 32), dict[TrapKind | int, Truth]()
+        kinds = {RETURNED: RETURNED, ABORTED: ABORTED} | {
+            number: site.kind for number, site in enumerate(self._image.trap_sites, FIRST_SITE)
+        }
+        for number in kinds if (fixed := known(status)) is None else kinds.keys() & {fixed}:
+            meanings[kinds[number]] = g.either(
+                meanings.get(kinds[number], FALSE), g.equal(status, g.word(number, 32))
+            )
+        forced = {
+            Exit.ABORTED: meanings.pop(ABORTED, FALSE),
+            Exit.OVERFLOW: meanings.pop(TrapKind.STACK, FALSE),
+        }
+        self._require(
+            forced[thread.exit] if thread.exit else self._a.any_of(meanings.values()), "a wrong status"
+        )
+        for kind, truth in () if thread.exit else meanings.items():
+            if isinstance(kind, TrapKind):
+                state.trap(thread.path, kind, truth)
+            elif truth is not FALSE:
+                results = [thread.words.read(8 * index, 8) for index in range(self._memory.word_count)]
+                self.returns.append(Return(thread.path.when(truth), results))
+
+    def _place(self, call: Call, words: Sequence[Node], meets: Truth) -> None:
+        """Guess where the slots among the arguments lie."""
+        g, world, rest = self._g, self._world, iter(words)
+        for argument, type in zip(call.arguments, call.function.signature.params, strict=True):
+            word, *_ = (next(rest) for _ in type.words)
+            for slot, _, _ in call.exposed:
+                if slot in argument.objects and slot not in world.places:
+                    distance = g.sum(((word, 1), (argument.bits, -1), (world.stack, -1)), 0, 64)
+                    if found := self._guesses.values(distance, g.both(meets, argument.objects[slot])):
+                        world.places[slot] = found[0]
+
+    def _exposed(
+        self, thread: Thread, function: Function, words: Sequence[Node], taken: range
+    ) -> dict[Object, Truth]:
+        """The slots that this call may touch. They must lie in live frames, apart from each other."""
+        g, state, places, found = self._g, self._memory.state, self._world.places, dict[Object, Truth]()
+        index = state.event_count.get(thread.path)
+        for event in self._source.events:
+            if isinstance(call := event.what, Call) and call.function is function and call.exposed:
+                meets = g.both(event.path.truth, g.equal(event.index, index))
+                if meets is not FALSE:
+                    self._place(call, words, thread.path.when(meets))
+                    found |= {
+                        slot: g.either(found.get(slot, FALSE), g.both(meets, p))
+                        for slot, p, _ in call.exposed
+                    }
+        spans = [(TRUE, taken)]
+        for slot, truth in list(found.items()):
+            if slot not in places or slot.size.data > _LARGEST_EXPOSED:
+                state.leave_model(
+                    thread.path, UNPLACED if slot not in places else "a large slot escapes", truth
+                )
+                del found[slot]
+                continue
+            span = range(places[slot], places[slot] + slot.size.data)
+            overlaps = self._a.any_of(
+                p for p, each in spans if max(span.start, each.start) < min(span.stop, each.stop)
+            )
+            live = thread.top + 8 <= span.start and span.stop <= 0
+            self._memory.fault(
+                g.both(truth, overlaps if live else TRUE), "a slot that has no room of its own"
+            )
+            spans.append((truth, span))
+        return found
+
+    def call(self, thread: Thread) -> Iterator[Thread]:
+        """Each thread that comes back, with the return address still on its stack."""
+        a, g, world, memory, words = self._a, self._g, self._world, self._memory, thread.cpu.words
+        self._require(g.equal(words[RDI], world.context), "an external call names another context")
+        function = self._externs.get(known(g.extract(words[RSI], 0, 32)) or 0)
+        start = memory.stack_offset(words[RDX])
+        params, results = function.signature if function else ((), ())
+        size = 8 * max(len(flatten(params)), len(flatten(results)))
+        if function is None or start is None or not thread.top + 8 <= start <= -size or thread.cpu.backwards:
+            memory.fault(TRUE, "an external call that breaks the ABI")
+            return
+        if not memory.may_act():
+            return
+        given = [
+            thread.stack.read(start + 8 * at, word.bits // 8 or 1) for at, word in enumerate(flatten(params))
+        ]
+        rest = iter(given)
+        arguments = [Value(tuple(g.extract(next(rest), 0, type.bits) for _ in type.words)) for type in params]
+        exposed = self._exposed(thread, function, given, range(start, start + size))
+        self.stacks[len(memory.state.events)] = thread.stack.copy()
+        path, values = memory.state.call_external(thread.path, function, arguments)
+        epoch = memory.state.epoch.get(thread.path)
+
+        before, thread.cpu = thread.cpu, Cpu.unknown(a)
+        for number in (*_KEPT, RSP):
+            thread.cpu.words[number] = before.words[number]
+        thread.stack.forget_below(thread.top)
+        for at in range(start, start + size, 8):
+            thread.stack.write(at, a.junk(64))
+        ended = thread.fork(thread.path.where(a.any_of(world.endings(epoch).values())))
+        code = a.junk(32)
+        ended.cpu.words[RAX] = g.concat((g.choose(g.is_zero(code), g.word(1, 32), code), a.junk(32)))
+        ended.exit = Exit.ABORTED
+        self._overwrite(ended, exposed, epoch)
+        yield ended
+
+        thread.path, thread.cpu.words[RAX] = path, g.concat((g.word(0, 32), a.junk(32)))
+        if not path.dead:
+            for at, word in enumerate(world.passed(values, results)):
+                thread.stack.write(start + 8 * at, word)
+            for object, shadow in memory.shadows.items():
+                if not world.module.regions[str(object.name)].readonly:
+                    shadow.replace(path, world.shadow(object.label, epoch))
+            self._overwrite(thread, exposed, epoch)
+            yield thread
+
+    def _overwrite(self, thread: Thread, exposed: dict[Object, Truth], epoch: Node) -> None:
+        a, world = self._a, self._world
+        for slot, truth in exposed.items():
+            read, size = world.bytes(self._source.label(slot), epoch, host=True), slot.size.data
+            for low in range(0, size, 8):
+                bytes = [read(address(a, a.word(at, 64))).bits for at in range(low, min(low + 8, size))]
+                thread.stack.write_if(truth, world.places[slot] + low, a.joined(bytes))

@@ -1,0 +1,346 @@
+"""The memory that code may touch, as the bus of the x86 model. Any other access is a fault.
+
+An address is split into a base and an offset, which says what area it is meant for. Areas do not
+overlap, so an access that stays within one changes no other, and each is kept on its own:
+
+- a space, its shadow, a global or a buffer, up to its present size, in the IR's own form;
+- the stack, from just below the stack pointer up to the return address, and the entry's words;
+- the words of the context's header, and the image, which is only read.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from assay.proofs.algebra.symbolic import FALSE, TRUE
+from assay.proofs.certify.machine.cells import Cells, merged
+from assay.proofs.certify.machine.guess import Guesses
+from assay.proofs.certify.machine.thread import Thread
+from assay.proofs.certify.machine.world import MachineWorld
+from assay.proofs.certify.terms.graph import Truth, known, terms_of
+from assay.proofs.certify.terms.node import Node, cone, signed
+from assay.proofs.certify.x86.cpu import RSP
+from assay.proofs.execution.memory import Address, Byte, Contents, address
+from assay.proofs.execution.state import State, Volatile
+from assay.proofs.execution.values import Object, OutsideModel, Sort, Value, passes
+from assay.spec.abi import layout
+from assay.spec.abi.image import STACK_SLACK, Image
+from assay.spec.ir.types import I8, I16, I32, I64
+
+RED_ZONE = 128  # bytes below the stack pointer that no signal's handler touches
+STRAY = "an access outside the function's own memory"
+_TYPES = {1: I8, 2: I16, 4: I32, 8: I64}
+_LONGEST_IN_STACK = 1 << 14  # of a block
+
+
+class _Area(NamedTuple):
+    """An object or its shadow."""
+
+    object: Object
+    contents: Contents
+    writable: bool
+
+
+class _Access(NamedTuple):
+    """Where `truth` holds, it is at this offset of an area or, for a node, from that base."""
+
+    truth: Truth
+    area: _Area | Node
+    offset: Node
+
+
+class Memory:
+    """`thread` is the one whose instruction is being carried out, and `volatile` says so of that."""
+
+    thread: Thread
+
+    def __init__(self, world: MachineWorld, image: Image, guesses: Guesses) -> None:
+        a = self._a = world.terms
+        self._g = a.graph
+        self._world = world
+        self._image = image
+        self._guesses = guesses
+        self.state = State(world, world.module)
+        self.code = world.code
+        self.volatile = False
+        self.word_count = 0
+        self.depth = 0  # of the stack, at the deepest access
+        self.faults: dict[str, Truth] = {}
+        self.nans: dict[tuple[object, ...], Node] = {}
+        self.limit, self.host_call = (a.variable(f"header!{name}", 64) for name in ("limit", "host call"))
+        self.shadows: dict[Object, Contents] = {}
+        self._regions: dict[int, _Area] = {}  # by their offset in the context
+        self._size_words: dict[int, Object] = {}
+        for name, object in world.regions.items():
+            place = world.layout.regions[name]
+            writable = not world.module.regions[name].readonly
+            self._regions[place.start] = _Area(object, self.state.contents(object), writable)
+            self._size_words[place.size_word] = object
+            if place.shadow is not None:
+                zero = Byte(a.word(0, 8))
+                start = world.shadow(object.label, a.word(0, 64)) if writable else lambda at, zero=zero: zero
+                self.shadows[object] = Contents(a, start)
+                self._regions[place.shadow] = _Area(object, self.shadows[object], writable)
+
+    def fault(self, condition: Truth, what: str) -> None:
+        if (truth := self.thread.path.when(condition)) is not FALSE:
+            self.faults[what] = self._g.either(self.faults.get(what, FALSE), truth)
+
+    def nan(self, width: int, *causes: object) -> Node:
+        if causes not in self.nans:
+            self.nans[causes] = self._a.junk(width)
+        return self.nans[causes]
+
+    def may_act(self, truth: Truth = TRUE) -> bool:
+        """Whether the thread may still have an effect. If not, this one is a fault."""
+        if self.thread.exit is not None:
+            self.fault(truth, f"an effect after {self.thread.exit.value}")
+        return self.thread.exit is None
+
+    def stack_offset(self, pointer: Node) -> int | None:
+        bits = known(self._g.subtract(pointer, self._world.stack))
+        return None if bits is None else signed(bits, 64)
+
+    # Finding the area.
+
+    def _distance(self, start: int, offset: int) -> int:
+        reserved = self._world.layout.regions[str(self._regions[start].object.name)].reserved
+        return max(start - offset, offset - start - reserved, 0)
+
+    def _in_context(self, truth: Truth, offset: Node) -> Iterator[_Access]:
+        g, constant = self._g, signed(terms_of(offset)[0], 64)
+        if not self._regions or (known(offset) is not None and constant < self._world.layout.header_size):
+            yield _Access(truth, self._world.context, offset)
+            return
+        seen = (
+            set()
+            if known(offset) is not None
+            else self._guesses.sampled(offset, self.thread.path.when(truth))
+        )
+        starts = [start for start in self._regions if any(not self._distance(start, each) for each in seen)]
+        starts = sorted(starts) or [min(self._regions, key=lambda start: self._distance(start, constant))]
+        for start in reversed(starts):
+            here = TRUE if start == starts[0] else g.negate(g.below(offset, g.word(start, 64)))
+            yield _Access(g.both(truth, here), self._regions[start], g.add(offset, -start))
+            truth = g.both(truth, g.negate(here))
+
+    def _bases(self, pointer: Node) -> Iterator[tuple[Truth, Node, Node]]:
+        g = self._g
+        for truth, base, offset in self._world.cases(pointer):
+            if base is None and offset.placed:  # it was taken apart and put together again
+                parts = set(cone((offset,)))
+                for each, (start, size) in self._world.extents().items():
+                    if each in parts:
+                        inside = g.below(g.subtract(offset, start), size)
+                        yield g.both(truth, inside), each, g.subtract(offset, each)
+                        truth = g.both(truth, g.negate(inside))
+            if base is None:
+                self.fault(truth, STRAY)
+            else:
+                yield truth, base, offset
+
+    def _accesses(self, pointer: Node, size: Node, write: bool) -> Iterator[_Access]:
+        """Those to an area are checked here."""
+        g, world = self._g, self._world
+        buffers = {world.address_of(each): each for each in world.buffers}
+        for truth, base, offset in list(self._bases(pointer)):
+            found = [_Access(truth, base, offset)]
+            if base is world.context:
+                found = list(self._in_context(truth, offset))
+            elif base in buffers:
+                found = [
+                    _Access(truth, _Area(buffers[base], self.state.contents(buffers[base]), True), offset)
+                ]
+            for access in found:
+                if isinstance(area := access.area, _Area):
+                    beyond = passes(
+                        self._a, access.offset, size, self.state.size(self.thread.path, area.object)
+                    )
+                    wrong = TRUE if write and not area.writable else beyond
+                    self.fault(self._a.all_of((access.truth, g.negate(g.is_zero(size)), wrong)), STRAY)
+                    if write and not (area.writable and self.may_act(access.truth)):
+                        continue
+                yield access
+
+    def _owns(self, base: Node, offset: int, size: int, write: bool) -> bool:
+        world, thread = self._world, self.thread
+        if base is world.stack:
+            top = self.stack_offset(thread.cpu.words[RSP])
+            lowest = max((thread.top if top is None else top) - RED_ZONE, -thread.room - STACK_SLACK)
+            if owned := lowest <= offset <= (0 if write else 8) - size:
+                self.depth = max(self.depth, -offset)
+            return owned
+        if base is world.words:
+            return 0 <= offset <= 8 * self.word_count - size
+        if base is world.code:
+            return not write and 0 <= offset <= len(self._image.code) - size
+        writable = (layout.UNWIND, *self._size_words)
+        readable = (*writable, layout.STACK_LIMIT, layout.HOST_CALL, *layout.SPECIAL_AT.values())
+        if write:
+            return base is world.context and size == 8 and offset in writable
+        return base is world.context and offset & -8 in readable and offset % 8 + size <= 8
+
+    def _offsets(self, access: _Access, size: int, write: bool) -> list[tuple[Truth, int]]:
+        """For an access from a base: each offset that it may have."""
+        g, (truth, base, offset) = self._g, access
+        assert isinstance(base, Node)
+        guessed = self._guesses.values(offset, self.thread.path.when(truth))
+        found = [(g.equal(offset, g.word(at, 64)), at) for at in guessed if self._owns(base, at, size, write)]
+        self.fault(self._a.unless(truth, self._a.any_of(hit for hit, _ in found)), STRAY)
+        return found
+
+    # Words.
+
+    def _cells(self, base: Node) -> Cells:
+        return self.thread.stack if base is self._world.stack else self.thread.words
+
+    def _header(self, offset: int) -> Node:
+        if offset in self._size_words:
+            size: Node = self.state.size(self.thread.path, self._size_words[offset])
+            return size
+        words = {
+            layout.STACK_LIMIT: self.limit,
+            layout.HOST_CALL: self.host_call,
+            layout.UNWIND: self.thread.unwind,
+        }
+        specials = {at: name for name, at in layout.SPECIAL_AT.items()}
+        word: Node = words[offset] if offset in words else self._world.special(specials[offset])
+        return word
+
+    def _read_from(self, base: Node, offset: int, size: int) -> Node:
+        if base is self._world.code:
+            return self._g.word(int.from_bytes(self._image.code[offset : offset + size], "little"), 8 * size)
+        if base is self._world.context:
+            return self._g.extract(self._header(offset & -8), offset % 8 * 8, 8 * size)
+        return self._cells(base).read(offset, size)
+
+    def _resize(self, truth: Truth, object: Object, new: Node) -> None:
+        """The bytes that a space gains are zero, since no access beyond its size is allowed."""
+        g, path = self._g, self.thread.path.where(truth)
+        old, most = self.state.size(path, object), self._world.module.regions[str(object.name)].max
+        wrong = g.either(g.below(new, old), g.below(g.word(most, 64), new))
+        self.fault(g.both(truth, wrong), "a size that the region cannot have")
+        if object.sort is Sort.SPACE and self.may_act(truth):
+            self.state.grow(path, str(object.name), g.subtract(new, old))
+            if object in self.shadows:
+                self.shadows[object].fill(
+                    path, address(self._a, old), g.subtract(new, old), Byte(g.word(0, 8))
+                )
+
+    def _report(self, pointer: Node, size: int, stored: Node | None) -> None:
+        if self.volatile and size in _TYPES and self.may_act():
+            self.state.report(
+                self.thread.path, Volatile(Value((pointer,)), _TYPES[size], stored and Value((stored,)))
+            )
+
+    def read(self, address: Node, size: int) -> Node:
+        self._report(address, size, None)
+        cases = []
+        for access in self._accesses(address, self._g.word(size, 64), False):
+            truth, area, offset = access
+            if isinstance(area, _Area):
+                path, at = self.thread.path.where(truth), self._address(offset)
+                parts = [
+                    area.contents.number(path, at.moved(low), _TYPES[min(size, 8)])
+                    for low in range(0, size, 8)
+                ]
+                cases.append((truth, self._g.concat([each.bits for each in parts])))
+            elif found := self._offsets(access, size, False):
+                words = [self._read_from(area, at, size) for _, at in found]
+                cases.append((truth, merged(self._a, [hit for hit, _ in found], words)))
+        return merged(self._a, *zip(*cases, strict=True)) if cases else self._a.junk(8 * size)
+
+    def write(self, address: Node, value: Node) -> None:
+        g, thread, size = self._g, self.thread, value.width // 8
+        self._report(address, size, value)
+        for access in self._accesses(address, g.word(size, 64), True):
+            truth, area, offset = access
+            if isinstance(area, _Area):
+                path, type = thread.path.where(truth), _TYPES[min(size, 8)]
+                for low in range(0, size, 8):
+                    part = Value((g.extract(value, 8 * low, type.bits),))
+                    area.contents.store(path, self._address(offset).moved(low), part, type)
+                continue
+            for hit, at in self._offsets(access, size, True):
+                if area is not self._world.context:
+                    self._cells(area).write_if(g.both(truth, hit), at, value)
+                elif at == layout.UNWIND:
+                    thread.unwind = g.choose(g.both(truth, hit), value, thread.unwind)
+                else:
+                    self._resize(g.both(truth, hit), self._size_words[at], value)
+
+    # Blocks of bytes.
+
+    def _address(self, offset: Node) -> Address:
+        return address(self._a, offset)
+
+    def _span(self, access: _Access, count: Node, write: bool) -> range:
+        """The offsets in the stack that a block may cover."""
+        a, g, (truth, base, offset) = self._a, self._g, access
+        truth = a.unless(truth, g.is_zero(count))
+        starts, ends = (
+            self._guesses.values(x, self.thread.path.when(truth)) for x in (offset, g.add(offset, count))
+        )
+        span = range(min(starts, default=0), max(ends, default=0))
+        if base is not self._world.stack or not (
+            span and self._owns(base, span.start, span.stop - span.start, write)
+        ):
+            self.fault(truth, STRAY)
+            return range(0)
+        if len(span) > _LONGEST_IN_STACK:
+            raise OutsideModel(
+                f"the code copies or fills more than {_LONGEST_IN_STACK} bytes of its stack at once"
+            )
+        self.fault(g.both(truth, passes(a, g.add(offset, -span.start), count, g.word(len(span), 64))), STRAY)
+        return span
+
+    def _snapshot(self, span: range) -> Contents:
+        g, bytes = self._g, {at: self.thread.stack.read(at, 1) for at in span} or {0: self._a.junk(8)}
+
+        def read(at: Address) -> Byte:
+            word = at.word(self._a)
+            if (bits := known(word)) is not None and signed(bits, 64) in bytes:
+                return Byte(bytes[signed(bits, 64)])
+            return Byte(
+                merged(self._a, [g.equal(word, g.word(each, 64)) for each in bytes], list(bytes.values()))
+            )
+
+        return Contents(self._a, read)
+
+    def _put(self, access: _Access, count: Node, source: Contents, start: Node, version: int) -> None:
+        g, (truth, area, offset) = self._g, access
+        path = self.thread.path.where(truth)
+        if isinstance(area, _Area):
+            area.contents.copy(path, self._address(offset), count, source, self._address(start), version)
+            return
+        for at in self._span(access, count, True):
+            distance = g.subtract(g.word(at, 64), offset)
+            byte = source.byte(path, self._address(g.add(start, distance)), version)
+            self.thread.stack.write_if(g.both(truth, g.below(distance, count)), at, byte.bits)
+
+    def fill(self, address: Node, count: Node, byte: Node) -> None:
+        for access in self._accesses(address, count, True):
+            self._put(access, count, Contents(self._a, lambda at: Byte(byte)), access.offset, 0)
+
+    def move(self, target: Node, source: Node, count: Node, backwards: bool) -> None:
+        g, origins = self._g, []
+        for origin in self._accesses(source, count, False):
+            area = origin.area
+            contents = (
+                area.contents if isinstance(area, _Area) else self._snapshot(self._span(origin, count, False))
+            )
+            origins.append((origin, contents, contents.version))
+        for access in self._accesses(target, count, True):
+            for origin, contents, version in origins:
+                if (truth := g.both(access.truth, origin.truth)) is FALSE:
+                    continue
+                if access.area == origin.area:
+                    lead = g.sum(
+                        ((access.offset, -1 if backwards else 1), (origin.offset, 1 if backwards else -1)),
+                        0,
+                        64,
+                    )
+                    repeats = self._a.unless(g.below(lead, count), g.is_zero(lead))
+                    self.fault(g.both(truth, repeats), "a copy that reads bytes which it has written")
+                self._put(access._replace(truth=truth), count, contents, origin.offset, version)

@@ -1,0 +1,165 @@
+"""The inputs of a run, and how each looks to machine code.
+
+No input is poison: poison may become any value, so the code that is right for every value is right
+for it too. Each object lies at an unknown address, apart from the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+
+from assay.proofs.algebra.symbolic import FALSE, TRUE
+from assay.proofs.certify.terms.algebra import Terms
+from assay.proofs.certify.terms.graph import Truth, terms_of
+from assay.proofs.certify.terms.node import Kind, Node
+from assay.proofs.execution.memory import Address, Byte, Bytes, Tags
+from assay.proofs.execution.values import Object, Sort, Value, Word
+from assay.proofs.execution.world import World
+from assay.spec.abi.layout import layout_of, tag_pattern
+from assay.spec.ir.graph import Function
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import Type
+from assay.spec.ops import table
+
+LOWEST, HIGHEST = 1 << 12, 1 << 63  # of the addresses that objects have
+LOWEST_STACK = 1 << 32  # of the stack pointer, so that a frame's size cannot wrap it
+_MOST_CASES = 64
+
+Case = tuple[Truth, Node | None, Node]  # when an address is so far from this base, or from none
+
+
+def shadow_label(label: str) -> str:
+    return f"shadow!{label}"
+
+
+class MachineWorld(World):
+    """`places` has, for each slot that external calls see, its distance from the first stack pointer."""
+
+    def __init__(self, algebra: Terms, module: Module) -> None:
+        super().__init__(algebra, module)
+        self.terms = algebra
+        self.module = module
+        self.layout = layout_of(module)
+        self.context, self.stack, self.code, self.words = map(
+            self._base, ("context", "stack", "code", "words")
+        )
+        self.places: dict[Object, int] = {}
+        # Only a load of a host pointer can tell a piece of one from a number.
+        self._loads_pointers = any(
+            each.op.opcode is table.LOAD and each.type.is_host
+            for function in module.functions.values()
+            for each in function.instructions()
+        )
+
+    def _base(self, name: str) -> Node:
+        base: Node = self.terms.variable(f"address!{name}", 64)
+        base.placed = True
+        return base
+
+    def bytes(self, label: str, epoch: Word, *, host: bool) -> Bytes:
+        read = super().bytes(label, epoch, host=host and self._loads_pointers)
+        return lambda at: read(at)._replace(poison=FALSE)
+
+    def results(self, function: Function, epoch: Word) -> list[Value]:
+        return [each._replace(poison=FALSE) for each in super().results(function, epoch)]
+
+    def is_tagged(self, shadow: Bytes, at: Address, type: Type) -> Truth:
+        g, pattern = (
+            self.terms.graph,
+            b"".join(x.to_bytes(8, "little") for x in tag_pattern(self.module, type)),
+        )
+        return self.terms.all_of(
+            g.equal(shadow(at.moved(index)).bits, g.word(byte, 8)) for index, byte in enumerate(pattern)
+        )
+
+    def shadow(self, label: str, epoch: Word) -> Bytes:
+        return lambda at: Byte(self.terms.lookup(shadow_label(label), (epoch, at.word(self.terms)), 8))
+
+    def tags(self, label: str, epoch: Word) -> Tags:
+        """Whatever a shadow holds, it stands for some tags."""
+        return lambda at, type: self.is_tagged(self.shadow(label, epoch), at, type)
+
+    # Addresses.
+
+    def address_of(self, object: Object) -> Node | None:
+        g = self.terms.graph
+        match object.sort:
+            case Sort.NULL:
+                return g.word(0, 64)
+            case Sort.BUFFER:
+                return self._base(object.label)
+            case Sort.SLOT:
+                return g.add(self.stack, self.places[object]) if object in self.places else None
+        return g.add(self.context, self.layout.regions[str(object.name)].start)
+
+    def origin(self, objects: Mapping[Object, Truth]) -> tuple[Node, Truth]:
+        """The address of a pointer's object, and the truth that it is a slot which has none."""
+        g, cases, nowhere = self.terms.graph, [], FALSE
+        for object, truth in objects.items():
+            if (address := self.address_of(object)) is None:
+                nowhere = g.either(nowhere, truth)
+            elif truth is not FALSE:
+                cases.append((truth, address))
+        found = cases.pop()[1] if cases else g.word(0, 64)
+        for truth, address in reversed(cases):
+            found = g.choose(truth, address, found)
+        return found, nowhere
+
+    def machine_words(self, value: Value, type: Type) -> list[tuple[Node, Truth]]:
+        """Each with the truth that any bits will do."""
+        g = self.terms.graph
+        origin, nowhere = self.origin(value.objects)
+        return [
+            (g.add(origin, word), g.either(value.poison, nowhere)) if each.is_host else (word, value.poison)
+            for word, each in zip(value.words, type.words, strict=True)
+        ]
+
+    def passed(self, values: Sequence[Value], types: Sequence[Type]) -> list[Node]:
+        """As the host passes them, with junk above a narrow value."""
+        a, g = self.terms, self.terms.graph
+        words = (word for pair in zip(values, types, strict=True) for word, _ in self.machine_words(*pair))
+        return [word if word.width == 64 else g.concat((word, a.junk(64 - word.width))) for word in words]
+
+    def cases(self, address: Node, truth: Truth = TRUE) -> list[Case]:
+        """The truths exclude each other, and one holds."""
+        g, found, pending = self.terms.graph, list[Case](), [(truth, address)]
+        while pending:
+            truth, address = pending.pop()
+            placed = [(part, times) for part, times in terms_of(address)[1] if part.placed]
+            bases = [part for part, times in placed if part.kind is Kind.VARIABLE and times == 1]
+            fork = next((part for part, times in placed if part.kind is Kind.CHOOSE and times == 1), None)
+            if bases:
+                found.append((truth, bases[0], g.subtract(address, bases[0])))
+            elif fork is not None and len(found) + len(pending) < _MOST_CASES:
+                p, *arms = fork.args
+                for side, arm in zip((p, g.negate(p)), arms, strict=True):
+                    if (narrower := g.both(truth, side)) is not FALSE:
+                        pending.append((narrower, g.sum(((address, 1), (fork, -1), (arm, 1)), 0, 64)))
+            else:
+                found.append((truth, None, address))
+        return found
+
+    def extents(self) -> dict[Node, tuple[Node, Node]]:
+        """By its base, the start and size of each thing that a pointer may lead into."""
+        g = self.terms.graph
+        depth = LOWEST_STACK - LOWEST
+        found = {
+            self.context: (self.context, g.word(self.layout.size, 64)),
+            self.stack: (g.add(self.stack, -depth // 2), g.word(depth // 2, 64)),
+        }
+        return found | {(base := self._base(each.label)): (base, each.size) for each in self.buffers}
+
+    def placement(self, bases: Sequence[Node], depth: int) -> Truth:
+        """What is true of where these lie, given the depth of stack that the code has used."""
+        a, g = self.terms, self.terms.graph
+        extents = self.extents() | {self.stack: (g.add(self.stack, -depth), g.word(depth, 64))}
+        spans = [(extents[base][0], g.add(*extents[base])) for base in bases if base in extents]
+        ordered = [(g.word(LOWEST_STACK, 64), self.stack)] * (self.stack in bases)
+        for start, end in spans:
+            ordered += [(g.word(LOWEST, 64), start), (start, end), (end, g.word(HIGHEST, 64))]
+        apart = (
+            g.negate(g.both(g.below(one[0], other[1]), g.below(other[0], one[1])))
+            for one, other in combinations(spans, 2)
+        )
+        return a.all_of((*(g.negate(g.below(y, x)) for x, y in ordered), *apart))

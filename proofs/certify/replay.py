@@ -1,0 +1,56 @@
+"""Replaying inputs on the interpreter and on the very bytes. Nothing is called refuted without this."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from assay.proofs.execution.example import FUEL, Example, TooLarge
+from assay.proofs.execution.replay import Replayed
+from assay.proofs.ladder import Model
+from assay.spec.interpreter.program import Interpreter
+from assay.spec.ir.clone import copy_module
+from assay.spec.ir.module import Module
+from assay.spec.ir.types import spell_name
+from assay.spec.run.assertions import Run
+from assay.spec.run.judge import describe
+from assay.spec.run.outcome import Observation
+from assay.spec.run.record import recorded
+from assay.spec.run.refine import comparable, difference
+from assay.spec.run.script import observe
+
+Emulate = Callable[[Module, Run], Observation]  # plays a run on the image, with final memory
+_MOST_GROWTH = 1 << 24
+
+
+def _interpreted(module: Module, run: Run) -> Observation:
+    return observe(Interpreter(module, FUEL), [run], memory=True)[0]
+
+
+def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replayed | None:
+    """The difference that a plain model shows, if any.
+
+    A space that has grown is declared at that size, which leaves its place in the context as it was.
+    """
+    variables, grown, sizes = dict(model.variables), module, dict[str, str]()
+    for label, space in module.spaces.items():
+        if 0 < (growth := variables.pop(f"growth!{label}", 0)) <= min(space.max - space.size, _MOST_GROWTH):
+            grown = copy_module(module) if grown is module else grown
+            grown.spaces[label].size += growth
+            sizes[f"the size of @{spell_name(label)}"] = str(space.size + growth)
+    try:
+        example = Example(Model(variables, model.tables), grown, grown.functions[name])
+        if not comparable(expected := _interpreted(grown, example.run)):
+            return None
+        actual = emulate(grown, example.run)
+        if (found := difference(grown, example.run, expected, actual)) is None:
+            return None
+        if grown is not module:  # what is saved must grow the space itself
+            example = Example(model, module, module.functions[name])
+    except TooLarge:
+        return None
+    did = found.expected, found.actual
+    if found.kind in ("ending", "results"):
+        types = module.functions[name].signature.results
+        did = describe(expected.outcome, types, exact=True), describe(actual.outcome, types, exact=True)
+    saved = example.prepared(module)
+    return Replayed(recorded(saved, example.run, _interpreted(saved, example.run)), saved, *did, sizes)

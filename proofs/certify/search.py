@@ -1,0 +1,213 @@
+"""Deciding whether a truth can hold, when its two sides are nearly the same circuit.
+
+1. Every costly operation starts abstract. Where a model is no real one, the operations that it got
+   wrong become exact, the cheapest first.
+2. A term of the IR that the samples cannot tell from one of the code's is a likely lemma. Once it is
+   proved, over unknowns for what the two share, the code's term takes its place. The costly operations
+   above then coincide again.
+3. What remains climbs the ladder, which has the integers for multiplication and division.
+
+Only "no model" from z3 is a proof. A model is real if the terms themselves say so.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from assay.proofs.algebra.bitvectors import BitVectors, Opaque
+from assay.proofs.algebra.integers import Integers
+from assay.proofs.algebra.symbolic import FALSE, TRUE, Symbolic
+from assay.proofs.certify.terms.graph import Graph, Truth
+from assay.proofs.certify.terms.node import Kind, Node, cone
+from assay.proofs.certify.terms.samples import Samples, operation
+from assay.proofs.certify.terms.translate import DIVISIONS, AsBits, as_integers, cost
+from assay.proofs.ladder import Claim, Ladder, Model
+from assay.proofs.report import Verdict
+from assay.proofs.solver import Status, Theory
+
+_FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 1_500_000, 1_000_000, 6_000_000
+_CHEAP, _DEAREST = 1, 9
+_SEEN_THROUGH = (Kind.CONSTANT, Kind.CONCAT, Kind.SEXT, Kind.EXTRACT)
+_INPUTS = (Kind.CONSTANT, Kind.VARIABLE)
+_FEWEST_VALUES = 2
+_MOST_CANDIDATES = 2
+
+
+class Found(NamedTuple):
+    status: Status
+    model: Model = Model({})
+
+
+_NO_ANSWER = Found(Status.UNKNOWN)
+
+
+class Search:
+    """`values` are the code's. `steps` collects those that the answers needed."""
+
+    def __init__(self, graph: Graph, samples: Samples, ladder: Ladder, values: Sequence[Node]) -> None:
+        self._g = graph
+        self._samples = samples
+        self._ladder = ladder
+        self._values = values
+        self._lemmas: dict[Node, Any] = {}  # what each term has been shown to equal
+        self._twins: dict[tuple[int, ...], list[Node]] = {}
+        self._theirs: set[Node] = set()
+        self.steps: set[str] = set()
+
+    def _sample(self, model: Model, given: dict[Node, int]) -> Samples:
+        return Samples(self._samples.draw, [model], {node: [bits] for node, bits in given.items()})
+
+    def _cut(self, model: Model, free: Collection[Node]) -> dict[Node, int]:
+        return {node: model.variables.get(f"term!{node.id}", 0) for node in free}
+
+    def _blamed(
+        self, goal: Node, real: Samples, loose: Samples, bits: AsBits, free: Collection[Node]
+    ) -> list[Node]:
+        """The topmost abstract operations whose wrong values made the goal hold."""
+        blamed, seen, pending = [], {goal}, [goal]
+        while pending:
+            node = pending.pop()
+            if node in free or real.column(node) == loose.column(node):
+                continue
+            args = node.args
+            if (
+                node in bits.loose
+                and operation(node)(*(loose.column(x)[0] for x in args)) != loose.column(node)[0]
+            ):
+                blamed.append(node)
+                continue
+            if node.kind is Kind.CHOOSE and real.column(args[0]) == loose.column(args[0]):
+                args = (args[1] if real.column(args[0])[0] else args[2],)
+            pending += [each for each in args if each not in seen]
+            seen.update(args)
+        return blamed
+
+    def _refined(self, goal: Truth, work: int | None, dearest: int, free: Collection[Node] = ()) -> Found:
+        if goal is FALSE or goal is TRUE:
+            return Found(Status.UNSAT if goal is FALSE else Status.SAT)
+        algebra = BitVectors()
+        bits = AsBits(algebra, True, free)
+        formula, abstract = bits(goal), list(bits.loose)
+        for node in abstract:
+            algebra.note(f"value!{node.id}", (), bits.terms[node], node.width)
+        while True:
+            plain = not (abstract or algebra.lookups)
+            theory = Theory.FLOATS if algebra.has_floats else Theory.BITS if plain else Theory.TABLES
+            status, model = self._ladder.ask(formula, work, algebra, theory)
+            if status is not Status.SAT:
+                self.steps |= (
+                    {"congruence" if bits.loose else "bit-vectors"} if status is Status.UNSAT else set()
+                )
+                return Found(status)
+            cut = self._cut(model, free)
+            if (real := self._sample(model, cut)).where(goal):
+                return Found(status, model)
+            loose = self._sample(
+                model, cut | {node: model.tables[f"value!{node.id}"][()] for node in abstract}
+            )
+            blamed = self._blamed(goal, real, loose, bits, free) or list(bits.loose)
+            if (least := min(map(cost, blamed), default=dearest + 1)) > dearest:
+                return _NO_ANSWER
+            for node in blamed:
+                if cost(node) == least:
+                    bits.pin(node)
+
+    def _climbed(
+        self, goal: Truth, free: Collection[Node] = (), *, first: str = "", patient: bool = False
+    ) -> Found:
+        def statement(a: Symbolic) -> Claim:
+            if isinstance(a, Integers):
+                return Claim(as_integers(a, goal, free))
+            assert isinstance(a, BitVectors)
+            return Claim(AsBits(a, isinstance(a, Opaque), free)(goal))
+
+        def confirm(model: Model) -> Model | None:
+            return model if self._sample(model, self._cut(model, free)).where(goal) else None
+
+        self._ladder.favourite = {0: first}
+        finding = self._ladder.climb(statement, confirm, patient=patient)
+        self.steps |= finding.steps
+        if finding.witness is not None:
+            return Found(Status.SAT, finding.witness)
+        return Found(Status.UNSAT) if finding.verdict is Verdict.PROVED else _NO_ANSWER
+
+    # Lemmas.
+
+    def _are_equal(self, x: Node, y: Node) -> bool:
+        differ = self._g.negate(self._g.equal(x, y))
+        shared = {each for each in set(cone((x,))).intersection(cone((y,))) if each.kind not in _SEEN_THROUGH}
+        for free in (shared, {each for each in shared if each.kind is not Kind.SUM}):
+            inner = [each for each in cone((differ,), free) if each not in free]
+            divisions = [each for each in inner if each.kind in DIVISIONS and cost(each) > _CHEAP]
+            found = self._refined(differ, _LEMMA_WORK, _CHEAP if divisions else _CHEAP + 1, free)
+            if found.status is Status.UNKNOWN and any(cost(each) > _CHEAP for each in inner):
+                is_signed = any(each.kind in (Kind.SDIV, Kind.SREM, Kind.SEXT) for each in inner)
+                found = self._climbed(differ, free, first="signed integers" if is_signed else "integers")
+            if found.status is not Status.SAT or all(each.kind is not Kind.SUM for each in shared):
+                break
+        return found.status is Status.UNSAT
+
+    def _candidates(self, node: Node, used: Collection[Node]) -> Iterator[Node]:
+        alike = self._twins.get(tuple(self._samples.column(node)), [])
+        found = dict.fromkeys(
+            self._g.zext(each, node.width) for each in sorted(alike, key=lambda x: x not in used)
+        )
+        return iter(list(found)[:_MOST_CANDIDATES])
+
+    def _swept(self, goal: Truth) -> Truth:
+        if type(goal) is not Node:
+            return goal
+        self._theirs, self._twins = set(held := cone(self._values)), {}
+        for node in held:
+            if node.width and len(set(column := self._samples.column(node))) >= _FEWEST_VALUES:
+                self._twins.setdefault(tuple(column), []).append(node)
+        nodes, images = cone((goal,)), dict[Node, Any]()
+        used = set(nodes)
+        for node in nodes:
+            if node in self._theirs or node.kind in _INPUTS:
+                continue
+            image = self._g.remade(node, images)
+            if type(image) is Node and image.width and image not in self._theirs:
+                if image not in self._lemmas:
+                    twins = (
+                        each for each in self._candidates(image, used) if self._ladder.solver.seconds_left > 0
+                    )
+                    proved = (each for each in twins if each is image or self._are_equal(image, each))
+                    self._lemmas[image] = next(proved, image)
+                    self.steps |= set() if self._lemmas[image] is image else {"lemmas"}
+                image = self._lemmas[image]
+            images[node] = image
+        return images.get(goal, goal)
+
+    # The whole.
+
+    def quickly(self, goal: Truth) -> Found:
+        return self._refined(goal, _FIRST_WORK, _CHEAP)
+
+    def find(self, given: Truth, goals: Sequence[Truth]) -> Found:
+        """A model of `given` and any one of the goals."""
+        g, whole = self._g, FALSE
+        for goal in goals:
+            whole = g.either(whole, goal)
+        whole = g.both(given, whole)
+        if (found := self.quickly(whole)).status is not Status.UNKNOWN:
+            return found
+        whole = self._swept(whole)
+        if (found := self._refined(whole, _SECOND_WORK, _CHEAP + 1)).status is not Status.UNKNOWN:
+            return found
+        rest = [self._swept(g.both(given, goal)) for goal in goals]
+        attempts = (
+            lambda goal: self._refined(goal, _SECOND_WORK, _DEAREST),
+            self._climbed,
+            lambda goal: self._refined(goal, None, _DEAREST),
+        )
+        for attempt in attempts:
+            pending, rest = rest, []
+            for goal in pending:
+                if self._ladder.solver.seconds_left <= 0:
+                    return _NO_ANSWER
+                if (found := attempt(goal)).status is Status.SAT:
+                    return found
+                rest += [goal] * (found.status is Status.UNKNOWN)
+        return _NO_ANSWER if rest else Found(Status.UNSAT)
