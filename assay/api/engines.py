@@ -32,10 +32,12 @@ def jit(
     *,
     time_limit: float | None = None,
     on: Literal["native", "unicorn"] | None = None,
+    tracing: bool = False,
 ) -> Instance:
     """An instance of compiled code. Unless `on` says otherwise, it is native where the host allows.
 
     `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take.
+    With `tracing`, the code starts lightly optimised, and its hot loops are compiled as they run.
     """
     from assay.fastimpl.config import Config
     from assay.oracle.engines.compiled import best_machine, compile_image, load_image, options_for
@@ -43,5 +45,5 @@ def jit(
     _check(module, time_limit)
     machine = best_machine() if on is None else on
     config = Config(options_for(machine, interruptible=time_limit is not None))
-    image = compile_image("jit", module, config, fallback=True)
+    image = compile_image("trace" if tracing else "jit", module, config, fallback=True)
     return Instance(load_image(module, image, machine, audited=False), imports, time_limit)

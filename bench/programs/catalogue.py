@@ -39,7 +39,7 @@ def _built(source: Path, suffix: str, flags: tuple[str, ...]) -> Path:
     stamp = target.with_name(f"{target.name}.stamp")
     inputs = (
         source.read_bytes(),
-        (source.parent / "bench.h").read_bytes(),
+        (HERE / "c" / "bench.h").read_bytes(),
         _FLAGS,
         flags,
         Path(clang).stat().st_mtime,
@@ -98,3 +98,8 @@ class Benchmark:
 
 def benchmarks() -> list[Benchmark]:
     return [Benchmark(path) for path in (*sorted(HERE.glob("c/*.c")), *sorted(HERE.glob("ir/*.air")))]
+
+
+def indirect_benchmarks() -> list[Benchmark]:
+    """Programs whose time goes to indirect calls. They compare only the tracing tier with the JIT."""
+    return [Benchmark(path) for path in sorted(HERE.glob("indirect/*.c"))]

@@ -41,8 +41,8 @@ def without_checks(module: Module) -> Module:
     return copy
 
 
-def compiled_entry(compiler: str, module: Module) -> Entry:
-    image = compile_image(compiler, module, Config(options_for("native")))
+def compiled_entry(compiler: str, module: Module, config: Config | None = None) -> Entry:
+    image = compile_image(compiler, module, config or Config(options_for("native")))
     instance = load_image(module, image, "native", audited=False).instantiate()
 
     def entry(argument: int) -> object:

@@ -34,8 +34,10 @@ from assay.spec.ir.module import Global, Module
 from assay.spec.ops.opcode import TrapKind
 
 # No inlining, and nothing that moves code out of loops or copies them: traces do that.
-LIGHT = ("user-rules", "promote", "lower", "constants", "combine", "number", "rotate", "checks", "dead")
-LIGHT += ("select", "cfg")
+LIGHT = (
+    "user-rules", "promote", "lower", "constants", "combine", "number", "rotate", "checks", "dead", "select",
+    "cfg",
+)  # fmt: skip
 PATCH = x.nops(len(x.JUMP))
 
 

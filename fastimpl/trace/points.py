@@ -80,7 +80,9 @@ class Point:
             needed |= routine.entries[loop.header].needed
             loop = loop.parent
         spilled = (routine.slots.owners[index] for index in members(needed))
-        return [*self._held, *((routine.slots.locations[ref], ref) for ref in spilled)]
+        held = [*self._held, *((routine.slots.locations[ref], ref) for ref in spilled)]
+        assert len(dict(held)) == len(set(held)), "two live values share a location"
+        return held
 
     @property
     def is_header(self) -> bool:

@@ -10,9 +10,12 @@ from __future__ import annotations
 import os
 import traceback
 from collections.abc import Sequence
+from dataclasses import replace
 from struct import unpack_from
 
 from assay.fastimpl.config import Config
+from assay.fastimpl.linear.buffer import BufferOverflow
+from assay.fastimpl.passes.pipeline import COPYING
 from assay.fastimpl.trace.baseline import compile_baseline
 from assay.fastimpl.trace.counters import HOT_CALL, SAVED_BYTES
 from assay.fastimpl.trace.points import FRAME_BYTES
@@ -33,7 +36,10 @@ from assay.spec.run.outcome import Ending, Outcome
 
 def compile_module(module: Module, config: Config) -> TracingImage:
     """Raises `BufferOverflow`. The report is that of `config.stats`, if there are any."""
-    baseline = compile_baseline(module, config)
+    try:
+        baseline = compile_baseline(module, config)
+    except BufferOverflow:
+        baseline = compile_baseline(module, replace(config, disabled_passes=config.disabled_passes | COPYING))
     image = TracingImage(*baseline.image)
     image.baseline, image.report = baseline, config.stats.tracing if config.stats else Report()
     return image

@@ -241,6 +241,8 @@ class Tier:
 
         trace = Trace(number, assembler.placed.buffer.keep(), entry.offset, parent.depth + 1 if parent else 0)
         ends = _ends_of([*fragments, *stubs])
+        # Each step from here leaves the code sound, should Ctrl-C come after it.
+        self._write([Patch(start, bytes(linker.code[start:]))])
         self._adopt(linker)
         self.traces.append(trace)
         self.tallies += tallies
@@ -255,7 +257,7 @@ class Tier:
         else:
             spot.loop.side_traces += 1
         links = self._link(spot.loop, [each for each in (*exits, last) if each], ends)
-        self._write([Patch(start, self._image.code[start:]), *links, *spot.counter.redirect(trace.offset)])
+        self._write([*links, *spot.counter.redirect(trace.offset)])
 
         report = self.report
         report.root_traces += parent is None

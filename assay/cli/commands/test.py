@@ -32,7 +32,7 @@ def _files(path: str) -> Iterator[str]:
 
 def run(options: argparse.Namespace) -> int:
     config = jit_config(options)
-    engines = [spec.make(config) for spec in engine_specs(options, BUILT_IN[:3])]
+    engines = [spec.make(config) for spec in engine_specs(options, BUILT_IN)]
     files = [file for path in options.paths for file in _files(path)]
     tally = Tally(options.json)
     with progress("testing", len(files)) as advance:
