@@ -38,6 +38,7 @@ from assay.proofs.solver import Query, Solver, Status, Theory, conjunction
 W = TypeVar("W")
 
 _ROUNDS = (600_000, 12_000_000)  # z3's work units; about three million take a second
+_WITHIN_SPLIT = 4_000_000  # at least, since a second split costs far more than a patient solver
 _MOST_VALUES = 130  # every power of two at 64 bits, and its negation
 _MOST_SPLITS = 3
 _MOST_ANSWERS = 6
@@ -290,7 +291,7 @@ class _Climb(Generic[W]):
     def _all_of(self, step: str, cases: Iterator[Case], work: int) -> Finding[W]:
         steps = frozenset([step])
         for case in cases:
-            finding = self.attempt(case, work)
+            finding = self.attempt(case, max(work, _WITHIN_SPLIT))
             if finding.verdict is not Verdict.PROVED:
                 return finding
             steps |= finding.steps
