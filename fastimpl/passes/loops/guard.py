@@ -65,6 +65,9 @@ class Guard:
     def _is_still(self, stride: Value) -> bool:
         return isinstance(stride, Constant) and not stride.bits
 
+    def demand(self, condition: Value) -> None:
+        self._conditions[self._frozen(condition)] = None
+
     def accept(self, need: Need, after_test: bool) -> bool:
         """`after_test`: the check does not run in the iteration that the test ends."""
         needs = (*need.span.needs, need)

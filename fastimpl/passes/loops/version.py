@@ -34,6 +34,7 @@ from assay.spec.ir.effects import accesses
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.ir.types import I64
 from assay.spec.ops import table
+from assay.spec.ops.opcode import TrapKind
 
 _MOST_INSTRUCTIONS = 160
 _ALLOWANCE = 2000  # instructions that one function may gain, in its deepest loops first
@@ -61,9 +62,35 @@ class _Plan:
             if dominators.dominates(block, loop.latches[0]):
                 after_test = tested_in is not None and not dominators.dominates(block, tested_in)
                 for each in block.instructions:
-                    if (need := self._need(each)) and self.guard.accept(need, after_test):
+                    if (condition := self._fixed_condition(each)) is not None:
+                        self.guard.demand(condition)
+                        self.checks[each] = None
+                    elif (need := self._need(each)) and self.guard.accept(need, after_test):
                         self.checks.update(dict.fromkeys(() if after_test else need.span.exact))
                         self.checks[each] = None
+
+    def _fixed_condition(self, instruction: Instruction) -> Value | None:
+        """For a check that the loop does not change, a condition under which it passes."""
+        op = instruction.op
+        if op is _CHECK:
+            return self._unchanged(instruction.operands[0])
+        if TrapKind.DIV_ZERO in op.traps and op.opcode.meaning is not None:
+            divisor = instruction.operands[1]
+            if self._induction.is_invariant(divisor) and not isinstance(divisor, Constant):
+                return self.build("icmp.sgt" if TrapKind.OVERFLOW in op.traps else "icmp.ne", divisor, 0)
+        return None
+
+    def _unchanged(self, condition: Value) -> Value | None:
+        """Hoisting leaves a comparison beside its user, so one is made again."""
+        if self._induction.is_invariant(condition):
+            return condition
+        if (
+            type(condition) is Instruction
+            and condition.op.opcode is table.ICMP
+            and all(each.type.is_int and self._induction.is_invariant(each) for each in condition.operands)
+        ):
+            return self.build(condition.op.name, *condition.operands)
+        return None
 
     def _need(self, instruction: Instruction) -> Need | None:
         if instruction.op is _CHECK:

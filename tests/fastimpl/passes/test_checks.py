@@ -119,7 +119,15 @@ def test_induction_variables(test, before, expected):
 def test_a_check_is_hoisted_only_if_nothing_is_written_before_it():
     division, store = "%q = udiv i64 %x, %y ; <-", "store i64 %i, @g"
     assert fates(loop("slt i64 %i, 5", f"{division}\n{store}")) == "hoisted"
-    assert fates(loop("slt i64 %i, 5", f"{store}\n{division}")) == "kept"
+    assert fates(loop("slt i64 %i, 5", f"{store}\n{division}")) == "versioned"
+    assert fates(loop("slt i64 %i, 5", f"{store}\n%q = udiv i64 %x, %i ; <-")) == "kept"
+
+
+def test_rights_are_tested_before_a_loop_that_writes_first():
+    choice = "%r = grant.r @g\n%w = grant.rw @g\n%c.1 = icmp.eq i64 %x, 1\n%p = select ptr<cap> %c.1, %r, %w"
+    assert "versioned" in fates(
+        loop("slt i64 %i, 5", "store.volatile i64 %i, @g\nstore i8 1, %p ; <-", choice)
+    )
 
 
 def test_thin_accesses_merge_only_on_one_line_with_nothing_written_between():
