@@ -73,6 +73,14 @@ class _File:
     def _build(self, name: str) -> None:
         self._built[name] = build_rule(self._syntax[name], self.patterns)
 
+    def makers(self) -> list[Callable[[], Rule]]:
+        def rule(name: str) -> Rule:
+            if name not in self._built:
+                self._build(name)
+            return self._built[name]
+
+        return [partial(rule, name) for name in self._syntax]
+
     def rules(self, op: Op | None = None) -> tuple[Rule, ...]:
         """All of them, or at least those whose match can begin at `op`. Typing the rest is put off."""
         names = [name for name in self._syntax if op is None or op in self._beginnings[name]]
@@ -137,3 +145,9 @@ def shipped_rules() -> tuple[Rule, ...]:
 
 def shipped_rules_at(op: Op) -> list[Rule]:
     return [rule for file in _shipped() for rule in file.rules(op)]
+
+
+@cache
+def shipped_rule_makers() -> tuple[Callable[[], Rule], ...]:
+    """For a caller that wants few of them: each is typed only when it is asked for."""
+    return tuple(maker for file in _shipped() for maker in file.makers())

@@ -16,7 +16,7 @@ from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.fuzzing.flags import add_program_flags, air_files, duration, read_corpus, seed_of
 from assay.cli.fuzzing.suspect import patience_of
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
-from assay.fastimpl.rewrite.library import shipped_rules
+from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.loading import read_source
 from assay.oracle.campaign.ledger import Ledger
 from assay.oracle.campaign.pool import LocalPool, Pool
@@ -117,7 +117,7 @@ def _pool(plan: Plan, options: argparse.Namespace) -> Pool:
         from assay.oracle.campaign.cluster import ClusterPool
 
         return ClusterPool(plan, options.scheduler)
-    shipped_rules()  # once, and not in each worker
+    shipped_rule_makers()  # parse them once, and not in each worker
     return LocalPool(plan, options.jobs or cores())
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from random import Random
 
-from assay.fastimpl.rewrite.library import shipped_rules
+from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.fastimpl.rewrite.model import Rule
 from assay.fastimpl.rewrite.sample import instantiate
 from assay.oracle.generate.boundaries import extremes, near, number
@@ -157,9 +157,9 @@ def _copy(s: Scope, pattern: _Pattern, values: dict[Value, Value]) -> None:
             s.offer(*(_exposed(s, each) for each in new.results))
 
 
-def plant(s: Scope, rules: Sequence[Rule]) -> None:
+def plant(s: Scope, rule: Rule) -> None:
     dice = s.dice
-    sample = instantiate(dice.choice(rules), Random(dice.below(1 << 32)), _TRIES) if rules else None
+    sample = instantiate(rule, Random(dice.below(1 << 32)), _TRIES)
     if sample is None:
         return
     scratch, inputs = Block(s.function), {each: Value(each.type) for each in sample.inputs}
@@ -185,8 +185,8 @@ def plant(s: Scope, rules: Sequence[Rule]) -> None:
 
 
 def plant_shipped(s: Scope) -> None:
-    plant(s, shipped_rules())
+    plant(s, s.dice.choice(shipped_rule_makers())())
 
 
 def plant_users(s: Scope) -> None:
-    plant(s, s.draft.settings.rules)
+    plant(s, s.dice.choice(s.draft.settings.rules))
