@@ -1,0 +1,61 @@
+"""A campaign against one fault, up to its first finding.
+
+It is the work that `assay fuzz` gives a worker, with the default size and features and no corpus. A
+finding counts only if the same program gives none once the fault is off.
+"""
+
+import gc
+import time
+from itertools import count
+from typing import NamedTuple
+
+from assay.oracle.campaign.work import Examine, Examined, Plan, Workshop
+from assay.oracle.generate.settings import Settings
+from assay.oracle.generate.source import Source
+from assay.oracle.triage.finding import Finding
+
+_PATIENCE = 60.0
+
+
+class Hunt(NamedTuple):
+    """`finding` is None for a miss. `unrelated` are the programs that fail without the fault too."""
+
+    finding: Finding | None
+    seconds: float
+    programs: int
+    unrelated: list[int]
+
+
+def workshop_for(spec, seed):
+    return Workshop(Plan(Source(seed, Settings()), (spec,), _PATIENCE))
+
+
+def examine(workshop, program):
+    """The program's first finding, if it has one."""
+    gc.disable()  # as a worker does
+    try:
+        answer = workshop.do(Examine(program))
+    finally:
+        gc.collect(0)
+        gc.enable()
+    if not isinstance(answer, Examined):
+        raise answer
+    return next(iter(answer.findings), None)
+
+
+def hunt(fault, seed, limit):
+    """`limit` is in seconds of this process's CPU time. Switching the fault on is not counted."""
+    workshop, programs, spent, unrelated = workshop_for(fault.spec, seed), count(), 0.0, []
+    while True:
+        with fault.on():
+            started = time.process_time() - spent
+            for program in programs:
+                finding = examine(workshop, program)
+                spent = time.process_time() - started
+                if spent > limit:
+                    return Hunt(None, limit, program, unrelated)
+                if finding:
+                    break
+        if examine(workshop, program) is None:
+            return Hunt(finding, spent, program + 1, unrelated)
+        unrelated.append(program)
