@@ -93,26 +93,40 @@ class Induction:
                     return other
         return 0
 
-    def _test_in(self, block: Block) -> Test | None:
+    def _staying(self, block: Block) -> list[tuple[Value, str, Value]]:
+        """If the block leaves the loop on a comparison with an invariant: what holds if it stays."""
         branch = block.terminator
         if branch.op.opcode is not table.BR or len(branch.operands) != 3:
-            return None
-        comparison = branch.operands[0]
-        if any(target.terminator.op.opcode is table.TRAP for target in block.successors):
-            return None  # a check, not the count
-        stays = [self._has(target) for target in block.successors]
-        if (
-            type(comparison) is not Instruction
-            or comparison.op.opcode is not table.ICMP
-            or len(set(stays)) < 2
-        ):
-            return None
+            return []
+        comparison, targets = branch.operands[0], block.successors
+        if any(target.terminator.op.opcode is table.TRAP for target in targets):
+            return []  # a check, not the count
+        stays = [self._has(target) for target in targets]
+        if type(comparison) is not Instruction or comparison.op.opcode is not table.ICMP or all(stays):
+            return []
         predicate = comparison.op.suffix if stays[0] else NEGATED[comparison.op.suffix]
         x, y = comparison.operands
-        for tested, relation, bound in ((x, predicate, y), (y, SWAPPED[predicate], x)):
+        return [
+            each for each in ((x, predicate, y), (y, SWAPPED[predicate], x)) if self.is_invariant(each[2])
+        ]
+
+    def _test_in(self, block: Block) -> Test | None:
+        for tested, relation, bound in self._staying(block):
             phi, ahead = (tested, 0) if tested in self.variables else plus_constant(tested)
-            if type(phi) is Instruction and phi in self.variables and self.is_invariant(bound):
+            if type(phi) is Instruction and phi in self.variables:
                 step = self.variables[phi].step
                 if isinstance(step, int) and (relation == "ne" or relation[1] == "lg"[step < 0]):
                     return Test(phi, step, ahead, relation, bound, block)
         return None
+
+    def retested(self) -> list[tuple[Instruction, Value, str, Value]]:
+        """Each phi whose next value the latch tests, with its start, the predicate and the bound."""
+        loop = self._loop
+        if len(loop.entries) != 1 or len(loop.latches) != 1:
+            return []
+        return [
+            (phi, phi.value_from(loop.entries[0]), predicate, bound)
+            for tested, predicate, bound in self._staying(loop.latches[0])
+            for phi in loop.header.phis
+            if phi.type.is_int and phi.value_from(loop.latches[0]) is tested
+        ]

@@ -5,6 +5,8 @@ kind loses its check, and the second becomes a trap in the same place. A branch 
 folded too, which settles the checks that a front end wrote as a branch to a `trap`. Code that the walk
 shows cannot run is skipped, so a check there is never reported as failing.
 
+Signed division by a constant corrects for the dividend's sign, so a sign that is known is folded as well.
+
 Nothing is edited until the walk ends, since later reasoning leans on the checks that came before.
 """
 
@@ -36,6 +38,7 @@ from assay.spec.ops import table
 from assay.spec.ops.opcode import Mode, Role, TrapKind
 
 _CHECK, _SWITCH = table.CHECK.bare, table.SWITCH.bare
+_LSHR, _ASHR = table.LSHR.bare, table.ASHR.bare
 _ACCESSES = frozenset(
     op
     for opcode in table.OPCODES.values()
@@ -54,6 +57,7 @@ class _Walk:
         self._coverage = coverage = Coverage(context.module, known)
         self.verdicts: list[tuple[Instruction, Verdict]] = []
         self.branches: list[tuple[Block, Block]] = []  # with the target that is always taken
+        self.clear_signs: list[Instruction] = []  # shifts that give the sign of a value that has none
         self._live: set[Value] = {function.entry}
         marks = []
         for block, entering in tree_walk(dominators):
@@ -117,6 +121,11 @@ class _Walk:
                         return False
                     if op is _CHECK or len(op.opcode.ops) > 1:  # `copy` and `fill` are always checked
                         self.verdicts.append((at, verdict))
+            elif op is _LSHR or op is _ASHR:
+                value, count = at.operands
+                takes_sign = type(count) is Constant and count.bits == at.type.bits - 1
+                if takes_sign and self._known.range(value, True)[0] >= 0:
+                    self.clear_signs.append(at)
             at = at.next
         return True
 
@@ -155,13 +164,16 @@ def classify_checks(function: Function, context: Context) -> bool:
                     other.terminator, Fate.REMOVED, "what is known at its branch rules the trap out"
                 )
         jump_to(block, target)
+    for shift in walk.clear_signs:
+        shift.replace_all_uses_with(Constant(shift.type, 0))
+        shift.erase()
     for instruction, verdict in walk.verdicts:
         _apply(instruction, verdict, context)
     context.count("checks.branches", len(walk.branches))
     if walk.branches or any(verdict.trap for _, verdict in walk.verdicts):
         simplify_cfg(function, context)
         context.invalidate(function)
-    return bool(walk.branches or walk.verdicts)
+    return bool(walk.branches or walk.verdicts or walk.clear_signs)
 
 
 CHECKS = Pass("checks", classify_checks, CONTROL_FLOW, needs_lowered=True)

@@ -1,4 +1,4 @@
-"""What a loop's test says about its induction variables, in every iteration.
+"""What a loop's test says about its phis, in every iteration.
 
 Each claim is an induction: it holds of the start, and the test carries it round the loop. The claims
 are made on entering the header, from what is known of the starts and the bound there.
@@ -37,8 +37,6 @@ def _count(test: Test, start: Value, signed: bool, known: Conditions, claims: li
         claims.append((phi, order, bound))
         short = abs(step) if after_step else 0  # of the bound, at the furthest
     else:
-        if after_step and known.holds(start, predicate, bound, QUICK):
-            claims.append((phi, predicate, bound))
         short = (predicate[2] == "t") - (0 if after_step else abs(step))
     # From here on, a falling variable is mirrored.
     sign = 1 if rising else -1
@@ -54,7 +52,11 @@ def _count(test: Test, start: Value, signed: bool, known: Conditions, claims: li
 
 
 def learn_counters(induction: Induction, known: Conditions) -> None:
-    claims: list[Claim] = []
+    claims: list[Claim] = [
+        (phi, predicate, bound)
+        for phi, start, predicate, bound in induction.retested()
+        if known.holds(start, predicate, bound, QUICK)
+    ]
     test, rounds = induction.test, None
     if test is not None and test.phi.type.is_int and test.ahead in (0, test.step):
         for signed in (False, True) if test.predicate == "ne" else (test.predicate[0] == "s",):

@@ -15,7 +15,7 @@ from assay.spec.run.assertions import Run
 from assay.spec.text.parser import parse_module
 from tests.fastimpl.passes.harness import disagreement
 
-LIMITING = ("and", "urem", "umin", "smin", "smax", "lshr")
+LIMITING = ("and", "urem", "umin", "smin", "smax", "lshr", "sdiv", "srem")
 PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 NEGATION = dict(
     zip(PREDICATES, ("ne", "eq", "sge", "sgt", "sle", "slt", "uge", "ugt", "ule", "ult"), strict=True)
@@ -146,6 +146,23 @@ class Writer:
         self.say("ret 1" if self.rng.random() < 0.3 else f"br {after}")
         self.label(after)
 
+    def choice(self):
+        """A branch whose arms only compute."""
+        rng, t = self.rng, self.type
+        arms, join, inputs = (self.fresh("then"), self.fresh("else")), self.fresh("join"), []
+        self.say(f"br {self.comparison()}, {arms[0]}, {arms[1]}")
+        for arm in arms:
+            self.label(arm)
+            value = rng.choice(self.values)
+            for _ in range(rng.randrange(3)):
+                x, y = rng.sample([value, self.operand()], 2)
+                value = self.emit(f"{rng.choice(('add', 'sub', 'mul'))}{self.mode()} {t} {x}, {y}")
+            self.say(f"br {join}")
+            inputs.append(f"[{value}, {arm}]")
+        self.label(join)
+        self.values.append(self.emit(f"phi {t} {', '.join(inputs)}"))
+        self.observe(self.wide(self.values[-1]))
+
     def explicit_check(self):
         bad, good = self.fresh("bad"), self.fresh("good")
         self.say(f"br {self.comparison(self.rng.choice(('ult', 'ult', 'slt', 'ule')))}, {good}, {bad}")
@@ -216,7 +233,9 @@ class Writer:
             self.explicit_check()
         elif roll < 0.58:
             self.arithmetic()
-        elif roll < 0.6:
+        elif roll < 0.64:
+            self.choice()
+        elif roll < 0.66:
             self.observe(self.emit("grow @m, 4"))
         else:
             self.access()

@@ -81,6 +81,12 @@ def test_sums_that_may_wrap_at_32_bits(first, second, fate):
     assert fates(body) == fate
 
 
+@pytest.mark.parametrize(("least", "shifts"), [(0, 0), (-1, 1)])
+def test_division_makes_no_correction_for_a_sign_that_is_known(least, shifts):
+    body = guarded(f"sge i64 %x, {least}", "%half = sdiv i64 %x, 2\nstore i64 %half, @g")
+    assert harness.count(harness.optimised(program(body), runs=RUNS), "lshr") == shifts
+
+
 def loop(test, body, before=""):
     return f"""{before}
     br head
