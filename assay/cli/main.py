@@ -21,6 +21,7 @@ COMMANDS = {
     "compile": "compile a module and show a stage of it",
     "prove": "prove rewrite rules",
     "equiv": "check that one module's functions refine another's",
+    "certify": "prove that the machine code of each function refines its IR",
     "gen": "write generated programs with their expected outcomes",
     "fuzz": "compare engines on generated programs",
     "reduce": "shrink a failing program",

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, fields
 @dataclass
 class Tally:
     # programs, mutants, instructions, looping, runs, discarded, passes_interpreted, allocations_checked,
-    # ran_a_trace, took_a_side_exit, grew_a_side_trace
+    # ran_a_trace, took_a_side_exit, grew_a_side_trace, and each verdict of certification
     totals: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)  # of the runs that were compared
     discards: Counter[str] = field(default_factory=Counter)  # by reason

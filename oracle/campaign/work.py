@@ -12,7 +12,7 @@ from typing import NamedTuple
 from assay.fastimpl.config import Stats
 from assay.oracle.campaign.coverage import cell_of
 from assay.oracle.campaign.tally import Tally
-from assay.oracle.engines.choice import COMPILED, EngineSpec
+from assay.oracle.engines.choice import COMPILED, COMPILERS, EngineSpec
 from assay.oracle.generate.expect import Case, Generated, expect, fuel_for
 from assay.oracle.generate.program import dice_for
 from assay.oracle.generate.source import Source
@@ -36,6 +36,7 @@ from assay.spec.run.outcome import Ending, Outcome
 # A wrong pass or allocation whose effect reaches the outcome is seen in any program.
 _THOROUGH, _ONE_PASS, _ALLOCATION = 3, 20, 15
 _STRESSED = 40  # percent
+_CERTIFY_SECONDS = 3.0  # of processor time, for each program and compiler
 _MOST_CHANGES = 10  # about how many passes change a program
 _VARIANTS = (*Variant, Variant.UNOPTIMISED, *[Variant.STANDARD] * 5)
 
@@ -48,6 +49,7 @@ class Plan:
     engines: tuple[EngineSpec, ...]
     patience: float
     thorough: bool = False
+    certify: bool = False
 
 
 class Examine(NamedTuple):
@@ -205,7 +207,16 @@ class Workshop:
             tally.totals["grew_a_side_trace"] |= bool(traced.side_traces)
             if verdict.failure is not None:
                 findings.append(self._finding(subject, case, verdict.failure, program))
+            elif self._plan.certify and spec.name in COMPILERS:
+                findings += self._certify(subject, case, program, tally)
         return Examined(tally, findings)
+
+    def _certify(self, subject: Subject, case: Case, program: int, tally: Tally) -> list[Finding]:
+        from assay.oracle.triage.certify import certify_case
+
+        verdict, found = certify_case(subject, case, _CERTIFY_SECONDS)
+        tally.totals[verdict.value] += 1
+        return [self._finding(subject, *found, program)] if found else []
 
     def _investigate(self, task: Investigate) -> Examined:
         plan = self._plan

@@ -12,6 +12,7 @@ from assay.oracle.campaign.coverage import all_cells
 from assay.oracle.campaign.ledger import Entry
 from assay.oracle.campaign.state import State
 from assay.oracle.report.junit import Result, Suite, Test, junit_xml
+from assay.proofs.report import Verdict
 from assay.spec.diagnostics import counted
 
 Json = dict[str, Any]
@@ -48,6 +49,7 @@ def summary(state: State, *, interrupted: bool) -> Json:
     totals = tally.totals
     cells = [" ".join(cell).rstrip() for cell in all_cells(frozenset(identity["features"]))]
     missing = [cell for cell in cells if not tally.cells[cell]]
+    certified = {verdict.value: totals[verdict.value] for verdict in Verdict}
     traced = any(engine.partition(":")[0] == "trace" for engine in identity["engines"])
     return {
         "version": VERSION,
@@ -70,6 +72,7 @@ def summary(state: State, *, interrupted: bool) -> Json:
         "unsupported": {engine: tally.unsupported[engine] for engine in identity["engines"]},
         "passes_interpreted": totals["passes_interpreted"],
         "allocations_checked": totals["allocations_checked"],
+        "certified": certified if any(certified.values()) else None,
         "tracing": {key: totals[key] for key in _TRACING} if traced else None,
         "coverage": {"executed": len(cells) - len(missing), "total": len(cells), "missing": missing},
         "rules": dict(tally.rules.most_common()),
@@ -108,6 +111,8 @@ def plain_lines(report: Json) -> Iterator[str]:
         f"  executed {coverage['executed']} of {coverage['total']} forms (opcode, mode and type); "
         f"{counted(len(report['rules']), 'rule')} fired"
     )
+    if certified := report["certified"]:
+        yield f"  certified: {', '.join(f'{count:,} {name}' for name, count in certified.items())}"
     if tracing := report["tracing"]:
         programs = max(report["programs"], 1)
         shares = (

@@ -97,7 +97,7 @@ class Inputs:
         return self._world.terms.all_of(conditions())
 
     def model(self, samples: Samples, index: int) -> Model:
-        """As `execution/example.py` reads one. Of a sample that is not plain, it gives the nearest that is."""
+        """As `execution/example.py` reads one. A sample that is not plain gives the nearest that is."""
         a = self._world.terms
         variables = {name: samples.column(word)[index] for name, word in a.variables.items()}
         for at, _, _ in self._hosts:

@@ -12,7 +12,8 @@ Only "no model" from z3 is a proof. A model is real if the terms themselves say 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from assay.proofs.algebra.bitvectors import BitVectors, Opaque
@@ -26,12 +27,15 @@ from assay.proofs.ladder import Claim, Ladder, Model
 from assay.proofs.report import Verdict
 from assay.proofs.solver import Status, Theory
 
-_FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 1_500_000, 1_000_000, 6_000_000
+_FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 500_000, 600_000, 6_000_000
 _CHEAP, _DEAREST = 1, 9
 _SEEN_THROUGH = (Kind.CONSTANT, Kind.CONCAT, Kind.SEXT, Kind.EXTRACT)
 _INPUTS = (Kind.CONSTANT, Kind.VARIABLE)
 _FEWEST_VALUES = 2
 _MOST_CANDIDATES = 2
+_MOST_FAILURES = 4  # of the lemmas that one term is part of
+_LARGEST_LEMMA = 80  # terms
+_ARITHMETIC = (*DIVISIONS, Kind.PRODUCT, Kind.SUM)
 
 
 class Found(NamedTuple):
@@ -50,9 +54,9 @@ class Search:
         self._samples = samples
         self._ladder = ladder
         self._values = values
-        self._lemmas: dict[Node, Any] = {}  # what each term has been shown to equal
+        self._lemmas: dict[Node, Node] = {}  # what each term has been shown to equal
         self._twins: dict[tuple[int, ...], list[Node]] = {}
-        self._theirs: set[Node] = set()
+        self._failures = Counter[Node]()
         self.steps: set[str] = set()
 
     def _sample(self, model: Model, given: dict[Node, int]) -> Samples:
@@ -136,48 +140,72 @@ class Search:
 
     def _are_equal(self, x: Node, y: Node) -> bool:
         differ = self._g.negate(self._g.equal(x, y))
-        shared = {each for each in set(cone((x,))).intersection(cone((y,))) if each.kind not in _SEEN_THROUGH}
-        for free in (shared, {each for each in shared if each.kind is not Kind.SUM}):
-            inner = [each for each in cone((differ,), free) if each not in free]
-            divisions = [each for each in inner if each.kind in DIVISIONS and cost(each) > _CHEAP]
-            found = self._refined(differ, _LEMMA_WORK, _CHEAP if divisions else _CHEAP + 1, free)
-            if found.status is Status.UNKNOWN and any(cost(each) > _CHEAP for each in inner):
-                is_signed = any(each.kind in (Kind.SDIV, Kind.SREM, Kind.SEXT) for each in inner)
-                found = self._climbed(differ, free, first="signed integers" if is_signed else "integers")
-            if found.status is not Status.SAT or all(each.kind is not Kind.SUM for each in shared):
-                break
-        return found.status is Status.UNSAT
+        if type(differ) is not Node:
+            return differ is FALSE
+        free = {each for each in set(cone((x,))).intersection(cone((y,))) if each.kind not in _SEEN_THROUGH}
+        below = cone((differ,), free)
+        inner = [each for each in below if each not in free and each.kind not in _INPUTS]
+        if len(inner) > _LARGEST_LEMMA or any(self._failures[each] >= _MOST_FAILURES for each in inner):
+            return False
+        found = self._lemma(differ, free)
+        opened = {each for each in below if each in free and each.args and not cost(each)}
+        if found is Status.SAT and opened:  # the cut may have hidden what relates two terms on it
+            found = self._lemma(differ, free - opened)
+        self._failures.update(inner if found is not Status.UNSAT else ())
+        return found is Status.UNSAT
 
-    def _candidates(self, node: Node, used: Collection[Node]) -> Iterator[Node]:
+    def _lemma(self, differ: Node, free: Collection[Node]) -> Status:
+        inner = [each for each in cone((differ,), free) if each not in free]
+        divides = any(each.kind in DIVISIONS and cost(each) > _CHEAP for each in inner)
+        found = self._refined(differ, _LEMMA_WORK, _CHEAP if divides else _CHEAP + 1, free)
+        if found.status is Status.UNKNOWN and any(
+            each.kind in _ARITHMETIC and cost(each) > _CHEAP for each in inner
+        ):
+            is_signed = any(each.kind in (Kind.SDIV, Kind.SREM) for each in inner)
+            found = self._climbed(differ, free, first="signed integers" if is_signed else "integers")
+        return found.status
+
+    def _twin(self, node: Node, used: Collection[Node]) -> Node:
+        """The code's term that this one is proved to equal, or else itself."""
+        g, inner = self._g, self._g.narrow(node)
+        if inner in self._lemmas:
+            return g.zext(self._lemmas[inner], node.width)
+        if inner is not node:
+            return node
         alike = self._twins.get(tuple(self._samples.column(node)), [])
-        found = dict.fromkeys(
-            self._g.zext(each, node.width) for each in sorted(alike, key=lambda x: x not in used)
+        candidates = dict.fromkeys(
+            g.narrow(each) for each in sorted(alike, key=lambda each: each not in used)
         )
-        return iter(list(found)[:_MOST_CANDIDATES])
+        self._lemmas[node] = node
+        for twin in list(candidates)[:_MOST_CANDIDATES] if self._ladder.solver.seconds_left > 0 else ():
+            width = max(node.width, twin.width)
+            if self._are_equal(g.zext(node, width), g.zext(twin, width)):
+                self.steps.add("lemmas")
+                if node.most < twin.most:
+                    twin.most, twin.has_lemma = node.most, True
+                image = g.zext(twin, node.width)
+                self._lemmas[node] = self._lemmas[g.narrow(image)] = twin
+                return image
+        return node
 
     def _swept(self, goal: Truth) -> Truth:
         if type(goal) is not Node:
             return goal
-        self._theirs, self._twins = set(held := cone(self._values)), {}
+        theirs, self._twins = set(held := cone(self._values)), {}
         for node in held:
             if node.width and len(set(column := self._samples.column(node))) >= _FEWEST_VALUES:
                 self._twins.setdefault(tuple(column), []).append(node)
         nodes, images = cone((goal,)), dict[Node, Any]()
-        used = set(nodes)
+        used, wider = set(nodes), dict[Node, Node]()
         for node in nodes:
-            if node in self._theirs or node.kind in _INPUTS:
+            if node in theirs or node.kind in _INPUTS:
                 continue
             image = self._g.remade(node, images)
-            if type(image) is Node and image.width and image not in self._theirs:
-                if image not in self._lemmas:
-                    twins = (
-                        each for each in self._candidates(image, used) if self._ladder.solver.seconds_left > 0
-                    )
-                    proved = (each for each in twins if each is image or self._are_equal(image, each))
-                    self._lemmas[image] = next(proved, image)
-                    self.steps |= set() if self._lemmas[image] is image else {"lemmas"}
-                image = self._lemmas[image]
+            if type(image) is Node and image.width and image.kind not in _INPUTS and image not in theirs:
+                image = self._g.zext(wider[node], node.width) if node in wider else self._twin(image, used)
             images[node] = image
+            if type(image) is Node and image in theirs:
+                wider |= dict.fromkeys(self._g.truncations(node), image)
         return images.get(goal, goal)
 
     # The whole.

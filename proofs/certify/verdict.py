@@ -160,9 +160,10 @@ class _Attempt:
                 self.steps.add("corner values" if model is None else "bit-vectors")
                 return _Outcome(Verdict.REFUTED, "", witness)
             violated, stale = self._answers.samples().where(violation), False
-            if not self._answers.improve(violation, self._poll):
-                if not (stale := guesses.made and guessed_from < len(self._samples.models)):
-                    break
+            if self._answers.improve(violation, self._poll):
+                continue
+            if not (stale := guesses.made and guessed_from < len(self._samples.models)):
+                break
         return self._unconfirmed(violated)
 
     def _trial_runs(self) -> Replayed | None:

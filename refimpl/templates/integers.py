@@ -132,15 +132,13 @@ def trailing_zeros(e: Emitter, i: Instruction) -> None:
 
 
 def count_ones(e: Emitter, i: Instruction) -> None:
-    """Clear the lowest set bit until none is left."""
+    """Shift each bit into the carry, and add that. No input decides how long it takes."""
     again = Label()
     e.load("rcx", i.operands[0])
-    e.emit("mov eax, 0")
+    e.emit("mov eax, 0", f"mov edx, {i.type.bits}")
     e.place(again)
-    e.emit("test rcx, rcx")
-    with e.skipped_if("jz"):
-        e.emit("lea rdx, [rcx + -1]", "and rcx, rdx", "inc rax")
-        e.refer("jmp", again)
+    e.emit("shr rcx, 1", "adc rax, 0", "dec edx")
+    e.refer("jnz", again)
     e.store(i, "rax")
 
 

@@ -50,6 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--jobs", type=positive, metavar="N", help="worker processes (default: one for each core)")
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster whose scheduler is there")
     add("--thorough", action="store_true", help="check every pass and allocation of the JIT, not a sample")
+    add("--certify", action="store_true", help="also certify each program's machine code, for all inputs")
     add("--out", metavar="DIR", help=f"for findings and the campaign's state (default: {_DEFAULT_OUT})")
     add("--known", metavar="DIR", help="findings whose causes do not fail the run")
     add("--resume", action="store_true", help="go on with the campaign in --out, if there is one")
@@ -72,13 +73,15 @@ def _plan(options: argparse.Namespace, seed: int) -> Plan:
     specs, rules = engine_specs(options, COMPILERS), load_user_rules(options)
     if rules and all(spec.name != "jit" for spec in specs):
         raise usage_error("--rules concerns only the jit engine")
+    if options.certify and all(spec.name not in COMPILERS for spec in specs):
+        raise usage_error(f"--certify concerns only the engines {' and '.join(COMPILERS)}")
     features = usable(options.features & supported_by(Subject(spec).engine for spec in specs))
     for spec in filter(runs_command, specs):
         trust(spec.command)
     source = Source(
         seed, Settings(options.size, features, rules=rules), read_corpus(options.corpus, features)
     )
-    return Plan(source, tuple(specs), patience_of(options, options.size), options.thorough)
+    return Plan(source, tuple(specs), patience_of(options, options.size), options.thorough, options.certify)
 
 
 def _identity(plan: Plan, options: argparse.Namespace) -> dict[str, Any]:

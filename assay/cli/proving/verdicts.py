@@ -23,6 +23,7 @@ _SIDES = {
     Kind.RULE: ("the left side gives", "the right side gives"),
     Kind.TRANSFER: ("the operation gives", "its facts say"),
     Kind.FUNCTION: ("the source gives", "the target gives"),
+    Kind.CODE: ("the IR gives", "the code gives"),
 }
 _MOST_LINES = 12
 
@@ -100,7 +101,7 @@ def save(report: Report, directory: Path) -> Path | None:
 
 
 def title(report: Report) -> str:
-    return f"@{spell_name(report.name)}" if report.kind is Kind.FUNCTION else report.name
+    return f"@{spell_name(report.name)}" if report.kind in (Kind.FUNCTION, Kind.CODE) else report.name
 
 
 def describe(report: Report, path: Path | None = None, when: str = "") -> Iterator[str]:

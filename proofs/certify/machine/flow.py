@@ -50,7 +50,7 @@ class Routine:
             self.loop_ends |= {target: rank for target in self._edges[at] if self.rank[target] <= rank}
 
     def _unwinds(self, at: int) -> bool:
-        """Code that loads the stack pointer is about to leave, and merging there would only blur the claim."""
+        """Code that loads the stack pointer is about to leave, and merging would only blur the claim."""
         instruction = self._decoded(at).instruction
         loads = instruction.mnemonic == Mnemonic.MOV and instruction.op1_kind == OpKind.MEMORY
         return bool(loads and instruction.op0_register == Register.RSP)

@@ -20,12 +20,11 @@ from assay.proofs.solver import Solver, Theory, conjunction
 _WORK = 3_000_000
 _MOST_VALUES = 300
 _MOST_SPREAD = 1 << 12
-_UNREAD = frozenset((Kind.ENTRY, Kind.SETTLE, Kind.FLESS, Kind.FEQUAL, Kind.IS_NAN))
 
 
 class _Costly:
     def __contains__(self, node: object) -> bool:
-        return isinstance(node, Node) and (node.kind in _UNREAD or cost(node) > 0)
+        return isinstance(node, Node) and (node.kind is Kind.ENTRY or cost(node) > 0)
 
 
 class Guesses:

@@ -10,7 +10,8 @@ Each rewrite here is an identity for all inputs, and every proof trusts that.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from assay.proofs.algebra.symbolic import FALSE, TRUE
@@ -34,6 +35,18 @@ def terms_of(x: Node) -> tuple[int, Iterable[tuple[Node, int]]]:
     if x.kind is Kind.SUM:
         return x.data[0], zip(x.args, x.data[1], strict=True)
     return (x.data, ()) if x.kind is Kind.CONSTANT else (0, ((x, 1),))
+
+
+def _inner_limit(x: Node, bits: int) -> int | None:
+    """The float that the operand of `x` is below exactly when `x` is below this one, in the easy cases."""
+    limit = ieee.decode(bits, x.width)
+    if x.kind is Kind.REFORMAT and x.width == 64 and math.isfinite(limit):
+        nearest = ieee.encode(limit, 32)
+        return nearest + (ieee.decode(nearest, 32) < limit) * (-1 if limit < 0 else 1)
+    if x.kind is Kind.ROUND and x.data is Rounding.TOWARD_ZERO and limit.is_integer():
+        before = ieee.nearest_float(int(limit) - 1, x.width)
+        return before - 1 if limit <= 0 and ieee.decode(before, x.width) == int(limit) - 1 else bits
+    return None
 
 
 class Graph:
@@ -104,6 +117,10 @@ class Graph:
                 return self.choose(args[0], self.extract(args[1], 0, width), self.extract(args[2], 0, width))
         return self._node(Kind.EXTRACT, width, (x,), low, x.most >> low)
 
+    def truncations(self, x: Node) -> Iterator[Node]:
+        """Those that have been asked for."""
+        return (self._extracts[x, 0, width] for width in range(1, x.width) if (x, 0, width) in self._extracts)
+
     def _rejoined(self, parts: Iterable[Node]) -> list[Node]:
         joined: list[Node] = []
         for part in parts:
@@ -146,7 +163,7 @@ class Graph:
 
     def sext(self, x: Node, width: int) -> Node:
         """Or truncate."""
-        if width <= x.width or self.narrow(x).width < x.width:
+        if width <= x.width or not x.most >> x.width - 1:
             return self.zext(x, width)
         node: Node = self._node(Kind.SEXT, width, (x.args[0] if x.kind is Kind.SEXT else x,))
         return node
@@ -329,7 +346,10 @@ class Graph:
             for one, other in (p.args, p.args[::-1]):
                 if other is x:
                     return one
-        return self._node(Kind.CHOOSE, x.width, (p, x, y), None, max(x.most, y.most))
+        least = p.kind is Kind.BELOW and all(
+            self.narrow(v) is self.narrow(w) for v, w in zip(p.args, (x, y), strict=True)
+        )
+        return self._node(Kind.CHOOSE, x.width, (p, x, y), None, (min if least else max)(x.most, y.most))
 
     def bit(self, p: Truth) -> Node:
         node: Node = self.choose(p, self.word(1, 1), self.word(0, 1))
@@ -383,7 +403,13 @@ class Graph:
         args = tuple(each.args[0] if each.kind is Kind.SETTLE else each for each in operands)
         x = args[0]
         widens = x.kind is Kind.REFORMAT and x.width == 64
-        if kind is Kind.IS_NAN and x.kind in (Kind.ROUND, Kind.REFORMAT, Kind.TO_FLOAT):
+        doubles = x.kind is Kind.FADD and x.args[0] is x.args[1]
+        limit = (
+            _inner_limit(x, args[1].data) if kind is Kind.FLESS and args[1].kind is Kind.CONSTANT else None
+        )
+        if limit is not None:
+            return self.real(kind, 0, x.args[0], self.word(limit, x.args[0].width))
+        if kind is Kind.IS_NAN and (doubles or x.kind in (Kind.ROUND, Kind.REFORMAT, Kind.TO_FLOAT)):
             return FALSE if x.kind is Kind.TO_FLOAT else self.real(kind, 0, x.args[0])
         if (kind is Kind.TO_SIGNED or kind is Kind.TO_UNSIGNED) and (
             widens or (x.kind is Kind.ROUND and x.data is Rounding.TOWARD_ZERO)
@@ -396,7 +422,17 @@ class Graph:
         return self._node(kind, width, args, data)
 
     def to_float(self, x: Node, width: int) -> Node:
-        node: Node = self._node(Kind.TO_FLOAT, width, (self.narrow_signed(x),))
+        """From 2**63 to 2**64, half of the number with its lowest bit kept rounds in the same way."""
+        x = self.narrow_signed(x)
+        if x.width == 65 and (whole := self.narrow(x)).width == 64:
+            half = self.bitwise(
+                Kind.OR, *(self.zext(self.extract(whole, *part), 64) for part in ((1, 63), (0, 1)))
+            )
+            large = self.is_set(whole, 63)
+            real = self.to_float(self.choose(large, half, whole), width)
+            node: Node = self.choose(large, self.real(Kind.FADD, width, real, real), real)
+        else:
+            node = self._node(Kind.TO_FLOAT, width, (x,))
         return node
 
     def settle(self, x: Node, nan: Node) -> Node:

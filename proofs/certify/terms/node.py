@@ -66,7 +66,18 @@ class Node:
     `most` bounds a word from above. It is `placed` if it depends on where some object lies.
     """
 
-    __slots__ = ("args", "data", "id", "kind", "most", "narrowed", "operation", "placed", "width")
+    __slots__ = (
+        "args",
+        "data",
+        "has_lemma",
+        "id",
+        "kind",
+        "most",
+        "narrowed",
+        "operation",
+        "placed",
+        "width",
+    )
 
     def __init__(self, id: int, kind: Kind, width: int, args: tuple[Node, ...], data: Any, most: int) -> None:
         self.id = id
@@ -75,6 +86,7 @@ class Node:
         self.args = args
         self.data = data
         self.most = most
+        self.has_lemma = False  # `most` was proved, and does not follow from the operands' bounds
         self.placed: bool = width > 0 and kind is not Kind.ENTRY and any(each.placed for each in args)
         self.narrowed: Node | None = None
         self.operation: Callable[..., int] | None = None

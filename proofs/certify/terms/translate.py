@@ -15,10 +15,9 @@ import z3
 from assay.proofs.algebra.bitvectors import BitVectors, literal, resized
 from assay.proofs.algebra.integers import Integers
 from assay.proofs.algebra.symbolic import Expr, OutOfReach, if_else
+from assay.proofs.certify.terms.floats import float_term
 from assay.proofs.certify.terms.graph import known
 from assay.proofs.certify.terms.node import Kind, Node, cone, signed
-from assay.spec.semantics import ieee
-from assay.spec.semantics.algebra import Rounding
 
 _COSTS = {
     **dict.fromkeys(
@@ -32,7 +31,6 @@ DIVISIONS = (Kind.UDIV, Kind.UREM, Kind.SDIV, Kind.SREM)
 _SMALL = 10  # bits, up to which a multiplier is no burden
 _FEW_ADDITIONS = 3
 _DIVIDER = 65  # bits, which hold any word of either sign
-_SORTS = {32: z3.Float32(), 64: z3.Float64()}
 _WORDS = {
     Kind.AND: z3.Z3_mk_bvand,
     Kind.OR: z3.Z3_mk_bvor,
@@ -42,17 +40,11 @@ _WORDS = {
 _SHIFTS = {Kind.SHL: z3.Z3_mk_bvshl, Kind.LSHR: z3.Z3_mk_bvlshr, Kind.ASHR: z3.Z3_mk_bvashr}
 _TRUTHS = {Kind.EQUAL: z3.Z3_mk_eq, Kind.BELOW: z3.Z3_mk_bvult, Kind.LESS: z3.Z3_mk_bvslt}
 _COUNTS = {Kind.CLZ: "leading_zeros", Kind.CTZ: "trailing_zeros", Kind.POPCNT: "count_ones"}
-_ARITHMETIC = {
-    Kind.FADD: z3.fpAdd,
-    Kind.FSUB: z3.fpSub,
-    Kind.FMUL: z3.fpMul,
-    Kind.FDIV: z3.fpDiv,
-    Kind.FSQRT: z3.fpSqrt,
-}
 
 
 def _is_dense(coefficient: int, width: int) -> bool:
-    return width > _SMALL and abs(signed(coefficient, width)).bit_count() > _FEW_ADDITIONS
+    size = abs(signed(coefficient, width))
+    return width > _SMALL and size.bit_count() > _FEW_ADDITIONS and (size >= 64 or size & size + 1 != 0)
 
 
 def cost(node: Node) -> int:
@@ -122,14 +114,12 @@ class AsBits:
 
     def _term(self, node: Node) -> Expr:
         args = [self.terms[each] for each in node.args]
-        if not cost(node):
-            return self._exact(node, args)
-        self.algebra.has_circuits = True
-        if not self._abstract:
-            return self._exact(node, args)
-        self.loose[node] = None
-        word = self._loose(node, args)
-        self._bound(node, word)
+        self.algebra.has_circuits |= (costly := cost(node) > 0)
+        if costly and self._abstract:
+            self.loose[node] = None
+        word = self._loose(node, args) if node in self.loose else self._exact(node, args)
+        if node in self.loose or node.has_lemma:
+            self._bound(node, word)
         return word
 
     def _loose(self, node: Node, args: Sequence[Expr]) -> Expr:
@@ -214,39 +204,7 @@ class AsBits:
                 return getattr(a, _COUNTS[kind])(args[0], width)
             case _ if kind in DIVISIONS:
                 return self._divided(node, *args)
-        return self._float(node, args)
-
-    def _float(self, node: Node, args: Sequence[Expr]) -> Expr:
-        a, kind, width = self.algebra, node.kind, node.width
-        a.has_floats = True
-        if kind is Kind.TO_FLOAT:
-            whole = resized(args[0], args[0].size(), max(args[0].size(), 8), True)
-            return z3.fpToIEEEBV(z3.fpSignedToFP(z3.RNE(), whole, _SORTS[width]))
-        first = node.args[0].width
-        x, *others = (z3.fpBVToFP(each, _SORTS[first]) for each in args)
-        match kind:
-            case Kind.IS_NAN:
-                return z3.fpIsNaN(x)
-            case Kind.FLESS:
-                return z3.fpLT(x, *others)
-            case Kind.FEQUAL:
-                return z3.fpEQ(x, *others)
-            case Kind.SETTLE:
-                return if_else(z3.fpIsNaN(x), args[1] | literal(ieee.QUIET_NAN[width], width), args[0])
-            case Kind.TO_SIGNED | Kind.TO_UNSIGNED:
-                is_signed = kind is Kind.TO_SIGNED
-                above = (
-                    z3.fpLEQ(a.real(-(2.0**63), first), x) if is_signed else z3.fpLT(a.real(-1.0, first), x)
-                )
-                fits = z3.And(above, z3.fpLT(x, a.real(2.0 ** (64 - is_signed), first)))
-                return if_else(fits, a.real_to_word(x, 64, is_signed), literal(1 << 63, 64))
-            case Kind.ROUND:
-                real = a.real_round(x, Rounding(node.data))
-            case Kind.REFORMAT:
-                real = z3.fpFPToFP(z3.RNE(), x, _SORTS[width])
-            case _:
-                real = _ARITHMETIC[kind](z3.RNE(), x, *others)
-        return if_else(z3.fpIsNaN(real), literal(ieee.QUIET_NAN[width], width), z3.fpToIEEEBV(real))
+        return float_term(a, node, args)
 
 
 class _Either:

@@ -1,0 +1,52 @@
+"""`assay certify`: does the machine code of each function refine its IR?"""
+
+from __future__ import annotations
+
+import argparse
+
+from assay.cli.common import usage_error
+from assay.cli.proving import functions
+from assay.cli.rule_flags import add_rule_flags, load_user_rules
+from assay.fastimpl.config import Config
+from assay.fastimpl.linear.buffer import BufferOverflow
+from assay.loading import load_module
+from assay.oracle.engines.certified import certify_image
+from assay.oracle.engines.choice import COMPILERS
+from assay.oracle.engines.compiled import compile_image
+from assay.proofs.report import Kind, Report
+from assay.proofs.solver import Query
+from assay.spec.abi.image import FEATURES, Options
+from assay.spec.errors import ToolError
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", help="a module, or - for standard input")
+    add("--engine", choices=COMPILERS, default="jit", help="the compiler (default: %(default)s)")
+    add(
+        "--baseline",
+        action="store_true",
+        help="compile without the optional instructions, as for an object file",
+    )
+    add_rule_flags(parser)
+    functions.add_flags(parser, "certify")
+
+
+def run(options: argparse.Namespace) -> int:
+    if options.rules and options.engine != "jit":
+        raise usage_error("--rules concerns only the jit engine")
+    module = load_module(options.file)
+    names, features = functions.chosen(module, options), frozenset() if options.baseline else FEATURES
+    try:
+        image = compile_image(
+            options.engine, module, Config(Options(features), rules=load_user_rules(options))
+        )
+    except BufferOverflow as error:
+        raise ToolError(f"{error}; --engine ref can compile it") from error
+
+    def judge(name: str, queries: list[Query] | None) -> Report:
+        return certify_image(
+            module, image, name, options.timeout, unroll=options.unroll, features=features, queries=queries
+        )
+
+    return functions.judge_each(names, judge, Kind.CODE, "certify", options)

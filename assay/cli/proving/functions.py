@@ -1,0 +1,73 @@
+"""Giving each function of a module a verdict, alike for `equiv` and `certify`."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+
+from assay.cli.common import add_json_flag, note, print_json, progress, usage_error
+from assay.cli.proving import verdicts
+from assay.proofs.jobs import run_jobs
+from assay.proofs.report import Kind, Report, Verdict
+from assay.proofs.smtlib import write_queries
+from assay.proofs.solver import Query
+from assay.proofs.suite import DIED
+from assay.spec.diagnostics import closest, counted
+from assay.spec.ir.module import Module
+
+Judge = Callable[[str, list[Query] | None], Report]  # of a function's name; it collects its queries
+
+
+def add_flags(parser: argparse.ArgumentParser, verb: str) -> None:
+    parser.add_argument(
+        "--only", action="append", metavar="@FUNC", help=f"{verb} just this function; may be repeated"
+    )
+    verdicts.add_function_flags(parser)
+    verdicts.add_solver_flags(parser, "function", verdicts.FUNCTION_SECONDS)
+    add_json_flag(parser)
+
+
+def chosen(module: Module, options: argparse.Namespace) -> list[str]:
+    names = [name for name, function in module.functions.items() if not function.external]
+    wanted = [name.removeprefix("@") for name in options.only or ()]
+    for name in wanted:
+        if name not in names:
+            raise usage_error(
+                f"there is no function @{name} with a body", (near := closest(name, names)) and f"@{near}"
+            )
+    return [name for name in names if not wanted or name in wanted]
+
+
+def _job(judge: Judge, name: str, options: argparse.Namespace) -> Report:
+    queries = None if options.smt is None else list[Query]()
+    report = judge(name, queries)
+    if queries:
+        write_queries(options.smt, name, queries)
+    return report
+
+
+def judge_each(names: list[str], judge: Judge, kind: Kind, verb: str, options: argparse.Namespace) -> int:
+    """Print the verdicts, and give the exit code."""
+    if options.smt is not None:
+        options.smt.mkdir(parents=True, exist_ok=True)
+    reports = [Report(name, kind, Verdict.UNKNOWN, DIED) for name in names]
+    with progress(f"{verb.removesuffix('e')}ing", len(names)) as advance:
+        for index, report in run_jobs([partial(_job, judge, name, options) for name in names], options.jobs):
+            reports[index] = report or reports[index]
+            advance()
+    results = []
+    for report in reports:
+        path = verdicts.save(report, options.save)
+        results.append(verdicts.to_json(report, path))
+        if not options.json:
+            print(*verdicts.describe(report, path), sep="\n")
+        for warning in report.warnings:
+            note(f"warning: {verdicts.title(report)}: {warning}")
+    if options.json:
+        print_json({"results": results})
+    elif reports:
+        print(f"{counted(len(reports), 'function')}: {verdicts.summary(reports)}")
+    if not reports:
+        note(f"error: there is no function to {verb}")
+    return verdicts.exit_code(reports)
