@@ -157,7 +157,8 @@ def _copy(s: Scope, pattern: _Pattern, values: dict[Value, Value]) -> None:
             s.offer(*(_exposed(s, each) for each in new.results))
 
 
-def plant(s: Scope, rule: Rule) -> None:
+def plant(s: Scope, rule: Rule, aimed: int) -> None:
+    """`aimed` is how often, in percent, it gets inputs of its own and not the program's values."""
     dice = s.dice
     sample = instantiate(rule, Random(dice.below(1 << 32)), _TRIES)
     if sample is None:
@@ -173,7 +174,7 @@ def plant(s: Scope, rule: Rule) -> None:
     if pattern.failing and not pattern.passes(pattern.draw(dice, False)):
         return
     types = [each.type for each in pattern.inputs]
-    if s.can_aim(len(types)) and (pattern.failing or dice.percent(60)):
+    if s.can_aim(len(types)) and (pattern.failing or dice.percent(aimed)):
         given: Sequence[Value] = s.aim(types, pattern.draw, pattern.may_trap)
     elif pattern.may_trap:
         return
@@ -185,8 +186,8 @@ def plant(s: Scope, rule: Rule) -> None:
 
 
 def plant_shipped(s: Scope) -> None:
-    plant(s, s.dice.choice(shipped_rule_makers())())
+    plant(s, s.dice.choice(shipped_rule_makers())(), 60)
 
 
 def plant_users(s: Scope) -> None:
-    plant(s, s.dice.choice(s.draft.settings.rules))
+    plant(s, s.dice.choice(s.draft.settings.rules), 90)

@@ -117,7 +117,9 @@ def test_a_wrong_rule_is_named_and_travels_with_its_finding(fuzz, assay):
         "rule innocent: mul(x: i16, 6) => mul(add(x, x), 3)\n"
         "rule guilty: icmp.eq(mul(x: i64, 12), 12)\n  => icmp.eq(x, 1)\n"
     )
-    found = only_finding(fuzz("--engine", "jit", "--count", 40, "--rules", "my.rules", "--unproved"))
+    found = only_finding(
+        fuzz("--engine", "jit", "--count", 30, "--size", 100, "--rules", "my.rules", "--unproved")
+    )
     assert (found["rule"], found["instructions"]) == ("guilty", 3)
     Path("my.rules").write_text("rule guilty: icmp.eq(mul(x: i64, 3), 3) => icmp.eq(x, 1)\n")
     assert assay("replay", found["path"])[0] == 1
