@@ -5,8 +5,8 @@ A table's name is the fault's. Its keys:
     about            the mistake, in a line
     file, old, new   the replacement, as `planting.replacing` takes it
     engine           the one that it spoils; `jit` by default
-    witness          a module with assertions, which that engine then gets wrong
-    known            or else, the function of `known-miscompiles/back-end.air` that is one
+    known            the function of `known-miscompiles/back-end.air` whose mistake it is, if any
+    witness          a module with assertions, which that engine then gets wrong; by default that function
     variant          how the engine is set up for the witness; `standard` by default
 
 Each rule of `known-miscompiles/wrong.rules` is a fault too, whose witness is its namesake in `folds.air`.
@@ -54,6 +54,7 @@ class Fault:
     witness: str
     engine: str = "jit"
     variant: str = "standard"
+    known: str = ""
 
     @property
     def spec(self):
@@ -78,9 +79,9 @@ def _excerpt(file, function):
     return "\n\n".join(part for name, part in named.items() if name in mentioned) + "\n"
 
 
-def _replacement(name, area, about, file, old, new, witness=None, known=None, **setup):
-    witness = witness or _excerpt("back-end.air", known)
-    return Fault(name, area, about, partial(replacing, file, old, new), witness, **setup)
+def _replacement(name, area, about, file, old, new, witness=None, **rest):
+    witness = witness or _excerpt("back-end.air", rest["known"])
+    return Fault(name, area, about, partial(replacing, file, old, new), witness, **rest)
 
 
 def _faults():

@@ -6,10 +6,12 @@ from assay.fastimpl.rewrite import ruleset
 from assay.fastimpl.rewrite.library import shipped_rules
 from assay.fastimpl.rewrite.matcher import cache
 from assay.oracle.triage.oracles import Kind, every_pass
+from assay.spec.text.parser import parse_module
 from bench import faults as benchmark
 from tests.faults.catalogue import ALL, FAULTS, ONLY_UNDEFINED
 from tests.faults.hunt import hunt
 from tests.faults.planting import Stale, replacing
+from tests.support import KNOWN_MISCOMPILES
 
 
 @pytest.mark.parametrize("fault", ALL, ids=lambda fault: fault.name)
@@ -28,6 +30,11 @@ def test_the_witness_is_miscompiled_only_while_the_fault_is_on(fault):
 def test_the_bank_is_large_and_its_names_are_distinct():
     assert len(FAULTS) == len(ALL) >= 50
     assert FAULTS.keys().isdisjoint(fault.area for fault in ALL)
+
+
+def test_every_known_mistake_of_a_back_end_has_a_fault():
+    known = parse_module((KNOWN_MISCOMPILES / "back-end.air").read_text(), "known")
+    assert {run.function for run in known.runs} == {fault.known for fault in ALL if fault.known}
 
 
 def test_a_wrong_rule_reaches_the_generator_and_never_the_disk(tmp_path, monkeypatch):
