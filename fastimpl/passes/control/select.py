@@ -2,6 +2,10 @@
 
 Both arms then always run, so they may hold only operations that cannot fail. Poison from the arm that is
 not chosen goes nowhere. Floats are left to branches: x86-64 has no conditional move for them.
+
+A checked sum, difference or product is allowed too. Its value is computed with wrapping, and its check is
+made by a *disarmed* copy, whose operands are 0 where its arm is not chosen. That copy traps exactly when
+the original did, and nothing waits for it.
 """
 
 from assay.fastimpl.passes.control.cfg import simplify_cfg
@@ -15,11 +19,47 @@ from assay.fastimpl.passes.editing.edges import (
 )
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.cursor import Cursor
-from assay.spec.ir.graph import Block, Function, Instruction, Value, same_value
+from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value, same_value
+from assay.spec.ops import table
+from assay.spec.semantics.concrete import evaluator
 
 _MOST_IN_ARM = 3
 _MOST_SELECTS = 3
 _MOST_ADDED = 6  # operations of both arms, and selects
+_MOST_DISARMED = 2  # operands
+_DISARMABLE = frozenset(op for opcode in (table.ADD, table.SUB, table.MUL) for op in opcode.ops if op.traps)
+
+
+def _operands_to_disarm(work: list[Instruction]) -> int:
+    """How many there are, or too many if a check would fail even on zeros."""
+    idle: dict[Value, int] = {}  # what the copies compute where the arm is not chosen
+    count = 0
+    for each in work:
+        if each.op.traps:
+            count += sum(type(x) is not Constant and x not in idle for x in each.operands)
+            result = evaluator(each.form)(
+                *[x.bits if type(x) is Constant else idle.get(x, 0) for x in each.operands]
+            )
+            if type(result) is not int:
+                return _MOST_DISARMED + 1
+            idle[each] = result
+    return count
+
+
+def _speculate(work: list[Instruction], branch: Instruction, chosen_if_set: bool) -> None:
+    copies: dict[Value, Value] = {}
+    for each in work:
+        each.debug = ()
+        each.detach().insert_before(branch)
+        if each.op.traps:
+            emit, zero = Cursor(each).emit, Constant(each.type, 0)
+            for x in each.operands:
+                if type(x) is not Constant and x not in copies:
+                    copies[x] = emit(
+                        "select", branch.operands[0], *((x, zero) if chosen_if_set else (zero, x))
+                    )
+            copies[each] = emit(each.op, *(copies.get(x, x) for x in each.operands))
+            each.op = each.op.opcode.bare
 
 
 def _arm(block: Block, target: Block) -> tuple[Block, Block, list[Instruction]]:
@@ -28,7 +68,7 @@ def _arm(block: Block, target: Block) -> tuple[Block, Block, list[Instruction]]:
     if jump.op is BR and len(jump.operands) == 1:
         work: list[Instruction] = []
         at = target.first
-        while at is not None and at.op.speculatable and len(work) < _MOST_IN_ARM:
+        while at is not None and (at.op.speculatable or at.op in _DISARMABLE) and len(work) < _MOST_IN_ARM:
             if any(value.type.is_float for value in (at, *at.operands)):
                 break
             work.append(at)
@@ -51,11 +91,12 @@ def _convert(branch: Instruction) -> bool:
         return False
     if any(phi.type.is_float for phi in differing):
         return False
+    if _operands_to_disarm(set_work) + _operands_to_disarm(clear_work) > _MOST_DISARMED:
+        return False
     arms = [arm for arm in (set_source, clear_source) if arm is not block]
     records = [record for arm in arms for each in arm for record in each.debug]
-    for each in (*set_work, *clear_work):
-        each.debug = ()
-        each.detach().insert_before(branch)
+    _speculate(set_work, branch, True)
+    _speculate(clear_work, branch, False)
     for phi, x, y in inputs:
         chosen: Value = (
             x if same_value(x, y) else Cursor(branch).emit("select", condition, x, y, name=phi.name)

@@ -122,9 +122,10 @@ def test_only_what_cannot_fail_is_hoisted_from_under_a_condition(op, depth):
 
 
 @pytest.mark.parametrize(
-    ("op", "selects"), [("add.unchecked.u", 1), ("add.checked.u", 0), ("udiv.unchecked", 0)]
+    ("op", "selects"),
+    [("add.unchecked.u", 1), ("add.checked.u", 3), ("shl.checked.u", 0), ("udiv.unchecked", 0)],
 )
-def test_only_what_cannot_fail_is_converted_to_a_select(op, selects):
+def test_a_branch_becomes_a_select_only_if_no_trap_is_added(op, selects):
     body = f"""%c = icmp.eq i32 %y, 1
     br %c, then, join
     then:
