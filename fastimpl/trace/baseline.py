@@ -7,6 +7,7 @@ bytes that can become a jump. And a loop counts as touching every register, sinc
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -122,13 +123,13 @@ class _NotingAssembler(Assembler):
         s = self.selector
         if s.opcodes[block.last] == ops.SWITCH:
             s.dispatches[block.last] = s.state()
-        if block.loop_end:
+        if block in self.routine.headers:
             s.touched |= s.allocatable
 
     def block(self, block: Block) -> None:
         super().block(block)
         s, routine, fragment = self.selector, self.routine, self.edges.fragments[block]
-        if block.loop_end:
+        if block in routine.headers:
             fragment.code = PATCH + fragment.code
             fragment.links = [(len(PATCH) + position, link) for position, link in fragment.links]
         entry = self.edges.entry(block)
@@ -144,12 +145,39 @@ class _NotingAssembler(Assembler):
     def run(self, entry: Fragment, overflow: TrapSite) -> Assembled:
         assembled = super().run(entry, overflow)
         self.routine.frame_size, self.routine.slots_at = self.frame_size, self.selector.slots_at
+        if not self.placed.reducible:
+            self._find_live_slots()
         return assembled
+
+    def _find_live_slots(self) -> None:
+        """Where a cycle has two entries, the allocator does not know which slots are live.
+
+        There a spilled value is in its slot from its definition on, so liveness by blocks will do.
+        """
+        s, blocks = self.selector, self.placed.blocks
+
+        def spilled(refs: Iterable[int]) -> int:
+            return sum(s.slots.bits.get(ref, 0) for ref in set(refs))
+
+        defined, live = {}, {}
+        for block in blocks:
+            span = slice(block.start, block.last + 1)
+            defined[block] = spilled(range(span.start, span.stop))
+            live[block] = spilled(s.first[span] + s.second[span]) & ~defined[block]
+        changed = True
+        while changed:
+            changed = False
+            for block in reversed(blocks):
+                for edge in block.edges:
+                    if more := live[edge.target] & ~defined[block] & ~live[block]:
+                        live[block] |= more
+                        changed = True
+        for point, _, _ in self.places:
+            block, within = point.block, point is not self.routine.entries[point.block]
+            point.needed = live[block] | (spilled(range(block.start, point.position)) if within else 0)
 
 
 class _NotingStages(Stages):
-    """A function with irreducible control flow is compiled as usual, and never traced."""
-
     def __init__(self) -> None:
         self.unit: Unit | None = None
         self.linkage: Linkage | None = None
@@ -166,8 +194,6 @@ class _NotingStages(Stages):
 
     def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
         self.linkage = linkage
-        if not placed.reducible:
-            return super().assembler(placed, linkage, slot_bytes)
         assembler = _NotingAssembler(placed, linkage, slot_bytes, self._function)
         assembler.routine.regions = {
             placed.moved[ref]: region for ref, region in self._memory.regions.items()
@@ -214,6 +240,6 @@ def compile_baseline(module: Module, config: Config) -> Baseline:
         stages.unit or Unit.of(lowered, config),
         stages.linkage or Linkage(config.options.features, None),
         stages.routines,
-        [each.entries[block] for each in stages.routines.values() for block in each.blocks if block.loop_end],
+        [point for places in stages.places for point, _, _ in places if point.is_header],
         range(start, start + counters.size, 8),
     )

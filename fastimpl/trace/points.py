@@ -39,6 +39,9 @@ class Routine:
         self.kept = kept
         self.blocks = blocks
         self.slots = slots
+        self.headers = {  # the targets of backward edges, so every cycle has one
+            edge.target for block in blocks for edge in block.edges if edge.target.number <= block.number
+        }
         self.frame_size = self.slots_at = 0
         self.regions: dict[int, Region] = {}  # of each load and store
         self.entries: dict[Block, Point] = {}
@@ -86,7 +89,7 @@ class Point:
 
     @property
     def is_header(self) -> bool:
-        return bool(self.block.loop_end) and self.routine.entries[self.block] is self
+        return self.block in self.routine.headers and self.routine.entries[self.block] is self
 
 
 class Snapshot(NamedTuple):

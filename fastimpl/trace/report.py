@@ -22,7 +22,6 @@ class Reason(StrEnum):
     EXTERNAL_CALL = "an external call"
     TOO_DEEP = "calls nest too deeply"
     LARGE_FRAME = "a frame is too large"
-    IRREDUCIBLE = "irreducible control flow"
     LARGE_BLOCK = "a long copy or fill"
     STRAY_ACCESS = "an access outside every object"
     TOO_LONG = "the trace is too long"

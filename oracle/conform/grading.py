@@ -77,7 +77,7 @@ def _identify(spec: EngineSpec) -> Implementation:
 def _diagnose(text: str, engine: Engine) -> Sequence[str] | None:
     if isinstance(engine, AdapterEngine):
         return engine.diagnose(text)
-    if engine.name not in BUILT_IN:  # our own engines all stand behind our verifier
+    if engine.name.partition(":")[0] not in BUILT_IN:  # our own engines all stand behind our verifier
         raise Unsupported("it sees only our export of a valid module")
     try:
         parse_module(text)

@@ -146,7 +146,7 @@ def _compiler_crash(error: Exception) -> Observation:
 
 
 class CompiledEngine:
-    """`fuel` bounds each run, in about the interpreter's units; None is no limit."""
+    """`fuel` bounds each run, in about the interpreter's units; None is no limit. `name` may have a mode."""
 
     detects_undefined = False
 
@@ -158,7 +158,7 @@ class CompiledEngine:
         self.fallback = fallback
 
     def compile(self, module: Module) -> Image:
-        return compile_image(self.name, module, self.config, self.fallback)
+        return compile_image(self.name.partition(":")[0], module, self.config, self.fallback)
 
     def observe(
         self,

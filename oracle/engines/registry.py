@@ -39,4 +39,6 @@ def make_engine(
     if config.tracing is NORMAL:
         config = replace(config, tracing=MODES[mode or "eager"])
     options = config.options._replace(features=config.options.features & options_for(on).features)
-    return CompiledEngine(name, on, replace(config, options=options), limit, fallback)
+    return CompiledEngine(
+        f"{name}:{mode}" if mode else name, on, replace(config, options=options), limit, fallback
+    )

@@ -44,7 +44,7 @@ class _TraceFolder(Folder):
         return ref
 
     def check(self, condition: int, kind: TrapKind) -> None:
-        condition = self._facts.constants.get(condition, condition)
+        condition = self._facts.resolve(condition)
         super().check(condition, kind)
         if condition >= BIAS:
             self._facts.learn(condition)
@@ -75,10 +75,10 @@ class Builder:
         return ref
 
     def operand(self, ref: int, type: int) -> int:
-        ref = self.facts.constants.get(ref, ref)
+        ref = self.facts.resolve(ref)
         if self.buffer.types[ref] & 15 != type:
             ref = self.numbers.resize(ref, type)
-            ref = self.facts.constants.get(ref, ref)
+            ref = self.facts.resolve(ref)
         return ref
 
     def operate(self, opcode: int, type: int, x: int, y: int) -> int:

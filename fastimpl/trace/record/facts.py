@@ -96,6 +96,17 @@ class Facts:
                     return answer
         return None
 
+    def resolve(self, ref: int) -> int:
+        """The constant that a value is known to be, or else the value."""
+        buffer = self._buffer
+        if buffer.opcodes[ref] in _HOLDS_FOR:  # it may be older than the guard that decides it
+            known = self.decide(
+                buffer.opcodes[ref], buffer.types[ref] >> 4, buffer.first[ref], buffer.second[ref]
+            )
+            if known is not None:
+                return buffer.constant(I1, known)
+        return self.constants.get(ref, ref)
+
     def learn(self, condition: int) -> None:
         """The condition is 1 from here on."""
         buffer = self._buffer

@@ -75,19 +75,15 @@ class Recorder:
         start = points[-1]
         params = self._arrive(points, origins)
         block, position, budget = start.block, start.position, self._tuning.most_instructions
-        arrived = False
+        arrived, own_loop = False, range(start.block.number, start.block.loop_end) if is_root else None
         while not arrived:
             budget -= block.last + 1 - position
             if budget < 0:
                 raise GiveUp(Reason.TOO_LONG)
             block, position, by_edge = self._follow(block, position)
-            if (
-                is_root
-                and self._frame.caller is None
-                and not start.block.number <= block.number < start.block.loop_end
-            ):
+            if own_loop and self._frame.caller is None and block.number not in own_loop:
                 raise GiveUp(Reason.LEFT_LOOP)
-            arrived = by_edge and bool(block.loop_end)
+            arrived = by_edge and block in self._frame.routine.headers
         end = self._snapshot(self._frame.routine.entries[block])
         if is_root and end.points == (start,):
             pairs = zip(origins, end.values, strict=True)
@@ -305,7 +301,7 @@ class Recorder:
         function = unit.functions[index - 1]
         routine = self._baseline.routines.get(function)
         if routine is None:
-            raise GiveUp(Reason.EXTERNAL_CALL if function.external else Reason.IRREDUCIBLE)
+            raise GiveUp(Reason.EXTERNAL_CALL)
         if caller.depth == self._tuning.most_calls:
             raise GiveUp(Reason.TOO_DEEP)
         frame = _Frame(routine, caller.base - 8 - routine.frame_size, caller, caller.routine.returns[ref])

@@ -1,0 +1,182 @@
+"""The tier under the API and the commands: threads, imports, time limits, and what it shows."""
+
+import json
+import threading
+from pathlib import Path
+
+import pytest
+
+import assay
+from assay.fastimpl.native import loader
+from assay.fastimpl.trace import tier
+from assay.fastimpl.trace.report import Reason
+from assay.fastimpl.trace.tuning import NORMAL
+from assay.spec.run.outcome import Ending
+from tests.fastimpl.trace.tracing import PROGRAMS, load
+from tests.support import command, native_only
+
+MODULE = assay.parse("""
+extern @host(i64) -> i64
+
+func @sum(%n: i64, %every: i64) -> i64 {
+entry:
+  br loop
+loop:
+  %i = phi i64 [1, entry], [%next, latch]
+  %total = phi i64 [0, entry], [%grown, latch]
+  %rest = urem i64 %i, %every
+  %asks = icmp.eq i64 %rest, 0
+  br %asks, ask, latch
+ask:
+  %answer = call @host(%i)
+  br latch
+latch:
+  %term = phi i64 [%i, loop], [%answer, ask]
+  %grown = add i64 %total, %term
+  %next = add i64 %i, 1
+  %more = icmp.ule i64 %next, %n
+  br %more, loop, done
+done:
+  ret %grown
+}
+""")
+HOT, NEVER = 3 * NORMAL.hot_loop, -1
+
+
+def triangle(n):
+    return n * (n + 1) // 2
+
+
+@pytest.fixture
+def grown(monkeypatch):
+    """The spots that get hot."""
+    spots, on_hot = [], tier.Tier.on_hot
+    monkeypatch.setattr(tier.Tier, "on_hot", lambda *args: spots.append(args[1]) or on_hot(*args))
+    return spots
+
+
+@pytest.mark.parametrize("on", ["unicorn", pytest.param("native", marks=native_only)])
+def test_the_api_traces_only_what_is_hot_and_instances_share_it(on, grown):
+    instance = assay.jit(MODULE, {"host": abs}, tracing=True, on=on)
+    assert instance["sum"](100, NEVER) == 5050 and not grown
+    assert instance["sum"](HOT, NEVER) == triangle(HOT) and len(grown) == 1
+    assert instance.fresh()["sum"](HOT, 1000) == triangle(HOT) and len(grown) == 1
+
+
+def test_an_external_call_is_made_once_and_from_the_baseline():
+    program, report = load(MODULE)
+    asked = []
+    outcome = program.instantiate(lambda _, __, args: asked.extend(args) or [0]).call("sum", [40, 4])
+    assert (outcome.values, asked) == ((triangle(40) - 4 * triangle(10),), list(range(4, 41, 4)))
+    assert report.gave_up[Reason.EXTERNAL_CALL] and report.exits.total() == 10
+
+
+def test_an_import_may_grow_traces_beneath_a_suspended_call(grown):
+    instance = assay.jit(MODULE, {"host": lambda _: instance["sum"](HOT, NEVER)}, tracing=True)
+    assert instance["sum"](10, 10) == triangle(9) + triangle(HOT) and grown
+
+
+def test_a_time_limit_stops_a_trace(grown):
+    instance = assay.jit(MODULE, {"host": abs}, tracing=True, time_limit=0.5)
+    with pytest.raises(assay.TimeLimitExceeded):
+        instance["sum"](-2, NEVER)
+    assert grown
+
+
+def test_a_thread_never_patches_code_that_another_runs():
+    program, report = load(MODULE)
+    inside, finished = threading.Event(), threading.Event()
+
+    def wait(*_):
+        inside.set()
+        return [finished.wait(60)]
+
+    results = []
+    first = threading.Thread(
+        target=lambda: results.append(program.instantiate(wait).call("sum", [9, 9]).values)
+    )
+    first.start()
+    assert inside.wait(60)
+    assert program.instantiate().call("sum", [9, 99]).values == (45,)
+    finished.set()
+    first.join()
+    assert results == [(37,)] and report.root_traces == 2
+
+
+@native_only
+def test_code_is_never_writable_and_executable_at_once(monkeypatch):
+    seen, protect = set(), loader.protect
+
+    def watched(address, size, protection):
+        protect(address, size, protection)
+        for line in Path("/proc/self/maps").read_text().splitlines():
+            start, end = (int(each, 16) for each in line.split()[0].split("-"))
+            if start < address + size and address < end:
+                seen.add(line.split()[1][:3])
+
+    monkeypatch.setattr(loader, "protect", watched)
+    program, report = load(MODULE, on="native")
+    assert program.instantiate().call("sum", [9, 99]).values == (45,) and report.runs
+    assert seen == {"rw-", "r-x"}
+
+
+@pytest.mark.parametrize("step", ["_adopt", "_link"])
+def test_ctrl_c_while_a_trace_is_installed_leaves_the_program_sound(step, monkeypatch):
+    program, report = load(MODULE)
+    instance, original = program.instantiate(), getattr(tier.Tier, step)
+
+    def interrupted(*args):
+        original(*args)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(tier.Tier, step, interrupted)
+        instance.call("sum", [9, 99])
+    assert instance.call("sum", [9, 99]).values == (45,) and report.runs
+
+
+def test_an_exception_in_the_tracer_is_a_crash(monkeypatch):
+    monkeypatch.setattr(tier, "origins_at", lambda _: 1 // 0)
+    outcome = load(MODULE)[0].instantiate().call("sum", [9, 99])
+    assert outcome.ending is Ending.CRASH and "the tracer raised ZeroDivisionError" in outcome.reason
+
+
+CALL = (PROGRAMS / "dispatch.air", "@calls", 50, 99)
+
+
+def test_the_dump_and_the_stats_leave_the_outcome_alone():
+    done = command("assay", "run", *CALL, "--engine", "trace:eager", "--dump", "traces", "--stats")
+    assert (done.returncode, done.stdout) == (0, "1889785681\n")
+    for part in (
+        "trace 1, from the loop at @calls",
+        "guard %",
+        "exit 0 of trace 1:",
+        "jmp",
+        "1 root trace and",
+    ):
+        assert part in done.stderr
+
+
+def test_the_stats_as_json():
+    done = command(
+        "assay", "run", *CALL[:2], 100_000, -1, "--engine", "trace", "--stats", "--json", "--on", "unicorn"
+    )
+    stats = json.loads(done.stdout)["stats"]
+    assert stats["root_traces"] == 1 and 20_000 < sum(each["taken"] for each in stats["exits"]) < 80_000
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [(["--stats"], "--stats needs --engine trace"), (["--engine", "trace:O2"], "normal, eager, stress")],
+)
+def test_bad_usage(flags, message):
+    done = command("assay", "run", *CALL, *flags)
+    assert done.returncode == 2 and message in done.stderr
+
+
+def test_a_campaign_counts_the_programs_that_traced(tmp_path):
+    done = command(
+        "assay", "fuzz", "--engine", "trace", "--count", 8, "--seed", 1, "--jobs", 1, "--json", cwd=tmp_path
+    )
+    counts = json.loads(done.stdout)["tracing"]
+    assert done.returncode == 0 and 8 >= counts["ran_a_trace"] >= counts["took_a_side_exit"] > 0
