@@ -51,7 +51,7 @@ class Plan(NamedTuple):
 
 
 class Exit:
-    """Guards share one if they have the same snapshot, with every value in the same place."""
+    """Guards share one if they resume at the same points, and have every value in the same place."""
 
     def __init__(self, snapshot: Snapshot, origins: tuple[Origin, ...]) -> None:
         self.points, self.values = snapshot

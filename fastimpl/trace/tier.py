@@ -254,22 +254,23 @@ class Tier:
                 )
         if parent is None:
             spot.loop.root = trace
+            self.report.root_traces += 1
         else:
             spot.loop.side_traces += 1
+            self.report.side_traces += 1
         links = self._link(spot.loop, [each for each in (*exits, last) if each], ends)
         self._write([*links, *spot.counter.redirect(trace.offset)])
-
-        report = self.report
-        report.root_traces += parent is None
-        report.side_traces += parent is not None
-        report.code_bytes += len(linker.code) - start
+        self.report.code_bytes += len(linker.code) - start
         if tuning.listed:
-            source = f"exit {spot.exit} of trace {parent.number}" if parent else "the loop"
-            title = f"trace {number}, from {source} at {format_point(spot.points[-1])}"
-            lines = dump_trace(assembler.placed.buffer, assembler.selector.plan, exits, last)
-            image = self._image
-            own = image._replace(code=image.code[entry.offset :], symbols=image.symbols[symbols:])
-            report.listings.append(Listing([title, *lines], own))
+            self._list(spot, trace, assembler, symbols)
+
+    def _list(self, spot: Spot, trace: Trace, assembler: TraceAssembler, first_symbol: int) -> None:
+        source = f"exit {spot.exit} of trace {spot.parent.number}" if spot.parent else "the loop"
+        title = f"trace {trace.number}, from {source} at {format_point(spot.points[-1])}"
+        lines = dump_trace(assembler.placed.buffer, assembler.selector.plan, assembler.guard_exits)
+        image = self._image
+        own = image._replace(code=image.code[trace.offset :], symbols=image.symbols[first_symbol:])
+        self.report.listings.append(Listing([title, *lines], own))
 
     def _link(self, own: Loop, exits: Sequence[Exit], ends: dict[Label, list[int]]) -> list[Patch]:
         """An exit into a loop of the same frame keeps the trace's frame, and skips the baseline."""

@@ -11,6 +11,7 @@ from assay.fastimpl.native import loader
 from assay.fastimpl.trace import tier
 from assay.fastimpl.trace.report import Reason
 from assay.fastimpl.trace.tuning import NORMAL
+from assay.spec.collector import collector_paused
 from assay.spec.run.outcome import Ending
 from tests.fastimpl.trace.tracing import PROGRAMS, load
 from tests.support import command, native_only
@@ -74,6 +75,32 @@ def test_an_external_call_is_made_once_and_from_the_baseline():
 def test_an_import_may_grow_traces_beneath_a_suspended_call(grown):
     instance = assay.jit(MODULE, {"host": lambda _: instance["sum"](HOT, NEVER)}, tracing=True)
     assert instance["sum"](10, 10) == triangle(9) + triangle(HOT) and grown
+
+
+def test_nothing_of_a_recording_holds_on_to_the_caller_s_buffer(grown):
+    module = assay.parse("""
+    func @count(%p: ptr<bounds>, %n: i64) {
+    entry:
+      br loop
+    loop:
+      %i = phi i64 [0, entry], [%next, loop]
+      %at = offset %p, %i
+      %old = load i8 %at
+      %new = add i8 %old, 1
+      store i8 %new, %at
+      %next = add i64 %i, 1
+      %more = icmp.ult i64 %next, %n
+      br %more, loop, done
+    done:
+      ret
+    }
+    """)
+    data = bytearray(HOT)
+    with collector_paused():
+        with pytest.raises(assay.Trap, match="bounds"):
+            assay.jit(module, tracing=True)["count"](data, HOT + 1)
+        data.append(1)
+    assert grown and set(data) == {1}
 
 
 def test_a_time_limit_stops_a_trace(grown):
