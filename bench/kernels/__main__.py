@@ -5,7 +5,6 @@ disagree or a target is missed.
 """
 
 import argparse
-import ctypes
 import shutil
 import subprocess
 import sys
@@ -19,7 +18,7 @@ from rich.console import Console
 from rich.table import Table
 
 from assay.cli.common import Exit, guarded, note, positive
-from assay.fastimpl.compiler import compile_module
+from assay.fastimpl.compiler import compile_module, optimise
 from assay.fastimpl.config import Config
 from assay.fastimpl.native.loader import runs_natively
 from assay.oracle.engines.compiled import options_for
@@ -55,16 +54,17 @@ def _compile_seconds(module: Module) -> float:
     return median(times)
 
 
-def _row(name: str, ratio: Ratio, size: int, seconds: float) -> tuple[str, ...]:
+def _row(name: str, ratio: Ratio, size: int, grown: int, seconds: float) -> tuple[str, ...]:
     spread = f"{ratio.median:.2f} [dim]{ratio.low:.2f}-{ratio.high:.2f}[/]"
-    return name, spread, str(size), f"{1e6 * seconds / size:.0f}"
+    return name, spread, str(size), f"{1e6 * seconds / size:.0f}", str(grown), f"{1e6 * seconds / grown:.0f}"
 
 
 def _run(options: argparse.Namespace) -> int:
     if not runs_natively() or not shutil.which(GCC[0]):
         raise ToolError("the benchmark needs an x86-64 Linux host with gcc")
-    table = Table("kernel", "JIT ÷ gcc", "IR size", "µs to compile an instruction", box=box.SIMPLE_HEAD)
-    ratios, size, seconds = [], 0, 0.0
+    headers = "kernel", "JIT ÷ gcc", "IR size", "compile, µs each", "once optimised", "µs each"
+    table = Table(*headers, box=box.SIMPLE_HEAD)
+    ratios, size, grown, seconds = [], 0, 0, 0.0
     with TemporaryDirectory() as scratch:
         for name in REPETITIONS:
             source = Path(__file__).with_name(f"{name}.air")
@@ -75,15 +75,16 @@ def _run(options: argparse.Namespace) -> int:
                 note(f"wrong result: {error}")
                 return Exit.FAILED
             own_size, own_seconds = module.instruction_count(), _compile_seconds(module)
-            size, seconds = size + own_size, seconds + own_seconds
-            table.add_row(*_row(name, Ratio.of(ratios[-1]), own_size, own_seconds))
+            own_grown = optimise(module).instruction_count()
+            size, grown, seconds = size + own_size, grown + own_grown, seconds + own_seconds
+            table.add_row(*_row(name, Ratio.of(ratios[-1]), own_size, own_grown, own_seconds))
     mean = summarise(ratios)
     assert mean is not None
-    table.add_row(*_row("all", mean, size, seconds), style="bold")
+    table.add_row(*_row("all", mean, size, grown, seconds), style="bold")
     console = Console(highlight=False)
     console.print(table)
     console.print(
-        f"Targets: a geometric mean of at most {MOST_RATIO:.0f}, and under {MOST_MICROSECONDS:.0f} µs."
+        f"Targets: a mean of at most {MOST_RATIO:.0f}, and under {MOST_MICROSECONDS:.0f} µs as written."
     )
     return Exit.OK if mean.median <= MOST_RATIO and 1e6 * seconds / size < MOST_MICROSECONDS else Exit.FAILED
 

@@ -258,6 +258,23 @@ def test_a_branch_on_a_result_beside_an_induction_variable():
     assert endings(text, [Run("f", (each,)) for each in (0, 1, 50)]) == [Ending.VALUES] * 3
 
 
+@pytest.mark.parametrize(
+    ("lines", "kind"),
+    [
+        ("%c = funcaddr 9\n%r = call.indirect %c(i64 %x) -> i64", TrapKind.SIGNATURE),
+        ("%c = funcaddr 1\n%r = call.indirect %c() -> i64", TrapKind.SIGNATURE),
+        ("%c = funcaddr %x\n%r = call.indirect %c(f32 1.0) -> i64", TrapKind.SIGNATURE),
+        ("%p = addr @small, %x\n%r = load i64 %p", TrapKind.BOUNDS),
+        ("%p = addr @rom, %x\nstore i8 0, %p\n%r = size @rom", TrapKind.PERMISSION),
+        ("%p = addr @rom, %x\nfill %p, 0, %x\n%r = size @rom", TrapKind.PERMISSION),
+    ],
+)
+def test_what_always_traps(lines, kind):
+    spaces = "space @small size 4\nspace @rom size 8 readonly"
+    text = f"{spaces}\nfunc @f(%x: i64) -> i64 {{\nentry:\n{lines}\nret %r\n}}"
+    assert endings(text, [Run("f", (each,)) for each in (0, 1, TOP - 4)]) == [kind] * 3
+
+
 def test_a_trap_names_the_line_of_its_own_instruction():
     lines = [
         "func @f(%x: i8, %y: i8) -> i8 {",

@@ -1,5 +1,7 @@
 """The linear buffer: its format and limits, folding and sharing on the way in, placement, and the dump."""
 
+import re
+
 import pytest
 
 from assay.fastimpl.compiler import compile_module
@@ -175,6 +177,37 @@ def test_the_dump_hides_constants_and_chains():
         "  branch %10, b1(%8), b2",
         "b2:",
         "  ret %8",
+    ]
+
+
+def test_the_dump_of_memory_and_of_a_switch():
+    text = linear("""
+        space @m size 8 max 64
+        func @f(%p: ptr<@m>, %c: i1) -> i64 {
+        entry:
+          %s = slot 8
+          %q = offset %p, 2
+          %v = load i8 %q
+          %w = sext i8 %v to i64
+          %t = select ptr %c, %s, null
+          store i64 %w, %t
+          switch i8 %v, other [-1: one]
+        one:
+          trap user
+        other:
+          ret 0
+        }""")
+    assert [re.sub(r"%\d+", "%", line.strip()) for line in text.splitlines()[4:]] == [
+        "guard % + 2, 1 bytes ; bounds",
+        "% = load i8 [context + % + 194]",
+        "% = sext i8 % to i64",
+        "% = select i64 %, frame+0, 0",
+        "store i64 [% + 0], %",
+        "switch i8 %, b1, 255: b2",
+        "b1:",
+        "ret 0",
+        "b2:",
+        "trap ; user",
     ]
 
 

@@ -241,6 +241,12 @@ def test_newer_instructions_appear_only_where_they_are_allowed():
     assert newer.isdisjoint(mnemonics(assembly(text, BASELINE)))
 
 
+def test_an_empty_endless_loop_is_kept():
+    code = decoded(function("()", "br a", "a:", "br b", "b:", "br a"))
+    assert set(mnemonics(spelled(code))) == {"jmp"}
+    assert {each.near_branch_target for each in code} <= {each.ip for each in code}
+
+
 def test_only_an_interruptible_loop_reads_the_stack_limit():
     text = COUNTDOWN.format(after="")
     assert "cmp rsp, [r15]" in loop_of(text, Config(Options(interruptible=True), passes=()))
