@@ -157,14 +157,11 @@ class _Function:
                     if place >= self._frame_end
                 )
             elif isinstance(step, Effect):
-                if (
-                    any(source >= self._frame_end for pair in step.copies for source in pair)
-                    and usable is not None
-                ):
-                    if _successors(fragment):  # a return passes results above the frame
-                        yield at, "a move reaches outside the frame"
                 if usable is None:
                     continue
+                beyond = any(place >= self._frame_end for pair in step.copies for place in pair)
+                if beyond and _successors(fragment):  # a return passes results above the frame
+                    yield at, "a move reaches outside the frame"
                 unread = set() if step.calls else unread - step.reads
                 for place in sorted(unread & step.writes & _EVERY_REGISTER):
                     yield at, f"{spell(place)} is overwritten before it is read"

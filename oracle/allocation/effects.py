@@ -25,8 +25,8 @@ _GENERAL = (
     *(f"r{number}" for number in range(8, 16)),
 )
 _WHOLE_COPIES = frozenset((
-    Code.MOV_R64_RM64, Code.MOV_RM64_R64, Code.MOVAPS_XMM_XMMM128, Code.MOVSD_XMM_XMMM64, Code.MOVSD_XMMM64_XMM,
-    Code.MOVQ_XMM_RM64, Code.MOVQ_RM64_XMM,
+    Code.MOV_R64_RM64, Code.MOV_RM64_R64, Code.MOVAPS_XMM_XMMM128, Code.MOVSD_XMM_XMMM64,
+    Code.MOVSD_XMMM64_XMM, Code.MOVQ_XMM_RM64, Code.MOVQ_RM64_XMM,
 ))  # fmt: skip
 _NOT_READING = (OpAccess.WRITE, OpAccess.NONE, OpAccess.NO_MEM_ACCESS)
 _WRITING = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
