@@ -30,13 +30,13 @@ class Goal(NamedTuple):
 
     @property
     def hard(self) -> bool:
-        """A guess: whether it multiplies, divides or computes with floats."""
+        """A guess: whether it multiplies, divides, shifts or computes with floats."""
         if self.rule is None:
             return True
         instance = self.rule.instances[-1]
         forms = [node.form for node in (*instance.pattern, *instance.created) if isinstance(node, Apply)]
         return any(
-            form.type.is_float or any(word in form.op.name for word in ("mul", "div", "rem"))
+            form.type.is_float or any(word in form.op.name for word in ("mul", "div", "rem", "sh", "rot"))
             for form in forms
         )
 
