@@ -40,6 +40,9 @@ def examine(workshop, program):
         gc.enable()
     if not isinstance(answer, Examined):
         raise answer
+    for finding in answer.findings:
+        if finding.engine.name == "spec":  # which no fault is in, so none may take the credit
+            raise RuntimeError(f"program {program} could not be made: {finding.failure.detail}")
     return next(iter(answer.findings), None)
 
 

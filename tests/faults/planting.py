@@ -12,11 +12,11 @@ import ast
 import gc
 import inspect
 import sys
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
-from types import CodeType, SimpleNamespace
+from types import CodeType
 from unittest.mock import patch
 
 from assay.fastimpl.passes import combine
@@ -90,14 +90,19 @@ def _in_python(file, old, new):
         _forget_generated_code()
 
 
+def _forget_rules():
+    library.shipped_rules.cache_clear()
+    library.shipped_rule_makers.cache_clear()
+
+
 @contextmanager
 def _shipping(files):
     try:
         with patch.object(library, "_shipped", lambda: files):
-            library.shipped_rules.cache_clear()
+            _forget_rules()
             yield
     finally:
-        library.shipped_rules.cache_clear()
+        _forget_rules()
 
 
 @contextmanager
@@ -137,12 +142,12 @@ def adding_rule(rule):
 
     It runs in the first pass, since the shipped rules would rewrite most such patterns before it saw them.
     """
-    listed = SimpleNamespace(rules=lambda op=None: (rule,) if op is None else ())
+    files, listed = library._shipped(), library._File(rule.source, rule.location.file, library._prelude())
     old = "own = tuple(context.config.rules)\n    return bool(own)"
-    with ExitStack() as stack:
-        stack.enter_context(patch.object(combine, "_planted", rule, create=True))
-        stack.enter_context(
-            replacing("fastimpl/passes/combine.py", old, old.replace("rules)", "rules) + (_planted,)"))
-        )
-        stack.enter_context(_shipping([*library._shipped(), listed]))
+    with (
+        patch.object(combine, "_planted", rule, create=True),
+        replacing("fastimpl/passes/combine.py", old, old.replace("rules)", "rules) + (_planted,)")),
+        patch.object(library, "shipped_rules_at", lambda op: [x for each in files for x in each.rules(op)]),
+        _shipping([*files, listed]),
+    ):
         yield

@@ -3,7 +3,7 @@
 import pytest
 
 from assay.fastimpl.rewrite import ruleset
-from assay.fastimpl.rewrite.library import shipped_rules
+from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.fastimpl.rewrite.matcher import cache
 from assay.oracle.triage.oracles import Kind, every_pass
 from assay.spec.text.parser import parse_module
@@ -37,15 +37,19 @@ def test_every_known_mistake_of_a_back_end_has_a_fault():
     assert {run.function for run in known.runs} == {fault.known for fault in ALL if fault.known}
 
 
+def planted_rules():
+    return {make().source for make in shipped_rule_makers()}
+
+
 def test_a_wrong_rule_reaches_the_generator_and_never_the_disk(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "folders", lambda: [tmp_path])
     monkeypatch.setattr(ruleset.SHIPPED, "combine", ruleset.RuleSet(ruleset._shipped_code).combine)
-    before = shipped_rules()
+    before = planted_rules()
     for fault in (FAULTS["adding-zero"], FAULTS["luajit_783"]):
         with fault.on():
-            assert len({rule.source for rule in shipped_rules()} - {rule.source for rule in before}) == 1
+            assert len(planted_rules() - before) == 1
             assert fault.subject().check(fault.case()).failure
-        assert shipped_rules() == before and not list(tmp_path.iterdir())
+        assert planted_rules() == before and not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
