@@ -109,7 +109,10 @@ class _Attempt:
         given, *goals = self._answers.applied([given, *goals])
         nodes = cone((given, *goals))
         bases = [each for each in nodes if each.placed and each.kind is TermKind.VARIABLE]
-        given = a.both(given, self._world.placement(bases, self._machine.memory.depth))
+        given = a.both(
+            given,
+            self._world.placement(bases, self._machine.memory.depth, len(self._subject.code.image.code)),
+        )
         found = self._search.find(a.both(given, self._inputs.plain(nodes)) if plain else given, goals)
         self.steps |= self._search.steps
         if found.status is Status.UNKNOWN:

@@ -150,10 +150,11 @@ class MachineWorld(World):
         }
         return found | {(base := self._base(each.label)): (base, each.size) for each in self.buffers}
 
-    def placement(self, bases: Sequence[Node], depth: int) -> Truth:
+    def placement(self, bases: Sequence[Node], depth: int, code_size: int) -> Truth:
         """What is true of where these lie, given the depth of stack that the code has used."""
         a, g = self.terms, self.terms.graph
         extents = self.extents() | {self.stack: (g.add(self.stack, -depth), g.word(depth, 64))}
+        extents[self.code] = self.code, g.word(code_size, 64)
         spans = [(extents[base][0], g.add(*extents[base])) for base in bases if base in extents]
         ordered = [(g.word(LOWEST_STACK, 64), self.stack)] * (self.stack in bases)
         for start, end in spans:

@@ -208,6 +208,9 @@ class Graph:
             return self.word(constant, width)
         if coefficients == (1,) and not constant:
             return args[0]
+        for size in (8, 16) if len(args) == 1 and not constant else ():  # a multiplier that only repeats
+            if coefficients[0] * ((1 << size) - 1) == mask and args[0].most < 1 << size:
+                return self.concat([self.extract(args[0], 0, size)] * (width // size))
         most = constant + sum(part.most * times for part, times in zip(args, coefficients, strict=True))
         node: Node = self._node(Kind.SUM, width, args, (constant, coefficients), most)
         return node

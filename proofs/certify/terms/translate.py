@@ -133,7 +133,10 @@ class AsBits:
             whole = _unknown("quotient" if quotient else "remainder", width, x, y)
             word = resized(whole, width, node.width)
             facts.append(whole == resized(word, node.width, width, is_signed))
-            if not is_signed:
+            facts.append(z3.Implies(y == 1, whole == (x if quotient else 0)))
+            if is_signed:
+                facts.append(z3.Implies(y == -1, whole == (-x if quotient else 0)))
+            else:
                 facts.append(z3.And(z3.ULE(whole, x), z3.Or(quotient, y == 0, z3.ULT(whole, y))))
             return word
         word = _unknown(f"{kind}!{node.data}", node.width, *args)
