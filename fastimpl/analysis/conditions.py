@@ -166,7 +166,7 @@ class Conditions:
         if op.opcode is not table.PHI or len(operands) > 2 * WIDEST_PHI:
             return nothing
         # An input from an earlier iteration is not the one that the present conditions speak of.
-        loop = self._loops and self._loops.innermost.get(value.block)  # type: ignore[arg-type]
+        loop = self._loops.innermost.get(value.block) if self._loops and value.block else None
         heads_loop = loop is not None and loop.header is value.block
         source = self._timeless if heads_loop else self
         known = source.facts(operands[0], depth)

@@ -13,7 +13,7 @@ _MOST_DIAGNOSTICS = 20
 
 def read_expectations(path: str, names: Collection[str]) -> frozenset[str]:
     """`names` are those of every case in the suite."""
-    expected, diagnostics = set(), []
+    expected, diagnostics = set[str](), list[Diagnostic]()
     for number, line in enumerate(split_lines(decode_source(read_bytes(path), path)), 1):
         name = line.partition("#")[0].strip()
         if name in names:

@@ -185,8 +185,8 @@ class Writer:
                 self.do(self._jump(instruction, operands[-1]))
             case t.SWITCH:
                 self.do(f"switch ({values[0]}) {{")
-                for case, target in zip(instruction.attr, operands[2:], strict=True):
-                    self.do(f"case {case}u: {self._jump(instruction, target)}")
+                for case, block in zip(instruction.attr, operands[2:], strict=True):
+                    self.do(f"case {case}u: {self._jump(instruction, block)}")
                 self.do(f"default: {self._jump(instruction, operands[1])}")
                 self.do("}")
             case t.RET:

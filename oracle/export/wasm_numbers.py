@@ -188,38 +188,47 @@ def _bswap(w: Writer, form: Form, x: str) -> str:
     return shortened(type, f"(i64.shr_u (call $reversed {widened(type, x)}) (i64.const {64 - type.bits}))")
 
 
+def _icmp(w: Writer, form: Form, x: str, y: str) -> str:
+    return _compare(form.type, form.op.suffix, x, y)
+
+
+def _select(w: Writer, form: Form, condition: str, x: str, y: str) -> str:
+    return f"(select {x} {y} {condition})"
+
+
+def _freeze(w: Writer, form: Form, x: str) -> str:
+    return x
+
+
+def _bitcast(w: Writer, form: Form, x: str) -> str:
+    return apply(form.result_types[0], f"reinterpret_{form.type}", x)
+
+
 _FLOAT_OPCODES = (
     t.FADD, t.FSUB, t.FMUL, t.FDIV, t.FSQRT, t.FNEG, t.FABS, t.FCOPYSIGN, t.FMIN, t.FMAX, t.FCEIL, t.FFLOOR,
     t.FTRUNC, t.FNEAREST,
 )  # fmt: skip
 
-_Template = Callable[..., str | tuple[str, ...]]
-
-
-def _sharing(opcodes: tuple[Opcode, ...], template: _Template) -> dict[Opcode, _Template]:
-    return dict.fromkeys(opcodes, template)
-
-
-NUMBERS: dict[Opcode, _Template] = {
-    **_sharing((t.ADD, t.SUB, t.MUL), _arithmetic),
-    **_sharing((t.UMULH, t.SMULH), _high_half),
-    **_sharing((t.SDIV, t.UDIV, t.SREM, t.UREM, t.SDIVREM, t.UDIVREM), _division),
-    **_sharing((t.SHL, t.LSHR, t.ASHR), _shift),
-    **_sharing((t.ROTL, t.ROTR), _rotate),
-    **_sharing((t.AND, t.OR, t.XOR, t.POPCNT), _same()),
-    **_sharing((t.SMIN, t.SMAX, t.UMIN, t.UMAX), _extreme),
-    **_sharing((t.ZEXT, t.SEXT, t.TRUNC), _resize),
-    **_sharing((t.SITOFP, t.UITOFP), _to_float),
-    **_sharing((t.FPTOSI, t.FPTOUI), _to_integer),
+NUMBERS: dict[Opcode, Callable[..., str | tuple[str, ...]]] = {
+    **dict.fromkeys((t.ADD, t.SUB, t.MUL), _arithmetic),
+    **dict.fromkeys((t.UMULH, t.SMULH), _high_half),
+    **dict.fromkeys((t.SDIV, t.UDIV, t.SREM, t.UREM, t.SDIVREM, t.UDIVREM), _division),
+    **dict.fromkeys((t.SHL, t.LSHR, t.ASHR), _shift),
+    **dict.fromkeys((t.ROTL, t.ROTR), _rotate),
+    **dict.fromkeys((t.AND, t.OR, t.XOR, t.POPCNT), _same()),
+    **dict.fromkeys((t.SMIN, t.SMAX, t.UMIN, t.UMAX), _extreme),
+    **dict.fromkeys((t.ZEXT, t.SEXT, t.TRUNC), _resize),
+    **dict.fromkeys((t.SITOFP, t.UITOFP), _to_float),
+    **dict.fromkeys((t.FPTOSI, t.FPTOUI), _to_integer),
     **{opcode: _same(opcode.name[1:]) for opcode in _FLOAT_OPCODES},
     t.CLZ: _clz,
     t.CTZ: _ctz,
     t.BSWAP: _bswap,
-    t.ICMP: lambda w, form, x, y: _compare(form.type, form.op.suffix, x, y),
+    t.ICMP: _icmp,
     t.FCMP: _fcmp,
-    t.SELECT: lambda w, form, condition, x, y: f"(select {x} {y} {condition})",
-    t.FREEZE: lambda w, form, x: x,
-    t.BITCAST: lambda w, form, x: apply(form.result_types[0], f"reinterpret_{form.type}", x),
+    t.SELECT: _select,
+    t.FREEZE: _freeze,
+    t.BITCAST: _bitcast,
     t.FPEXT: lambda w, form, x: f"(f64.promote_f32 {x})",
     t.FPTRUNC: lambda w, form, x: f"(f32.demote_f64 {x})",
 }

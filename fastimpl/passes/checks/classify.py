@@ -59,7 +59,7 @@ class _Walk:
         self.branches: list[tuple[Block, Block]] = []  # with the target that is always taken
         self.clear_signs: list[Instruction] = []  # shifts that give the sign of a value that has none
         self._live: set[Value] = {function.entry}
-        marks = []
+        marks: list[tuple[int, int]] = []
         for block, entering in tree_walk(dominators):
             if not entering:
                 relations, covered = marks.pop()

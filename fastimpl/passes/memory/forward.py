@@ -86,7 +86,7 @@ class KnownMemory:
         """None if they are too far to look for."""
         if block is not current and block in self._writes:
             return self._writes[block]
-        found = []
+        found: list[Instruction] = []
         at = block.last
         for _ in range(4 * _MOST_STEPS):
             if at is None:

@@ -16,7 +16,7 @@ _MOST_STEPS = 3
 
 def _steps(pointer: Value) -> tuple[list[Value], list[Value]]:
     """The pointers that this one is an offset of, itself first, and the step from each to the one before."""
-    bases, steps = [pointer], []
+    bases, steps = [pointer], list[Value]()
     while type(pointer) is Instruction and pointer.op is _OFFSET and len(steps) < _MOST_STEPS:
         pointer, step = pointer.operands
         bases.append(pointer)
