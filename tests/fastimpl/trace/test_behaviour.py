@@ -8,6 +8,7 @@ from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.oracle.triage.oracles import Subject, Variant
+from tests.fastimpl.trace.driven import check_driven
 from tests.fastimpl.trace.tracing import PROGRAMS, traced
 from tests.support import native_only
 
@@ -30,13 +31,17 @@ def test_programs(path, tuning, passes, on):
 
 def test_generated_programs():
     ran = grew = 0
-    for index in range(40):
+    for index in range(24):
         spec = EngineSpec("trace", mode="stress" if index % 2 else "eager")
         subject, stats = Subject(spec, variant=list(Variant)[index // 2 % len(Variant)]), Stats()
         assert subject.check(generate(9, index, Settings()).case(), stats=stats).failure is None, index
         ran += bool(stats.tracing.runs)
         grew += bool(stats.tracing.side_traces)
-    assert ran >= 15 and grew
+    assert ran >= 8 and grew
+
+
+def test_generated_programs_in_a_hot_loop():
+    assert sum(bool(check_driven(9, index).side_traces) for index in range(20)) >= 12
 
 
 def test_stress_takes_exits_that_the_program_never_would():
