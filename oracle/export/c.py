@@ -94,9 +94,8 @@ class Writer:
         return self._address(pointer)
 
     def _transfer(self, instruction: Instruction, target: str, source: str, type: Type) -> None:
-        self.do(
-            f"{'volatile_copy' if instruction.op.volatile else 'memcpy'}({target}, {source}, {type.size});"
-        )
+        copy = f"volatile_{instruction.op.opcode.name}" if instruction.op.volatile else "memcpy"
+        self.do(f"{copy}({target}, {source}, {type.size});")
 
     def _jump(self, source: Instruction, target: Value) -> str:
         assert source.block is not None and isinstance(target, Block)

@@ -3,6 +3,8 @@
 import ctypes
 import shlex
 import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,6 +14,9 @@ from assay.oracle.foreign.native import NativeExport
 from assay.spec.ir.module import Module
 
 _SECONDS = 120
+# It has something for each sanitiser to check, so that it needs the sanitiser's runtime.
+_PROBE = "#include <math.h>\nint probe(int *x, int y) { return *x / y; }\n"
+_LOAD = "import ctypes, sys\ntry: ctypes.CDLL(sys.argv[1])\nexcept OSError as error: sys.exit(str(error))"
 
 
 def build(source: str, command: str, level: int, folder: Path) -> Path:
@@ -36,6 +41,40 @@ def build(source: str, command: str, level: int, folder: Path) -> Path:
         said = done.stderr.decode(errors="replace").replace(f"{folder}/", "").strip()
         raise Rejected(said or f"{program} ended with status {done.returncode}, and made no library")
     return library
+
+
+def _probe(command: str, level: int) -> None:
+    """The library is loaded in another process, because a sanitiser's runtime may end that."""
+    with tempfile.TemporaryDirectory(prefix="assay-") as folder:
+        library = build(_PROBE, command, level, Path(folder))
+        done = subprocess.run(
+            [sys.executable, "-I", "-S", "-c", _LOAD, library], stdin=subprocess.DEVNULL, capture_output=True
+        )
+        if done.returncode:
+            said = done.stderr.decode(errors="replace").replace(f"{folder}/", "").strip()
+            raise Rejected(said or f"loading it ended the process with status {done.returncode}")
+
+
+def usable_command(command: str, level: int) -> str:
+    """The command, with what a sanitiser needs in order to fail a run. Raises `Rejected` if it cannot work.
+
+    By default a sanitiser only prints and goes on, and clang links no runtime into a shared library.
+    """
+    words = shlex.split(command)
+    sanitises = any(word.startswith("-fsanitize=") for word in words)
+    if sanitises and not any("sanitize-recover" in word for word in words):
+        words.append("-fno-sanitize-recover=all")
+    try:
+        _probe(shlex.join(words), level)
+    except Rejected as error:
+        if not sanitises:
+            raise
+        words.append("-fsanitize-trap=undefined")
+        try:
+            _probe(shlex.join(words), level)
+        except Rejected:
+            raise error from None
+    return shlex.join(words)
 
 
 def loader(module: Module, level: int, command: str, folder: Path) -> Callable[[], Loaded]:

@@ -26,25 +26,25 @@ _PACKAGE_OF = {"llvm": "llvmlite", "wasmtime": "wasmtime"}
 _MESSAGE_CHARS = 600
 
 
-def _check_tool(spec: EngineSpec) -> None:
-    if spec.name in _PACKAGE_OF:
-        package = _PACKAGE_OF[spec.name]
-        if importlib.util.find_spec(package) is None:
-            raise ToolError(f"the {spec.name} engine needs {package}; install it with: pip install {package}")
-        return
+def _check_package(name: str) -> None:
+    package = _PACKAGE_OF[name]
+    if importlib.util.find_spec(package) is None:
+        raise ToolError(f"the {name} engine needs {package}; install it with: pip install {package}")
+
+
+def _compiler(spec: EngineSpec) -> str:
     program = shlex.split(spec.command)[0]
     if shutil.which(program) is None:
         raise ToolError(
             f"the cc engine cannot find {program!r}; install a C compiler with: apt-get install gcc, "
             "or name one with --cc"
         )
-    from assay.oracle.foreign.cc import build
+    from assay.oracle.foreign.cc import usable_command
 
-    with tempfile.TemporaryDirectory(prefix="assay-") as folder:
-        try:
-            build("#include <math.h>\nint probe;\n", spec.command, spec.level, Path(folder))
-        except Rejected as error:
-            raise ToolError(f"{spec.command!r} cannot build a shared library from C: {error}") from None
+    try:
+        return usable_command(spec.command, spec.level)
+    except Rejected as error:
+        raise ToolError(f"{spec.command!r} cannot build a shared library that loads here: {error}") from None
 
 
 class ForeignEngine:
@@ -52,7 +52,10 @@ class ForeignEngine:
     features = ALL_FEATURES
 
     def __init__(self, spec: EngineSpec) -> None:
-        _check_tool(spec)
+        if spec.name in _PACKAGE_OF:
+            _check_package(spec.name)
+        else:
+            spec = spec._replace(command=_compiler(spec))
         self.name = spec.label
         self._spec = spec
 

@@ -1,6 +1,7 @@
 """The exporters, judged by the compilers that they export to."""
 
 import json
+import re
 import shlex
 import subprocess
 
@@ -110,8 +111,11 @@ def test_modes_become_what_a_front_end_would_write():
     )
 
 
-def test_defined_runs_of_the_c_are_clean_under_the_sanitiser_and_undefined_ones_are_not():
-    checked = engine("cc", command="cc -fsanitize=undefined -fno-sanitize-recover=all")
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+def test_defined_runs_of_the_c_are_clean_under_the_sanitiser_and_undefined_ones_are_not(compiler):
+    need_tool(compiler, f"apt-get install {compiler}")
+    # Unoptimised, because clang 14 itself still has one of these miscompiles.
+    checked = engine("cc", command=f"{compiler} -O0 -fsanitize=undefined")
     assert statuses(load_module(KNOWN_MISCOMPILES / "folds.air"), checked) == {Status.PASSED}
     module = parse_module(
         ";! run @f(0) => ub\nfunc @f(%x: i32) -> i32 {\nentry:\n  %q = udiv.unchecked i32 1, %x\n  ret %q\n}"
@@ -119,11 +123,42 @@ def test_defined_runs_of_the_c_are_clean_under_the_sanitiser_and_undefined_ones_
     assert checked.observe(module, module.runs)[0].outcome.ending is Ending.CRASH
 
 
+def test_a_report_of_the_sanitiser_fails_a_run_that_would_go_on():
+    module = parse_module(
+        "space @s size 8\n;! run @f(10) => ub\nfunc @f(%at: i64) -> i8 {\nentry:\n  %p = addr @s, %at\n"
+        "  %x = load.unchecked i8 %p\n  ret %x\n}"
+    )
+    endings = [
+        engine("cc", command=command).observe(module, module.runs)[0].outcome.ending
+        for command in ("cc", "cc -fsanitize=undefined")
+    ]
+    assert endings == [Ending.VALUES, Ending.CRASH]
+
+
+def test_a_library_that_cannot_be_loaded_is_an_error_and_no_finding():
+    with pytest.raises(ToolError, match="that loads here"):
+        engine("cc", command="cc -c")
+
+
+def test_a_volatile_access_in_c_is_one_access(tmp_path):
+    clang = need_tool("clang", "apt-get install clang")
+    module = parse_module(
+        "func @f(%p: ptr) {\nentry:\n  %x = load.volatile i32 %p\n  %y = sitofp i32 %x to f64\n"
+        "  store.volatile f64 %y, %p\n  ret\n}"
+    )
+    words = [clang, "-O2", "-S", "-emit-llvm", "-o", "-", "-x", "c", "-"]
+    code = subprocess.run(words, input=export_c(module), capture_output=True, text=True, check=True).stdout
+    entry = code.partition("define internal void @entry1")[2].partition("\n}")[0]
+    assert re.findall(r"(load|store) volatile (\w+)", entry) == [("load", "i32"), ("store", "i64")]
+
+
 def test_a_compiler_that_fails_is_an_outcome_and_a_missing_one_an_error():
     script = 'if grep -q assay_call "$8"; then echo internal error >&2; exit 4; fi; exec cc "$@"'
     module = load_module(EXAMPLES / "modes.air")
     (seen,) = engine("cc", command=shlex.join(["sh", "-c", script, "sh"])).observe(module, module.runs[:1])
     assert seen.outcome == Outcome(Ending.CRASH, reason="the compiler failed: internal error")
+    broken = engine("cc", command=shlex.join(["sh", "-c", script, "sh"]))
+    assert check_assertions(parse_module(SCRIPTED), broken)[2].actual == "nothing: the run had no outcome"
     with pytest.raises(ToolError, match="apt-get install gcc"):
         EngineSpec("cc", command="no-such-compiler").make()
 
@@ -170,3 +205,12 @@ def test_the_command_writes_each_target(tmp_path):
     )
     command("assay", "export", "examples/control.air", "--to", "wasm", "-o", tmp_path / "out.wasm")
     assert (tmp_path / "out.wasm").read_bytes().startswith(b"\0asm")
+
+
+def test_the_command_never_writes_over_its_input(tmp_path):
+    source, link = tmp_path / "a.air", tmp_path / "link.c"
+    source.write_text(SCRIPTED)
+    link.symlink_to(source)
+    for output in (source, link):
+        done = command("assay", "export", source, "--to", "c", "-o", output)
+        assert (done.returncode, source.read_text()) == (2, SCRIPTED) and "is the input" in done.stderr

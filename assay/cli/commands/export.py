@@ -2,9 +2,10 @@
 
 import argparse
 import importlib.util
+import os
 import sys
 
-from assay.cli.common import Exit
+from assay.cli.common import Exit, usage_error
 from assay.loading import load_module
 from assay.spec.errors import ToolError
 from assay.spec.files import write_atomically
@@ -31,6 +32,9 @@ def _binary(text: str) -> bytes:
 
 def run(options: argparse.Namespace) -> int:
     module = load_module(options.file)
+    paths = options.file, options.output
+    if all(path not in (None, "-") and os.path.isfile(path) for path in paths) and os.path.samefile(*paths):
+        raise usage_error(f"{options.output} is the input, which the export would replace")
     if options.to == "json":
         from assay.spec.json_form.writer import print_json_form
 
