@@ -196,6 +196,8 @@ def report_call(
         from assay.spec.text.printer import format_run
 
         lines = format_run(record.recorded(module, run, seen), module)
+        if outcome.depends_on_choice:
+            lines = ["; This run may depend on an open choice, so another engine may differ.", *lines]
     if options.json:
         from assay.spec.interpreter.explain import location_json
 

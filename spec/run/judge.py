@@ -77,9 +77,9 @@ def _judge_call(module: Module, call: ScriptedCall, made: ExternalCall | None, e
     return Verdict(_status(passed), call.location, "the external call", wanted, format_call(module, *made))
 
 
-def _judge_bytes(check: Bytes, found: Snapshot | None) -> Verdict:
+def _judge_bytes(check: Bytes, found: Snapshot | None, crashed: bool) -> Verdict:
     if found is None:
-        actual = "nothing: those bytes are out of range"
+        actual = "nothing: the run had no outcome" if crashed else "nothing: those bytes are out of range"
     elif found.unknown:
         actual = f"poison, or part of a host pointer, at {check.offset + min(found.unknown)}"
     else:
@@ -98,19 +98,24 @@ def judge(module: Module, run: Run, observation: Observation, *, exact: bool) ->
     """`exact` is for an engine that must report poison exactly."""
     assert run.expected is not None
     types, outcome = module.functions[run.function].signature.results, observation.outcome
+    wanted = describe(run.expected, types, exact=True)
     if outcome.ending is Ending.NO_FUEL or (outcome.inconclusive and run.expected.trap is not TrapKind.STACK):
-        return unjudged(module, run, Status.INCONCLUSIVE, describe(outcome, types))
+        first, *rest = unjudged(module, run, Status.INCONCLUSIVE, describe(outcome, types))
+        return [first._replace(expected=wanted), *rest]
     made = [event for event in observation.events if isinstance(event, ExternalCall)]
     passed = same_ending(run.expected, outcome, types, exact) and len(made) <= len(run.calls)
     subject = format_call(module, run.function, run.args)
-    wanted, got = describe(run.expected, types, exact=True), describe(outcome, types, exact=not passed)
-    if len(made) > len(run.calls) and outcome.ending is not Ending.CRASH:
+    got = describe(outcome, types, exact=not passed)
+    if outcome.depends_on_choice and not passed:
+        got += ", which may depend on an open choice"
+    crashed = outcome.ending is Ending.CRASH
+    if len(made) > len(run.calls) and not crashed:
         got += f", after an unexpected call of {format_call(module, *made[len(run.calls)])}"
     verdicts = [Verdict(_status(passed), run.location, subject, wanted, got)]
     for index, call in enumerate(run.calls):
         verdicts.append(_judge_call(module, call, made[index] if index < len(made) else None, exact))
     checked = observation.checked or [None] * len(run.checks)
-    return [*verdicts, *map(_judge_bytes, run.checks, checked)]
+    return [*verdicts, *(_judge_bytes(*pair, crashed) for pair in zip(run.checks, checked, strict=True))]
 
 
 def _defined(runs: Sequence[Run]) -> Iterator[bool]:

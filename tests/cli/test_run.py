@@ -72,6 +72,13 @@ def test_the_sanitiser_traps_at_the_faulty_line(engine):
     assert (done.returncode, done.stdout) == (5, "trap overflow\n") and "modes.air:22:3" in done.stderr
 
 
+@pytest.mark.parametrize("engine", ["ref", "jit"])
+def test_the_sanitiser_traps_where_unreachable_is_reached(engine):
+    text = "func @f(%c: i1) -> i8 pure {\nentry:\n  br %c, no, yes\nno:\n  unreachable\nyes:\n  ret 1\n}\n"
+    done = command("assay", "run", "-", "@f", "1", "--sanitize", "--engine", engine, input=text)
+    assert (done.returncode, done.stdout) == (5, "trap user\n") and "<stdin>:5:3" in done.stderr
+
+
 @pytest.mark.parametrize("on", ["unicorn", pytest.param("native", marks=native_only)])
 def test_an_interrupt_ends_an_endless_loop(on, tmp_path):
     (tmp_path / "spin.air").write_text(ASKS)

@@ -136,6 +136,20 @@ def test_a_recorded_run_passes_as_assertions():
     assert spec_run(text=recorded + PROGRAM).stdout == "3 passed, 0 failed\n"
 
 
+def test_assertions_say_when_they_depend_on_a_choice():
+    recorded = spec_run("@frozen", "--record").stdout
+    assert recorded.startswith("; This run may depend on an open choice")
+    assert spec_run(text=recorded + PROGRAM).returncode == 0
+    failed = spec_run(text=";! run @frozen() => 5\n" + PROGRAM)
+    assert "expected 5, got 0, which may depend on an open choice" in failed.stderr
+
+
+def test_an_inconclusive_assertion_keeps_what_it_expected():
+    done = spec_run("--fuel", "5", "--json", text=";! run @depth(9) => 9\n" + PROGRAM)
+    (result,) = json.loads(done.stdout)["results"]
+    assert (done.returncode, result["expected"], result["actual"]) == (4, "9", "no fuel")
+
+
 def test_a_trace_has_each_step():
     lines = spec_run("@inner", "7", "2", "--trace").stderr.splitlines()
     assert lines == ["@inner entry: %q = sdiv i32 %x, %y  ; %q = 3", "@inner entry: ret %q  ; %q = 3"]
