@@ -8,8 +8,10 @@ from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.oracle.triage.oracles import Subject, Variant
+from assay.spec.ops.opcode import TrapKind
+from assay.spec.text.parser import parse_module
 from tests.fastimpl.trace.driven import check_driven
-from tests.fastimpl.trace.tracing import PROGRAMS, traced
+from tests.fastimpl.trace.tracing import PROGRAMS, load, traced
 from tests.support import native_only
 
 FILES = sorted(PROGRAMS.glob("*.air"))
@@ -61,3 +63,9 @@ def test_stress_takes_exits_that_the_program_never_would():
     """
     assert traced(text).exits.total() == 1
     assert traced(text, STRESS).exits.total() > 30
+
+
+@native_only
+def test_unbounded_recursion_through_traces_reaches_the_stack_limit():
+    program, report = load(parse_module((PROGRAMS / "recursion.air").read_text(), "<test>"), on="native")
+    assert program.instantiate().call("down", [1 << 62]).trap is TrapKind.STACK and report.runs.total() > 1000
