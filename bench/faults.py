@@ -18,6 +18,7 @@ from assay.cli.fuzzing.flags import shard
 from assay.oracle.triage.watchdog import Death, isolated
 from tests.faults.catalogue import ALL, Fault
 from tests.faults.hunt import Hunt, examine, hunt, workshop_for
+from tests.faults.planting import Stale
 
 REQUIRED_SHARE = 0.9
 _WARMING_PROGRAMS = 10
@@ -77,7 +78,10 @@ def main(words: Sequence[str] | None = None) -> int:
     times: dict[Fault, float | None] = {}
     for fault in faults:
         work = partial(hunt, fault, options.seed, options.seconds)
-        result = isolated(work, _SLOWEST_CLOCK * (options.seconds + 1))
+        try:
+            result = isolated(work, _SLOWEST_CLOCK * (options.seconds + 1))
+        except Stale as error:
+            result = Death(f"could not start: {error}")
         times[fault] = result.seconds if isinstance(result, Hunt) and result.finding else None
         print(f"{fault.area:12} {fault.name:34} {_describe(result)}", flush=True)
 

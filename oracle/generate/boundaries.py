@@ -21,15 +21,21 @@ def extremes(type: Type) -> tuple[int, ...]:
     return tuple(each & type.mask for each in (0, 1, -1, top, top - 1, top + 1, 2, -2))
 
 
+def corner(dice: Dice, type: Type) -> int:
+    """One of the very few whose combinations matter too, such as the least value and -1."""
+    return dice.choice(extremes(type) if type.is_float else extremes(type)[:5])
+
+
 @cache
 def _integer_boundaries(type: Type) -> tuple[int, ...]:
-    """Around the limits of each width, of immediates and of shift counts, and common factors."""
+    """Around the limits of each width, of immediates and of shift counts; ties of floats; common factors."""
     centres = [sign << bit for width in _WIDTHS for bit in (width - 1, width) for sign in (1, -1)]
     near = [centre + step for centre in (*centres, *_WIDTHS, type.bits) for step in (-1, 0, 1)]
     patterns = [byte * (type.mask // 0xFF) for byte in (0x01, 0x0F, 0x55, 0x80, 0xAA)]
-    return tuple(
-        dict.fromkeys(each & type.mask for each in (*near, *patterns, 3, 5, 6, 7, 9, 10, 12, -3, -7))
-    )
+    top = 1 << (type.bits - 1)
+    ties = [top + (top >> digits) + step for digits in (24, 53) if top >> digits for step in (0, 1, 1)]
+    factors = (3, 5, 6, 7, 9, 10, 12, -3, -7)
+    return (*dict.fromkeys(each & type.mask for each in (*near, *patterns, *factors)), *ties)
 
 
 @cache

@@ -11,7 +11,18 @@ from assay.oracle.generate.expect import Answer, Generated
 from assay.oracle.generate.inputs import arguments
 from assay.oracle.generate.scope import Draft, Scope
 from assay.oracle.generate.settings import Settings, Style
-from assay.oracle.generate.statements import arithmetic, calls, control, memory, patterns, pointers, sweeps
+from assay.oracle.generate.statements import (
+    arithmetic,
+    calls,
+    checks,
+    control,
+    drills,
+    hazards,
+    memory,
+    patterns,
+    pointers,
+    sweeps,
+)
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import I64
 from assay.spec.ops import table
@@ -20,6 +31,7 @@ from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 
 ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
+_DRILLED = 33  # percent of programs
 
 Statement = Callable[[Scope], None]
 
@@ -34,6 +46,7 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (arithmetic.repetition, 6, ""),
     (patterns.plant_shipped, 12, ""),
     (arithmetic.tamed_poison, 2, "unchecked"),
+    (checks.tempting_check, 9, ""),
     (arithmetic.special, 1, "specials"),
     (arithmetic.debug_record, 6, "debug"),
     (control.branch, 9, ""),
@@ -52,6 +65,10 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (memory.overlap, 6, "memory"),
     (memory.risky_access, 5, "memory"),
     (memory.forbidden_access, 1, "memory"),
+    (hazards.clobber, 4, "memory"),
+    (hazards.update, 2, "memory"),
+    (hazards.neighbours, 4, "memory"),
+    (hazards.shift_bytes, 2, "block_memory"),
     (sweeps.array_sweep, 6, "memory loops"),
     (sweeps.overflow_sweep, 2, "loops"),
     (memory.block_operation, 3, "block_memory"),
@@ -75,6 +92,8 @@ def _menu(dice: Dice, style: Style, settings: Settings) -> list[Statement]:
         scale = dice.among(1, 1, 1, 1, 1, 0, 3)
         if have.issuperset(needs.split()):
             menu += [statement] * weight * scale
+    if settings.features >= {"loops", "spaces"} and dice.percent(_DRILLED):
+        menu += [drills.drill] * (len(menu) // 2)
     return menu + [patterns.plant_users] * (len(menu) // 3 if settings.rules else 0)
 
 
@@ -109,6 +128,9 @@ def decode(tape: Tape, settings: Settings) -> Generated:
     scope = Scope(draft, ENTRY, dice)
     scope.body(len(statements))
     calls.finish(scope)
+    functions = draft.module.functions
+    for name in dice.shuffled(list(functions)):  # so that any of them may have the first index, or the last
+        functions[name] = functions.pop(name)
     knobs = [scope.knob_of[param] for param in scope.function.params]
     runs: list[Run] = []
     for seed in [each for each in seeds if each != EMPTY] or [EMPTY]:

@@ -11,7 +11,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-from assay.oracle.generate.boundaries import find_edge, near, number
+from assay.oracle.generate.boundaries import corner, find_edge, near, number
 from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.control import join
@@ -126,15 +126,21 @@ def _confined(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Val
     return None
 
 
-def _aimed(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Value] | None:
+def aimed(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Value] | None:
     """Operands that are inputs, or one input and a constant."""
     types = form.operand_types
     literal = s.dice.among(None, None, 1, 1, 0) if len(types) > 1 else None
-    fixed = [s.dice.below(type.bits) if s.dice.percent(30) else number(s.dice, type) for type in types]
+    small = s.dice.among(form.type.bits, min(10, form.type.mask))
+    fixed = [s.dice.below(small) if s.dice.percent(40) else number(s.dice, type) for type in types]
     free = [index for index in range(len(types)) if index != literal]
 
     def draw(dice: Dice, fail: bool) -> list[int]:
         bits = list(fixed)
+        for _ in range(8 if dice.percent(30) else 0):
+            for index in free:
+                bits[index] = corner(dice, types[index])
+            if passes(*bits) != fail:
+                return bits
         for _ in range(6):
             for index in free:
                 bits[index] = number(dice, types[index])
@@ -163,7 +169,7 @@ def clamped(s: Scope, value: Value, most: int) -> Value:
     return s.emit(name, value, Constant(type, amount))
 
 
-def _guarded(s: Scope, form: Form, passes: Callable[..., bool]) -> bool:
+def guarded(s: Scope, form: Form, passes: Callable[..., bool]) -> bool:
     """A check under a comparison or a clamp that makes it redundant, or just fails to."""
     dice, type = s.dice, form.type
     other, first = dice.below(type.bits) if dice.percent(30) else number(dice, type), dice.percent(75)
@@ -183,6 +189,8 @@ def _guarded(s: Scope, form: Form, passes: Callable[..., bool]) -> bool:
         check(clamped(s, value, limit) if unsigned else s.emit(name, value, Constant(type, limit)))
         return True
     test = s.emit(dice.choice(table.ICMP.ops), value, Constant(type, near(dice, dice.among(good, bad), type)))
+    if dice.percent(35):
+        test = s.emit(dice.among("and", "or"), *dice.shuffled((test, s.condition())))
     inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
     skipped = s.leave(test, *dice.shuffled((inside, after)))
     s.block = inside
@@ -198,9 +206,9 @@ def checked_twin(op: Op) -> Op:
 def _fallible(s: Scope, form: Form) -> None:
     dice, op, passes = s.dice, form.op, succeeds(form)
     kind = dice.below(100)
-    if kind < 20 and op.traps and form.type.is_int and s.can_aim() and _guarded(s, form, passes):
+    if kind < 20 and op.traps and form.type.is_int and s.can_aim() and guarded(s, form, passes):
         return
-    operands = _aimed(s, form, passes) if kind < 60 and s.can_aim(len(form.operand_types)) else None
+    operands = aimed(s, form, passes) if kind < 60 and s.can_aim(len(form.operand_types)) else None
     poison = False
     if operands is not None and op.mode is Mode.UNCHECKED:
         poison = op.may_poison and dice.percent(60)

@@ -11,7 +11,7 @@ from functools import reduce
 
 from assay.oracle.generate.inputs import Knob
 from assay.oracle.generate.scope import Callee, Edge, Scope
-from assay.oracle.generate.statements.control import combined, join
+from assay.oracle.generate.statements.control import combined, join, sometimes
 from assay.oracle.generate.statements.memory import round_trip
 from assay.oracle.generate.statements.pointers import reach_of, some_pointer
 from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN, Reach, Traits
@@ -169,7 +169,13 @@ def _code_pointer(s: Scope, function: Function) -> Value:
     return function
 
 
-def _invoke(s: Scope, callee: Callee, given: dict[Value, Value]) -> None:
+def _miscall(s: Scope, function: Function, arguments: Sequence[Value]) -> None:
+    """In a few runs, call a known function as though it had one more result."""
+    wrong = Signature(function.signature.params, (*function.signature.results, I1))
+    sometimes(s, lambda: s.emit("call.indirect", function, *arguments, attr=wrong), s.dial(I1, (0,), (1,)))
+
+
+def invoke(s: Scope, callee: Callee, given: dict[Value, Value]) -> None:
     arguments = _arguments(s, callee, given)
     if arguments is None:
         return
@@ -178,6 +184,8 @@ def _invoke(s: Scope, callee: Callee, given: dict[Value, Value]) -> None:
         call = s.emit("call.indirect", _code_pointer(s, function), *arguments, attr=function.signature)
     else:
         call = s.emit("call", function, *arguments)
+    if "indirect_calls" in s.features and s.can_aim() and s.dice.percent(10):
+        _miscall(s, function, arguments)
     s.cost += callee.cost * s.repeats
     for result, traits in zip(call.results, callee.results, strict=True):
         reach = traits.reach and traits.reach._replace(local=result.type.is_host)
@@ -191,9 +199,9 @@ def call(s: Scope) -> None:
         if each.function.pure >= s.pure and each.cost * s.repeats < _MOST_COST and not each.function.external
     ]
     if s.dice.percent(40 if s.depth < _MOST_DEPTH else 100) and found:
-        _invoke(s, s.dice.choice(found), {})
+        invoke(s, s.dice.choice(found), {})
     elif s.depth < _MOST_DEPTH:
-        _invoke(s, *_define(s))
+        invoke(s, *_define(s))
 
 
 def _declare(s: Scope) -> tuple[Callee, dict[Value, Value]]:
@@ -226,6 +234,6 @@ def external_call(s: Scope) -> None:
         return
     found = [each for each in s.draft.callees if each.function.external]
     if s.dice.percent(50) and found:
-        _invoke(s, s.dice.choice(found), {})
+        invoke(s, s.dice.choice(found), {})
     else:
-        _invoke(s, *_declare(s))
+        invoke(s, *_declare(s))

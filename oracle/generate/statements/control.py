@@ -92,10 +92,24 @@ def _arms(s: Scope, arms: Sequence[Block], after: Block, head: Edge, slots: int)
 
 
 def branch(s: Scope) -> None:
+    """It may be followed by a branch on the same condition, or by the same comparison."""
     dice = s.dice
     test = s.condition() if dice.percent(96) else Constant(I1, dice.below(2))
-    arms, after = [s.add_block() for _ in range(dice.among(1, 2, 2))], s.add_block()
-    _arms(s, arms, after, s.leave(test, *dice.shuffled([*arms, after][:2])), dice.among(1, 2, 4))
+    for _ in range(2 if dice.percent(12) else 1):
+        arms, after = [s.add_block() for _ in range(dice.among(1, 2, 2))], s.add_block()
+        _arms(s, arms, after, s.leave(test, *dice.shuffled([*arms, after][:2])), dice.among(1, 2, 4))
+    if isinstance(test, Instruction) and test.op.opcode is table.ICMP and dice.percent(15):
+        s.offer(s.emit(test.op, *test.operands))
+
+
+def sometimes(s: Scope, emit: Callable[[], object], test: Value | None = None) -> None:
+    """Emit something that runs only if a condition holds."""
+    test = test or s.condition()
+    inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
+    skipped = s.leave(test, inside, after)
+    s.block = inside
+    emit()
+    join(s, after, [skipped, s.leave(after)], mark)
 
 
 def switch(s: Scope) -> None:
@@ -256,7 +270,10 @@ def counted_loop(
         if not s.traits(value).poison and all(phi.type is not value.type for phi in phis):
             s.offer(s.convert(value, phis[0].type))
     following = _absorbing(s, _next_values(s, phis), s.visible[inner:])
-    advanced = s.emit("add", counter, Constant(type, step))
+    name, amount = ("sub", -step) if dice.percent(50 if step < 0 else 10) else ("add", step)
+    advanced = s.emit(
+        name + ".checked.s" * (not s.pure and dice.percent(30)), counter, Constant(type, amount)
+    )
     for phi, value in zip((counter, *phis), (advanced, *following), strict=True):
         phi.add_incoming(value, s.block)
     if rotated:
@@ -334,13 +351,13 @@ def loop(s: Scope) -> None:
 
 
 def tangle(s: Scope) -> None:
-    """Blocks that jump to one another at random, entered at two places: as a rule, an irreducible loop."""
+    """Blocks that jump to one another at random, entered at two places: mostly an irreducible loop."""
     if s.repeats > MOST_REPEATS:
         return
     dice, type = s.dice, _counter_type(s)
     budget = dice.between(3, 7)
     initial = [(Constant(type, budget), PLAIN), *_carried(s)[:3]]
-    nodes, after, mark = [s.add_block() for _ in range(dice.among(2, 2, 3))], s.add_block(), len(s.visible)
+    nodes, after, mark = [s.add_block() for _ in range(dice.among(1, 2, 2, 3))], s.add_block(), len(s.visible)
     phis = {node: [add_phi(s, node, value.type, traits) for value, traits in initial] for node in nodes}
     leaving: list[tuple[Edge, Sequence[Value]]] = []
 
@@ -352,7 +369,7 @@ def tangle(s: Scope) -> None:
             for phi, value in zip(phis.get(target, ()), values, strict=False):
                 phi.add_incoming(value, s.block)
 
-    jump(s.condition(), nodes[:2], [value for value, _ in initial])
+    jump(s.condition(), [*nodes, after][:2], [value for value, _ in initial])
     common, outer, exits = list(s.visible), s.repeats, s.exits
     s.repeats, s.exits = outer * budget, []
     for index, node in enumerate(nodes):

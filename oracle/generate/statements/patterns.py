@@ -12,7 +12,7 @@ from random import Random
 from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.fastimpl.rewrite.model import Rule
 from assay.fastimpl.rewrite.sample import instantiate
-from assay.oracle.generate.boundaries import extremes, near, number
+from assay.oracle.generate.boundaries import corner, extremes, near, number
 from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import can_fail, checked_twin, safe_operand, succeeds
@@ -66,10 +66,11 @@ def _may_fail(instruction: Instruction) -> bool:
     return not all(passes(x, y) for x in left for y in right)
 
 
-class _Pattern:
+class Pattern:
     def __init__(self, instructions: list[Instruction], inputs: list[Value]) -> None:
         self.instructions = instructions
         self.inputs = [each for each in inputs if not each.type.is_pointer]
+        self.pointers = [each for each in inputs if each.type.is_pointer]
         self.failing = [each for each in instructions if _may_fail(each)]
         self._constants = [x for each in instructions for x in each.operands if isinstance(x, Constant)]
         # Poison must not reach these, so the checked form of its source goes first.
@@ -87,8 +88,8 @@ class _Pattern:
     def may_trap(self) -> bool:
         return bool(self.twinned) or any(each.op.traps for each in self.failing)
 
-    def passes(self, bits: Sequence[int]) -> bool:
-        """Whether it gives a value on these inputs. A load is taken to give 1."""
+    def evaluate(self, bits: Sequence[int]) -> dict[Value, int | None] | None:
+        """Its values on these inputs, or None unless it gives one. A load is taken to give 1."""
         values: dict[Value, int | None] = dict(zip(self.inputs, bits, strict=True))
         for each in self.instructions:
             if each.op.opcode.meaning is not None:
@@ -97,21 +98,24 @@ class _Pattern:
                 if isinstance(result, Failure) or (
                     result is None and (each in self.twinned or not each.uses)
                 ):
-                    return False
+                    return None
                 values[each] = None if each.several else result
-        return True
+        return values
+
+    def corner(self, dice: Dice) -> list[int]:
+        return [corner(dice, each.type) for each in self.inputs]
 
     def draw(self, dice: Dice, fail: bool) -> list[int]:
         for _ in range(12 if self.failing else 1):
-            bits: list[int] = []
-            for each in self.inputs:
+            bits = self.corner(dice) if dice.percent(20) else []
+            for each in self.inputs[len(bits) :]:
                 kind, type = dice.below(8), each.type
                 related = [*(x.bits for x in self._constants if x.type.is_int == type.is_int), *bits[-1:]]
                 if kind < 2 and related:
                     bits.append(near(dice, dice.choice(related), type))
                 else:
                     bits.append(dice.choice(extremes(type)) if kind < 4 else number(dice, type))
-            if not self.failing or self.passes(bits) != fail:
+            if not self.failing or (self.evaluate(bits) is None) == fail:
                 break
         return bits
 
@@ -134,7 +138,9 @@ def _exposed(s: Scope, value: Value) -> Value:
     return value
 
 
-def _copy(s: Scope, pattern: _Pattern, values: dict[Value, Value]) -> None:
+def copy_pattern(s: Scope, pattern: Pattern, values: dict[Value, Value]) -> list[Value]:
+    """Gives the results that nothing in it uses. `values` has its inputs, and gains the rest."""
+    results: list[Value] = []
     for old in pattern.instructions:
         op = old.op
         operands = [
@@ -153,25 +159,31 @@ def _copy(s: Scope, pattern: _Pattern, values: dict[Value, Value]) -> None:
         values[old] = new = s.emit(op, *operands, type=type)
         if old in pattern.failing and op.may_poison and old not in pattern.twinned:
             s.note(new, s.traits(new)._replace(poison=True))
-        if not old.uses or s.dice.percent(8):
-            s.offer(*(_exposed(s, each) for each in new.results))
+        results += () if old.uses else new.results
+    return results
 
 
-def plant(s: Scope, rule: Rule, aimed: int) -> None:
-    """`aimed` is how often, in percent, it gets inputs of its own and not the program's values."""
+def pattern_of(s: Scope, rule: Rule) -> Pattern | None:
+    """An instance of the rule or a near miss, if the settings allow it and it can give a value."""
     dice = s.dice
     sample = instantiate(rule, Random(dice.below(1 << 32)), _TRIES)
     if sample is None:
-        return
+        return None
     scratch, inputs = Block(s.function), {each: Value(each.type) for each in sample.inputs}
     sample.build(Cursor(scratch), inputs.__getitem__)
     instructions, variables = scratch.instructions, list(inputs.values())
     if dice.percent(_NEAR_MISSES):
         _miss(dice, instructions, variables)
     if not all(_allowed(s, each) for each in instructions):
-        return
-    pattern = _Pattern(instructions, variables)
-    if pattern.failing and not pattern.passes(pattern.draw(dice, False)):
+        return None
+    pattern = Pattern(instructions, variables)
+    return None if pattern.failing and pattern.evaluate(pattern.draw(dice, False)) is None else pattern
+
+
+def plant(s: Scope, rule: Rule, aimed: int) -> None:
+    """`aimed` is how often, in percent, it gets inputs of its own and not the program's values."""
+    dice, pattern = s.dice, pattern_of(s, rule)
+    if pattern is None:
         return
     types = [each.type for each in pattern.inputs]
     if s.can_aim(len(types)) and (pattern.failing or dice.percent(aimed)):
@@ -181,8 +193,10 @@ def plant(s: Scope, rule: Rule, aimed: int) -> None:
     else:
         given = [s.variable(type, PLAIN) for type in types]
     values = dict(zip(pattern.inputs, given, strict=True))
-    values.update((each, address(s, some_space(s), 16)) for each in variables if each.type.is_pointer)
-    _copy(s, pattern, values)
+    values.update((each, address(s, some_space(s), 16)) for each in pattern.pointers)
+    results = copy_pattern(s, pattern, values)
+    inner = [values[each] for each in pattern.instructions if each.uses and not each.type.is_pointer]
+    s.offer(*(_exposed(s, each) for each in (*(each for each in inner if dice.percent(8)), *results)))
 
 
 def plant_shipped(s: Scope) -> None:

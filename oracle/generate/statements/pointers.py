@@ -41,6 +41,7 @@ def _filled(s: Scope, region: Region) -> None:
 def some_space(s: Scope, *, tagged: bool = False, growing: bool = False) -> Space:
     dice, spaces = s.dice, s.draft.module.spaces
     found = [each for each in spaces.values() if each.tagged >= tagged and (each.max > each.size) >= growing]
+    found = [each for each in found if each not in s.draft.tables]
     if dice.percent(75 if len(spaces) < 3 else 100) and found:
         return dice.choice(found)
     size = 64 if tagged else dice.choice(_SIZES)
@@ -224,6 +225,19 @@ def _field(s: Scope, base: Value, room: int) -> Value:
     return reaching(s, s.emit("field", base, attr=field), reach.moved(field.offset, field.offset))
 
 
+def _wrapping_index(s: Scope, most: int, shift: int) -> Value:
+    """At most `most`, but only because the narrow arithmetic that scales it, or adds to it, wraps."""
+    type = s.dice.choice([each for each in s.style.types if each.is_int and each is not I1] or [I64])
+    small = s.at_most(type, min(most, type.mask >> 1) >> shift)
+    if shift:
+        lost = s.emit("shl", s.variable(type), Constant(type, type.bits - shift))
+        narrow = s.emit("shl", s.emit("or", small, lost), Constant(type, shift))
+    else:
+        step = 1 << s.traits(small).most.bit_length()
+        narrow = s.emit("add", s.emit("or", small, Constant(type, -step)), Constant(type, step))
+    return narrow if type is I64 else s.emit("zext", narrow, type=I64)
+
+
 def displaced(s: Scope, base: Value, room: int) -> Value:
     """A pointer near `base` that still has so much room: by a field, a constant, or a scaled index."""
     dice, reach = s.dice, reach_of(s, base)
@@ -236,6 +250,8 @@ def displaced(s: Scope, base: Value, room: int) -> Value:
         by = dice.among(spare, min(spare, dice.below(9)), min(spare, room), dice.between(-reach.back, spare))
         return reaching(s, s.emit("offset", base, Constant(I64, by)), reach.moved(by, by))
     shift = min(dice.below(4), spare.bit_length() - 1)
+    if kind == 8 and dice.percent(40):
+        return reaching(s, s.emit("offset", base, _wrapping_index(s, spare, shift)), reach.moved(0, spare))
     index = s.index(spare >> shift)
     most = s.traits(index).most << shift
     if shift:
@@ -269,8 +285,11 @@ def inspect(s: Scope) -> None:
     if base is None:
         return
     base, kind = fattened(s, base, 50), dice.below(6)
-    if kind == 0 and base.type.bounds:
+    if kind in (0, 5) and base.type.bounds:
         moved = s.emit("offset", base, s.operand(I64)) if dice.percent(30) else displaced(s, base, 0)
+        if dice.percent(40):  # new bounds, perhaps from before the old
+            moved = s.emit("offset", moved, Constant(I64, dice.between(-9, 2)))
+            moved = s.emit("bound", moved, Constant(I64, dice.among(0, 8, 16, -1)))
         s.offer(s.emit("length", moved))
     elif kind == 1 and not base.type.is_host:
         s.offer(s.emit("ptrtoint", displaced(s, base, 0)))

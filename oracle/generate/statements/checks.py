@@ -1,0 +1,67 @@
+"""Checked arithmetic where an optimiser is tempted to lose the check."""
+
+from __future__ import annotations
+
+from assay.oracle.generate.scope import Scope
+from assay.oracle.generate.statements.arithmetic import aimed, forms_at, guarded, succeeds
+from assay.oracle.generate.statements.control import sometimes
+from assay.spec.ir.graph import Constant, Value
+from assay.spec.ir.types import I1
+from assay.spec.ops import table
+from assay.spec.ops.opcode import Form
+
+_OVERFLOWING = (table.ADD, table.ADD, table.SUB, table.MUL, table.SHL, table.LSHR)
+_PARTNERS = {table.SDIV: table.SREM, table.UDIV: table.UREM, table.SREM: table.SDIV, table.UREM: table.UDIV}
+
+
+def _beside_another(s: Scope, form: Form) -> None:
+    """Two checks of the same operands, under different readings. Neither implies the other."""
+    other = Form(s.dice.choice([op for op in form.op.opcode.ops if op.traps]), form.type)
+    first, second = succeeds(other), succeeds(form)
+    operands = aimed(s, form, lambda *bits: first(*bits) and second(*bits))
+    if operands is not None:
+        s.offer(*(s.emit(each.op, *operands) for each in (other, form)))
+
+
+def _division(s: Scope, form: Form) -> None:
+    """By what is known not to be zero, and beside a division that shares one operand or both."""
+    dice, operands = s.dice, aimed(s, form, succeeds(form))
+    if operands is None:
+        return
+    x, y = operands
+    if dice.percent(50):
+        y = s.emit(dice.among("or", "umax"), y, Constant(form.type, 1))
+    other = dice.among(x, s.variable(form.type))
+    s.offer(s.emit(form.op, x, y), s.emit(_PARTNERS[form.op.opcode].bare, other, y))
+
+
+def _hardly_used(s: Scope, form: Form) -> None:
+    """Its value is needed on one path, or only seems to be needed, or is not."""
+    dice, operands = s.dice, aimed(s, form, succeeds(form))
+    if operands is None:
+        return
+    made: Value = s.emit(form.op, *operands)
+    kind = dice.below(3)
+    if kind == 0:
+        sometimes(s, lambda: s.offer(s.emit("xor", made, s.constant(form.type))))
+    elif kind == 1:
+        name, other = dice.among(("and", Constant(form.type, 0)), ("xor", made), ("sub", made))
+        s.offer(s.emit(name, made, other))
+
+
+def tempting_check(s: Scope) -> None:
+    dice = s.dice
+    type = dice.choice(s.style.integers) if dice.percent(90) else I1
+    opcode = dice.choice((*_OVERFLOWING, table.SDIV, *_PARTNERS))
+    forms = [each for each in forms_at(opcode, type, tuple(s.style.types), False) if each.op.traps]
+    if not forms or not s.can_aim(2):
+        return
+    form, kind = dice.choice(forms), dice.below(4)
+    if kind == 0:
+        _hardly_used(s, form)
+    elif opcode in _PARTNERS:
+        _division(s, form)
+    elif kind == 1:
+        _beside_another(s, form)
+    else:
+        guarded(s, form, succeeds(form))
