@@ -119,6 +119,10 @@ class ClusterPool:
                 done += self._answers(self._finished.get_nowait())
         return done
 
+    def stalled(self, seconds: float) -> list[tuple[int, Death]]:
+        """From here, a batch that hangs looks like one that waits for its turn."""
+        return []
+
     def close(self) -> None:
         with suppress(OSError, TimeoutError):
             self._client.close(timeout=2)

@@ -86,9 +86,15 @@ class Ledger:
             if theirs.explains(finding) or (not other.known and (both_whole or finding.explains(theirs))):
                 if not other.known and _size(finding) < _size(theirs):
                     self._write(other, reduced)
-                other.count += entry.count
                 self.entries.remove(entry)
-                os.unlink(entry.path)
+                if other.known and not (finding.reduced or finding.is_pinned):
+                    # A whole program has most opcodes, so the match is a guess, and the file stays.
+                    self._write(entry, reduced)
+                    entry.known = entry.settled = True
+                    self.known.append(entry)
+                else:
+                    other.count += entry.count
+                    os.unlink(entry.path)
                 return False
         self._write(entry, reduced)
         entry.settled = True

@@ -30,6 +30,9 @@ class Pool(Protocol):
     def collect(self, seconds: float) -> list[tuple[Task, Answer]]:
         """What has finished, after waiting up to so long for anything to."""
 
+    def stalled(self, seconds: float) -> list[tuple[int, Death]]:
+        """The programs on which a worker is known to have been silent for longer than this."""
+
     def close(self) -> None:
         """Abandon the rest."""
 
@@ -139,6 +142,10 @@ class LocalPool:
                 done.append(self._bury(worker, hang(limit)))
         self._hand_out()
         return done
+
+    def stalled(self, seconds: float) -> list[tuple[int, Death]]:
+        silences = [(each.tasks[0], time.monotonic() - each.since) for each in self._workers if each.tasks]
+        return [(task.program, hang(s)) for task, s in silences if isinstance(task, Examine) and s > seconds]
 
     def close(self) -> None:
         while self._workers:

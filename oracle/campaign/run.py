@@ -22,6 +22,8 @@ from assay.oracle.campaign.work import (
     Reduce,
     Reduced,
     Task,
+    last_allowance,
+    uninvestigated,
     without_program,
 )
 from assay.oracle.triage.culprit import of_death
@@ -67,6 +69,7 @@ class Campaign:
         self._outstanding = 0
         self._saved = started
         self.interrupted = False
+        self.unfinished: set[int] = set()  # programs that were handed out, and have no answer
 
     def stop(self) -> None:
         self.interrupted = True
@@ -83,7 +86,10 @@ class Campaign:
         seconds = min(_REDUCE_SECONDS, self._deadline + _GRACE - now)
         if not self._urgent:
             program = next(programs, None) if now < self._deadline else None
-            return None if program is None else Examine(program)
+            if program is None:
+                return None
+            self.unfinished.add(program)
+            return Examine(program)
         item = self._urgent.popleft()
         if not isinstance(item, Entry):
             return Investigate(*item, seconds)
@@ -108,10 +114,7 @@ class Campaign:
         state.tally.add(answer.tally)
         state.tally.totals["programs"] += 1
         state.finish(program // self._limits.shards)
-
-    def _lost(self, program: int) -> None:
-        finding = without_program(self._plan, program, of_death(self._deaths.pop(program)))
-        self._examined(program, Examined(Tally(), [finding]))
+        self.unfinished.discard(program)
 
     def _receive(self, task: Task, answer: Answer) -> None:
         if isinstance(answer, AssayError):
@@ -123,7 +126,8 @@ class Campaign:
             self._deaths.pop(task.program, None)
             self._examined(task.program, answer)
         elif isinstance(task, Investigate):
-            self._lost(task.program)
+            finding = without_program(self._plan, task.program, of_death(self._deaths.pop(task.program)))
+            self._examined(task.program, Examined(Tally(), [finding]))
         elif isinstance(answer, Death):
             self._deaths[task.program] = answer
             self._urgent.append((task.program, answer))
@@ -148,9 +152,10 @@ class Campaign:
                     self._saved = now
                     state.save()
                 tick()
+            self._deaths.update(pool.stalled(last_allowance(self._plan)))
         finally:
             pool.close()
-        for program in list(self._deaths):
-            self._lost(program)
+        for program, death in self._deaths.items():
+            self._examined(program, Examined(Tally(), [uninvestigated(self._plan, program, death)]))
         for entry in [each for each in state.ledger.entries if not each.settled]:
             self._settle(entry, Reduced(entry.finding))

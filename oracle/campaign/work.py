@@ -27,7 +27,7 @@ from assay.oracle.triage.culprit import (
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import Failure, Subject, Variant, every_pass, of_exception
 from assay.oracle.triage.trace import Trace
-from assay.oracle.triage.watchdog import Death
+from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ops import table
 from assay.spec.run.outcome import Ending, Outcome
@@ -37,6 +37,7 @@ from assay.spec.run.outcome import Ending, Outcome
 _THOROUGH, _ONE_PASS, _ALLOCATION = 3, 20, 15
 _STRESSED = 40  # percent
 _CERTIFY_SECONDS = 3.0  # of processor time, for each program and compiler
+_MAKE_SECONDS = 2.0  # for one program, in a child process
 _MOST_CHANGES = 10  # about how many passes change a program
 _VARIANTS = (*Variant, Variant.UNOPTIMISED, *[Variant.STANDARD] * 5)
 
@@ -94,6 +95,28 @@ def allowance(plan: Plan, task: Task) -> float:
     return (
         plan.patience if isinstance(task, Examine) else task.seconds + plan.patience * (len(plan.engines) + 1)
     )
+
+
+def last_allowance(plan: Plan) -> float:
+    """The seconds of silence that count as a hang once the time is up: hundreds of times what is usual."""
+    slower = max(1.0, plan.source.settings.size / 100) * (4 if plan.certify else 1)
+    return plan.patience * min(1.0, slower / 6)
+
+
+def uninvestigated(plan: Plan, program: int, death: Death) -> Finding:
+    """For a program that a worker did not survive, when no time is left to ask which engine did it."""
+    failure, source = of_death(death), plan.source
+
+    def finding() -> Finding:
+        detail = f"{failure.detail}; the campaign ended before the engines were tried apart"
+        subject = Subject(plan.engines[-1], source.settings.rules)
+        case = source.program(program).case()
+        return describe(subject, case, failure._replace(detail=detail), source.origin(program))
+
+    with suppress(Exception):  # making the program may be what kills
+        if isinstance(found := isolated(finding, _MAKE_SECONDS), Finding):
+            return found
+    return without_program(plan, program, failure)
 
 
 def without_program(plan: Plan, program: int, failure: Failure) -> Finding:

@@ -44,7 +44,7 @@ def _known(state: State) -> list[Entry]:
     return [each for each in state.ledger.known if each.count]
 
 
-def summary(state: State, *, interrupted: bool) -> Json:
+def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
     tally, identity = state.tally, state.identity
     totals = tally.totals
     cells = [" ".join(cell).rstrip() for cell in all_cells(frozenset(identity["features"]))]
@@ -57,6 +57,7 @@ def summary(state: State, *, interrupted: bool) -> Json:
         "interrupted": interrupted,
         "seconds": round(state.seconds, 3),
         "programs": totals["programs"],
+        "unfinished": unfinished,
         "programs_per_second": round(totals["programs"] / max(state.seconds, 1e-3), 2),
         "mutants": totals["mutants"],
         "average_instructions": round(tally.share("instructions", "programs"), 2),
@@ -122,6 +123,8 @@ def plain_lines(report: Json) -> Iterator[str]:
     for engine, programs in report["unsupported"].items():
         if programs:
             yield f"  {engine} does not support {counted(programs, 'program')}"
+    if report["unfinished"] and not report["interrupted"]:
+        yield f"  {counted(report['unfinished'], 'program')} had no answer when the time was up"
     yield verdict(report) + (" (interrupted)" if report["interrupted"] else "")
     for label, findings in (("", report["findings"]), ("known: ", report["known"])):
         for each in findings:

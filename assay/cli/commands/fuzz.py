@@ -167,7 +167,7 @@ def run(options: argparse.Namespace) -> int:
         display.close()
     if options.out or campaign.interrupted or os.path.isdir(out):
         state.save()
-    report = reports.summary(state, interrupted=campaign.interrupted)
+    report = reports.summary(state, interrupted=campaign.interrupted, unfinished=len(campaign.unfinished))
     _publish(state, report, options)
     if campaign.interrupted:
         return INTERRUPTED

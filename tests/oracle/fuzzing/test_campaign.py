@@ -1,5 +1,6 @@
 import errno
 import json
+import math
 import os
 import signal
 import subprocess
@@ -9,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from assay.oracle.campaign import ledger
+from assay.oracle.campaign import ledger, run, work
 from assay.oracle.campaign.state import State
+from assay.oracle.campaign.work import Workshop
 from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.source import Source
 from assay.oracle.triage.finding import read_finding
@@ -22,7 +24,6 @@ from tests.support import EXAMPLES, native_only
 
 SPEC, REF = ("--engine", "spec"), ("--engine", "ref")
 TIMED = ("seconds", "programs_per_second")
-WRONG_XOR = ("xor rax, rcx", "or rax, rcx")
 
 
 def untimed(report):
@@ -79,14 +80,14 @@ def test_a_corpus_is_mutated(fuzz):
     assert code == 0 and 0 < report["mutants"] < 30
 
 
-def test_a_known_finding_excuses_only_its_own_cause(fuzz, miswrite):
-    miswrite(*WRONG_XOR)
+def test_a_known_finding_excuses_only_its_own_cause(fuzz, plant):
+    plant("ref-xor-is-or")
     assert fuzz(*REF, "--count", 8, "--out", "known")[0] == 1
     code, report = fuzz(*REF, "--count", 8, "--seed", 2, "--known", "known", "--out", "new")
     assert (code, report["findings"], len(report["known"])) == (0, [], 1) and not list(
         Path("new").glob("*.air")
     )
-    miswrite("and rax, rcx", "or rax, rcx")
+    plant("refimpl/templates/integers.py", "e.emit(as_unsigned)", 'e.emit(as_unsigned.replace("sub", "add"))')
     assert fuzz(*REF, "--count", 8, "--seed", 2, "--known", "known")[0] == 1
 
 
@@ -122,8 +123,38 @@ def test_a_worker_that_hangs_costs_one_program(fuzz, monkeypatch, tmp_path):
     assert finding["origin"].startswith("program 2 ") and finding["instructions"] > 0
 
 
-def test_a_full_disk_stops_the_campaign_and_loses_no_finding(assay, miswrite, monkeypatch):
-    miswrite(*WRONG_XOR)
+@pytest.mark.parametrize(("silence", "kinds"), [(0.0, ["worker hang"]), (600.0, [])])
+def test_a_worker_that_hangs_until_the_time_is_up_is_reported(assay, monkeypatch, silence, kinds):
+    examine, receive = Workshop._examine, run.Campaign._receive
+
+    def time_is_up(campaign, task, answer):
+        receive(campaign, task, answer)
+        campaign._deadline = -math.inf
+
+    monkeypatch.setattr(Workshop, "_examine", lambda shop, n: time.sleep(600) if n else examine(shop, n))
+    monkeypatch.setattr(run.Campaign, "_receive", time_is_up)
+    monkeypatch.setattr(run, "last_allowance", lambda plan: silence)
+    monkeypatch.setattr(work, "_MAKE_SECONDS", 60.0)
+    code, out, _ = assay("fuzz", *SPEC, "--seed", 1, "--size", 30, "--jobs", 1, "--time", "1h", "--json")
+    report = json.loads(out)
+    assert (code, [each["kind"] for each in report["findings"]]) == (len(kinds), kinds)
+    assert (report["programs"], report["unfinished"]) == (1 + len(kinds), 1 - len(kinds))
+    assert all(
+        each["instructions"] and each["origin"].startswith("program 1 ") for each in report["findings"]
+    )
+
+
+def test_a_failure_that_is_excused_without_being_reduced_keeps_its_file(fuzz, plant, monkeypatch):
+    plant("ref-xor-is-or")
+    fuzz(*REF, "--count", 8, "--out", "known")
+    monkeypatch.setattr(run, "_REDUCE_SECONDS", 0.0)
+    report = fuzz(*REF, "--count", 8, "--known", "known", "--out", "new")[1]
+    kept = sorted(each["path"] for each in report["known"] if not each["reduced"])
+    assert kept and kept == sorted(map(str, Path("new").glob("*.air")))
+
+
+def test_a_full_disk_stops_the_campaign_and_loses_no_finding(assay, plant, monkeypatch):
+    plant("ref-xor-is-or")
     write, left = ledger.write_atomically, iter(range(2))
 
     def filling(path, text):
