@@ -18,6 +18,7 @@ from assay.spec.diagnostics import closest, counted
 from assay.spec.errors import ToolError
 from assay.spec.ir import graph
 from assay.spec.ir.types import I64, spell_name
+from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import THREADPTR
 from assay.spec.run import engine
 from assay.spec.run.data import Datum
@@ -139,6 +140,10 @@ class Function:
                 if limit is not None:
                     watchdog.arm(instance._engine, limit)
                 outcome = instance._engine.call(self.name, data)
+            except RecursionError:
+                if outer is None:
+                    raise
+                raise Trap(TrapKind.STACK) from None  # recursion through an import fills Python's stack first
             finally:
                 host.exchange = outer
                 if limit is not None:

@@ -229,7 +229,7 @@ def test_imports_are_checked_and_may_call_back(make):
         instance.fresh({"ask": lambda x: 2**32})["relay"](0)
     with pytest.raises(TypeError, match="a tuple of 2"):
         instance.fresh({"pair": lambda: 1})["both"]()
-    with pytest.raises(RecursionError):
+    with pytest.raises(assay.Trap, match="trap stack"):
         instance["relay"](-1)
     assert instance["relay"](1) == 101
 
