@@ -96,12 +96,29 @@ def test_linked_instances_run_on_any_engine(engine):
         ('(assert_malformed (module binary "\\00asm\\01\\00\\00\\00") "unexpected end")', "failed"),
         ('(assert_unlinkable (module (func (result i32))) "unknown import")', "failed"),
         ('(assert_invalid (module (func (result v128))) "type mismatch")', "unsupported"),
+        ('(assert_invalid (module (func (result i32) (i32.konst 1))) "type mismatch")', "unsupported"),
+        ('(assert_malformed (module quote "(func (i32.konst 1))") "unknown operator")', "passed"),
         ('(assert_return (invoke "same" (ref.null extern)))', "unsupported"),
         ('(assert_exception (invoke "spin"))', "unsupported"),
     ],
 )
 def test_each_kind_of_assertion_can_fail(assertion, status):
     assert statuses(SUBJECT + assertion) == [status]
+
+
+@pytest.mark.parametrize(
+    ("memory", "status"), [('(import "a" "m" (memory 1))', "unsupported"), ("(memory 1)", "failed")]
+)
+def test_what_an_unsupported_module_would_have_written_is_no_failure(memory, status):
+    holds = '(assert_return (invoke $a "load") (i32.const {}))'.format
+    script = f"""
+        (module $a (memory (export "m") 1) (func (export "load") (result i32) (i32.load (i32.const 0))))
+        (register "a")
+        {holds(5)}
+        (module {memory} (func (param externref)) (data (i32.const 0) "\\05"))
+        {holds(5)}
+    """
+    assert statuses(script) == ["failed", status]
 
 
 def test_what_an_engine_cannot_run_is_unsupported():

@@ -40,6 +40,8 @@ def _judge(step: Step, outcome: Outcome, types: Sequence[Type]) -> Verdict:
             any(choice.matches(found) for choice in choices)
             for choices, found in zip(expected, values, strict=True)
         )
+    if step.doubt and not passed:
+        return Verdict(Status.UNSUPPORTED, step.run.location, step.subject, actual=step.doubt)
     status = (
         Status.PASSED
         if passed

@@ -33,6 +33,7 @@ class Step(NamedTuple):
     run: Run
     subject: str
     expected: Results | TrapKind | None
+    doubt: str = ""  # why a failure may be no fault of the engine
 
 
 @dataclass
@@ -42,6 +43,7 @@ class Session:
     store: Store = field(default_factory=Store)
     steps: list[Step] = field(default_factory=list)
     spoiled: str = ""
+    doubt: str = ""  # what keeps a module from running that may have changed this store
 
     def call(
         self,
@@ -51,9 +53,8 @@ class Session:
         subject: str,
         expected: Results | TrapKind | None,
     ) -> None:
-        self.steps.append(
-            Step(Run(function.name, args, fresh=not self.steps, location=where), subject, expected)
-        )
+        run = Run(function.name, args, fresh=not self.steps, location=where)
+        self.steps.append(Step(run, subject, expected, self.doubt))
 
 
 class _Live(NamedTuple):
@@ -78,13 +79,18 @@ class _Missing(Exception):
         return Verdict(status, where, subject, expected, str(self))
 
 
-def _binary(source: Source) -> Binary:
+def _binary(source: Source, bad_text: Cause = Cause.MALFORMED) -> Binary:
     try:
         return checked(source.data if source.is_binary else to_binary(source.data))
     except BadText as error:
-        raise _Missing(Cause.MALFORMED, str(error)) from None
+        raise _Missing(bad_text, f"the text does not convert: {error}") from None
     except Refusal as fault:
         raise _Missing.refused(fault) from None
+
+
+def _mentions(source: Source, name: str) -> bool:
+    """For a module that cannot be decoded, this is how to tell that it may import from `name`."""
+    return (name if source.is_binary else f'"{name}"').encode() in source.data
 
 
 def _registered(script: list[Command]) -> set[Location]:
@@ -148,6 +154,15 @@ class Plan:
         return linking.resolve(exporter.instance.exports if exporter else {}, binary, wanted)
 
     def _instantiate(self, source: Source, *, shared: bool = False) -> _Live:
+        try:
+            return self._linked_instance(source, shared)
+        except _Missing as missing:
+            exporters = ("spectest", *self._aliases)
+            if missing.cause in _NOT_JUDGED and any(_mentions(source, each) for each in exporters):
+                self._linked.doubt = self._linked.doubt or str(missing)
+            raise
+
+    def _linked_instance(self, source: Source, shared: bool) -> _Live:
         binary = _binary(source)
         try:
             imported = [self._link(binary, wanted) for wanted in binary.imports]
@@ -202,12 +217,15 @@ class Plan:
             live.session.call(entry, args, act.location, subject, act.expected)
 
     def _refused(self, assertion: commands.AssertRefused) -> Verdict:
-        """The format's versions disagree on which faults are malformed and which invalid: either will do."""
+        """The format's versions disagree on which faults are malformed and which invalid: either will do.
+
+        But text that does not convert never reaches the validator, and so says nothing about it.
+        """
         where, source, cause, message = assertion
         expected = f"{cause.name.lower()}: {message}"
         accepted = (cause,) if cause is Cause.UNLINKABLE else (Cause.MALFORMED, Cause.INVALID)
         try:
-            binary = _binary(source)
+            binary = _binary(source, Cause.UNSUPPORTED if cause is Cause.INVALID else Cause.MALFORMED)
             for wanted in binary.imports if cause is Cause.UNLINKABLE else ():
                 self._link(binary, wanted)
         except (_Missing, Refusal) as error:
