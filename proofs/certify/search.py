@@ -5,7 +5,8 @@
 2. A term of the IR that the samples cannot tell from one of the code's is a likely lemma. Once it is
    proved, over unknowns for what the two share, the code's term takes its place. The costly operations
    above then coincide again.
-3. What remains climbs the ladder, which has the integers for multiplication and division.
+3. What remains is stated over the integers, which suit addresses, products and quotients, and at last
+   climbs the whole ladder.
 
 Only "no model" from z3 is a proof. A model is real if the terms themselves say so.
 """
@@ -13,12 +14,13 @@ Only "no model" from z3 is a proof. A model is real if the terms themselves say 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from assay.proofs.algebra.bitvectors import BitVectors, Opaque
 from assay.proofs.algebra.integers import Integers
-from assay.proofs.algebra.symbolic import FALSE, TRUE, Symbolic
+from assay.proofs.algebra.symbolic import FALSE, TRUE, OutOfReach, Symbolic
 from assay.proofs.certify.terms.graph import Graph, Truth
 from assay.proofs.certify.terms.node import Kind, Node, cone
 from assay.proofs.certify.terms.samples import Samples, operation
@@ -27,10 +29,12 @@ from assay.proofs.ladder import Claim, Ladder, Model
 from assay.proofs.report import Verdict
 from assay.proofs.solver import Status, Theory
 
-_FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 500_000, 600_000, 6_000_000
+_FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 500_000, 600_000, 5_000_000
+_INTEGER_WORK = 1_500_000
 _CHEAP, _DEAREST = 1, 9
 _SEEN_THROUGH = (Kind.CONSTANT, Kind.CONCAT, Kind.SEXT, Kind.EXTRACT)
 _INPUTS = (Kind.CONSTANT, Kind.VARIABLE)
+_WIDTHS = (64, 32, 16, 8)
 _FEWEST_VALUES = 2
 _MOST_CANDIDATES = 2
 _MOST_FAILURES = 4  # of the lemmas that one term is part of
@@ -117,9 +121,23 @@ class Search:
                 if cost(node) == least:
                     bits.pin(node)
 
-    def _climbed(
-        self, goal: Truth, free: Collection[Node] = (), *, first: str = "", patient: bool = False
-    ) -> Found:
+    def _over_integers(self, goal: Truth, work: int) -> Found:
+        """They suit addresses, whose sums and orders make long work for bit-vectors."""
+        algebra = Integers()
+        try:
+            formula = algebra.any_of((as_integers(algebra, goal), *algebra.misuses))
+        except OutOfReach:
+            return _NO_ANSWER
+        status, model = self._ladder.ask(formula, work, algebra)
+        if status is Status.UNSAT:
+            self.steps.add("integers")
+        return (
+            _NO_ANSWER
+            if status is Status.SAT and not self._sample(model, {}).where(goal)
+            else Found(status, model)
+        )
+
+    def _climbed(self, goal: Truth, free: Collection[Node] = (), *, first: str = "") -> Found:
         def statement(a: Symbolic) -> Claim:
             if isinstance(a, Integers):
                 return Claim(as_integers(a, goal, free))
@@ -130,7 +148,7 @@ class Search:
             return model if self._sample(model, self._cut(model, free)).where(goal) else None
 
         self._ladder.favourite = {0: first}
-        finding = self._ladder.climb(statement, confirm, patient=patient)
+        finding = self._ladder.climb(statement, confirm, patient=False)
         self.steps |= finding.steps
         if finding.witness is not None:
             return Found(Status.SAT, finding.witness)
@@ -168,6 +186,13 @@ class Search:
     def _twin(self, node: Node, used: Collection[Node]) -> Node:
         """The code's term that this one is proved to equal, or else itself."""
         g, inner = self._g, self._g.narrow(node)
+        if node.kind in (Kind.SDIV, Kind.SREM) and node.args[1].kind is Kind.CONSTANT and cost(node) > _CHEAP:
+            # Such a divisor is at least 3 in size, so a quotient does not need its last bit.
+            for view in (
+                g.sext(node, width) for width in _WIDTHS if width >= node.width - (node.kind is Kind.SDIV)
+            ):
+                if view is not node and (twin := self._twin(view, used)) is not view:
+                    return g.sext(twin, node.width)
         if inner in self._lemmas:
             return g.zext(self._lemmas[inner], node.width)
         if inner is not node:
@@ -213,24 +238,27 @@ class Search:
     def quickly(self, goal: Truth) -> Found:
         return self._refined(goal, _FIRST_WORK, _CHEAP)
 
+    def _attempts(self, work: int, dearest: int) -> list[Callable[[Truth], Found]]:
+        return [
+            partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1),
+            partial(self._over_integers, work=_INTEGER_WORK),
+            partial(self._refined, work=work, dearest=dearest),
+        ]
+
     def find(self, given: Truth, goals: Sequence[Truth]) -> Found:
-        """A model of `given` and any one of the goals."""
-        g, whole = self._g, FALSE
-        for goal in goals:
-            whole = g.either(whole, goal)
-        whole = g.both(given, whole)
+        """A model of `given` and any one of the goals. They are tried together, and then apart."""
+        g = self._g
+        whole = g.both(given, reduce(g.either, goals, FALSE))
         if (found := self.quickly(whole)).status is not Status.UNKNOWN:
             return found
-        whole = self._swept(whole)
-        if (found := self._refined(whole, _SECOND_WORK, _CHEAP + 1)).status is not Status.UNKNOWN:
-            return found
+        swept = self._swept(whole)
+        was_slow = swept is whole and found is not _NO_ANSWER
+        for attempt in self._attempts(_SECOND_WORK, _CHEAP + 1)[was_slow:]:
+            if (found := attempt(swept)).status is not Status.UNKNOWN:
+                return found
         rest = [self._swept(g.both(given, goal)) for goal in goals]
-        attempts = (
-            lambda goal: self._refined(goal, _SECOND_WORK, _DEAREST),
-            self._climbed,
-            lambda goal: self._refined(goal, None, _DEAREST),
-        )
-        for attempt in attempts:
+        last = partial(self._refined, work=None, dearest=_DEAREST)
+        for attempt in (*self._attempts(_SECOND_WORK, _DEAREST), self._climbed, last):
             pending, rest = rest, []
             for goal in pending:
                 if self._ladder.solver.seconds_left <= 0:

@@ -37,6 +37,7 @@ from assay.spec.semantics.algebra import Step, is_zero
 _UNCHECKED = table.OPS["load.unchecked"]
 _MOST_PROMISED_BYTES = 256
 _FOREIGN = "it loads a host pointer that was stored outside the run"
+_FOLLOWS = "it follows a host pointer that was stored outside the run"
 
 
 @dataclass(eq=False)
@@ -75,6 +76,7 @@ class Accesses:
     def _check(self, path: Path, op: Op, place: Place, size: Word, write: bool) -> Path:
         state, (pointer, type) = self._state, place
         state.undefine(path, pointer.poison)
+        path = state.leave_model(path, _FOLLOWS, state.world.is_foreign(pointer))
         step = Step(self._a, Form(op if op.traps else _UNCHECKED, I64))
         readonly = not type.is_host and state.module.spaces[type.space].readonly
         space_size = None if type.is_host else state.size(path, state.world.regions[type.space])
@@ -134,8 +136,16 @@ class Accesses:
                 self._invariant += [(where, object, at.moved(index)) for index in range(type.size)]
             if type.is_host:
                 value = contents.load(where, at, type, partial(self._host_pointer, type))
-                bytes = (contents.byte(where, at.moved(index)) for index in range(type.size))
-                foreign.append(where.when(a.all_of(byte.foreign for byte in bytes)))
+                bytes = [contents.byte(where, at.moved(index)) for index in range(type.size)]
+                is_foreign = a.all_of(byte.foreign for byte in bytes)
+                if state.world.elsewhere is None:
+                    foreign.append(where.when(is_foreign))
+                elif is_foreign is not FALSE:
+                    words = (
+                        a.joined([x.bits for x in bytes[low : low + 8]]) for low in range(0, type.size, 8)
+                    )
+                    pointer = Value(tuple(words), FALSE, {state.world.elsewhere: TRUE})
+                    value = values.choose(a, is_foreign, pointer, value)
             else:
                 value = contents.number(where, at, type)
             if type.cap and not type.is_host:

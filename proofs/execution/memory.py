@@ -106,6 +106,12 @@ class Contents:
     def version(self) -> int:
         return len(self._log)
 
+    def pointers(self) -> Iterator[tuple[Address, Value]]:
+        """Each host pointer that was ever stored whole."""
+        for write in self._log:
+            if write.whole and write.at and write.whole[1].is_host:
+                yield write.at, write.whole[0]
+
     def _gap(self, x: Address, y: Address) -> Word:
         if (x.key, y.key) not in self._gaps:
             self._gaps[x.key, y.key] = subtract(self._a, x.base, y.base)

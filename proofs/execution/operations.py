@@ -70,6 +70,25 @@ def _compare(a: Symbolic, instruction: Instruction, x: Value, y: Value) -> Value
     return Value((bits,), a.either(poison, a.negate(defined)))
 
 
+def _as_from_null(
+    state: State, path: Path, instruction: Instruction, operands: Sequence[Value]
+) -> tuple[Path, Sequence[Value]]:
+    """Where a foreign pointer's equality with `null` or another is not poison, it is that of the addresses."""
+    a, world = state.algebra, state.world
+    foreign = [world.is_foreign(each) for each in operands]
+    if (either := a.any_of(foreign)) is FALSE:
+        return path, operands
+    nowhere = [
+        a.either(p, each.objects.get(world.null, FALSE)) for p, each in zip(foreign, operands, strict=True)
+    ]
+    known = a.all_of(nowhere) if instruction.op.commutative else FALSE
+    reason = "it compares a host pointer that was stored outside the run"
+    return state.leave_model(path, reason, a.unless(either, known)), [
+        each._replace(objects={**each.objects, world.null: p})
+        for p, each in zip(nowhere, operands, strict=True)
+    ]
+
+
 def _derive(a: Symbolic, instruction: Instruction, operands: Sequence[Value]) -> Value:
     op, type, words = instruction.op, instruction.operands[0].type, operands[0].words
     poison = a.any_of(operand.poison for operand in operands)
@@ -102,6 +121,7 @@ def perform(
             arm = values.choose(a, is_set(a, condition.bits), if_set, if_clear)
             return path, [arm._replace(poison=a.either(condition.poison, arm.poison))]
         case table.ICMP | table.PTRDIFF if not instruction.operands[0].type.is_int:
+            path, operands = _as_from_null(state, path, instruction, operands)
             return path, [_compare(a, instruction, *operands)]
         case _ if op.opcode.meaning is not None:
             return _numbers(state, path, instruction, instruction.form, operands)

@@ -52,6 +52,8 @@ class World:
         self.reach = reach
         self._premises: list[Expr] = []
         self.null = Object(Sort.NULL, "", a.word(0, 64), live=False)
+        # A world that knows addresses may read a foreign pointer as so many bytes from this, which is at 0.
+        self.elsewhere: Object | None = None
         self.regions: dict[str, Object] = {}
         self.buffers: list[Object] = []
         for name, space in module.spaces.items():
@@ -70,6 +72,9 @@ class World:
     def objects(self) -> list[Object]:
         """Those whose final bytes are observable."""
         return [*self.regions.values(), *self.buffers]
+
+    def is_foreign(self, pointer: Value) -> Expr:
+        return FALSE if self.elsewhere is None else pointer.objects.get(self.elsewhere, FALSE)
 
     def _at_most(self, word: Word, most: int) -> Word:
         self._premises.append(self.algebra.negate(below(self.algebra, self.algebra.word(most, 64), word)))

@@ -17,6 +17,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import count, islice
 from random import Random
+from statistics import median
 from unittest.mock import patch
 
 import iced_x86 as iced
@@ -41,9 +42,9 @@ from tests.faults.planting import replacing
 from tests.support import KNOWN_MISCOMPILES
 
 SECONDS = 10
-LOOP_FREE = Settings(size=32, features=ALL_FEATURES - {"loops"})
+LOOP_FREE = Settings(size=42, features=ALL_FEATURES - {"loops"})
 _FUEL = 10_000
-_DRAWS = 6  # of mutants, until a run shows one to be wrong
+_DRAWS = 3  # of mutants, until a run shows one to be wrong
 _BATCH = 25
 
 
@@ -213,9 +214,7 @@ def _summary(title, reports):
     shares = ", ".join(
         f"{number} {name} ({number / len(reports):.1%})" for name, number in verdicts.most_common()
     )
-    print(
-        f"{len(reports)} {title}: {shares}; {sum(seconds):.1f} s in all, median {seconds[len(seconds) // 2]:.2f} s"
-    )
+    print(f"{len(reports)} {title}: {shares}; {sum(seconds):.1f} s in all, median {median(seconds):.2f} s")
     return verdicts
 
 

@@ -20,7 +20,7 @@ from assay.proofs.execution.values import Object, Value
 from assay.spec.abi.bridge import KEPT
 from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
 from assay.spec.ir.graph import Function
-from assay.spec.ir.types import flatten
+from assay.spec.ir.types import I64, flatten
 from assay.spec.ops.opcode import TrapKind
 
 _KEPT = [NAMES.index(name) for name in KEPT]
@@ -99,15 +99,29 @@ class Host:
                 results = [thread.words.read(8 * index, 8) for index in range(self._memory.word_count)]
                 self.returns.append(Return(thread.path.when(truth), results))
 
-    def _place(self, call: Call, words: Sequence[Node], meets: Truth) -> None:
-        """Guess where the slots among the arguments lie."""
-        g, world, rest = self._g, self._world, iter(words)
+    def _pointers(self, thread: Thread, call: Call, words: Sequence[Node]) -> Iterator[tuple[Value, Node]]:
+        """Those that the call may see, each with the word that the code has for it."""
+        world, rest = self._world, iter(words)
         for argument, type in zip(call.arguments, call.function.signature.params, strict=True):
-            word, *_ = (next(rest) for _ in type.words)
-            for slot, _, _ in call.exposed:
-                if slot in argument.objects and slot not in world.places:
-                    distance = g.sum(((word, 1), (argument.bits, -1), (world.stack, -1)), 0, 64)
-                    if found := self._guesses.values(distance, g.both(meets, argument.objects[slot])):
+            yield argument, [next(rest) for _ in type.words][0]
+        for holder in (*world.objects, *(slot for slot, _, _ in call.exposed)):
+            for at, pointer in self._source.contents(holder).pointers():
+                if holder in world.objects:
+                    yield pointer, self._memory.state.contents(holder).number(thread.path, at, I64).bits
+                elif holder in world.places and known(at.base) is not None:
+                    yield pointer, thread.stack.read(world.places[holder] + at.offset, 8)
+
+    def _place(self, thread: Thread, call: Call, words: Sequence[Node], meets: Truth) -> None:
+        """Guess where the exposed slots lie, from the pointers to them."""
+        g, world = self._g, self._world
+        for pointer, word in self._pointers(thread, call, words):
+            for slot, exposed, _ in call.exposed:
+                if slot in pointer.objects and slot not in world.places:
+                    distance = g.sum(((word, 1), (pointer.bits, -1), (world.stack, -1)), 0, 64)
+                    truth = self._a.all_of((meets, exposed, pointer.objects[slot]))
+                    if found := [
+                        each for each in self._guesses.values(distance, truth) if thread.top < each < 0
+                    ]:
                         world.places[slot] = found[0]
 
     def _exposed(
@@ -120,7 +134,8 @@ class Host:
             if isinstance(call := event.what, Call) and call.function is function and call.exposed:
                 meets = g.both(event.path.truth, g.equal(event.index, index))
                 if meets is not FALSE:
-                    self._place(call, words, thread.path.when(meets))
+                    if self._guesses.possible(thread.path.when(meets)):
+                        self._place(thread, call, words, thread.path.when(meets))
                     found |= {
                         slot: g.either(found.get(slot, FALSE), g.both(meets, p))
                         for slot, p, _ in call.exposed

@@ -45,6 +45,7 @@ class MachineWorld(World):
             self._base, ("context", "stack", "code", "words")
         )
         self.places: dict[Object, int] = {}
+        self.elsewhere = Object(Sort.NULL, "elsewhere", self.null.size, live=False)
         # Only a load of a host pointer can tell a piece of one from a number.
         self._loads_pointers = any(
             each.op.opcode is table.LOAD and each.type.is_host

@@ -144,8 +144,6 @@ _PLAIN: dict[Kind, Callable[..., int]] = {
     Kind.AND: operator.and_,
     Kind.OR: operator.or_,
     Kind.XOR: operator.xor,
-    Kind.UDIV: _quotient,
-    Kind.UREM: _remainder,
     Kind.LSHR: lambda x, count: x >> min(count, x.bit_length()),
     Kind.POPCNT: int.bit_count,
     Kind.CHOOSE: lambda p, x, y: x if p else y,
@@ -167,6 +165,8 @@ def meaning(kind: Kind, width: int, widths: tuple[int, ...], data: Any) -> Calla
             return lambda *xs: sum(map(operator.mul, xs, coefficients), constant) & mask
         case Kind.PRODUCT:
             return lambda x, y: x * y & mask
+        case Kind.UDIV | Kind.UREM:
+            return lambda x, y: (_quotient if kind is Kind.UDIV else _remainder)(x, y) & mask
         case Kind.SDIV | Kind.SREM:
             divide = _quotient if kind is Kind.SDIV else _remainder
             return lambda x, y: divide(signed(x, first), signed(y, widths[1])) & mask

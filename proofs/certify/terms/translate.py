@@ -219,7 +219,7 @@ class _Either:
 
 
 def as_integers(a: Integers, root: Any, free: Container[Node] = ()) -> Expr:
-    """Raises `OutOfReach` for a float."""
+    """An operation on floats is an unknown function. May raise `OutOfReach`."""
     terms: dict[Node, Any] = {}
     for node in cone((root,), free):
         if node in free:
@@ -279,5 +279,9 @@ def _integer(a: Integers, node: Node, args: Sequence[Any]) -> Any:
             count = a.unsigned(args[1], node.args[1].width)
             exact = (a.shift_up if kind is Kind.SHL else a.shift_down)(xs[0], count, 63)
         case _:
-            raise OutOfReach(f"the integer algebra has no {kind}")
+            if any(each.width > 64 for each in node.args):
+                raise OutOfReach(f"the integer algebra has no {kind} of so many bits")
+            name = f"{kind}!{node.data}!{width}!{'!'.join(str(each.width) for each in node.args)}"
+            word = a.entry(name, [a.wrap(x, 64) for x in xs], width or 1)
+            return word if width else a.same(word, a.word(1, 1), 1)
     return a.wrap(exact, width)

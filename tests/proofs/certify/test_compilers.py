@@ -1,0 +1,226 @@
+"""Certifying what the compilers emit: small versions of `tests/campaigns/certify.py`, and the commands."""
+
+import json
+from collections import Counter
+from itertools import islice
+from random import Random
+
+import pytest
+
+from assay.cli.main import main
+from assay.loading import load_module
+from assay.oracle.engines.certified import certify_image
+from assay.oracle.engines.compiled import compile_image
+from assay.proofs.report import Verdict
+from assay.spec.text.parser import parse_module
+from tests.campaigns import certify as campaign
+from tests.faults.catalogue import ALL
+from tests.support import EXAMPLES, KNOWN_MISCOMPILES
+
+ENGINES = pytest.mark.parametrize("engine", ["jit", "ref"])
+
+
+def verdicts(module, engine):
+    image = compile_image(engine, module)
+    return {name: certify_image(module, image, name, 60, unroll=4).verdict for name in image.entries}
+
+
+@ENGINES
+def test_the_known_folds_are_proved(engine):
+    found = verdicts(load_module(str(KNOWN_MISCOMPILES / "folds.air")), engine)
+    assert Counter(found.values()) == {Verdict.PROVED: 20}
+
+
+FEATURES = """
+space @m size 64 max 4096
+space @caps size 32 tagged
+global @g size 16
+extern @fill(ptr, i32) -> i32
+
+func @table(%x: i32) -> i32 {
+entry:
+  switch i32 %x, other [0: a, 1: b, 2: a, 3: c, 5: b]
+a:
+  ret 10
+b:
+  %q = udiv i32 %x, 7
+  ret %q
+c:
+  trap user
+other:
+  %r = sdiv i32 %x, -10
+  ret %r
+}
+
+func @indirect(%f: ptr<code>, %x: i32) -> i32 {
+entry:
+  %r = call.indirect %f(i32 %x) -> i32
+  ret %r
+}
+
+func @indexed_slot(%i: i64, %j: i64, %v: i16) -> i16 {
+entry:
+  %s = slot 8
+  fill %s, 0, 8
+  %b = bound %s, 8
+  %p = offset %b, %i
+  store i16 %v, %p
+  %q = offset %b, %j
+  %r = load i16 %q
+  ret %r
+}
+
+func @lent_slot(%x: i32) -> i32 {
+entry:
+  %s = slot 8
+  store i32 %x, %s
+  store i32 %x, @g
+  %n = call @fill(%s, %x)
+  %a = load i32 %s
+  %b = load i32 @g
+  %c = sub i32 %a, %b
+  %r = xor i32 %c, %n
+  ret %r
+}
+
+func @slot_in_slot(%x: i32) -> i32 {
+entry:
+  %outer = slot 8
+  %inner = slot 4
+  store i32 %x, %inner
+  store ptr %inner, %outer
+  %n = call @fill(%outer, 1)
+  %r = load i32 %inner
+  ret %r
+}
+
+func @grown(%n: i64, %i: i64) -> i64, i32 {
+entry:
+  %old = grow @m, %n
+  %p = addr @m, %i
+  %r = load i32 %p
+  ret %old, %r
+}
+
+func @capability(%p: ptr<@m, cap>) -> ptr<@m, cap> {
+entry:
+  %at = addr @caps, 8
+  %old = load ptr<@m, cap> %at
+  store ptr<@m, cap> %p, %at
+  ret %old
+}
+
+func @buffers(%p: ptr<bounds>, %q: ptr, %i: i64) -> i1, i8 {
+entry:
+  %at = offset %p, %i
+  store i8 3, %at
+  %r = load i8 %q
+  %same = icmp.eq ptr %q, @g
+  ret %same, %r
+}
+
+func @foreign() -> i1, ptr {
+entry:
+  %p = load ptr @g
+  %none = icmp.eq ptr %p, null
+  ret %none, %p
+}
+
+func @reals(%x: f32, %y: f32, %n: i64) -> i16, f32 {
+entry:
+  %least = fmin f32 %x, %y
+  %k = fptosi.sat f32 %least to i16
+  %z = uitofp i64 %n to f32
+  %r = fdiv f32 %z, %x
+  ret %k, %r
+}
+"""
+
+
+@ENGINES
+def test_each_feature_is_proved(engine):
+    found = verdicts(parse_module(FEATURES, "features"), engine)
+    assert found == dict.fromkeys(found, Verdict.PROVED)
+    assert len(found) == 10
+
+
+@ENGINES
+def test_generated_programs_are_proved_and_their_wrong_mutants_refuted(engine):
+    right, wrong = Counter(), Counter()
+    small = (each for each in campaign.loop_free_programs(0) if each[1].module.instruction_count() < 25)
+    for index, program in islice(small, 8):
+        image = compile_image(engine, program.module)
+        right[certify_image(program.module, image, "main", 1).verdict] += 1
+        shown, report, _ = campaign.judge_mutant(program, image, Random(index))
+        wrong[report.verdict] += shown
+    assert right[Verdict.PROVED] >= 5 and not right[Verdict.REFUTED]
+    assert wrong[Verdict.REFUTED] >= 6 and not wrong[Verdict.PROVED]
+
+
+def test_what_faults_of_the_bank_miscompile_is_refuted():
+    faults = [each for each in ALL if each.area in ("selection", "allocation", "abi", "reference")][::4]
+    found = Counter(report.verdict for fault in faults for _, report in campaign.miscompiled(fault, []))
+    assert found[Verdict.REFUTED] >= 6 and not found[Verdict.PROVED]
+
+
+@pytest.mark.parametrize("name", campaign.NEEDLES)
+def test_a_fault_that_needs_one_input_is_refuted_at_that_input(name):
+    report, exact = campaign.needle(name)
+    assert report.verdict is Verdict.REFUTED and exact
+
+
+@pytest.fixture
+def assay(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    needle = "zext<i64>(icmp.eq(rotl(x, 17), 0x3C6EF372FE94F82B))"
+    (tmp_path / "needle.rules").write_text(
+        f"rule needle: umin(x: i64, y) => add(select(icmp.ult(x, y), x, y), {needle})\n"
+    )
+    (tmp_path / "least.air").write_text(
+        "func @f(%x: i64, %y: i64) -> i64 {\nentry:\n  %r = umin i64 %x, %y\n  ret %r\n}\n"
+    )
+    return lambda *words: (main(list(map(str, words))), *capsys.readouterr())
+
+
+NEEDLE = ("--rules", "needle.rules", "--unproved")
+
+
+def test_the_command_gives_each_verdict_its_exit_code(assay):
+    assert assay("certify", "least.air", "--baseline")[:2] == (0, "proved   @f\n1 function: 1 proved\n")
+    code, out, _ = assay("certify", EXAMPLES / "control.air", "--only", "@factorial", "--unroll", 2, "--json")
+    assert (code, [each["verdict"] for each in json.loads(out)["results"]]) == (4, ["bounded"])
+    assert assay("certify", "least.air", "--only", "@g")[0] == 2
+    assert assay("certify", "least.air", "--engine", "ref", *NEEDLE)[0] == 2
+
+
+def test_a_saved_counterexample_fails_on_the_engine_and_passes_on_the_interpreter(assay):
+    code, out, _ = assay("certify", "least.air", *NEEDLE, "--json")
+    (result,) = json.loads(out)["results"]
+    assert (code, result["verdict"], result["kind"]) == (1, "refuted", "code")
+    assert assay("test", result["path"], "--engine", "jit", *NEEDLE)[0] == 1
+    assert assay("test", result["path"], "--engine", "spec")[0] == 0
+
+
+def test_a_campaign_finds_a_rare_fault_only_when_it_certifies(assay):
+    words = (
+        "fuzz",
+        "--engine",
+        "jit",
+        "--count",
+        4,
+        "--seed",
+        1,
+        "--size",
+        12,
+        "--features",
+        "none",
+        "--jobs",
+        1,
+    )
+    assert assay(*words, *NEEDLE)[0] == 0
+    code, out, _ = assay(*words, *NEEDLE, "--certify", "--json")
+    report = json.loads(out)
+    assert code == 1 and report["certified"]["refuted"]
+    assert [each["rule"] for each in report["findings"]] == ["needle"]
+    assert assay("replay", report["findings"][0]["path"])[0] == 1
+    assert assay("fuzz", "--engine", "spec", "--certify")[0] == 2
