@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
-from assay.spec.interpreter.storage import NULL, UNWRITTEN, Storage
+from assay.spec.interpreter.storage import NULL, PIECE, TAGGED, Piece, Storage
 from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Loan, Pointer, Poison, Stop, in_force
 from assay.spec.ir.types import I64, Type
@@ -12,8 +12,11 @@ from assay.spec.ops.opcode import Form, Op
 from assay.spec.semantics import pointers
 from assay.spec.semantics.algebra import Step
 from assay.spec.semantics.concrete import CONCRETE, Code, Failure, function_of, parameters
+from assay.spec.zeroed import Zeroed, zeroed
 
 Checker = Callable[..., Failure | None]
+
+_ZERO_OR_ONE = b"\0".ljust(256, b"\1")
 
 
 @cache
@@ -63,14 +66,39 @@ def _honour(loan: Loan, offsets: range, write: bool) -> None:
         out = out.outer and out.outer.out
 
 
-def _contents(storage: Storage, at: int, size: int) -> list[object]:
-    """Per byte, something that is equal exactly when a load could not tell the difference."""
-    found: list[object] = list(storage.data[at : at + size])
-    for index, state in enumerate(b"" if storage.states is None else storage.states[at : at + size]):
-        if state:
-            piece = storage.pieces.get(at + index)
-            found[index] = (found[index], state, None if state == UNWRITTEN else piece)
-    return found
+def _number(data: bytes | bytearray | memoryview) -> int:
+    """So that one operator works on every byte of a range."""
+    return int.from_bytes(data, "little")
+
+
+class _Contents(NamedTuple):
+    """Of a range: equal at a byte exactly when a load could not tell the difference."""
+
+    data: int
+    states: int
+    pieces: dict[int, Piece]  # by the place in the range
+
+
+def _contents(storage: Storage, at: int, size: int) -> _Contents:
+    states = b"" if storage.states is None else storage.states[at : at + size]
+    pieces = {}
+    if PIECE in states or TAGGED in states:
+        pieces = {i: storage.pieces[at + i] for i, state in enumerate(states) if state in (PIECE, TAGGED)}
+    return _Contents(_number(storage.data[at : at + size]), _number(states), pieces)
+
+
+def _changes(before: _Contents, after: _Contents, size: int) -> int:
+    """A byte for each of the range, 1 if it differs."""
+    differs = bytearray((before.data ^ after.data | before.states ^ after.states).to_bytes(size, "little"))
+    for place, piece in before.pieces.items():
+        differs[place] |= after.pieces.get(place) != piece
+    return _number(differs.translate(_ZERO_OR_ONE))
+
+
+def _flags(table: dict[Storage, Zeroed], storage: Storage) -> Zeroed:
+    if storage not in table:
+        table[storage] = zeroed(len(storage.data))
+    return table[storage]
 
 
 def change(thread: Thread, storage: Storage, at: int, size: int, write: Callable[[], None]) -> None:
@@ -80,15 +108,15 @@ def change(thread: Thread, storage: Storage, at: int, size: int, write: Callable
         return
     before = _contents(storage, at, size)
     write()
-    after = _contents(storage, at, size)
-    changed = {at + index for index in range(size) if before[index] != after[index]}
-    if not changed.isdisjoint(thread.invariant.get(storage, ())):
+    changes, span = _changes(before, _contents(storage, at, size), size), slice(at, at + size)
+    if storage in thread.invariant and changes & _number(thread.invariant[storage][span]):
         raise Stop(None, "it changes bytes that an invariant load has read")
-    thread.changed.setdefault(storage, set()).update(changed)
+    changed = _flags(thread.changed, storage)
+    changed[span] = (changes | _number(changed[span])).to_bytes(size, "little")
 
 
 def promise_invariant(thread: Thread, storage: Storage, at: int, size: int) -> None:
-    offsets = range(at, at + size)
-    if not thread.changed.get(storage, set()).isdisjoint(offsets):
+    span = slice(at, at + size)
+    if storage in thread.changed and any(thread.changed[storage][span]):
         raise Stop(None, "the bytes of an invariant load have changed during the run")
-    thread.invariant.setdefault(storage, set()).update(offsets)
+    _flags(thread.invariant, storage)[span] = b"\1" * size

@@ -45,6 +45,9 @@ def pop(thread: Thread) -> None:
     for slot in frame.slots:
         slot.live = False
         thread.stack_bytes -= slot.size
+        if thread.tracks_changes:
+            thread.changed.pop(slot, None)
+            thread.invariant.pop(slot, None)
     for loan in frame.loans:
         loan.active = False
 

@@ -123,8 +123,9 @@ class Storage:
         if isinstance(value, Poison) and size > _MOST_EXPLAINED:
             self._all_states()[at : at + size] = bytes((UNWRITTEN,)) * size
         elif value.__class__ is not int:
-            for offset in range(at, at + size):
-                self.mark(offset, PIECE, value, byte)
+            self._all_states()[at : at + size] = bytes((PIECE,)) * size
+            self.pieces.update(dict.fromkeys(range(at, at + size), Piece(value, byte, 0)))
+            self.holds_choice |= isinstance(value, Chosen)
 
     def copy_from(self, at: int, source: Storage, start: int, size: int) -> None:
         states = bytes(size) if source.states is None else source.states[start : start + size]

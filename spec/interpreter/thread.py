@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from assay.spec.interpreter.storage import Storage
 from assay.spec.interpreter.values import Loan, Poison, Registers, Stop
 from assay.spec.ir.graph import Function, Instruction
+from assay.spec.zeroed import Zeroed
 
 if TYPE_CHECKING:
     from assay.spec.interpreter.program import InterpretedInstance
@@ -67,10 +68,11 @@ class Thread:
         self.stack_bytes = 0
         self.pure_floor = 0  # within a pure function, the serial of the first slot that it may touch
         self.marked = False  # the outcome may depend on an open choice
-        # Only for a module with invariant loads: by object, the offsets changed and those promised not to.
+        # Only for a module with invariant loads: by object, a flag for each byte that has changed, and
+        # for each that is promised not to.
         self.tracks_changes = tracks_changes
-        self.changed: dict[Storage, set[int]] = {}
-        self.invariant: dict[Storage, set[int]] = {}
+        self.changed: dict[Storage, Zeroed] = {}
+        self.invariant: dict[Storage, Zeroed] = {}
 
     def settled(self, value: Any, role: str) -> int:
         """A number on which the course of the run depends."""

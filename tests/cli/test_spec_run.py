@@ -1,6 +1,7 @@
 """`spec-run`, as a user meets it."""
 
 import json
+import resource
 import subprocess
 import sys
 
@@ -148,6 +149,28 @@ def test_an_inconclusive_assertion_keeps_what_it_expected():
     done = spec_run("--fuel", "5", "--json", text=";! run @depth(9) => 9\n" + PROGRAM)
     (result,) = json.loads(done.stdout)["results"]
     assert (done.returncode, result["expected"], result["actual"]) == (4, "9", "no fuel")
+
+
+def test_watching_invariant_bytes_takes_little_memory():
+    text = """\
+space @s size 0x1000008
+;! run @f(0) => 0
+;! run @f(7) => 0
+;! run @f(8) => ub
+;! run @f(0x1000007) => ub
+func @f(%at: i64) -> i8 {
+entry:
+  %rest = addr @s, 8
+  fill %rest, 1, 0x1000000
+  %p = addr @s, %at
+  %x = load.invariant i8 %p
+  ret %x
+}
+"""
+    done = command(
+        "spec-run", "-", input=text, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (1 << 29,) * 2)
+    )
+    assert done.stdout == "4 passed, 0 failed\n"
 
 
 def test_a_trace_has_each_step():
