@@ -12,16 +12,22 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import NoReturn
 
 _GRACE_SECONDS = 0.25
+
+
+def exit_interrupted() -> NoReturn:
+    """Without waiting for a thread that is in native code."""
+    with suppress(OSError, ValueError):
+        sys.stdout.flush()
+    os._exit(128 + signal.SIGINT)
 
 
 def _watch(signals: socket.socket, left: threading.Event) -> None:
     while numbers := signals.recv(64):
         if signal.SIGINT in numbers and not left.wait(_GRACE_SECONDS):
-            with suppress(OSError, ValueError):
-                sys.stdout.flush()
-            os._exit(128 + signal.SIGINT)
+            exit_interrupted()
 
 
 @contextmanager

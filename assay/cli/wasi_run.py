@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-from assay.api.interrupt import exit_on_interrupt
+from assay.api.interrupt import exit_interrupted, exit_on_interrupt
 from assay.cli import call
 from assay.cli.common import Exit, note, print_json, usage_error
 from assay.oracle.engines.choice import COMPILED, FOREIGN, EngineSpec
@@ -51,8 +51,11 @@ def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator
     elif spec.name in FOREIGN:
         from assay.oracle.foreign.engine import ForeignEngine
 
-        with ForeignEngine(spec).loaded(module) as program:
-            yield program
+        try:
+            with ForeignEngine(spec).loaded(module) as program:
+                yield program
+        except KeyboardInterrupt:
+            exit_interrupted()  # the code goes on, on a thread of its own
     else:
         raise Unsupported("an adapter takes external calls only as a script, so it cannot run a WASI program")
 

@@ -187,10 +187,11 @@ def test_an_argument_in_the_place_of_a_function_gets_advice(tmp_path):
     assert done.returncode == 2 and "a program's arguments follow --" in done.stderr
 
 
-def test_ctrl_c_ends_an_endless_program(tmp_path):
+@pytest.mark.parametrize("engine", ["jit", "wasmtime"])
+def test_ctrl_c_ends_an_endless_program(tmp_path, engine):
     path = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet) (loop (br 0)))')
     assay = os.path.join(os.path.dirname(sys.executable), "assay")
-    with subprocess.Popen([assay, "run", path], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([assay, "run", path, "--engine", engine], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline() == b"hi\n"
             process.send_signal(signal.SIGINT)
