@@ -1,11 +1,13 @@
 """Commands run in this process, so that the workers which they fork inherit a planted fault."""
 
 import json
+from contextlib import ExitStack
 
 import pytest
 
 from assay.cli.main import main
-from assay.refimpl.emitter import Emitter
+from tests.faults.catalogue import FAULTS
+from tests.faults.planting import replacing
 
 
 @pytest.fixture(autouse=True)
@@ -40,13 +42,9 @@ def fuzz(assay):
 
 
 @pytest.fixture
-def miswrite(monkeypatch):
-    """Makes the reference compiler write one instruction in place of another."""
-
-    def plant(right, wrong):
-        emit = Emitter.emit
-        monkeypatch.setattr(
-            Emitter, "emit", lambda e, *lines: emit(e, *(x.replace(right, wrong) for x in lines))
+def plant():
+    """Switches on a fault of the bank, given its name, or else a replacement, until the test ends."""
+    with ExitStack() as stack:
+        yield lambda what, *texts: stack.enter_context(
+            replacing(what, *texts) if texts else FAULTS[what].on()
         )
-
-    return plant

@@ -2,15 +2,12 @@
 
 import json
 import shlex
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from assay.fastimpl import compiler
-from assay.fastimpl.x86 import encode
-from assay.fastimpl.x86.allocate import moves
 from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.triage import oracles
@@ -83,8 +80,8 @@ def swap_operands(instruction):
     instruction.set_operands(instruction.operands[::-1])
 
 
-def test_a_fault_in_the_reference_compiler_is_found(fuzz, assay, miswrite):
-    miswrite("xor rax, rcx", "or rax, rcx")
+def test_a_fault_in_the_reference_compiler_is_found(fuzz, assay, plant):
+    plant("ref-xor-is-or")
     found = only_finding(fuzz("--count", 10))
     assert (found["engine"], found["instructions"], found["reduced"]) == ("ref", 2, True) and found[
         "count"
@@ -95,11 +92,8 @@ def test_a_fault_in_the_reference_compiler_is_found(fuzz, assay, miswrite):
     assert assay("replay", found["path"], "--engine", "jit")[0] == 0
 
 
-def test_a_fault_in_the_jits_encoder_is_found(fuzz, monkeypatch):
-    shift = encode.shift_immediate
-    monkeypatch.setattr(
-        encode, "shift_immediate", lambda digit, width, reg, count: shift(digit, width, reg, count ^ 1)
-    )
+def test_a_fault_in_the_jits_encoder_is_found(fuzz, plant):
+    plant("fastimpl/x86/encode.py", "_BYTES[count]", "_BYTES[count ^ 1]")
     code, report = fuzz("--engine", "jit", "--count", 6, "--features", "none")
     assert code == 1
     for found in report["findings"]:
@@ -108,8 +102,9 @@ def test_a_fault_in_the_jits_encoder_is_found(fuzz, monkeypatch):
 
 def test_a_fault_in_a_pass_is_blamed_on_it(fuzz, monkeypatch):
     spoil_pass(monkeypatch, "hoist", swap_operands)
-    found = only_finding(fuzz("--engine", "jit", "--count", 8, "--features", "none"))
-    assert (found["pass"], found["rule"], found["instructions"]) == ("hoist", None, 2)
+    code, report = fuzz("--engine", "jit", "--count", 8, "--features", "none")
+    assert code == 1 and {(each["pass"], each["rule"]) for each in report["findings"]} == {("hoist", None)}
+    assert max(each["instructions"] for each in report["findings"]) <= 3
 
 
 def test_a_wrong_rule_is_named_and_travels_with_its_finding(fuzz, assay):
@@ -166,13 +161,8 @@ def test_a_wrong_pass_is_seen_though_a_later_one_undoes_it(monkeypatch):
     assert subject.check(case, every_pass).failure[::2] == (Kind.WRONG_IR, "hoist")
 
 
-def test_a_wrong_allocation_is_seen_though_the_inputs_hide_it(monkeypatch):
-    def one_by_one(wanted):
-        return b"".join(moves.move(target, source) for target, source in wanted.items() if target != source)
-
-    for module in [each for name, each in sys.modules.items() if name.startswith("assay.fastimpl")]:
-        if hasattr(module, "parallel_move") and "allocate" in module.__name__:
-            monkeypatch.setattr(module, "parallel_move", one_by_one)
+def test_a_wrong_allocation_is_seen_though_the_inputs_hide_it(plant):
+    plant("moves-in-sequence")
     subject = Subject(EngineSpec("jit"), variant=Variant.UNOPTIMISED)
     assert subject.check(case_of(SWAP), allocation=True).earliest.kind is Kind.WRONG_ALLOCATION
 

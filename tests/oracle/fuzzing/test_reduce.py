@@ -79,10 +79,10 @@ def test_a_command_is_the_predicate(assay):
     assert Path("a b.air").read_text() == GUARDED and assay("test", "small.air", "--engine", "spec")[0] == 0
 
 
-def test_an_engine_is_the_predicate(assay, miswrite):
+def test_an_engine_is_the_predicate(assay, plant):
     Path("f.air").write_text(GUARDED.replace("(6, 0) => 0", "(6, 1) => 0"))
     assert assay("reduce", "f.air")[0] == 3
-    miswrite("xor rax, rcx", "or rax, rcx")
+    plant("ref-xor-is-or")
     code, out, err = assay("reduce", "f.air")
     assert code == 0 and "; engine: ref" in out and "6 instructions reduced to 2" in err
 

@@ -75,8 +75,8 @@ def test_junit_is_well_formed_and_fails_what_failed(state):
     assert BODY in root.find("testsuite[@name='jit']/testcase/failure").text
 
 
-def test_a_campaign_writes_every_report(assay, miswrite):
-    miswrite("xor rax, rcx", "or rax, rcx")
+def test_a_campaign_writes_every_report(assay, plant):
+    plant("ref-xor-is-or")
     code, out, err = assay(
         "fuzz", "--engine", "ref", "--seed", 1, "--count", 4, "--size", 30, "--jobs", 1,
         "--html", "new/page.html", "--junit", "new/junit.xml",
