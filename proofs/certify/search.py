@@ -87,7 +87,7 @@ class Search:
                 continue
             if node.kind is Kind.CHOOSE and real.column(args[0]) == loose.column(args[0]):
                 args = (args[1] if real.column(args[0])[0] else args[2],)
-            pending += [each for each in args if each not in seen]
+            pending += [each for each in dict.fromkeys(args) if each not in seen]
             seen.update(args)
         return blamed
 
@@ -257,8 +257,9 @@ class Search:
             if (found := attempt(swept)).status is not Status.UNKNOWN:
                 return found
         rest = [self._swept(g.both(given, goal)) for goal in goals]
-        last = partial(self._refined, work=None, dearest=_DEAREST)
-        for attempt in (*self._attempts(_SECOND_WORK, _DEAREST), self._climbed, last):
+        attempts = self._attempts(_SECOND_WORK, _DEAREST)
+        attempts += [self._climbed, partial(self._refined, work=None, dearest=_DEAREST)]
+        for attempt in attempts:
             pending, rest = rest, []
             for goal in pending:
                 if self._ladder.solver.seconds_left <= 0:

@@ -73,7 +73,7 @@ def _compare(a: Symbolic, instruction: Instruction, x: Value, y: Value) -> Value
 def _as_from_null(
     state: State, path: Path, instruction: Instruction, operands: Sequence[Value]
 ) -> tuple[Path, Sequence[Value]]:
-    """Where a foreign pointer's equality with `null` or another is not poison, it is that of the addresses."""
+    """Unless it is poison, a foreign pointer's equality with `null` or another is that of the addresses."""
     a, world = state.algebra, state.world
     foreign = [world.is_foreign(each) for each in operands]
     if (either := a.any_of(foreign)) is FALSE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from assay.proofs.algebra.symbolic import FALSE, TRUE
@@ -103,7 +104,8 @@ class Host:
         """Those that the call may see, each with the word that the code has for it."""
         world, rest = self._world, iter(words)
         for argument, type in zip(call.arguments, call.function.signature.params, strict=True):
-            yield argument, [next(rest) for _ in type.words][0]
+            word, *_ = islice(rest, len(type.words))
+            yield argument, word
         for holder in (*world.objects, *(slot for slot, _, _ in call.exposed)):
             for at, pointer in self._source.contents(holder).pointers():
                 if holder in world.objects:

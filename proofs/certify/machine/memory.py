@@ -231,7 +231,8 @@ class Memory:
     def _report(self, pointer: Node, size: int, stored: Node | None) -> None:
         if self.volatile and size in _TYPES and self.may_act():
             self.state.report(
-                self.thread.path, Volatile(Value((pointer,)), _TYPES[size], stored and Value((stored,)))
+                self.thread.path,
+                Volatile(Value((pointer,)), _TYPES[size], None if stored is None else Value((stored,))),
             )
 
     def read(self, address: Node, size: int) -> Node:

@@ -255,6 +255,8 @@ def run_code(
     poll: Callable[[], None],
 ) -> MachineRun:
     """A loop or a recursion is followed for at most so many rounds. Raises `OutsideModel`."""
+    if code.image.layout != world.layout:
+        raise OutsideModel("the image has a layout that is not the ABI's")
     world.places.clear()
     runner = _Runner(world, code, source, guesses, rounds)
     runner.run(runner.host.enter(function, arguments), poll)

@@ -56,6 +56,15 @@ def _whole(x: Expr, signed: bool) -> Expr:
     return if_else(z3.ULT(exponent, bias), literal(0, 64), value)
 
 
+def float_facts(node: Node, args: Sequence[Expr], word: Expr) -> list[Expr]:
+    """What is kept of an abstract operation: a NaN gives a NaN."""
+    if node.kind not in (*_ARITHMETIC, Kind.ROUND, Kind.REFORMAT):
+        return []
+    return [
+        z3.Implies(_is_nan(each), word == literal(ieee.QUIET_NAN[node.width], node.width)) for each in args
+    ]
+
+
 def float_term(a: BitVectors, node: Node, args: Sequence[Expr]) -> Expr:
     kind, width = node.kind, node.width
     match kind:

@@ -48,7 +48,9 @@ class Samples:
         column = []
         for index, (model, key) in enumerate(zip(self.models, keys, strict=False)):
             given = model.tables.get(node.data, {}).get(key) if key else model.variables.get(node.data)
-            column.append((self.draw(index, node, key) if given is None else given) & node.most)
+            if given is None:  # a solver's model is completed alike wherever it stands
+                given = self.draw(0 if model.variables else index, node, key)
+            column.append(given & node.most)
         return column
 
     def column(self, root: Any) -> list[int]:

@@ -15,7 +15,7 @@ import z3
 from assay.proofs.algebra.bitvectors import BitVectors, literal, resized
 from assay.proofs.algebra.integers import Integers
 from assay.proofs.algebra.symbolic import Expr, OutOfReach, if_else
-from assay.proofs.certify.terms.floats import float_term
+from assay.proofs.certify.terms.floats import float_facts, float_term
 from assay.proofs.certify.terms.graph import known
 from assay.proofs.certify.terms.node import Kind, Node, cone, signed
 
@@ -140,6 +140,7 @@ class AsBits:
                 facts.append(z3.And(z3.ULE(whole, x), z3.Or(quotient, y == 0, z3.ULT(whole, y))))
             return word
         word = _unknown(f"{kind}!{node.data}", node.width, *args)
+        facts += float_facts(node, args, word)
         if kind in (Kind.PRODUCT, Kind.FADD, Kind.FMUL):
             facts.append(word == _unknown(f"{kind}!{node.data}", node.width, *args[::-1]))
         return word
