@@ -8,6 +8,7 @@ import operator
 import struct
 from collections.abc import Sequence
 from typing import Any, Final
+from weakref import WeakSet
 
 from assay.spec.ir.types import F32, I1, I64, READ, TAG, WRITE, Type
 from assay.spec.run.data import Buffer, Datum, Marker, Reference
@@ -32,7 +33,7 @@ class Pointer:
     Offsets count from its address. A range outside its bounds is an `IndexError`.
     """
 
-    __slots__ = ("_reference",)
+    __slots__ = ("__weakref__", "_reference")
 
     def __init__(self, reference: Reference | None) -> None:
         self._reference = reference
@@ -90,20 +91,20 @@ class Exchange:
 
     def __init__(self) -> None:
         self._buffers: dict[int, tuple[object, Buffer]] = {}  # by identity, so one object is one buffer
-        self._pointers: dict[int, Pointer] = {}
+        self._pointers: WeakSet[Pointer] | None = None  # weak, as one call may make any number
 
     def close(self) -> None:
         """A traceback may outlive the call, and must not keep a `bytearray` from being resized."""
         for _, buffer in self._buffers.values():
             buffer.data = bytearray()
-        for pointer in self._pointers.values():
+        for pointer in self._pointers or ():
             pointer._reference = None
 
     def _host_pointer(self, value: Any, only_read: bool) -> Datum:
         if value is None:
             return 0
         if isinstance(value, Pointer):
-            if id(value) not in self._pointers:
+            if value not in (self._pointers or ()):
                 raise ValueError("the pointer belongs to another instance, or to a call that is over")
             return value._live()
         if id(value) not in self._buffers:
@@ -136,7 +137,9 @@ class Exchange:
             if not isinstance(datum, Reference):
                 return Pointer(None) if datum else None
             pointer = Pointer(datum)
-            self._pointers[id(pointer)] = pointer
+            if self._pointers is None:
+                self._pointers = WeakSet()
+            self._pointers.add(pointer)
             return pointer
         if isinstance(datum, int) and type.is_float:
             return ieee.decode(datum, type.bits)

@@ -221,6 +221,17 @@ def test_the_interpreter_reports_poison_and_undefined_behaviour():
         instance["alias"](None, None)
 
 
+def test_a_long_call_does_not_keep_the_pointers_that_its_imports_drop(make):
+    seen = []
+
+    def ask(x):
+        instance["show"]()
+        return seen[0]() is None
+
+    instance = make({"ask": ask, "peek": lambda pointer: seen.append(weakref.ref(pointer))})
+    assert instance["relay"](0) == 1
+
+
 def test_imports_are_checked_and_may_call_back(make):
     instance = make({"ask": lambda x: instance["relay"](x - 1) if x else 100, "pair": lambda: (200, 1.5)})
     assert instance["relay"](4) == 110
