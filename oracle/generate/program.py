@@ -31,7 +31,7 @@ from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 
 ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
-_DRILLED = 33  # percent of programs
+_DRILLED = 33  # percent of programs, unless a user's rules want the room
 
 Statement = Callable[[Scope], None]
 
@@ -92,7 +92,7 @@ def _menu(dice: Dice, style: Style, settings: Settings) -> list[Statement]:
         scale = dice.among(1, 1, 1, 1, 1, 0, 3)
         if have.issuperset(needs.split()):
             menu += [statement] * weight * scale
-    if settings.features >= {"loops", "spaces"} and dice.percent(_DRILLED):
+    if settings.features >= {"loops", "spaces"} and not settings.rules and dice.percent(_DRILLED):
         menu += [drills.drill] * (len(menu) // 2)
     return menu + [patterns.plant_users] * (len(menu) // 3 if settings.rules else 0)
 

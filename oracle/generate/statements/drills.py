@@ -110,7 +110,7 @@ def drill(s: Scope) -> None:
     for phi, value in ((offset, following), (digest, work.digest)):
         phi.add_incoming(Constant(I64, 0), before)
         phi.add_incoming(value, body)
-    space.size = space.max = len(work.columns)
+    space.size = space.max = max(len(work.columns), I64.size)
     space.data += [Data(0, bytes(work.columns))] * bool(work.columns)
     draft.module.spaces[space.name] = space
     draft.tables.add(space)

@@ -79,12 +79,19 @@ SHAPES = {
     "many arguments": lambda f: f.callers and len(f.params) > 14,
     "a fat argument": lambda f: f.callers and any(each.type.is_fat for each in f.params),
     "a promise": lambda f: f.pure or any(each.direction for each in f.params),
+    "a block that jumps to itself": lambda f: any(block in block.successors for block in f.blocks),
+    "a large frame": lambda f: any(x.op.opcode is table.SLOT and x.attr > 1024 for x in f.instructions()),
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_some_program_has(sample, shape):
     assert any(SHAPES[shape](f) for case, _ in sample for f in case.module.functions.values() if f.blocks)
+
+
+def test_drills_read_many_inputs_from_tables(sample):
+    tables = [each for case, _ in sample for each in case.module.spaces.values() if each.name[1:].isdigit()]
+    assert sum(each.readonly and each.size >= 240 for each in tables) > len(sample) / 5
 
 
 def test_few_computations_are_dead(sample):
