@@ -220,7 +220,7 @@ class Workshop:
             except Unsupported:
                 tally.unsupported[spec.label] += 1
                 continue
-            tally.compared[spec.label] += len(case.runs)
+            tally.compared[spec.label] += verdict.compared
             tally.totals["passes_interpreted"] += verdict.passes_interpreted
             tally.totals["allocations_checked"] += verdict.allocation_checked
             tally.rules.update(stats.rules)

@@ -32,6 +32,7 @@ from assay.spec.abi.image import Image
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.ir.module import Module
 from assay.spec.ops import table
+from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.engine import Engine
 from assay.spec.run.judge import format_call
 from assay.spec.run.outcome import Observation
@@ -91,14 +92,22 @@ def of_exception(error: Exception) -> Failure:
     return Failure(Kind.COMPILER_ERROR, f"{site}, line {frame.lineno}: {error}", site)
 
 
+def _conclusive(case: Case, observed: Sequence[Observation]) -> list[int]:
+    """Not a run that is out of stack, nor a later one in its memory, which is not what that expects."""
+    indices, void = [], False
+    for index, (run, actual) in enumerate(zip(case.runs, observed, strict=True)):
+        void = (void and not run.fresh) or actual.outcome.trap is TrapKind.STACK
+        if not void:
+            indices.append(index)
+    return indices
+
+
 def compare(case: Case, observed: Sequence[Observation]) -> Failure | None:
-    void = False  # after running out of stack, the memory is not what later runs in it expect
-    for run, expected, actual in zip(case.runs, case.expected, observed, strict=True):
-        void &= not run.fresh
-        if not void and (found := difference(case.module, run, expected, actual)):
+    for index in _conclusive(case, observed):
+        run = case.runs[index]
+        if found := difference(case.module, run, case.expected[index], observed[index]):
             call = format_call(case.module, run.function, run.args)
             return Failure(_OF_DIFFERENCE.get(found.kind, Kind.WRONG_OUTCOME), f"{call}: {found}")
-        void |= actual.outcome.inconclusive
     return None
 
 
@@ -159,6 +168,7 @@ class Verdict(NamedTuple):
     passes_interpreted: int = 0
     allocation_checked: bool = False
     opcodes: frozenset[str] | None = None  # that the stage at fault was given, if a pass had changed them
+    compared: int = 0  # runs
 
 
 def every_pass(name: str) -> bool:
@@ -215,13 +225,15 @@ class Subject:
         """`without` names rules to disable. With `every_pass`, all is checked that can be."""
         spec, thorough = self.spec, passes is every_pass
         if spec.name not in COMPILED:
-            return Verdict(compare(case, self.engine.observe(case.module, case.runs, memory=True)))
+            observed = self.engine.observe(case.module, case.runs, memory=True)
+            return Verdict(compare(case, observed), compared=len(_conclusive(case, observed)))
         stats = stats or Stats()
         after = _AfterPasses(case, debug, passes, stats)
         config = replace(
             self.config, stats=stats, after_pass=after, checking=thorough, disabled_rules=without
         )
         record: Record | None = {} if spec.name == "jit" and (allocation or thorough) else None
+        compared = len(case.runs)  # a compiler that fails, fails them all
         try:
             image = self.image(case.module, config, record)
         except Exception as error:
@@ -231,14 +243,15 @@ class Subject:
             failure, record = Failure(Kind.COMPILER_HANG, f"the compiler {error}"), None
         else:
             fuel = spec.fuel or max(FUEL, 2 * case.steps)
-            failure = compare(
-                case, observe_image(case.module, image, case.runs, spec.on, fuel=fuel, memory=True)
-            )
+            observed = observe_image(case.module, image, case.runs, spec.on, fuel=fuel, memory=True)
+            failure, compared = compare(case, observed), len(_conclusive(case, observed))
         earliest = after.failure or (failure if failure and failure.kind is Kind.INVALID_IR else None)
         suspects = after.suspects if after.failure else after.since_last_pass()
         if earliest is None and record and (faults := check_record(record)):
             earliest, suspects = Failure(Kind.WRONG_ALLOCATION, faults[0], ALLOCATOR), []
-        return Verdict(failure or earliest, earliest, suspects, after.count, bool(record), after.opcodes)
+        return Verdict(
+            failure or earliest, earliest, suspects, after.count, bool(record), after.opcodes, compared
+        )
 
     def shows(self, case: Case, failure: Failure, without: frozenset[str] = frozenset()) -> Failure | None:
         """The same failure again, looked for with no more work than it needs."""

@@ -67,6 +67,13 @@ def test_an_object_comes_with_its_header(assay, tmp_path):
     assert "lib_f" in (tmp_path / "lib.h").read_text()
 
 
+def test_a_header_replaces_only_one_of_its_kind(assay, tmp_path):
+    assert [assay("compile", "a.air", "-o", "lib.o")[0] for _ in range(2)] == [0, 0]
+    (tmp_path / "lib.h").write_text("int mine(void);")
+    code, _, err = assay("compile", "a.air", "-o", "lib.o")
+    assert code == 2 and "lib.h" in err and (tmp_path / "lib.h").read_text() == "int mine(void);"
+
+
 def test_only_the_chosen_passes_run(assay):
     assert "add i64 %x, 0" in assay("compile", "a.air", "--emit", "opt", "--passes", "dead,number")[1]
     assert "add i64" not in assay("compile", "a.air", "--emit", "opt", "--passes", "combine")[1]

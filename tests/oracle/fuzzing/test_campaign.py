@@ -20,6 +20,8 @@ from assay.refimpl.emitter import Emitter
 from assay.spec.errors import Unsupported
 from assay.spec.features import features_of
 from assay.spec.interpreter.program import SpecEngine
+from assay.spec.ops.opcode import TrapKind
+from assay.spec.run.outcome import Ending, Observation, Outcome
 from tests.support import EXAMPLES, native_only
 
 SPEC, REF = ("--engine", "spec"), ("--engine", "ref")
@@ -209,6 +211,14 @@ def test_the_programs_keep_to_the_engines_features(fuzz, monkeypatch):
     monkeypatch.setattr(EngineSpec, "make", lambda *_: Narrow())
     code, report = fuzz(*SPEC, "--count", 15)
     assert (code, report["features"]) == (0, ["loops"])
+
+
+def test_runs_that_are_out_of_stack_are_not_counted_as_compared(fuzz, monkeypatch):
+    exhausted = Observation(Outcome(Ending.TRAP, trap=TrapKind.STACK))
+    monkeypatch.setattr(Narrow, "observe", lambda self, module, runs, memory: [exhausted] * len(runs))
+    monkeypatch.setattr(EngineSpec, "make", lambda *_: Narrow())
+    code, report = fuzz(*SPEC, "--count", 3)
+    assert (code, report["compared"]) == (3, {"spec": 0})
 
 
 def test_a_campaign_that_compares_nothing_does_not_pass(fuzz, monkeypatch):
