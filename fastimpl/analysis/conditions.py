@@ -166,14 +166,20 @@ class Conditions:
         if op.opcode is not table.PHI or len(operands) > 2 * WIDEST_PHI:
             return nothing
         # An input from an earlier iteration is not the one that the present conditions speak of.
-        loop = self._loops.innermost.get(value.block) if self._loops and value.block else None
-        heads_loop = loop is not None and loop.header is value.block
-        source = self._timeless if heads_loop else self
+        source = self._timeless if self._closes_cycle(value) else self
         known = source.facts(operands[0], depth)
         for each in operands[2::2]:
             if known != nothing:
                 known = join_function(value.type)(known, source.facts(each, depth))
         return nothing if known == nothing else known
+
+    def _closes_cycle(self, phi: Instruction) -> bool:
+        """Whether an edge leads back to it. A cycle with two entries has such an edge, but no header."""
+        if self._loops is None or phi.block is None:
+            return False
+        position = self._loops.position
+        here = position.get(phi.block, 0)
+        return any(position.get(source, -1) >= here for _, source in phi.incoming)
 
     def range(self, value: Value, signed: bool) -> tuple[int, int]:
         known = self.facts(value)
