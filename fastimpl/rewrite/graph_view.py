@@ -65,10 +65,14 @@ class GraphView:
 
     def trap(self, kind: TrapKind, result: Type) -> Value:
         self.created.append(Instruction(table.CHECK.bare, (), (Constant(I1, 0),), kind))
-        return Constant(self.anchor.type if result is POINTER else result, 0)
+        return Constant(result, 0)
 
     def one_use(self, value: Value) -> bool:
         return len(value.uses) == 1
+
+    def in_block(self, instructions: list[Instruction]) -> bool:
+        """One use in another block, such as a loop's body, may run many times."""
+        return all(each.block is self.anchor.block for each in instructions)
 
     def in_bounds(self, load: Instruction) -> bool:
         """A space never shrinks, and an access through a thin host pointer has nothing to check."""
@@ -89,7 +93,7 @@ class GraphView:
         if instruction.op is not op:
             return False
         own = instruction.several[0].type if instruction.type is SEVERAL else instruction.type
-        return own is self.anchor.type and own.is_pointer if result is POINTER else own is result
+        return own.is_pointer and not own.is_fat if result is POINTER else own is result
 
     def some_user(self) -> Op | None:
         for user, _ in self.anchor.uses:

@@ -195,6 +195,42 @@ class Instance:
         """The operations that stay. A proof may assume that they did not fail."""
         return [node for node in self.pattern if isinstance(node, Apply) and node not in self.removed]
 
+    @cached_property
+    def private(self) -> list[Apply]:
+        """The inner operations that hold an open choice which only the removed ones see.
+
+        A proof lets the result make that choice anew, so they must run as often as the roots do.
+        """
+        once = {
+            each.subject
+            for each in self.guards
+            if isinstance(each, Fact) and each.question is Question.ONE_USE
+        }
+        hidden = list(self.removed)
+        for node in reversed(self.inner):
+            users = (user for user in self.pattern if node in user.operands)
+            if node in once and node.form.op.speculatable and all(user in hidden for user in users):
+                hidden.append(node)
+        found: list[Apply] = []
+        for node in self.inner:
+            if node in hidden and (
+                not node.form.op.deterministic or any(each in found for each in node.operands)
+            ):
+                found.append(node)
+        return found
+
+    @property
+    def needed(self) -> list[Node]:
+        """The matched values that must exist before the first removed operation runs.
+
+        A proof may fit the left side's open choices to any matched value, so none may depend on them.
+        """
+        chooses = self.private or not all(node.form.op.deterministic for node in self.removed)
+        wanted = self.pattern if chooses else walk(self.results)
+        return [
+            node for node in self.pattern if node in wanted and not node.constant and node not in self.removed
+        ]
+
     def orders(self) -> Iterator[tuple[Apply, ...]]:
         """Each order in which the program may run the removed operations."""
         for order in permutations(self.removed):

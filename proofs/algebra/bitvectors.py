@@ -299,7 +299,7 @@ class BitVectors(Symbolic):
 
     def choose(self, p: Expr, x: Expr, y: Expr) -> Expr:
         result = if_else(p, x, y)
-        if id(result) not in self._decoded and (id(x) in self._decoded or id(y) in self._decoded):
+        if result is not x and result is not y and (id(x) in self._decoded or id(y) in self._decoded):
             width = result.size()
             real = cache(lambda: if_else(p, self.decode(x, width), self.decode(y, width)))
             self._decoded[id(result)] = result, real

@@ -78,27 +78,6 @@ class Obligation(NamedTuple):
     def results(self) -> tuple[Type, ...]:
         return tuple(self.type_of(type) for root in self.instance.roots for type in root.result_types)
 
-    @property
-    def private(self) -> list[Apply]:
-        """The inner operations that nothing but the removed ones can see, and that hold a choice."""
-        instance = self.instance
-        once = {
-            each.subject
-            for each in instance.guards
-            if isinstance(each, Fact) and each.question is Question.ONE_USE
-        }
-        hidden = list(instance.removed)
-        for node in reversed(instance.inner):
-            users = [user for user in instance.pattern if node in user.operands]
-            if node in once and node.form.op.speculatable and all(user in hidden for user in users):
-                hidden.append(node)
-        chooses = [
-            node
-            for node in hidden[len(instance.removed) :]
-            if any(isinstance(each, Apply) and not each.form.op.deterministic for each in walk([node]))
-        ]
-        return chooses[::-1]
-
     def module(self) -> Module:
         """With no function yet. It is lowered, since there every opcode of a rule is legal."""
         module = Module(Stage.LOWERED)
@@ -171,7 +150,6 @@ class Stating:
             for node in (*instance.pattern, *instance.created)
             if isinstance(node, Apply)
         }
-        self._private = obligation.private
 
     def sides(self, a: Symbolic, reach: Reach = Reach.ALL) -> tuple[Expr, Behaviour, Behaviour]:
         """The truth that the rule fires, and what each side then does."""
@@ -186,7 +164,7 @@ class Stating:
         self.unknowns = constants.unknowns
         inner = _Side(self, world, known, constants)
         for node in instance.inner:
-            if node not in self._private:
+            if node not in instance.private:
                 inner.run(node)
         premises.append(inner.passes)
         for fact in constants.unknowns:
@@ -203,10 +181,17 @@ class Stating:
 
     @staticmethod
     def _fact(a: Symbolic, fact: Fact, answer: Word, aside: _Side) -> Expr:
-        """A subject that is removed has not run yet, so it is run aside, and may fail."""
-        value = aside.run(fact.subject)[0]
+        """A subject that is removed has not run yet, so it is run aside, and may fail.
+
+        `in_bounds` speaks only of the load's own check, at an address that exists and is not poison.
+        """
         if fact.question is Question.IN_BOUNDS:
-            return a.negate(a.both(is_set(a, answer), a.any_of(aside.state.traps.values())))
+            aside.run(fact.subject.operands[0])
+            reached = aside.path.truth
+            aside.run(fact.subject)
+            traps = a.unless(reached, a.either(aside.path.truth, aside.state.undefined))
+            return a.negate(a.both(is_set(a, answer), traps))
+        value = aside.run(fact.subject)[0]
         true = one_fact(a, fact.question.name.lower(), answer, value.bits, fact.subject.type.bits)
         return a.any_of((a.negate(aside.passes), value.poison, true))
 

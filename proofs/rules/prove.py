@@ -48,7 +48,7 @@ def _confirm(stating: Stating, model: Model) -> Counterexample | None:
         return None
     (source, left), (target, right) = (as_function(obligation, side, constants) for side in (True, False))
     chose = pins(model, stating.instructions.values())
-    shared = [node for node in instance.inner if node not in obligation.private]
+    shared = [node for node in instance.inner if node not in instance.private]
     chosen = {
         made[node]: chose[template]
         for made, nodes in ((left, shared), (right, (*shared, *instance.created)))

@@ -43,6 +43,7 @@ def test_known_miscompiles_are_refuted(rule):
         "udiv(x: i8, C) => lshr(umulh(x, udiv_magic(C)), udiv_shift(C))"
         " if is_udiv_magic(C, udiv_magic(C), udiv_shift(C))",
         "urem(mul.unchecked.u(x: i64, C), C) => 0 if icmp.ne(C, 0)",
+        "udiv(udiv(x: i64, C1), C2) => udiv(x, mul.checked.u(C1, C2))",
         "fmul(x: f32, 2.0) => fadd(x, x)",
         "freeze(x) => freeze(freeze(x))",
         "fneg(v = fmul(x: f32, 0.0)) => fmul(x, -0.0) if one_use(v)",
@@ -51,6 +52,9 @@ def test_known_miscompiles_are_refuted(rule):
         "and(x: i8, C) => x if icmp.eq(or(known_zeros(x), C), -1)",
         "zext<i32>(v = load<i8>(p)) => zload<i8, i32>(p) from v",
         "v = load<i16>(p) => load.unchecked(p) if in_bounds(v)",
+        "w = load<i8>(offset(p, v = clz(x))) => load.unchecked(offset(p, clz(x))) if in_bounds(w) from v",
+        "sdivrem(C1: i8, C2) => sdivrem(C1, C2)",
+        "fmul(x: f32, C) => fmul(x, select(1, C, fneg(C)))",
     ],
 )
 def test_true_rules_are_proved(text):
@@ -79,9 +83,17 @@ def test_true_rules_are_proved(text):
         ("sext<i32>(v = load<i8>(p)) => zload<i8, i32>(p) from v", None, None),
         ("trunc<i8>(v = load<i32>(p)) => load<i8>(p) from v", "trap bounds", None),
         ("load<i16>(p) => load.unchecked(p)", "trap bounds", "ub"),
+        (  # `in_bounds` says nothing of a check on the way to the address
+            "w = load<i8>(offset(p, v = udiv(x, y))) => load(offset(p, udiv.unchecked(x, y)))"
+            " if in_bounds(w) from v",
+            "trap div_zero",
+            "ub",
+        ),
+        ("udivrem(x: i8, x) => udivrem(1, 1)", "trap div_zero", "1, 0"),
         ("and(x: i8, C) => x if icmp.eq(or(known_ones(x), C), -1)", None, None),
         ("freeze(x: i8) => 0 if icmp.eq(known_umin(x), 0)", None, "0"),
         ("udiv(x: i64, 7) => lshr(umulh(x, 0x924924924924924a), 2)", None, None),
+        ("udiv(udiv(x: i64, C1), C2) => udiv(x, mul(C1, C2)) if icmp.ne(mul(C1, C2), 0)", None, None),
         ("icmp.eq(mul(x: i64, 3), 0x123456789abcdef1) => 0", "1", "0"),  # one input in 2**64
     ],
 )
@@ -111,7 +123,7 @@ def test_a_rule_that_can_never_fire_is_not_proved():
 
 
 def test_the_lemmas_are_proved():
-    assert [query.status for query in lemma.proof()] == [Status.UNSAT] * 3
+    assert [query.status for query in lemma.proof()] == [Status.UNSAT] * 4
 
 
 @pytest.mark.parametrize(

@@ -76,6 +76,11 @@ class Term:
                 pending += term.operands if term.kind is not Kind.FACT else ()
 
 
+def computable(op: Op) -> bool:
+    """Whether it gives a constant when its operands are constants. A constant is one value."""
+    return op.opcode.meaning is not None and len(op.opcode.results) == 1
+
+
 def _misuse(message: str, expr: Expr | Token) -> RuleError:
     return RuleError("rule-form", message, expr.at)
 
@@ -318,7 +323,7 @@ class Inference:
             operand.type.unify(needed, written.at)
         for token, unknown in zip(reversed(expr.types), (type, subject), strict=False):
             self._type(token).unify(unknown, token.at)
-        constant = opcode.meaning is not None and all(operand.constant for operand in operands)
+        constant = computable(op) and all(operand.constant for operand in operands)
         return Term(
             Kind.OPERATION,
             op,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 
 from assay.fastimpl.rewrite.language.expand import MOST_NODES, Expansion, expansions
-from assay.fastimpl.rewrite.language.infer import Inference, Kind, Term
+from assay.fastimpl.rewrite.language.infer import Inference, Kind, Term, computable
 from assay.fastimpl.rewrite.language.syntax import Family, RuleError, RuleSyntax
 from assay.fastimpl.rewrite.language.unknowns import typings
 from assay.fastimpl.rewrite.model import (
@@ -68,13 +68,13 @@ class _Builder:
             case Kind.OPERATION:
                 form = Form(what, subjects[0], type if what.opcode.target else None)
                 literals = [each.bits for each in operands if isinstance(each, Literal)]
-                foldable = what.opcode.meaning and what.deterministic and len(literals) == len(operands)
+                foldable = computable(what) and what.deterministic and len(literals) == len(operands)
                 bits = evaluator(form)(*literals) if foldable and term not in self._tops else None
                 if not isinstance(bits, int):
-                    constant = term.constant or (
-                        not term.matched and what.opcode.meaning and all(each.constant for each in operands)
+                    constant = (
+                        not term.matched and computable(what) and all(each.constant for each in operands)
                     )
-                    return (form, operands, bool(constant)), Apply(form, type, operands, bool(constant))
+                    return (form, operands, constant), Apply(form, type, operands, constant)
         return bits, Literal(bits, type)
 
 

@@ -10,6 +10,7 @@ import keyword
 import re
 from collections.abc import Iterable, Sequence
 from functools import cache
+from itertools import pairwise
 
 from assay.fastimpl.rewrite.model import (
     POINTER,
@@ -33,7 +34,19 @@ from assay.spec.semantics.concrete import CONCRETE, FALSE, Code
 
 # Every other name that generated code uses has an underscore in it.
 _RESERVED = frozenset(
-    (*keyword.kwlist, *NUMBER_NAMED, "view", "type", "int", "math", "ieee", "round", "alike")
+    (
+        *keyword.kwlist,
+        *NUMBER_NAMED,
+        "view",
+        "type",
+        "int",
+        "math",
+        "ieee",
+        "round",
+        "alike",
+        "POINTER",
+        "TrapKind",
+    )
 )
 
 _NUMBER = re.compile(r"\d+|\(-?\d+\)|True|False")
@@ -257,19 +270,21 @@ class _Writer:
         if node in self._refs:
             return self._refs[node]
         operands = [self._build(each) for each in node.operands]
-        type = f"view.type({operands[-1]})" if node.type is POINTER and operands else self._type(node.type)
+        type = self._pointer_types()[0] if node.type is POINTER else self._type(node.type)
         if isinstance(node, Trap):
             expression = f"view.trap(TrapKind.{node.kind.name}, {type})"
         else:
             assert isinstance(node, Apply)
             op = node.form.op
-            if node.type is POINTER and node.operands[-1].type is not POINTER:
-                type = f"view.type({operands[0]})"
             loaded = f", loaded={self._type(node.form.type)}" if op.reads and node.form.target else ""
             expression = f"view.emit({self._globals.op(op)}, {type}, {', '.join(operands)}{loaded})"
         self._refs[node] = self._temporary("new")
         self._line(f"{self._refs[node]} = {expression}")
         return self._refs[node]
+
+    def _pointer_types(self) -> list[str]:
+        pointers = (each for each in self._instance.variables if each.type is POINTER)
+        return [f"view.type({self._refs[each]})" for each in pointers]
 
     def _listed(self, nodes: Iterable[Node]) -> str:
         return f"[{', '.join(self._refs[node] for node in nodes)}]"
@@ -290,16 +305,19 @@ class _Writer:
             self._give_up_if("not view.lowered")
         self._match_operands(anchor, params, anchor.form.target is not None and not anchor.form.op.reads)
         self._find_roots(anchor)
+        if len(instance.roots) > 1:  # one root's own typing makes its pointers agree
+            for first, second in pairwise(self._pointer_types()):
+                self._give_up_if(f"{first} is not {second}")
         for guard in instance.guards:
             shared = guard in self._bits or isinstance(guard, Literal)
             self._give_up_if(_negation(self._value(guard) if shared else self._compute(guard)))
         for node in walk(instance.results):
-            if node.constant:
+            if node.constant and node not in instance.pattern:
                 self._value(node)
+        if instance.private:
+            self._give_up_if(f"not view.in_block({self._listed(instance.private)})")
         if instance.local:
-            kept = [node for node in instance.pattern if node in self._read and not node.constant]
-            needed = [node for node in kept if node in walk(instance.results)]
-            parts = (instance.roots, instance.removed, instance.inner, needed)
+            parts = (instance.roots, instance.removed, instance.inner, instance.needed)
             self._give_up_if(f"not view.gather({', '.join(map(self._listed, parts))})")
         self._give_up_if(f"not view.fires({rule.name!r})")
         self._line(f"return {', '.join([self._build(each) for each in instance.results])}")

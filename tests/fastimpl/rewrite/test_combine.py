@@ -129,6 +129,51 @@ def test_one_use():
     assert user_firings("%a = ctz i32 %x | %c = clz i32 %a | call @out(%a) | ret %c", rule) == 0
 
 
+@pytest.mark.parametrize(("between", "firings"), [("", 1), ("br loop | loop:", 0)])
+def test_a_choice_is_made_anew_only_in_its_own_block(between, firings):
+    """Every turn of the loop must see the same frozen value."""
+    rule = "rule r: xor(one_use(freeze(x)), y) => freeze(xor(x, y))"
+    end = "br loop" if between else "ret %x"
+    body = f"%a = freeze i32 %x | {between} | %c = xor i32 %a, %y | call @out(%c) | {end}"
+    assert user_firings(body, rule) == firings
+
+
+@pytest.mark.parametrize(("other", "firings"), [("%y", 1), ("%v", 0)])
+def test_a_choice_is_not_fitted_to_a_value_that_depends_on_it(other, firings):
+    """The rule holds because the frozen value may be y + 1. It cannot be one more than itself."""
+    rule = "rule r: sub(v = freeze(shl.unchecked(x, WIDTH)), y) => 1 from v"
+    body = f"%a = shl.unchecked i32 %x, 32 | %v = freeze i32 %a | %c = sub i32 %v, {other} | ret %c"
+    assert user_firings(body, rule) == firings
+
+
+def test_a_result_may_be_a_matched_value_that_holds_a_constant():
+    body = "%a = and i32 %x, 3 | %c = or i32 %a, 0 | ret %c"
+    assert ops(body, rules="rule r: or(v = and(x, C), 0) => v", passes=("lower", "user-rules")) == "and"
+
+
+def test_a_result_with_two_values_may_have_constant_operands():
+    body = "%a, %c = udivrem.unchecked i32 %x, %x | ret %a, %c"
+    rule = "rule r: udivrem.unchecked(x, x) => udivrem(1, 1)"
+    (ret,), stats = combined(body, "i32, i32", rules=rule)
+    assert ([each.bits for each in ret.operands], stats.rules["r"]) == ([1, 0], 1)
+
+
+@pytest.mark.parametrize("result", ["offset(offset(p, x), y)", "trap(user)"])
+def test_a_match_may_start_at_a_number_and_end_at_a_pointer(result):
+    body = "%w = zext i32 %x to i64 | %v = add i64 %w, 8 | %r = offset %p, %v | store i8 1, %r | ret %x"
+    assert user_firings(body, f"rule r: offset(p, v = add(x, y)) => {result} from v") == 1
+
+
+@pytest.mark.parametrize(("second", "firings"), [("%q", 1), ("%s", 0)])
+def test_the_pointers_of_several_roots_have_one_type(second, firings):
+    body = (
+        "%s = slot 8 | %w = zext i32 %x to i64 | %v = add i64 %w, 0 | %r = offset %p, %v"
+        f" | %t = offset {second}, %v | store i8 1, %r | store i8 1, %t | ret %x"
+    )
+    rule = "rule r: offset(p, v = add(x, 0)), offset(q, v) => offset(p, x), offset(q, x) from v"
+    assert user_firings(body, rule) == firings
+
+
 def test_facts_do_not_pass_through_freeze():
     body = "%a = lshr i32 %x, 24 | %c = {} | %d = and i32 %c, 255 | ret %d"
     assert ops(body.format("or i32 %a, 1")) == "lshr or"
@@ -156,6 +201,8 @@ def test_rules_that_never_settle_are_stopped():
 def test_names_that_python_reserves_are_fine():
     rule = "rule class: add(xor(view, type), and(lambda, None)) => or(lambda, or(view, or(type, None)))"
     assert user_firings("%a = xor i32 %x, %y | %c = and i32 %x, 3 | %d = add i32 %a, %c | ret %d", rule) == 1
+    rule = "rule r: udiv(x, TrapKind) => trap(div_zero) if is_zero(TrapKind)"
+    assert user_firings("%a = udiv i32 %x, 0 | ret %a", rule) == 1
 
 
 def test_a_new_instruction_merges_the_locations_of_those_that_it_replaces():
