@@ -139,12 +139,13 @@ class _Combiner:
         reason = f"by the rule {rule}" if rule else "its operands are constants"
         checks = [each for each in removed if each.op.traps and possible_traps(each, context.module)]
         left = [each for each in created if each.op.traps]
-        if any(each.op.opcode is table.CHECK for each in left):
+        trap = next((each.attr for each in left if each.op.opcode is table.CHECK), None)
+        if trap is not None:
             fate, settled = Fate.FAILS, checks[:1]
         else:
             fate, settled = Fate.MERGED if left else Fate.REMOVED, checks[len(left) :]
         for check in settled:
-            context.remark(check, fate, reason)
+            context.remark(check, fate, reason, trap)
 
 
 def combine(function: Function, context: Context) -> bool:

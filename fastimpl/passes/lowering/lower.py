@@ -15,7 +15,7 @@ from assay.fastimpl.passes.lowering.words import Arithmetic, Words, word
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.graph import Constant, Function, Instruction, Parameter, PoisonConstant, Value
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import I64, READ, TAG, WRITE, Type, flatten
+from assay.spec.ir.types import I1, I64, READ, TAG, WRITE, Type, flatten
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, Opcode, Stage, TrapKind
 from assay.spec.semantics.pointers import GRANTED
@@ -175,7 +175,9 @@ class _Lowering:
             words = self.of(pointer)
             a.check_rights(type, words, op.writes)
             if type.bounds or (accessed.is_fat and not type.is_host):
-                if instruction not in self._sharing.covered:
+                if _past_its_length(pointer, accessed.size):
+                    a.emit("check", Constant(I1, 0), attr=TrapKind.BOUNDS)
+                elif instruction not in self._sharing.covered:
                     within = a.within(type, words, self._distance(pointer, a), accessed.size)
                     a.emit("check", within, attr=TrapKind.BOUNDS)
                 op = without_check(op)
@@ -230,6 +232,24 @@ class _Lowering:
 def _step(instruction: Instruction) -> Value:
     """How far an `offset` or a `field` moves its pointer."""
     return instruction.operands[1] if instruction.op.opcode is table.OFFSET else word(instruction.attr.offset)
+
+
+def _past_its_length(pointer: Value, size: int) -> bool:
+    """Whether constants put an access outside the length that `bound` gave, wherever the bounds start."""
+    distance = 0
+    for _ in range(_MOST_STEPS):
+        if not isinstance(pointer, Instruction):
+            break
+        opcode = pointer.op.opcode
+        if opcode is table.BOUND:
+            length = pointer.operands[1]
+            return isinstance(length, Constant) and (distance & I64.mask) + size > length.bits
+        if opcode in (table.OFFSET, table.FIELD) and isinstance(step := _step(pointer), Constant):
+            distance += step.bits
+        elif opcode is not table.GRANT:
+            break
+        pointer = pointer.operands[0]
+    return False
 
 
 _METHODS: dict[Opcode, Callable[[_Lowering, Instruction, Arithmetic], bool]] = {

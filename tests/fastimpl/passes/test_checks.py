@@ -57,6 +57,11 @@ STORE = "%p = addr @m, %x\nstore i32 1, %p ; <-"
         ("%w = udiv i64 7, %x\n%z = udiv i64 %x, %y ; <-", "kept"),
         (guarded("ult i64 %y, 64", "%z = lshr.checked i64 %x, %y ; <-"), "removed"),
         (guarded("ule i64 %y, 64", "%z = lshr.checked i64 %x, %y ; <-"), "kept"),
+        ("%p = addr @m, %x\n%b = bound %p, 7\nstore i64 1, %b ; <-", "fails"),
+        ("%p = addr @m, %x\n%b = bound %p, 8\nstore i64 1, %b ; <-", "kept"),
+        ("%p = addr @m, %x\n%b = bound %p, 8\n%q = offset %b, 7\nstore i8 1, %q ; <-", "kept"),
+        ("%p = addr @m, %x\n%b = bound %p, 8\n%q = offset %b, 8\nstore i8 1, %q ; <-", "fails"),
+        ("%p = addr @m, %x\n%b = bound %p, 8\n%q = offset %b, -1\nstore i8 1, %q ; <-", "fails"),
         ("%p = grant.rw @g\nstore i8 1, %p ; <-", "removed"),
         ("%p = grant.r @g\nstore i8 1, %p ; <-", "fails+removed"),
     ],
@@ -165,6 +170,59 @@ def test_fields_share_a_check_across_stores_but_not_across_growth():
     store i32 2, %q ; <-"""
     assert fates(body.format("")) == "merged merged"
     assert fates(body.format("%old = grow @big, 64")) == "kept kept"
+
+
+TWO_ENTRIES = """%big = trunc i64 %x to i8
+    %c = icmp.eq i64 %y, 17
+    br %c, other, head
+    head:
+    %old = phi i8 [1, entry], [%carried, other]
+    %first = phi i1 [1, entry], [%again, other]
+    %now = select i8 %first, %big, 5
+    %low = icmp.ult i8 %now, 10
+    br %low, use, other
+    other:
+    %carried = phi i8 [2, entry], [%now, head]
+    %again = phi i1 [1, entry], [0, head]
+    store i8 %carried, @g
+    br head
+    use:
+    %sum = add.checked.u i8 %old, 100 ; <-"""
+
+
+def test_a_condition_says_nothing_of_an_earlier_turn_of_a_cycle_with_two_entries():
+    module = harness.optimised(program(TWO_ENTRIES), "checks", RUNS)
+    assert "add.checked.u" in harness.ops(module)
+
+
+THREADED = """%c = icmp.eq i64 %y, 1
+    br %c, one, join
+    one:
+    store i8 1, @g
+    br join
+    join:
+    %k = phi i1 [1, one], [0, entry]
+    %d = phi i64 [0, one], [%x, entry]
+    %q = udiv i64 7, %d
+    br %k, out, rest
+    out:
+    ret
+    rest:"""
+
+
+@pytest.mark.parametrize(
+    ("body", "passes", "expected"),
+    [
+        ("%z = sdiv i64 %x, 0", None, ("div_zero", "fails")),
+        ("%z = sdiv i64 %x, 0", "lower combine", ("div_zero", "fails")),
+        ("%from = bound @g, %x\n%to = bound @g, 4\ncopy %to, %from, 8", None, ("bounds", "fails")),
+        (THREADED, None, ("div_zero", "kept")),
+    ],
+)
+def test_a_failing_check_gets_one_remark(body, passes, expected):
+    said = []
+    harness.optimised(program(body), passes, RUNS, remarks=said)
+    assert [(each.check, each.fate) for each in said if each.fate != "removed"] == [expected]
 
 
 def warnings(text):
