@@ -13,7 +13,7 @@ Only "no model" from z3 is a proof. A model is real if the terms themselves say 
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ _WIDTHS = (64, 32, 16, 8)
 _FEWEST_VALUES = 2
 _MOST_CANDIDATES = 2
 _MOST_FAILURES = 4  # of the lemmas that one term is part of
-_LARGEST_LEMMA = 80  # terms
+_LARGEST_LEMMA, _SMALL_CLAIM = 80, 800  # terms
 _ARITHMETIC = (*DIVISIONS, Kind.PRODUCT, Kind.SUM)
 
 
@@ -47,6 +47,7 @@ class Found(NamedTuple):
     model: Model = Model({})
 
 
+Attempt = Callable[[Truth], Found]
 _NO_ANSWER = Found(Status.UNKNOWN)
 
 
@@ -59,6 +60,7 @@ class Search:
         self._ladder = ladder
         self._values = values
         self._lemmas: dict[Node, Node] = {}  # what each term has been shown to equal
+        self._extended: dict[Node, Node] = {}  # likewise, when both are read as signed
         self._twins: dict[tuple[int, ...], list[Node]] = {}
         self._failures = Counter[Node]()
         self.steps: set[str] = set()
@@ -192,7 +194,10 @@ class Search:
                 g.sext(node, width) for width in _WIDTHS if width >= node.width - (node.kind is Kind.SDIV)
             ):
                 if view is not node and (twin := self._twin(view, used)) is not view:
-                    return g.sext(twin, node.width)
+                    self._extended[image := g.sext(twin, node.width)] = twin
+                    return image
+        if node.kind is Kind.SEXT and node.args[0] in self._extended:
+            return g.sext(self._extended[node.args[0]], node.width)
         if inner in self._lemmas:
             return g.zext(self._lemmas[inner], node.width)
         if inner is not node:
@@ -238,33 +243,36 @@ class Search:
     def quickly(self, goal: Truth) -> Found:
         return self._refined(goal, _FIRST_WORK, _CHEAP)
 
-    def _attempts(self, work: int, dearest: int) -> list[Callable[[Truth], Found]]:
-        return [
-            partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1),
+    def _attempts(self, goal: Truth, dearest: int) -> list[Attempt]:
+        """The integers answer a small claim at once or not at all, and are slow to give up on a large one."""
+        attempts: list[Attempt] = [
             partial(self._over_integers, work=_INTEGER_WORK),
-            partial(self._refined, work=work, dearest=dearest),
+            partial(self._refined, work=_SECOND_WORK, dearest=dearest),
         ]
+        return attempts if len(cone((goal,))) <= _SMALL_CLAIM else attempts[::-1]
 
     def find(self, given: Truth, goals: Sequence[Truth]) -> Found:
         """A model of `given` and any one of the goals. They are tried together, and then apart."""
-        g = self._g
+        g, briefly = self._g, partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
         whole = g.both(given, reduce(g.either, goals, FALSE))
         if (found := self.quickly(whole)).status is not Status.UNKNOWN:
             return found
         swept = self._swept(whole)
         was_slow = swept is whole and found is not _NO_ANSWER
-        for attempt in self._attempts(_SECOND_WORK, _CHEAP + 1)[was_slow:]:
+        for attempt in [briefly, *self._attempts(swept, _CHEAP + 1)][was_slow:]:
             if (found := attempt(swept)).status is not Status.UNKNOWN:
                 return found
-        rest = [self._swept(g.both(given, goal)) for goal in goals]
-        attempts = self._attempts(_SECOND_WORK, _DEAREST)
-        attempts += [self._climbed, partial(self._refined, work=None, dearest=_DEAREST)]
-        for attempt in attempts:
-            pending, rest = rest, []
-            for goal in pending:
-                if self._ladder.solver.seconds_left <= 0:
-                    return _NO_ANSWER
-                if (found := attempt(goal)).status is Status.SAT:
-                    return found
-                rest += [goal] * (found.status is Status.UNKNOWN)
-        return _NO_ANSWER if rest else Found(Status.UNSAT)
+        last = partial(self._refined, work=None, dearest=_DEAREST)
+        parts = (self._swept(g.both(given, goal)) for goal in goals)
+        rest = deque[tuple[Truth, list[Attempt]]](
+            (part, [briefly, *self._attempts(part, _DEAREST), self._climbed, last]) for part in parts
+        )
+        while rest:
+            part, attempts = rest.popleft()
+            if not attempts or self._ladder.solver.seconds_left <= 0:
+                return _NO_ANSWER
+            if (found := attempts[0](part)).status is Status.SAT:
+                return found
+            if found.status is Status.UNKNOWN:
+                rest.append((part, attempts[1:]))
+        return Found(Status.UNSAT)

@@ -73,6 +73,11 @@ def address(a: Symbolic, word: Word) -> Address:
     return Address(*a.split(word))
 
 
+def cut(a: Symbolic, word: Word, bits: int) -> Word:
+    """With all but its low bits cleared."""
+    return word if bits == 64 else a.bit_and(word, a.word((1 << bits) - 1, 64), 64)
+
+
 Bytes = Callable[[Address], Byte]
 Tags = Callable[[Address, Type], Expr]
 
@@ -93,10 +98,15 @@ def _no_tags(at: Address, type: Type) -> Expr:
 
 
 class Contents:
-    """A *version* is a length of the log: the contents as they were at some moment."""
+    """A *version* is a length of the log: the contents as they were at some moment.
 
-    def __init__(self, algebra: Symbolic, initial: Bytes, tags: Tags = _no_tags) -> None:
+    Addresses are compared by their low `bits`. Those must hold twice the object's greatest size, so that
+    every answer about bytes within the object is exact.
+    """
+
+    def __init__(self, algebra: Symbolic, initial: Bytes, tags: Tags = _no_tags, bits: int = 64) -> None:
         self._a = algebra
+        self._bits = bits
         self._initial = initial
         self._initial_tags = tags
         self._log: list[_Write] = []
@@ -122,13 +132,14 @@ class Contents:
             return self._a.truth(x.offset == y.offset)
         if x.key > y.key:
             x, y = y, x
-        return self._a.same(self._gap(x, y), self._a.word((y.offset - x.offset) % _WRAP, 64), 64)
+        a, bits = self._a, self._bits
+        return a.same(cut(a, self._gap(x, y), bits), a.word((y.offset - x.offset) % (1 << bits), 64), 64)
 
     def distance(self, x: Address, start: Address) -> Word:
         constant = (x.offset - start.offset) % _WRAP
-        return (
-            self._a.word(constant, 64) if x.key == start.key else add(self._a, self._gap(x, start), constant)
-        )
+        if x.key == start.key:
+            return self._a.word(constant, 64)
+        return cut(self._a, add(self._a, self._gap(x, start), constant), self._bits)
 
     def _overlap(self, x: Address, size: int, write: _Write) -> Expr:
         a = self._a

@@ -7,6 +7,7 @@ recorded, and execution goes on. Any other ending gives back the path of the run
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from assay.proofs.algebra.symbolic import FALSE, TRUE, Expr
@@ -105,17 +106,16 @@ class State:
             a, world = self.algebra, self.world
             start = a.word(0, 64)
             region = self.module.regions[str(object.name)] if object.sort is Sort.SPACE else None
+            made = partial(Contents, a, bits=world.address_bits(object))
             if object.sort in (Sort.SLOT, Sort.NULL):
-                made = Contents(a, lambda at: Byte(a.word(0, 8), TRUE))
+                self._contents[object] = made(lambda at: Byte(a.word(0, 8), TRUE))
             elif region is not None and region.readonly:
-                made = Contents(a, world.constant_bytes(region))
+                self._contents[object] = made(world.constant_bytes(region))
             elif region is not None and region.tagged:
-                made = Contents(
-                    a, world.bytes(object.label, start, host=False), world.tags(object.label, start)
-                )
+                bytes = world.bytes(object.label, start, host=False)
+                self._contents[object] = made(bytes, world.tags(object.label, start))
             else:
-                made = Contents(a, world.bytes(object.label, start, host=region is None))
-            self._contents[object] = made
+                self._contents[object] = made(world.bytes(object.label, start, host=region is None))
         return self._contents[object]
 
     def size(self, path: Path, object: Object) -> Word:

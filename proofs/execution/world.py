@@ -73,6 +73,10 @@ class World:
         """Those whose final bytes are observable."""
         return [*self.regions.values(), *self.buffers]
 
+    def address_bits(self, object: Object) -> int:
+        """How many its `Contents` compares."""
+        return 64
+
     def is_foreign(self, pointer: Value) -> Expr:
         return FALSE if self.elsewhere is None else pointer.objects.get(self.elsewhere, FALSE)
 

@@ -80,7 +80,7 @@ class Memory:
             if place.shadow is not None:
                 zero = Byte(a.word(0, 8))
                 start = world.shadow(object.label, a.word(0, 64)) if writable else lambda at, zero=zero: zero
-                self.shadows[object] = Contents(a, start)
+                self.shadows[object] = Contents(a, start, bits=world.address_bits(object))
                 self._regions[place.shadow] = _Area(object, self.shadows[object], writable)
 
     def fault(self, condition: Truth, what: str) -> None:

@@ -13,24 +13,21 @@ from assay.proofs.algebra.symbolic import FALSE, TRUE
 from assay.proofs.certify.terms.algebra import Terms
 from assay.proofs.certify.terms.graph import Truth, terms_of
 from assay.proofs.certify.terms.node import Kind, Node
-from assay.proofs.execution.memory import Address, Byte, Bytes, Tags
+from assay.proofs.execution.memory import Address, Byte, Bytes, Tags, address, cut
 from assay.proofs.execution.values import Object, Sort, Value, Word
 from assay.proofs.execution.world import World
 from assay.spec.abi.layout import layout_of, tag_pattern
 from assay.spec.ir.graph import Function
-from assay.spec.ir.module import Module
+from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
 
 LOWEST, HIGHEST = 1 << 12, 1 << 63  # of the addresses that objects have
 LOWEST_STACK = 1 << 32  # of the stack pointer, so that a frame's size cannot wrap it
 _MOST_CASES = 64
+_SMALL = 1 << 24  # bytes
 
 Case = tuple[Truth, Node | None, Node]  # when an address is so far from this base, or from none
-
-
-def shadow_label(label: str) -> str:
-    return f"shadow!{label}"
 
 
 class MachineWorld(World):
@@ -58,9 +55,24 @@ class MachineWorld(World):
         base.placed = True
         return base
 
+    def address_bits(self, object: Object) -> int:
+        """An access outside an object counts as nothing, so a small one needs few."""
+        if object.sort is Sort.NULL or object.sort is Sort.BUFFER:
+            return 64
+        most = object.size.data if object.sort is Sort.SLOT else self.module.regions[str(object.name)].max
+        return int(most.bit_length()) + 1 if most < _SMALL else 64
+
+    def _narrowed(self, label: str, read: Bytes) -> Bytes:
+        a = self.terms
+        bits = next((self.address_bits(each) for each in self.regions.values() if each.label == label), 64)
+        return lambda at: read(address(a, cut(a, at.word(a), bits)))
+
     def bytes(self, label: str, epoch: Word, *, host: bool) -> Bytes:
-        read = super().bytes(label, epoch, host=host and self._loads_pointers)
+        read = self._narrowed(label, super().bytes(label, epoch, host=host and self._loads_pointers))
         return lambda at: read(at)._replace(poison=FALSE)
+
+    def constant_bytes(self, region: Region) -> Bytes:
+        return self._narrowed(self.regions[region.name].label, super().constant_bytes(region))
 
     def results(self, function: Function, epoch: Word) -> list[Value]:
         return [each._replace(poison=FALSE) for each in super().results(function, epoch)]
@@ -75,7 +87,8 @@ class MachineWorld(World):
         )
 
     def shadow(self, label: str, epoch: Word) -> Bytes:
-        return lambda at: Byte(self.terms.lookup(shadow_label(label), (epoch, at.word(self.terms)), 8))
+        a = self.terms
+        return self._narrowed(label, lambda at: Byte(a.lookup(f"shadow!{label}", (epoch, at.word(a)), 8)))
 
     def tags(self, label: str, epoch: Word) -> Tags:
         """Whatever a shadow holds, it stands for some tags."""
