@@ -236,6 +236,8 @@ def _generated_batch(programs, options):
     for number, (index, program) in programs:
         image = compile_image(options.engine, program.module)
         report, mutant = certify_image(program.module, image, "main", options.timeout), None
+        if report.verdict is Verdict.PROVED and report.seconds > options.timeout:
+            report = report._replace(verdict=Verdict.UNKNOWN, reason="proved, but too late")
         if report.verdict is not Verdict.PROVED:
             _line(f"program {index}", report)
         elif number < 1.15 * options.mutants:  # some are not proved

@@ -324,7 +324,8 @@ class Memory:
         for access in self._accesses(address, count, True):
             self._put(access, count, Contents(self._a, lambda at: Byte(byte)), access.offset, 0)
 
-    def move(self, target: Node, source: Node, count: Node, backwards: bool) -> None:
+    def move(self, target: Node, source: Node, count: Node, backwards: bool | None) -> None:
+        """With no direction, it is as if through a buffer."""
         g, origins = self._g, []
         for origin in self._accesses(source, count, False):
             area = origin.area
@@ -336,7 +337,7 @@ class Memory:
             for origin, contents, version in origins:
                 if (truth := g.both(access.truth, origin.truth)) is FALSE:
                     continue
-                if access.area == origin.area:
+                if backwards is not None and access.area == origin.area:
                     lead = g.sum(
                         ((access.offset, -1 if backwards else 1), (origin.offset, 1 if backwards else -1)),
                         0,

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from iced_x86 import Mnemonic
 
 from assay.proofs.algebra.symbolic import FALSE, TRUE
+from assay.proofs.certify.machine import blocks
 from assay.proofs.certify.machine.cells import Cells
 from assay.proofs.certify.machine.flow import Routine
 from assay.proofs.certify.machine.guess import Guesses
@@ -24,7 +25,7 @@ from assay.proofs.certify.machine.thread import Exit, Frame, Thread, merge
 from assay.proofs.certify.machine.world import LOWEST_STACK, MachineWorld
 from assay.proofs.certify.terms.graph import Truth
 from assay.proofs.certify.terms.node import Kind, Node
-from assay.proofs.certify.x86.cpu import RSP
+from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu
 from assay.proofs.certify.x86.decode import decode
 from assay.proofs.certify.x86.step import Jump, Step
 from assay.proofs.execution.state import Behaviour
@@ -89,6 +90,7 @@ class _Runner:
         self._waiting[first.place, False] = [first]
         while self._waiting:
             thread = merge(self._a, self._waiting.pop(min(self._waiting, key=self._turn)))
+            self.values.update(dict.fromkeys(thread.cpu.words))
             while self._advance(thread):
                 poll()
 
@@ -206,18 +208,58 @@ class _Runner:
             for each, at in inside:
                 self._go(each, at, wait=True)
 
+    def _resume(self, thread: Thread) -> None:
+        """After a call that was carried out at once."""
+        thread.cpu.words[RSP] = self._g.add(thread.cpu.words[RSP], 8)
+        thread.top += 8
+        thread.stack.forget_below(thread.top)
+        self._go(thread, self._decoded(thread.at).instruction.next_ip, wait=True)
+
+    def _summarised(self, thread: Thread, target: int) -> bool:
+        """Carry out a call as one copy or fill, if it is proved to be one at each length that it may have."""
+        g, memory, cpu = self._g, self.memory, thread.cpu
+        end = next(
+            (x.offset + x.size for x in self._image.symbols if x.offset == target and not x.function), 0
+        )
+        if not end or cpu.backwards or any(target <= site < end for site in self._volatile):
+            return False
+        code, count, byte = self._image.code[target:end], cpu.words[RCX], g.extract(cpu.words[RAX], 0, 8)
+        fills = blocks.clobbered(code, 1, False) is None
+        if fills and (blocks.clobbered(code, 1, True) is None or g.concat([byte] * 8) is not cpu.words[RAX]):
+            return False
+        lengths = self._guesses.values(count, thread.path.truth)
+        if not all(0 <= length <= blocks.LONGEST for length in lengths):
+            return False
+        changes = [blocks.clobbered(code, length, fills) for length in lengths]
+        if None in changes:
+            return False
+        expected = self._a.any_of(g.equal(count, g.word(length, 64)) for length in lengths)
+        memory.state.leave_model(
+            thread.path, "a block has a length that was not foreseen", g.negate(expected)
+        )
+        pushed = thread.stack.read(thread.top, 8)
+        if fills:
+            memory.fill(cpu.words[RDI], count, byte)
+        else:
+            memory.move(cpu.words[RDI], cpu.words[RSI], count, None)
+        memory.fault(g.negate(g.equal(thread.stack.read(thread.top, 8), pushed)), _WILD)
+        fresh = Cpu.unknown(self._a)
+        cpu.flags = fresh.flags
+        for number in sorted({number for each in changes for number in each or ()}):
+            cpu.words[number] = fresh.words[number]
+        return True
+
     def _call(self, thread: Thread, pointer: Node) -> None:
         self.memory.fault(self._a.truth(thread.top % 16 != 0), "the stack is not aligned to 16 at a call")
         for each, target in list(self._targets(thread, pointer)):
             self.memory.thread = each
             if target is self.memory.host_call:
                 for back in self.host.call(each):
-                    back.cpu.words[RSP] = self._g.add(back.cpu.words[RSP], 8)
-                    back.top += 8
-                    back.stack.forget_below(back.top)
-                    self._go(back, self._decoded(back.at).instruction.next_ip, wait=True)
+                    self._resume(back)
             elif isinstance(target, Node):
                 self.memory.fault(TRUE, _WILD)
+            elif self._summarised(each, target):
+                self._resume(each)
             elif len(each.frames) >= _MOST_FRAMES:
                 raise OutsideModel(f"the code's calls are nested more than {_MOST_FRAMES} deep")
             elif (depth := sum(frame.routine == target for frame in each.frames)) > self._rounds or (

@@ -22,7 +22,7 @@ from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
 
-LOWEST, HIGHEST = 1 << 12, 1 << 63  # of the addresses that objects have
+LOWEST, HIGHEST = 1 << 12, (1 << 63) - 1  # of the addresses that objects have
 LOWEST_STACK = 1 << 32  # of the stack pointer, so that a frame's size cannot wrap it
 _MOST_CASES = 64
 _SMALL = 1 << 24  # bytes

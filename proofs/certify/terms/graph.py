@@ -405,6 +405,8 @@ class Graph:
         """An operation whose operands are floats. None of them can tell one NaN from another."""
         args = tuple(each.args[0] if each.kind is Kind.SETTLE else each for each in operands)
         x = args[0]
+        if kind is Kind.ROUND and x.kind is Kind.TO_FLOAT:
+            return x
         widens = x.kind is Kind.REFORMAT and x.width == 64
         doubles = x.kind is Kind.FADD and x.args[0] is x.args[1]
         limit = (

@@ -42,9 +42,19 @@ _TRUTHS = {Kind.EQUAL: z3.Z3_mk_eq, Kind.BELOW: z3.Z3_mk_bvult, Kind.LESS: z3.Z3
 _COUNTS = {Kind.CLZ: "leading_zeros", Kind.CTZ: "trailing_zeros", Kind.POPCNT: "count_ones"}
 
 
+@cache
+def _digits(coefficient: int, width: int) -> tuple[tuple[int, int], ...]:
+    """The fewest powers of two that add up to it, each as its sign and its place."""
+    rest, found = signed(coefficient, width), []
+    while rest:
+        place = (rest & -rest).bit_length() - 1
+        found.append((2 - (rest >> place) % 4, place))
+        rest -= found[-1][0] << place
+    return tuple(found)
+
+
 def _is_dense(coefficient: int, width: int) -> bool:
-    size = abs(signed(coefficient, width))
-    return width > _SMALL and size.bit_count() > _FEW_ADDITIONS and (size >= 64 or size & size + 1 != 0)
+    return width > _SMALL and len(_digits(coefficient, width)) > _FEW_ADDITIONS
 
 
 def cost(node: Node) -> int:
@@ -150,13 +160,14 @@ class AsBits:
         total = literal(constant, width)
         for word, coefficient in zip(args, coefficients, strict=True):
             times = signed(coefficient, width)
-            if abstract and _is_dense(coefficient, width):
-                word = _unknown(f"times!{abs(times)}", width, word)
-            elif abs(times).bit_count() > 1:
-                word = _two(z3.Z3_mk_bvmul, literal(abs(times), width), word)
-            elif abs(times) > 1:
-                word = _two(z3.Z3_mk_bvshl, word, literal(abs(times).bit_length() - 1, width))
-            total = _two(z3.Z3_mk_bvadd if times > 0 else z3.Z3_mk_bvsub, total, word)
+            if _is_dense(coefficient, width):
+                size = literal(abs(times), width)
+                word = _unknown(f"times!{abs(times)}", width, word) if abstract else size * word
+            for sign, place in (
+                ((times, 0),) if _is_dense(coefficient, width) else _digits(coefficient, width)
+            ):
+                shifted = _two(z3.Z3_mk_bvshl, word, literal(place, width)) if place else word
+                total = _two(z3.Z3_mk_bvadd if sign > 0 else z3.Z3_mk_bvsub, total, shifted)
         return total
 
     def _divided(self, node: Node, x: Expr, y: Expr) -> Expr:
