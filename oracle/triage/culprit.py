@@ -77,7 +77,8 @@ def describe(
     if subject.spec.name != "jit" or failure.kind in (*FATAL, Kind.COMPILER_HANG):
         return finding
     stats = Stats()
-    _, earliest, suspects, *_, opcodes = subject.check(case, every_pass, stats=stats)
+    verdict = subject.check(case, every_pass, stats=stats)
+    earliest, suspects, opcodes = verdict.earliest, verdict.suspects, verdict.opcodes
     if failure.kind is Kind.COMPILER_ERROR and earliest is None:
         return replace(finding, pass_name=_unfinished_pass(subject, case))
     rule = _guilty_rule(suspects, partial(subject.shows, case, earliest or failure))
