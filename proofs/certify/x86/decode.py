@@ -30,6 +30,7 @@ _STRANGE = frozenset(
     code
     for name, code in vars(Code).items()
     if name.startswith(("RETNQ_IMM", "CALL_M16", "JMP_M16", "MOVSXD_R32"))
+    or name.endswith(("_F6R1", "_F7R1"))
 )
 _OPTIONAL = {
     CpuidFeature.POPCNT: "popcnt",

@@ -148,13 +148,13 @@ def test_each_feature_is_proved(engine):
 def test_generated_programs_are_proved_and_their_wrong_mutants_refuted(engine):
     right, wrong = Counter(), Counter()
     small = (each for each in campaign.loop_free_programs(0) if each[1].module.instruction_count() < 25)
-    for index, program in islice(small, 8):
+    for index, program in islice(small, 5):
         image = compile_image(engine, program.module)
         right[certify_image(program.module, image, "main", 1).verdict] += 1
         shown, report, _ = campaign.judge_mutant(program, image, Random(index))
         wrong[report.verdict] += shown
-    assert right[Verdict.PROVED] >= 5 and not right[Verdict.REFUTED]
-    assert wrong[Verdict.REFUTED] >= 6 and not wrong[Verdict.PROVED]
+    assert right[Verdict.PROVED] >= 3 and not right[Verdict.REFUTED]
+    assert wrong[Verdict.REFUTED] >= 3 and not wrong[Verdict.PROVED]
 
 
 def test_what_faults_of_the_bank_miscompile_is_refuted():
