@@ -253,7 +253,8 @@ class Search:
 
     def find(self, given: Truth, goals: Sequence[Truth]) -> Found:
         """A model of `given` and any one of the goals. They are tried together, and then apart."""
-        g, briefly = self._g, partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
+        g = self._g
+        briefly: Attempt = partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
         whole = g.both(given, reduce(g.either, goals, FALSE))
         if (found := self.quickly(whole)).status is not Status.UNKNOWN:
             return found
