@@ -90,7 +90,8 @@ def test_a_known_finding_excuses_only_its_own_cause(fuzz, plant):
         Path("new").glob("*.air")
     )
     plant("refimpl/templates/integers.py", "e.emit(as_unsigned)", 'e.emit(as_unsigned.replace("sub", "add"))')
-    assert fuzz(*REF, "--count", 8, "--seed", 2, "--known", "known")[0] == 1
+    # Without loops, since this fault can make them endless, and a hang is slow to reduce.
+    assert fuzz(*REF, "--count", 8, "--seed", 2, "--features", "none", "--known", "known")[0] == 1
 
 
 def test_a_worker_that_crashes_costs_one_program_and_is_reduced(fuzz, assay, monkeypatch):
