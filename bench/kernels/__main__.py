@@ -9,9 +9,11 @@ import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -31,22 +33,19 @@ from bench.programs.measure import Ratio, WrongResult, summarise, take_turns
 REPETITIONS = {"sieve": 30, "matrix": 200, "hash": 400, "sort": 150}  # for about 20 ms
 GCC = ("gcc", "-O2", "-fno-tree-vectorize", "-shared", "-fPIC", "-fvisibility=protected")
 MOST_RATIO, MOST_MICROSECONDS = 2.0, 60.0
+PIPELINES = {"every pass": None, "no graph pass": ()}  # the second still folds and shares at emit
 _COMPILATIONS = 9
 
 
-def _run_ratios(source: Path, module: Module, scratch: Path, rounds: int) -> list[float]:
-    library = scratch / f"{source.stem}.so"
-    built = subprocess.run([*GCC, source.with_suffix(".c"), "-o", library], capture_output=True, text=True)
-    if built.returncode:
-        raise ToolError(f"gcc failed:\n{built.stderr}")
-    entries = {"jit": compiled_entry("jit", module), "gcc": native_entry(library)}
-    argument = REPETITIONS[source.stem]
-    times = take_turns(source.stem, entries, argument, entries["gcc"](argument), rounds)
-    return [ours / theirs for ours, theirs in zip(times["jit"], times["gcc"], strict=True)]
+class _Sample(NamedTuple):
+    ratios: list[float]  # one for each round
+    size: int
+    grown: int
+    seconds: float  # to compile
 
 
-def _compile_seconds(module: Module) -> float:
-    config, times = Config(options_for("native")), []
+def _compile_seconds(module: Module, config: Config) -> float:
+    times = []
     for _ in range(_COMPILATIONS):
         started = time.process_time()
         compile_module(module, config)
@@ -54,39 +53,66 @@ def _compile_seconds(module: Module) -> float:
     return median(times)
 
 
-def _row(name: str, ratio: Ratio, size: int, grown: int, seconds: float) -> tuple[str, ...]:
-    spread = f"{ratio.median:.2f} [dim]{ratio.low:.2f}-{ratio.high:.2f}[/]"
-    return name, spread, str(size), f"{1e6 * seconds / size:.0f}", str(grown), f"{1e6 * seconds / grown:.0f}"
+def _measure(name: str, configs: dict[str, Config], scratch: Path, rounds: int) -> dict[str, _Sample]:
+    source, library = Path(__file__).with_name(f"{name}.air"), scratch / f"{name}.so"
+    module = parse_module(source.read_text(), source.name)
+    built = subprocess.run([*GCC, source.with_suffix(".c"), "-o", library], capture_output=True, text=True)
+    if built.returncode:
+        raise ToolError(f"gcc failed:\n{built.stderr}")
+    entries = {label: compiled_entry("jit", module, config) for label, config in configs.items()}
+    entries["gcc"] = native_entry(library)
+    times = take_turns(name, entries, REPETITIONS[name], entries["gcc"](REPETITIONS[name]), rounds)
+    return {
+        label: _Sample(
+            [ours / theirs for ours, theirs in zip(times[label], times["gcc"], strict=True)],
+            module.instruction_count(),
+            optimise(module, config).instruction_count(),
+            _compile_seconds(module, config),
+        )
+        for label, config in configs.items()
+    }
+
+
+def _totals(samples: Sequence[_Sample]) -> tuple[Ratio, int, int, float]:
+    """The mean ratio, both sizes, and the µs that an instruction as written takes to compile."""
+    mean = summarise([each.ratios for each in samples])
+    assert mean is not None
+    size = sum(each.size for each in samples)
+    return mean, size, sum(each.grown for each in samples), 1e6 * sum(each.seconds for each in samples) / size
+
+
+def _cells(samples: Sequence[_Sample]) -> tuple[str, ...]:
+    ratio, size, grown, each = _totals(samples)
+    return (
+        f"{ratio.median:.2f} [dim]{ratio.low:.2f}-{ratio.high:.2f}[/]",
+        str(size),
+        str(grown),
+        f"{each:.0f}",
+    )
 
 
 def _run(options: argparse.Namespace) -> int:
     if not runs_natively() or not shutil.which(GCC[0]):
         raise ToolError("the benchmark needs an x86-64 Linux host with gcc")
-    headers = "kernel", "JIT ÷ gcc", "IR size", "compile, µs each", "once optimised", "µs each"
-    table = Table(*headers, box=box.SIMPLE_HEAD)
-    ratios, size, grown, seconds = [], 0, 0, 0.0
+    configs = {label: Config(options_for("native"), passes=passes) for label, passes in PIPELINES.items()}
     with TemporaryDirectory() as scratch:
-        for name in REPETITIONS:
-            source = Path(__file__).with_name(f"{name}.air")
-            module = parse_module(source.read_text(), source.name)
-            try:
-                ratios.append(_run_ratios(source, module, Path(scratch), options.rounds))
-            except WrongResult as error:
-                note(f"wrong result: {error}")
-                return Exit.FAILED
-            own_size, own_seconds = module.instruction_count(), _compile_seconds(module)
-            own_grown = optimise(module).instruction_count()
-            size, grown, seconds = size + own_size, grown + own_grown, seconds + own_seconds
-            table.add_row(*_row(name, Ratio.of(ratios[-1]), own_size, own_grown, own_seconds))
-    mean = summarise(ratios)
-    assert mean is not None
-    table.add_row(*_row("all", mean, size, grown, seconds), style="bold")
-    console = Console(highlight=False)
-    console.print(table)
-    console.print(
-        f"Targets: a mean of at most {MOST_RATIO:.0f}, and under {MOST_MICROSECONDS:.0f} µs as written."
-    )
-    return Exit.OK if mean.median <= MOST_RATIO and 1e6 * seconds / size < MOST_MICROSECONDS else Exit.FAILED
+        try:
+            rows = {name: _measure(name, configs, Path(scratch), options.rounds) for name in REPETITIONS}
+        except WrongResult as error:
+            note(f"wrong result: {error}")
+            return Exit.FAILED
+    console, missed = Console(highlight=False), False
+    for label in configs:
+        headers = label, "JIT ÷ gcc", "IR size", "once optimised", "compile, µs each as written"
+        table, samples = Table(*headers, box=box.SIMPLE_HEAD), [row[label] for row in rows.values()]
+        for name, sample in zip(rows, samples, strict=True):
+            table.add_row(name, *_cells([sample]))
+        table.add_row("all", *_cells(samples), style="bold")
+        console.print(table)
+        mean, _, _, microseconds = _totals(samples)
+        missed |= mean.median > MOST_RATIO or microseconds >= MOST_MICROSECONDS
+    console.print(f"Targets: a mean of at most {MOST_RATIO:.0f}, and under {MOST_MICROSECONDS:.0f} µs.")
+    return Exit.FAILED if missed else Exit.OK
 
 
 if __name__ == "__main__":
