@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
+import re
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -24,6 +25,7 @@ Answer = TypeVar("Answer")
 
 _LINE_BYTES = 1 << 24  # besides what the final memory takes
 _ALL_MEMORY_BYTES = 1 << 28
+_GIVEAWAYS = re.compile(r"^[ \t]*;(?:![ \t]*reject\b|(?!!)).*", re.MULTILINE)  # whole comments, and `reject`
 
 
 def _code(value: object) -> str:
@@ -97,14 +99,12 @@ class AdapterEngine:
         return self._ask({"type": "load", "module": module}, readers)
 
     def diagnose(self, text: str) -> Sequence[str] | None:
-        """For a module that may be invalid, without its comments. May raise `Misbehaved`."""
+        """For a module that may be invalid, perhaps in an assertion. May raise `Misbehaved`."""
         if messages.VALIDATION not in self.features:
             raise Unsupported(f"it does not declare {messages.VALIDATION}")
         if self.profile.format != "text":
             raise Unsupported("invalid modules exist only as text, and it takes JSON")
-        return self._load(
-            "\n".join("" if line.lstrip().startswith(";") else line for line in text.split("\n"))
-        )
+        return self._load(_GIVEAWAYS.sub("", text))
 
     def _observe(self, module: Module, run: Run, memory: bool) -> Observation:
         room = min(2 * sum(region.max for region in module.regions.values()), _ALL_MEMORY_BYTES) * memory

@@ -76,8 +76,9 @@ def test_what_is_not_declared_is_never_passed():
 
 
 def test_an_adapter_that_validates_is_graded_on_it():
-    done = conform("--adapter", OWN_ADAPTER, cases=(INVALID,))
-    assert done.returncode == 0 and "1 passed, 0 failed\n" in done.stdout
+    count = sum(len(case.rejections) for case in suite.cases())
+    done = conform("--adapter", OWN_ADAPTER, "--feature", "validation")
+    assert done.returncode == 0 and f": {count} passed, 0 failed\n" in done.stdout
 
 
 def test_filters_choose_by_topic_and_feature():
