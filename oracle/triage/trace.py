@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from assay.spec.interpreter.control import Leave
 from assay.spec.interpreter.program import InterpretedInstance, Interpreter
+from assay.spec.interpreter.steps.control import Leave
 from assay.spec.interpreter.thread import Segment, StepFunction
 from assay.spec.interpreter.values import Registers
 from assay.spec.interpreter.watch import Watcher, Watching

@@ -1,4 +1,4 @@
-"""Accesses to memory, as `spec/interpreter/access.py` and `memory.py` make them.
+"""Accesses to memory, as `spec/interpreter/access.py` and `steps/memory.py` make them.
 
 The checks that trap come from `semantics/pointers.py`. Then come the conditions whose breach is
 undefined behaviour: the object's life and size, and the promises.

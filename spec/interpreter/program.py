@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from assay.spec.interpreter import calls, edge, memory
+from assay.spec.interpreter import calls, edge
 from assay.spec.interpreter.access import change
 from assay.spec.interpreter.execute import Halted, execute, halted
+from assay.spec.interpreter.steps import memory
 from assay.spec.interpreter.storage import Storage
 from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.translate import Body

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from assay.spec.interpreter import control, memory, pointers
-from assay.spec.interpreter.numbers import number_step
+from assay.spec.interpreter.steps import control, memory, pointers
+from assay.spec.interpreter.steps.numbers import number_step
 from assay.spec.interpreter.storage import null
 from assay.spec.interpreter.thread import Segment, StepFunction
 from assay.spec.interpreter.values import Pointer, Poison, Registers, Stop

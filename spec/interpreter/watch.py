@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from assay.spec.interpreter.control import Leave
 from assay.spec.interpreter.edge import as_datum
-from assay.spec.interpreter.numbers import evaluate
+from assay.spec.interpreter.steps.control import Leave
+from assay.spec.interpreter.steps.numbers import evaluate
 from assay.spec.interpreter.thread import Segment, StepFunction
 from assay.spec.interpreter.values import Chosen, Registers, Stop
 from assay.spec.ir.debug import Computed, DebugRecord, Expression

@@ -22,8 +22,9 @@ from typing import NamedTuple
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.spec.conformance import suite
-from assay.spec.interpreter import access, pointers
+from assay.spec.interpreter import access
 from assay.spec.interpreter.program import Interpreter
+from assay.spec.interpreter.steps import pointers
 from assay.spec.run.data import Marker
 from assay.spec.run.judge import Status, format_call, judge, same_ending
 from assay.spec.run.outcome import Ending
@@ -40,9 +41,9 @@ MODULES = [
     "assay.spec.semantics.concrete",
     *(
         f"assay.spec.interpreter.{name}"
-        for name in ("access", "calls", "control", "edge", "memory", "numbers")
+        for name in ("access", "calls", "steps.control", "edge", "steps.memory", "steps.numbers")
     ),
-    *(f"assay.spec.interpreter.{name}" for name in ("pointers", "storage", "values")),
+    *(f"assay.spec.interpreter.{name}" for name in ("steps.pointers", "storage", "values")),
 ]
 # The first grades the mutants. The others serve only the lowered stage, which the suite does not cover.
 LEFT_OUT = {"is_quiet_nan", "_split", "_joined", "tag_step"}

@@ -1,0 +1,1 @@
+"""The closures that the interpreter runs, one maker for each kind of instruction."""
