@@ -18,7 +18,7 @@ from assay.cli.fuzzing.flags import shard
 from assay.oracle.triage.watchdog import Death, isolated
 from tests.faults.catalogue import ALL, Fault
 from tests.faults.hunt import Hunt, examine, hunt, workshop_for
-from tests.faults.planting import Stale
+from tests.faults.planting import Stale, encoder_forms
 
 REQUIRED_SHARE = 0.9
 _WARMING_PROGRAMS = 10
@@ -30,6 +30,7 @@ def _warm(faults: Sequence[Fault], seed: int) -> None:
         workshop = workshop_for(spec, seed + 1)
         for program in range(_WARMING_PROGRAMS):
             examine(workshop, program)
+    encoder_forms()
     gc.freeze()
 
 

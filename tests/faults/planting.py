@@ -41,12 +41,13 @@ def _replaced(path, old, new):
 
 
 @cache
-def _forms():
+def encoder_forms():
+    """Each remembers what it has encoded. Call this before `gc.freeze`, which would hide them."""
     return [each for each in gc.get_referrers(Form) if isinstance(each, Form)]
 
 
 def _forget_generated_code():
-    for form in _forms():
+    for form in encoder_forms():
         form.clear()
     for name, module in list(sys.modules.items()):
         for each in list(vars(module).values()) if name.startswith(_REMEMBER_CODE) else ():
