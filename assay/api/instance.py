@@ -22,6 +22,7 @@ from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import THREADPTR
 from assay.spec.run import engine
 from assay.spec.run.data import Datum
+from assay.spec.run.memory import Memory as EngineMemory
 from assay.spec.run.outcome import Ending, Outcome
 
 Imports: TypeAlias = Mapping[str, Callable[..., Any]]
@@ -73,7 +74,7 @@ class _Host:
 class Memory:
     """A space or a global of one instance. A range outside it is an `IndexError`."""
 
-    def __init__(self, memory: engine.Memory, lock: threading.RLock) -> None:
+    def __init__(self, memory: EngineMemory, lock: threading.RLock) -> None:
         self._memory = memory
         self._lock = lock
 
@@ -179,6 +180,9 @@ class Instance:
         self._engine: Any = program.instantiate(self._host)
         if _START in self and not self._functions[_START].params:
             self[_START]()
+
+    def __repr__(self) -> str:
+        return f"<assay.Instance with {counted(sum(1 for _ in self), 'function')}>"
 
     def __getitem__(self, name: str) -> Function:
         if name not in self:

@@ -18,6 +18,7 @@ from assay.spec.json_form.nodes import Node
 from assay.spec.json_form.values import Json
 from assay.spec.json_form.writer import to_json
 from assay.spec.run.assertions import Run
+from assay.spec.run.engine import PartlyUnsupported
 from assay.spec.run.outcome import Ending, Observation, Outcome
 from assay.spec.text.printer import print_module
 
@@ -111,17 +112,22 @@ class AdapterEngine:
         readers = {"ran": lambda node: messages.observation_from(node, module, run, memory)}
         return self._ask(messages.run_request(module, run, memory), readers, room)
 
-    def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
-        if missing := features_of(module, runs) - self.features:
-            raise Unsupported(f"it does not declare {', '.join(sorted(missing))}")
+    def _answers(self, module: Module, runs: Sequence[Run], memory: bool) -> list[Observation | str]:
+        """For a run that is declined, and those that go on in its memory, the reason."""
         bare = copy.copy(module)
         bare.runs = []
-        seen: list[Observation] = []
+        seen: list[Observation | str] = []
         try:
             codes = self._load(to_json(bare) if self.profile.format == "json" else print_module(bare))
             if codes is None:
                 for run in runs:
-                    seen.append(self._observe(module, run, memory))
+                    if not run.fresh and seen and isinstance(seen[-1], str):
+                        seen.append(seen[-1])
+                        continue
+                    try:
+                        seen.append(self._observe(module, run, memory))
+                    except Unsupported as error:
+                        seen.append(str(error))
                 return seen
             given = excerpt(", ".join(codes).encode(errors="replace"))
             reason = f"the adapter refused a valid module, with the codes {given}"
@@ -130,3 +136,12 @@ class AdapterEngine:
         seen.append(Observation(Outcome(Ending.CRASH, reason=reason)))
         skipped = Observation(Outcome(Ending.CRASH, reason="the adapter failed earlier in this module"))
         return (seen + [skipped] * len(runs))[: len(runs)]
+
+    def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
+        if missing := features_of(module, runs) - self.features:
+            raise Unsupported(f"it does not declare {', '.join(sorted(missing))}")
+        answers = self._answers(module, runs, memory)
+        observations = [each for each in answers if not isinstance(each, str)]
+        if len(observations) < len(answers):
+            raise PartlyUnsupported(answers)
+        return observations

@@ -121,4 +121,6 @@ class LineProcess:
                             return line
                         if len(heard) > most_bytes:
                             raise failure(f"wrote more than {most_bytes} bytes without ending the line")
-        raise failure(f"gave no answer within {seconds:g} seconds")
+        raise Misbehaved(
+            f"{failure(f'gave no answer within {seconds:g} seconds')} (does it flush each line?)"
+        )

@@ -26,7 +26,7 @@ from assay.spec.text.source import expected_rejections
 
 _BATCHES_PER_JOB = 6  # each starts its own engine
 # A case has the first of these that any of its assertions has.
-_PRECEDENCE = (Status.FAILED, Status.INCONCLUSIVE, Status.PASSED, Status.UNSUPPORTED, Status.NOT_RUN)
+_PRECEDENCE = (Status.FAILED, Status.INCONCLUSIVE, Status.UNSUPPORTED, Status.PASSED, Status.NOT_RUN)
 
 
 class Problem(NamedTuple):
@@ -110,7 +110,9 @@ def grade_case(case: Case, engine: Engine) -> CaseResult:
         for each in verdicts
         if each.status in (Status.FAILED, Status.INCONCLUSIVE)
     )
-    unjudged = (each.actual for each in verdicts if each.status in (Status.UNSUPPORTED, Status.NOT_RUN))
+    unjudged = (
+        each.actual for why in (Status.UNSUPPORTED, Status.NOT_RUN) for each in verdicts if each.status is why
+    )
     counts = Counter(each.status for each in verdicts)
     return CaseResult(
         case.name, case.topic, counts, problems, next(unjudged, ""), time.perf_counter() - started

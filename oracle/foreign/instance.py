@@ -13,13 +13,15 @@ from typing import Protocol
 
 from assay.oracle.export.plan import KINDS
 from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED
+from assay.spec.abi.words import data_of
 from assay.spec.errors import ToolError
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import READ, TAG, WRITE, Type, flatten, spell_name
-from assay.spec.run.data import Buffer, Datum, Marker, Reference
+from assay.spec.run.data import Buffer, Datum, Reference
 from assay.spec.run.engine import Externals, Halt
-from assay.spec.run.outcome import Ending, Outcome, Snapshot, VolatileAccess
+from assay.spec.run.memory import Memory
+from assay.spec.run.outcome import Ending, Outcome, VolatileAccess
 
 STACK_BUDGET = 1 << 26  # what exported code may use, of a thread's stack that is four times as large
 Host = Callable[[int, memoryview], int]  # serves an external call on its words; nonzero ends the run
@@ -48,44 +50,21 @@ class Loaded(Protocol):
     def grow(self, region: Region, amount: int) -> None: ...
 
 
-class _Memory:
+class _Memory(Memory):
     def __init__(self, loaded: Loaded, region: Region) -> None:
+        super().__init__(region)
         self._loaded = loaded
-        self._region = region
 
-    @property
-    def size(self) -> int:
-        return len(self.view())
+    def _present(self) -> memoryview:
+        return self._loaded.region_bytes(self.region)
 
-    def view(self) -> memoryview:
-        return self._loaded.region_bytes(self._region)
+    def _store(self, span: slice, data: bytes) -> None:
+        self._present()[span] = data
+        if self.region.tagged:
+            self._loaded.region_bytes(self.region, tags=True)[span] = bytes(len(data))
 
-    def _span(self, offset: int, size: int) -> slice:
-        if not 0 <= offset <= offset + size <= self.size:
-            raise IndexError(f"{size} bytes at {offset} are outside @{spell_name(self._region.name)}")
-        return slice(offset, offset + size)
-
-    def read(self, offset: int, size: int) -> bytes:
-        return bytes(self.view()[self._span(offset, size)])
-
-    def snapshot(self, offset: int, size: int) -> Snapshot:
-        return Snapshot(self.read(offset, size))
-
-    def write(self, offset: int, data: bytes) -> None:
-        if self._region.readonly:
-            raise PermissionError(f"@{spell_name(self._region.name)} is readonly")
-        span = self._span(offset, len(data))
-        self.view()[span] = data
-        if self._region.tagged:
-            self._loaded.region_bytes(self._region, tags=True)[span] = bytes(len(data))
-
-    def grow(self, amount: int) -> int:
-        old = self.size
-        if old + amount > self._region.max:
-            return -1
-        if amount:
-            self._loaded.grow(self._region, amount)
-        return old
+    def _extend(self, amount: int) -> None:
+        self._loaded.grow(self.region, amount)
 
 
 class _Pointer(Reference):
@@ -160,24 +139,14 @@ class ForeignInstance:
                 words += [datum if isinstance(datum, int) else 0] * len(type.words)
         return words
 
-    def _data(self, words: Sequence[int], types: Sequence[Type], *, references: bool) -> tuple[Datum, ...]:
-        data: list[Datum] = []
-        rest = iter(words)
-        for type in types:
-            own = tuple(next(rest) & word.mask for word in type.words)
-            if type.is_host and own[0]:
-                data.append(_Pointer(self._loaded, own[0]) if references else Marker.POINTER)
-            else:
-                data.append(own if type.is_fat and not type.is_host else own[0])
-        return tuple(data)
+    def _pointer(self, words: Sequence[int], type: Type) -> _Pointer:
+        return _Pointer(self._loaded, words[0])
 
     def _external(self, function: Function, words: Sequence[int]) -> list[int]:
         if self._externals is None:
             raise ToolError(f"nothing supplies the external function @{spell_name(function.name)}")
         params, results = function.signature
-        return self._words(
-            self._externals(self, function, self._data(words, params, references=True)), results
-        )
+        return self._words(self._externals(self, function, data_of(words, params, self._pointer)), results)
 
     def _host(self, index: int, words: memoryview) -> int:
         try:
@@ -204,7 +173,7 @@ class ForeignInstance:
         if error is not None:
             raise error
         if status == RETURNED:
-            return Outcome(Ending.VALUES, self._data(returned, results, references=False))
+            return Outcome(Ending.VALUES, data_of(returned, results))
         if 0 <= status - FIRST_SITE < len(KINDS):
             return Outcome(Ending.TRAP, trap=KINDS[status - FIRST_SITE])
         return Outcome(Ending.CRASH, reason=f"the code ended with the status {status}, which names no trap")

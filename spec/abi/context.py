@@ -5,19 +5,16 @@ from __future__ import annotations
 from assay.spec.abi.layout import GAP, Layout
 from assay.spec.abi.machine import pages
 from assay.spec.ir.module import Module, Region
-from assay.spec.ir.types import spell_name
-from assay.spec.run.outcome import Snapshot
+from assay.spec.run.memory import Memory
 
 CANARY = bytes(range(0x81, 0x81 + GAP))
 _MOST_SCANNED = 1 << 16  # of the room that a space has yet to grow into
 
 
-class RegionMemory:
-    """A `Memory` within a context."""
-
+class RegionMemory(Memory):
     def __init__(self, context: memoryview, layout: Layout, region: Region) -> None:
+        super().__init__(region)
         place = layout.regions[region.name]
-        self.region = region
         self.start = place.start
         self.room = context[place.start : place.start + place.reserved]
         self._shadow = None if place.shadow is None else context[place.shadow : place.shadow + place.reserved]
@@ -26,45 +23,16 @@ class RegionMemory:
         for data in region.data:
             self.room[data.offset : data.offset + len(data.payload)] = data.payload
 
-    @property
-    def name(self) -> str:
-        return f"@{spell_name(self.region.name)}"
+    def _present(self) -> memoryview:
+        return self.room[: self._size[0]]
 
-    @property
-    def size(self) -> int:
-        return min(self._size[0], len(self.room))
-
-    def _span(self, offset: int, size: int) -> slice:
-        if not 0 <= offset <= offset + size <= self.size:
-            raise IndexError(f"{size} bytes at {offset} are outside {self.name}")
-        return slice(offset, offset + size)
-
-    def read(self, offset: int, size: int) -> bytes:
-        return bytes(self.room[self._span(offset, size)])
-
-    def snapshot(self, offset: int, size: int) -> Snapshot:
-        return Snapshot(self.read(offset, size))
-
-    def write(self, offset: int, data: bytes) -> None:
-        if self.region.readonly:
-            raise PermissionError(f"{self.name} is readonly")
-        span = self._span(offset, len(data))
+    def _store(self, span: slice, data: bytes) -> None:
         self.room[span] = data
         if self._shadow is not None:
             self._shadow[span] = bytes(len(data))
 
-    def grow(self, amount: int) -> int:
-        if amount < 0:
-            raise ValueError("a space cannot shrink")
-        old = self.size
-        if old + amount > len(self.room):
-            return -1
-        self._size[0] = old + amount
-        return old
-
-    def view(self) -> memoryview:
-        view = self.room[: self.size]
-        return view.toreadonly() if self.region.readonly or self.region.tagged else view
+    def _extend(self, amount: int) -> None:
+        self._size[0] += amount
 
     def damage(self) -> str | None:
         size = self._size[0]

@@ -20,7 +20,7 @@ from assay.spec.abi.bridge import FRAME, Frame
 from assay.spec.abi.context import CANARY, Context, RegionMemory
 from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
 from assay.spec.abi.machine import Machine, Stopped
-from assay.spec.abi.words import ONES, Edge, junk
+from assay.spec.abi.words import ONES, Edge, data_of, junk
 from assay.spec.errors import ToolError
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
@@ -157,7 +157,7 @@ class CompiledInstance:
         try:
             if function.external:
                 words = self._external(edge, function, words)
-                return Outcome(Ending.VALUES, edge.data(words, results, references=False))
+                return Outcome(Ending.VALUES, data_of(words, results))
             status, words = self._enter(edge, function, words)
         except Halt as halt:
             return Outcome(Ending.TRAP, trap=halt.kind, reason="an external call ended the run")
@@ -167,7 +167,7 @@ class CompiledInstance:
             for word, type in zip(words, self.program.shapes[function].results, strict=False):
                 if word > type.mask:
                     raise _crash(f"the bits above an {type} result are not zero: {word:#x}")
-            return Outcome(Ending.VALUES, edge.data(words, results, references=False))
+            return Outcome(Ending.VALUES, data_of(words, results))
         sites = self.program.image.trap_sites
         if self._interrupted and status == ABORTED:
             return _INTERRUPTED
@@ -285,4 +285,4 @@ class CompiledInstance:
         if self.externals is None:
             raise ToolError(f"nothing supplies the external function @{spell_name(function.name)}")
         params, results = function.signature
-        return edge.words(self.externals(self, function, edge.data(words, params, references=True)), results)
+        return edge.words(self.externals(self, function, data_of(words, params, edge.reference)), results)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from assay.spec.abi.context import Context
 from assay.spec.abi.machine import Processor
@@ -16,6 +16,26 @@ ONES = (1 << 64) - 1
 def junk(index: int) -> int:
     """An odd word that looks random and is no usable address. It is the same on every run."""
     return (0x9E37_79B9_7F4A_7C15 * (2 * index + 1) | 1 << 62) & ONES & ~(1 << 55)
+
+
+def data_of(
+    words: Sequence[int],
+    types: Sequence[Type],
+    refer: Callable[[Sequence[int], Type], Reference] | None = None,
+) -> tuple[Datum, ...]:
+    """Results, or with `refer`, which wraps each host pointer, the arguments of an external call."""
+    data: list[Datum] = []
+    at = 0
+    for type in types:
+        own = tuple(words[at : at + len(type.words)]) if type.is_fat else (words[at],)
+        at += len(own)
+        if not type.is_host:
+            data.append(own if type.is_fat else own[0] & type.mask)
+        elif own[0] == 0:
+            data.append(0)
+        else:
+            data.append(refer(own, type) if refer else Marker.POINTER)
+    return tuple(data)
 
 
 class Window:
@@ -120,18 +140,5 @@ class Edge:
                     return window
         return Window(address, memoryview(b""), context)
 
-    def data(self, words: Sequence[int], types: Sequence[Type], *, references: bool) -> tuple[Datum, ...]:
-        data: list[Datum] = []
-        at = 0
-        for type in types:
-            own = tuple(words[at : at + len(type.words)]) if type.is_fat else (words[at],)
-            at += len(own)
-            if not type.is_host:
-                data.append(own if type.is_fat else own[0] & type.mask)
-            elif own[0] == 0:
-                data.append(0)
-            elif references:
-                data.append(MachineReference(self._window(own[type.bounds]), own, type))
-            else:
-                data.append(Marker.POINTER)
-        return tuple(data)
+    def reference(self, words: Sequence[int], type: Type) -> MachineReference:
+        return MachineReference(self._window(words[type.bounds]), words, type)

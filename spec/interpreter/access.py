@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from assay.spec.interpreter.storage import NULL, PIECE, TAGGED, Piece, Storage
+from assay.spec.interpreter.storage import NULL, PIECE, TAGGED, UNWRITTEN, Piece, Storage
 from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Loan, Pointer, Poison, Stop, in_force
 from assay.spec.ir.types import I64, Type
@@ -17,6 +17,9 @@ from assay.spec.zeroed import Zeroed, zeroed
 Checker = Callable[..., Failure | None]
 
 _ZERO_OR_ONE = b"\0".ljust(256, b"\1")
+_IS_UNWRITTEN = bytes(state == UNWRITTEN for state in range(256))
+# What of a byte has changed, or is promised not to. `_CHOICE` is a value that another choice might change.
+_VALUE, _TAG, _CHOICE = 1, 2, 4
 
 
 @cache
@@ -72,33 +75,61 @@ def _number(data: bytes | bytearray | memoryview) -> int:
 
 
 class _Contents(NamedTuple):
-    """Of a range: equal at a byte exactly when a load could not tell the difference."""
+    """Of a range. But for `choices`, equal at a byte exactly when a load could not tell the difference."""
 
     data: int
-    states: int
-    pieces: dict[int, Piece]  # by the place in the range
+    poison: int
+    pointers: dict[int, Piece]  # by the place in the range
+    tags: dict[int, Piece]
+    choices: set[int]
 
 
 def _contents(storage: Storage, at: int, size: int) -> _Contents:
     states = b"" if storage.states is None else storage.states[at : at + size]
-    pieces = {}
-    if PIECE in states or TAGGED in states:
-        pieces = {i: storage.pieces[at + i] for i, state in enumerate(states) if state in (PIECE, TAGGED)}
-    return _Contents(_number(storage.data[at : at + size]), _number(states), pieces)
+
+    def pieces(kind: int) -> dict[int, Piece]:
+        if kind not in states:
+            return {}
+        return {i: storage.pieces[at + i] for i, state in enumerate(states) if state == kind}
+
+    poison, pointers, choices = bytearray(states.translate(_IS_UNWRITTEN)), {}, set()
+    for place, piece in pieces(PIECE).items():
+        if isinstance(piece.value, Poison):
+            poison[place] = 1
+        elif isinstance(piece.value, Pointer):
+            pointers[place] = piece.unlent()
+        else:
+            choices.add(place)
+    data = _number(storage.data[at : at + size])
+    return _Contents(data, _number(poison), pointers, pieces(TAGGED), choices)
 
 
 def _changes(before: _Contents, after: _Contents, size: int) -> int:
-    """A byte for each of the range, 1 if it differs."""
-    differs = bytearray((before.data ^ after.data | before.states ^ after.states).to_bytes(size, "little"))
-    for place, piece in before.pieces.items():
-        differs[place] |= after.pieces.get(place) != piece
-    return _number(differs.translate(_ZERO_OR_ONE))
+    """A byte of flags for each of the range."""
+    bits = before.data ^ after.data | before.poison ^ after.poison
+    differs = bytearray(bits.to_bytes(size, "little").translate(_ZERO_OR_ONE))
+    for flag, old, new in ((_VALUE, before.pointers, after.pointers), (_TAG, before.tags, after.tags)):
+        for place in old.keys() | new.keys():
+            if old.get(place) != new.get(place):
+                differs[place] |= flag
+    for place in before.choices | after.choices:
+        differs[place] |= _CHOICE
+    return _number(differs)
 
 
-def _flags(table: dict[Storage, Zeroed], storage: Storage) -> Zeroed:
+def _hold(thread: Thread, clashes: int, size: int, breach: str) -> None:
+    """`clashes` has the flags that are both changed and promised."""
+    kinds = set(clashes.to_bytes(size, "little"))
+    thread.marked |= any(kind & _CHOICE for kind in kinds)
+    if kinds - {0, _CHOICE}:
+        raise Stop(None, breach)
+
+
+def _mark(table: dict[Storage, Zeroed], storage: Storage, span: slice, flags: int) -> None:
     if storage not in table:
         table[storage] = zeroed(len(storage.data))
-    return table[storage]
+    marks = table[storage]
+    marks[span] = (flags | _number(marks[span])).to_bytes(span.stop - span.start, "little")
 
 
 def change(thread: Thread, storage: Storage, at: int, size: int, write: Callable[[], None]) -> None:
@@ -109,14 +140,15 @@ def change(thread: Thread, storage: Storage, at: int, size: int, write: Callable
     before = _contents(storage, at, size)
     write()
     changes, span = _changes(before, _contents(storage, at, size), size), slice(at, at + size)
-    if storage in thread.invariant and changes & _number(thread.invariant[storage][span]):
-        raise Stop(None, "it changes bytes that an invariant load has read")
-    changed = _flags(thread.changed, storage)
-    changed[span] = (changes | _number(changed[span])).to_bytes(size, "little")
+    if storage in thread.invariant and (clashes := changes & _number(thread.invariant[storage][span])):
+        _hold(thread, clashes, size, "it changes bytes that an invariant load has read")
+    _mark(thread.changed, storage, span, changes)
 
 
-def promise_invariant(thread: Thread, storage: Storage, at: int, size: int) -> None:
-    span = slice(at, at + size)
-    if storage in thread.changed and any(thread.changed[storage][span]):
-        raise Stop(None, "the bytes of an invariant load have changed during the run")
-    _flags(thread.invariant, storage)[span] = b"\1" * size
+def promise_invariant(thread: Thread, storage: Storage, at: int, type: Type) -> None:
+    """Only the load of a capability reads tags."""
+    span = slice(at, at + type.size)
+    read = _number(bytes((_VALUE | _CHOICE | _TAG * type.cap,)) * type.size)
+    if storage in thread.changed and (clashes := read & _number(thread.changed[storage][span])):
+        _hold(thread, clashes, type.size, "the bytes of an invariant load have changed during the run")
+    _mark(thread.invariant, storage, span, read)

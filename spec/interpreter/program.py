@@ -9,7 +9,6 @@ from typing import Any
 from assay.spec.interpreter import calls, edge
 from assay.spec.interpreter.access import change
 from assay.spec.interpreter.execute import Halted, execute, halted
-from assay.spec.interpreter.steps import memory
 from assay.spec.interpreter.storage import Storage
 from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.translate import Body
@@ -21,6 +20,7 @@ from assay.spec.ir.types import spell_name
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import Datum
 from assay.spec.run.engine import Externals
+from assay.spec.run.memory import Memory
 from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot, VolatileAccess
 from assay.spec.run.script import observe
 from assay.spec.zeroed import zeroed
@@ -57,43 +57,29 @@ class Interpreter:
         return InterpretedInstance(self, externals)
 
 
-class InterpretedMemory:
-    def __init__(self, thread: Thread, storage: Storage) -> None:
+class InterpretedMemory(Memory):
+    def __init__(self, region: Region, thread: Thread, storage: Storage) -> None:
+        super().__init__(region)
         self._thread = thread
         self._storage = storage
 
-    @property
-    def size(self) -> int:
-        return self._storage.size
+    def _present(self) -> memoryview:
+        return memoryview(self._storage.data)[: self._storage.size]
 
-    def _check(self, offset: int, size: int) -> None:
-        if not 0 <= offset <= offset + size <= self.size:
-            raise IndexError(f"{size} bytes at {offset} are outside {self._storage.name}")
+    def _store(self, span: slice, data: bytes) -> None:
+        storage = self._storage
+        change(self._thread, storage, span.start, len(data), lambda: storage.write(span.start, data))
+
+    def _extend(self, amount: int) -> None:
+        self._storage.size += amount
 
     def read(self, offset: int, size: int) -> bytes:
-        self._check(offset, size)
+        data = super().read(offset, size)
         self._thread.marked |= self._storage.shows_choice(offset, size)
-        return bytes(self._storage.data[offset : offset + size])
+        return data
 
     def snapshot(self, offset: int, size: int) -> Snapshot:
-        self._check(offset, size)
-        return self._storage.snapshot(offset, size)
-
-    def write(self, offset: int, data: bytes) -> None:
-        storage = self._storage
-        if storage.readonly:
-            raise PermissionError(f"{storage.name} is readonly")
-        self._check(offset, len(data))
-        change(self._thread, storage, offset, len(data), lambda: storage.write(offset, data))
-
-    def grow(self, amount: int) -> int:
-        if amount < 0:
-            raise ValueError("a space cannot shrink")
-        return memory.grow(self._storage, amount)
-
-    def view(self) -> memoryview:
-        view = memoryview(self._storage.data)[: self.size]
-        return view.toreadonly() if self._storage.readonly or self._storage.tagged else view
+        return self._storage.snapshot(self._span(offset, size).start, size)
 
 
 def _initial_storage(region: Region) -> Storage:
@@ -139,7 +125,7 @@ class InterpretedInstance:
         return self._prepared[function]
 
     def memory(self, name: str) -> InterpretedMemory:
-        return InterpretedMemory(self._thread, self._storages[name])
+        return InterpretedMemory(self.module.regions[name], self._thread, self._storages[name])
 
     def call(self, function: str, args: Sequence[Datum]) -> Outcome:
         thread = self._thread

@@ -27,6 +27,12 @@ class Piece(NamedTuple):
     type: Type
     position: int
 
+    def unlent(self) -> Piece:
+        """A promise travels with a pointer, but is no part of its value."""
+        if isinstance(self.value, Pointer) and self.value.loan is not None:
+            return self._replace(value=self.value._replace(loan=None))
+        return self
+
 
 class Storage:
     """`states` is None while every byte is plain. `pieces` counts only where the state refers to it."""
@@ -68,7 +74,8 @@ class Storage:
         if self.states is None or self.states[at : at + type.size].count(state) != type.size:
             return None
         first = self.pieces[at]
-        intact = all(self.pieces[at + index] == (first.value, type, index) for index in range(type.size))
+        value = first.unlent().value
+        intact = all(self.pieces[at + index].unlent() == (value, type, index) for index in range(type.size))
         return first if intact else None
 
     def write(self, at: int, data: bytes) -> None:

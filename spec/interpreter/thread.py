@@ -68,7 +68,7 @@ class Thread:
         self.stack_bytes = 0
         self.pure_floor = 0  # within a pure function, the serial of the first slot that it may touch
         self.marked = False  # the outcome may depend on an open choice
-        # Only for a module with invariant loads: by object, a flag for each byte that has changed, and
+        # Only for a module with invariant loads: by object, flags for each byte that has changed, and
         # for each that is promised not to.
         self.tracks_changes = tracks_changes
         self.changed: dict[Storage, Zeroed] = {}

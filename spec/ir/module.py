@@ -101,6 +101,9 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.runs: list[Run] = []  # the `;!` assertions
 
+    def __repr__(self) -> str:
+        return f"<assay.Module with {len(self.functions)} function{'s' * (len(self.functions) != 1)}>"
+
     @property
     def regions(self) -> dict[str, Region]:
         return {**self.spaces, **self.globals}

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from assay.spec.errors import Unsupported
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import Datum
-from assay.spec.run.outcome import Observation, Outcome, Snapshot, VolatileAccess
+from assay.spec.run.memory import Memory
+from assay.spec.run.outcome import Observation, Outcome, VolatileAccess
 
 
 class Halt(Exception):
@@ -21,27 +23,15 @@ class Halt(Exception):
         self.kind = kind
 
 
-class Memory(Protocol):
-    """A space or a global of one instance. A range outside it is an `IndexError`."""
+class PartlyUnsupported(Unsupported):
+    """An engine declined some runs. `answers` has each run's observation, or why it has none."""
 
-    @property
-    def size(self) -> int: ...
+    def __init__(self, answers: Sequence[Observation | str]) -> None:
+        super().__init__(answers)
+        self.answers = answers
 
-    def read(self, offset: int, size: int) -> bytes: ...
-
-    def snapshot(self, offset: int, size: int) -> Snapshot: ...
-
-    def write(self, offset: int, data: bytes) -> None:
-        """As an ordinary store: it clears tags. A `PermissionError` for a readonly space."""
-
-    def grow(self, amount: int) -> int:
-        """The old size, or -1 past `max`."""
-
-    def view(self) -> memoryview:
-        """The present bytes, without a copy. It stays valid across growth.
-
-        It is read-only for a readonly or tagged space.
-        """
+    def __str__(self) -> str:
+        return next(each for each in self.answers if isinstance(each, str))
 
 
 class Instance(Protocol):

@@ -13,7 +13,7 @@ from assay.spec.ir.types import Type, spell_name
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 from assay.spec.run.data import Datum, allows
-from assay.spec.run.engine import Engine
+from assay.spec.run.engine import Engine, PartlyUnsupported
 from assay.spec.run.outcome import Ending, ExternalCall, Observation, Outcome, Snapshot
 from assay.spec.text.literals import format_datum, format_outcome, format_payload
 
@@ -133,16 +133,23 @@ def judge_runs(module: Module, runs: Sequence[Run], engine: Engine) -> list[list
     exact = engine.detects_undefined
     wanted = [exact or defined for defined in _defined(runs)]
     sent = [run for run, send in zip(runs, wanted, strict=True) if send]
+    answers: Iterator[Observation | str]
     try:
-        observations = iter(engine.observe(module, sent) if sent else ())
+        answers = iter(engine.observe(module, sent) if sent else ())
+    except PartlyUnsupported as error:
+        answers = iter(error.answers)
     except Unsupported as error:
         return [unjudged(module, run, Status.UNSUPPORTED, str(error)) for run in runs]
-    return [
-        judge(module, run, next(observations), exact=exact)
-        if send
-        else unjudged(module, run, Status.NOT_RUN, "the engine does not detect undefined behaviour")
-        for run, send in zip(runs, wanted, strict=True)
-    ]
+    verdicts = []
+    for run, send in zip(runs, wanted, strict=True):
+        if not send:
+            why = "the engine does not detect undefined behaviour"
+            verdicts.append(unjudged(module, run, Status.NOT_RUN, why))
+        elif isinstance(answer := next(answers), str):
+            verdicts.append(unjudged(module, run, Status.UNSUPPORTED, answer))
+        else:
+            verdicts.append(judge(module, run, answer, exact=exact))
+    return verdicts
 
 
 def check_assertions(module: Module, engine: Engine) -> list[Verdict]:

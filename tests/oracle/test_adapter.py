@@ -145,6 +145,12 @@ def test_what_is_not_declared_or_is_declined_is_unsupported():
     }
     with pytest.raises(Unsupported, match="not yet"):
         engine.observe(identity(2), identity(2).runs)
+    runs = "run @f(1) => 1", "run @f(2) => 2", "then @f(1) => 1", "run @f(1) => 0", "then @f(1) => 1"
+    mixed = parse_module(
+        "".join(f";! {run}\n" for run in runs) + "func @f(%x: i8) -> i8 {\nentry:\n  ret %x\n}"
+    )
+    statuses = [each.status for each in check_assertions(mixed, engine)]
+    assert statuses == ["passed", "unsupported", "unsupported", "failed", "passed"]
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,7 @@ def load_step(
         if op.volatile:
             _report_volatile(thread, storage, at, size, False)
         if op.invariant:
-            promise_invariant(thread, storage, at, size)
+            promise_invariant(thread, storage, at, stored)
         value = storage.load(at, stored, instruction)
         if type(value) is Chosen and not (stored.is_int or stored.is_float):
             value = thread.settled(value, "the pointer")
@@ -172,7 +172,7 @@ def tag_step(
     return set if instruction.op.writes else get
 
 
-def grow(storage: Storage, amount: int) -> int:
+def _grow(storage: Storage, amount: int) -> int:
     old = storage.size
     if old + amount > len(storage.data):
         return -1
@@ -186,6 +186,6 @@ def size_step(instruction: Instruction, sources: Sequence[int], targets: Sequenc
     def step(r: Registers) -> None:
         r[0].forbid_in_pure("reads or changes a space's size")
         amount = r[0].settled(r[sources[1]], "the amount") if len(sources) > 1 else 0
-        r[targets[0]] = grow(r[sources[0]], amount) & I64.mask
+        r[targets[0]] = _grow(r[sources[0]], amount) & I64.mask
 
     return step

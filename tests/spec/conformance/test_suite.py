@@ -25,7 +25,7 @@ CASES = suite.cases()
 VALID = [case for case in CASES if not case.rejections]
 PAGE = (ROOT / "docs" / "language.md").read_text(encoding="utf-8")
 REGENERATE = "run: python -m assay.spec.conformance.generate"
-DIGESTS = {"1.0": "53bfa7116cf59188"}
+DIGESTS = {"1.0": "3ce083cf842bf558"}
 
 
 class Coverage(Watcher):

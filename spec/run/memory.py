@@ -1,0 +1,70 @@
+"""A space or a global as the host sees it. What the host may do is the same on every engine."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from assay.spec.ir.module import Region
+from assay.spec.ir.types import spell_name
+from assay.spec.run.outcome import Snapshot
+
+
+class Memory(ABC):
+    """It belongs to one instance. A range outside it is an `IndexError`."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+
+    @property
+    def name(self) -> str:
+        return f"@{spell_name(self.region.name)}"
+
+    @property
+    def size(self) -> int:
+        return len(self._present())
+
+    @abstractmethod
+    def _present(self) -> memoryview:
+        """The bytes up to the present size."""
+
+    @abstractmethod
+    def _store(self, span: slice, data: bytes) -> None: ...
+
+    @abstractmethod
+    def _extend(self, amount: int) -> None: ...
+
+    def _span(self, offset: int, size: int) -> slice:
+        if not 0 <= offset <= offset + size <= self.size:
+            raise IndexError(f"{size} bytes at {offset} are outside {self.name}")
+        return slice(offset, offset + size)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return bytes(self._present()[self._span(offset, size)])
+
+    def snapshot(self, offset: int, size: int) -> Snapshot:
+        return Snapshot(self.read(offset, size))
+
+    def write(self, offset: int, data: bytes) -> None:
+        """As an ordinary store: it clears tags."""
+        if self.region.readonly:
+            raise PermissionError(f"{self.name} is readonly")
+        self._store(self._span(offset, len(data)), data)
+
+    def grow(self, amount: int) -> int:
+        """The old size, or -1 past `max`."""
+        if amount < 0:
+            raise ValueError("a space cannot shrink")
+        old = self.size
+        if old + amount > self.region.max:
+            return -1
+        if amount:
+            self._extend(amount)
+        return old
+
+    def view(self) -> memoryview:
+        """The present bytes, without a copy. On a built-in engine it stays valid across growth.
+
+        It is read-only for a readonly or tagged space.
+        """
+        view = self._present()
+        return view.toreadonly() if self.region.readonly or self.region.tagged else view
