@@ -64,6 +64,8 @@ def translation_from(source: Source) -> Translation:
 
 def module_from(source: Source) -> Module:
     match source.format:
+        case Format.AIR if source.name.endswith(".rules"):
+            message = "a rule file is not a module; give it to `assay prove` or to --rules"
         case Format.AIR:
             return parse_module(source.text, source.name)
         case Format.JSON:
@@ -72,7 +74,8 @@ def module_from(source: Source) -> Module:
             return parse_json(source.text, source.name)
         case Format.WASM | Format.WAT:
             return translation_from(source).module
-    message = "a .wast script is not a module; run it with `assay test`"
+        case Format.WAST:
+            message = "a .wast script is not a module; run it with `assay test`"
     raise InvalidInput([Diagnostic("usage", message, Location(source.name, 1, 1))])
 
 

@@ -7,6 +7,7 @@ Instructions remember the Python line that made them, so a trap can name it.
 
 from __future__ import annotations
 
+import re
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from types import TracebackType
@@ -46,6 +47,7 @@ Literal: TypeAlias = int | float | str  # a string is spelled as in the text for
 Operand: TypeAlias = "Value | FunctionBuilder | Literal"
 
 _OWN_METHOD = (table.PHI, table.CALL, table.BR, table.SWITCH, table.RET, table.TRAP, table.SLOT, table.FIELD)
+_NAME = re.compile(r"(?!(?:poison|null|inf|nan)$)[%@A-Za-z_][\w.$]*")  # and no literal
 
 
 def _caller() -> Location:
@@ -85,9 +87,15 @@ def _constant(literal: Literal, type: Type) -> Value:
     return Constant(type, parse_bits(literal, type))
 
 
+def _only_a_name(name: str) -> Fault:
+    return Fault("wrong-kind", f"{shown(name)} is only a name; give the object that its definition returned")
+
+
 def _value(operand: Operand, type: Type) -> Value:
     if isinstance(operand, FunctionBuilder):
         return operand._function
+    if isinstance(operand, str) and _NAME.fullmatch(operand):
+        raise _only_a_name(operand)
     return operand if isinstance(operand, Value) else _constant(operand, type)
 
 
@@ -414,6 +422,8 @@ class FunctionBuilder:
         """Gives a value, a tuple of several, or None."""
         with self._checking:
             callee = function._function if isinstance(function, FunctionBuilder) else function
+            if isinstance(callee, str):
+                raise _only_a_name(callee)
             if not isinstance(callee, Function):
                 raise Fault("wrong-kind", "`call` needs a function; for a pointer, use `call_indirect`")
             params, results = callee.signature

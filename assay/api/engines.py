@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Real
 from typing import Literal
 
 from assay.api.instance import Imports, Instance
@@ -11,6 +12,8 @@ from assay.spec.ir.module import Module
 
 def _check(module: Module, time_limit: float | None) -> None:
     check_module(module)
+    if not isinstance(time_limit, Real | None):
+        raise TypeError(f"the time limit is a number of seconds, not {time_limit!r}")
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"the time limit must be above 0 seconds, not {time_limit!r}")
 
@@ -43,6 +46,10 @@ def jit(
     from assay.oracle.engines.compiled import best_machine, compile_image, load_image, options_for
 
     _check(module, time_limit)
+    if on not in (None, "native", "unicorn"):
+        raise ValueError(f"`on` is 'native', 'unicorn' or None, not {on!r}")
+    if not isinstance(tracing, bool):
+        raise TypeError(f"`tracing` is True or False, not {tracing!r}")
     machine = best_machine() if on is None else on
     config = Config(options_for(machine, interruptible=time_limit is not None))
     image = compile_image("trace" if tracing else "jit", module, config, fallback=True)

@@ -145,6 +145,8 @@ def _op(tokens: Tokens) -> Op:
     token = tokens.tokens[tokens.at]
     if not (token[:1].isalpha() and token.isascii()):
         raise tokens.expected("an operation")
+    if token not in table.OPS and (dotted := f"{token}.{tokens.tokens[tokens.at + 1]}") in table.OPS:
+        raise Fault("illegal-flags", f"`{token}` is joined to its flags by a dot", suggestion=dotted)
     op = op_named(token)
     tokens.at += 1
     return op

@@ -35,6 +35,7 @@ _WORD = re.compile(r"[A-Za-z0-9_.$]+")
 _STRING = re.compile(r'"((?:[^"\\]++|\\.)*+)"')
 _ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,6})\}|(.))")
 _FOREIGN_TYPES = {"float": "f32", "double": "f64", "int": "i32", "long": "i64", "bool": "i1"}
+_LLVM_FLAGS = {"nsw": "`.unchecked.s`", "nuw": "`.unchecked.u`"}
 
 
 def _unescaped(match: re.Match[str]) -> str:
@@ -197,6 +198,10 @@ class Tokens:
         if token not in TYPE_WORDS:
             if not token[:1].isalpha() or not token.isascii():
                 raise self.expected("a type")
+            if token in _LLVM_FLAGS:
+                raise Fault(
+                    "unknown-type", f"`{token}` is not a type; LLVM's flag is {_LLVM_FLAGS[token]} here"
+                )
             suggestion = _FOREIGN_TYPES.get(token) or closest(token, (*NUMBER_NAMED, "ptr"))
             raise Fault("unknown-type", f"{shown(token)} is not a type", suggestion=suggestion)
         self.at += 1

@@ -452,3 +452,11 @@ def test_ctrl_c_ends_a_command_that_is_in_an_endless_native_loop():
             assert child.wait(60) == 130
         finally:
             child.kill()
+
+
+def test_a_wrong_setting_says_what_is_wanted():
+    module = assay.parse("")
+    with pytest.raises(TypeError, match="number of seconds"):
+        assay.interpret(module, time_limit="1")
+    with pytest.raises(ValueError, match="'native', 'unicorn' or None"):
+        assay.jit(module, on="emulator")

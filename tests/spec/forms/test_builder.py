@@ -130,6 +130,8 @@ def test_slots_and_phis_go_to_the_top_in_order():
         (lambda b, f, x: f.br(x, f.entry, f.entry), "type-mismatch"),
         (lambda b, f, x: f.br(), "operand-count"),
         (lambda b, f, x: f.call(x), "wrong-kind"),
+        (lambda b, f, x: f.br("entry"), "wrong-kind"),
+        (lambda b, f, x: f.op("add", x, "%x"), "wrong-kind"),
         (lambda b, f, x: f.trap("stack"), "bad-trap-kind"),
         (lambda b, f, x: f.slot(-1), "literal-range"),
         (lambda b, f, x: f.slot("4"), "literal-range"),

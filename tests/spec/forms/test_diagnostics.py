@@ -40,6 +40,8 @@ def test_every_code_has_a_case_and_a_line_in_the_manual():
         ("%r = add i32 count, 1", "bad-literal", "count", "%count"),
         ("%r = addd i32 %count, 1", "unknown-opcode", "addd", "add"),
         ("%r = add.chekced.s i32 %count, 1", "illegal-flags", "add.chekced.s", "add.checked.s"),
+        ("%r = icmp slt i32 %count, 1", "illegal-flags", "icmp", "icmp.slt"),
+        ("%r = add nsw i32 %count, 1", "unknown-type", "nsw", None),
         ("%r = add double 1, 1", "unknown-type", "double", "f64"),
         ("%r = addr @haep, 0", "undefined-symbol", "@haep", "@heap"),
         ("call @mian(1)", "undefined-symbol", "@mian", "@main"),
