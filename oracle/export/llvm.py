@@ -13,9 +13,18 @@ from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Mode, TrapKind
 
 
+def _member_type(type: Type) -> str:
+    """How one of several results travels.
+
+    LLVM returns a third and a fourth float on the x87 stack, which quiets a signalling NaN.
+    """
+    return f"i{type.bits}" if type.is_float else type_name(type)
+
+
 def _result_type(types: Sequence[Type]) -> str:
-    names = [type_name(type) for type in types]
-    return "void" if not names else names[0] if len(names) == 1 else "{" + ", ".join(names) + "}"
+    if len(types) > 1:
+        return "{" + ", ".join(map(_member_type, types)) + "}"
+    return type_name(types[0]) if types else "void"
 
 
 class Writer:
@@ -161,12 +170,20 @@ class Writer:
 
     # Calls.
 
+    def _bitcast(self, value: str, source: str, target: str) -> str:
+        return value if source == target else self.let(f"bitcast {source} {value} to {target}")
+
     def call_function(self, callee: str, arguments: Sequence[str], results: Sequence[Type]) -> list[str]:
         name = _result_type(results)
         returned = self.call(name, callee, [f"i64 {self.stack}", *arguments])
         if len(results) < 2:
             return [returned] * len(results)
-        return [self.let(f"extractvalue {name} {returned}, {index}") for index in range(len(results))]
+        return [
+            self._bitcast(
+                self.let(f"extractvalue {name} {returned}, {index}"), _member_type(type), type_name(type)
+            )
+            for index, type in enumerate(results)
+        ]
 
     def _callee(self, instruction: Instruction) -> str:
         if instruction.callee is not None:
@@ -186,7 +203,8 @@ class Writer:
         name = _result_type(types)
         packed = "poison" if len(values) > 1 else "".join(values)
         for index, (value, type) in enumerate(zip(values, types, strict=True) if len(values) > 1 else ()):
-            packed = self.let(f"insertvalue {name} {packed}, {type_name(type)} {value}, {index}")
+            member = self._bitcast(value, type_name(type), _member_type(type))
+            packed = self.let(f"insertvalue {name} {packed}, {_member_type(type)} {member}, {index}")
         self.do(f"ret {name} {packed}".rstrip())
 
     def read_words(self, types: Sequence[Type]) -> list[str]:

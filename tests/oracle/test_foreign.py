@@ -100,6 +100,24 @@ def test_any_legal_name_exports_safely(name):
     assert statuses(parse_module(text), engine(name)) == {Status.PASSED}
 
 
+@pytest.mark.parametrize("level", [0, 2])
+@pytest.mark.parametrize("name", FOREIGN)
+def test_a_signalling_nan_keeps_its_bits_among_many_results(name, level):
+    text = ""
+    for type in ("f32", "f64"):
+        for count in (3, 4, 5):
+            types, same, nans = (", ".join([each] * count) for each in (type, "%x", "-nan:0x1"))
+            names = ", ".join(f"%r{index}" for index in range(count))
+            inner, outer = f"@inner_{type}_{count}", f"@outer_{type}_{count}"
+            text += (
+                f";! run {inner}(-nan:0x1) => {nans}\n;! run {outer}(-nan:0x1) => {nans}\n"
+                f"func {inner}(%x: {type}) -> {types} {{\nentry:\n  ret {same}\n}}\n"
+                f"func {outer}(%x: {type}) -> {types} {{\n"
+                f"entry:\n  {names} = call {inner}(%x)\n  ret {names}\n}}\n"
+            )
+    assert statuses(parse_module(text), engine(name, level=level)) == {Status.PASSED}
+
+
 def test_modes_become_what_a_front_end_would_write():
     module = load_module(EXAMPLES / "modes.air")
     assert "add nsw i8" in export_llvm(module) and "@llvm.sadd.with.overflow.i8" in export_llvm(module)
