@@ -74,8 +74,8 @@ class Words(Generic[T]):
     def same_sign(self, x: T, y: T) -> T:
         return self.less(self.differ(x, y), self.sign)
 
-    def up(self, x: T, count: T) -> T:
-        return self.a.shift_up(self.read(x), self.read(count), self.width - 1)
+    def up(self, x: T, count: T, signed: bool = False) -> T:
+        return self.a.shift_up(self.read(x, signed), self.read(count), self.width - 1)
 
     def down(self, x: T, count: T, signed: bool = False) -> T:
         return self.wrap(self.a.shift_down(self.read(x, signed), self.read(count), self.width - 1))
@@ -166,10 +166,16 @@ def _sub(w: Words[T], form: Form, x: Facts[T], y: Facts[T]) -> Facts[T]:
     return Facts(*_sum_bits(w, x, y.ones, y.zeros, 1), *_ranges(w, form, w.a.minus, x, mirrored))
 
 
+def _low_run(w: Words[T], bits: T) -> T:
+    """Those set bits that have no clear one below them."""
+    return w.both(bits, w.invert(w.wrap(w.a.plus(w.read(bits), w.a.number(1)))))
+
+
 def _mul(w: Words[T], form: Form, x: Facts[T], y: Facts[T]) -> Facts[T]:
     low, high = (w.a.times(w.read(p), w.read(q)) for p, q in ((x.umin, y.umin), (x.umax, y.umax)))
     umin, umax = w.bounds(low, high, False, form.op.unsigned)
-    return w.unknown._replace(umin=umin, umax=umax)
+    zeros = w.either(_low_run(w, x.zeros), _low_run(w, y.zeros))
+    return w.unknown._replace(zeros=zeros, umin=umin, umax=umax)
 
 
 def _umulh(w: Words[T], form: Form, x: Facts[T], y: Facts[T]) -> Facts[T]:
@@ -221,7 +227,9 @@ def _count(w: Words[T], count: Facts[T]) -> tuple[T, T]:
 def _shl(w: Words[T], form: Form, x: Facts[T], y: Facts[T]) -> Facts[T]:
     known, count = _count(w, y)
     zeros, ones = w.invert(w.wrap(w.up(w.invert(x.zeros), count))), w.wrap(w.up(x.ones, count))
-    return w.pick(known, w.unknown._replace(zeros=zeros, ones=ones), w.unknown)
+    unsigned = w.bounds(w.up(x.umin, count), w.up(x.umax, count), False, False)
+    signed = w.bounds(w.up(x.smin, count, True), w.up(x.smax, count, True), True, False)
+    return w.pick(known, Facts(zeros, ones, *unsigned, *signed), w.unknown)
 
 
 def _lshr(w: Words[T], form: Form, x: Facts[T], y: Facts[T]) -> Facts[T]:

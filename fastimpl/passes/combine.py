@@ -23,9 +23,10 @@ from assay.spec.ir.graph import Function, Instruction, Value, definition
 from assay.spec.ir.location import Locations, merge_locations
 from assay.spec.ir.types import FLOW, I1
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Role
+from assay.spec.ops.opcode import Opcode, Role
 
 STEP_LIMIT = 32
+_EXPANDS_REMAINDERS = frozenset(("urem_by_constant",))
 
 # Those whose rules are found by the operands' type, which is not the result's.
 _BY_OPERAND = frozenset(
@@ -53,18 +54,27 @@ def _erase_unused(instructions: Sequence[Instruction]) -> list[Locations]:
 
 
 class _Combiner:
-    def __init__(self, context: Context, rule_sets: Sequence[RuleSet], *, sweeps: bool) -> None:
+    def __init__(
+        self,
+        context: Context,
+        rule_sets: Sequence[RuleSet],
+        *,
+        sweeps: bool,
+        waiting: frozenset[str] = frozenset(),
+    ) -> None:
         self._context = context
         self._tables = [each.combine for each in rule_sets]
         self._sweeps = sweeps  # erases what was unused to begin with
-        self._view = GraphView(context.module, context.config.disabled_rules)
+        self._view = GraphView(context.module, context.config.disabled_rules | waiting)
 
-    def run(self, function: Function) -> bool:
+    def run(self, function: Function, only: Opcode | None = None) -> bool:
         view, tables, sweeps = self._view, self._tables, self._sweeps
         changed = False
         pending: list[Instruction] = []
         for block in self._context.get(DOMINATORS, function).order:
-            for at in block.instructions:
+            for at in (
+                block.instructions if only is None else [each for each in block if each.op.opcode is only]
+            ):
                 steps = STEP_LIMIT
                 while True:
                     op = at.op
@@ -148,10 +158,20 @@ class _Combiner:
             context.remark(check, fate, reason, trap)
 
 
-def combine(function: Function, context: Context) -> bool:
+def _rule_sets(context: Context) -> tuple[RuleSet, ...]:
     """A user's rules are tried before ours."""
     own = tuple(context.config.rules)
-    return _Combiner(context, (compile_rules(own), SHIPPED) if own else (SHIPPED,), sweeps=True).run(function)
+    return (compile_rules(own), SHIPPED) if own else (SHIPPED,)
+
+
+def combine(function: Function, context: Context) -> bool:
+    waiting = _EXPANDS_REMAINDERS if REMAINDERS.name in context.scheduled else frozenset()
+    return _Combiner(context, _rule_sets(context), sweeps=True, waiting=waiting).run(function)
+
+
+def expand_remainders(function: Function, context: Context) -> bool:
+    """It waits for the removal of checks, since its result hides the range of `hash % size`."""
+    return _Combiner(context, _rule_sets(context), sweeps=False).run(function, table.UREM)
 
 
 def apply_user_rules(function: Function, context: Context) -> bool:
@@ -161,4 +181,5 @@ def apply_user_rules(function: Function, context: Context) -> bool:
 
 
 COMBINE = Pass("combine", combine, CONTROL_FLOW)
+REMAINDERS = Pass("remainders", expand_remainders, CONTROL_FLOW)
 USER_RULES = Pass("user-rules", apply_user_rules, CONTROL_FLOW)

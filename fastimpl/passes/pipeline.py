@@ -3,7 +3,7 @@
 from assay.fastimpl.config import Config
 from assay.fastimpl.passes.checks.classify import CHECKS
 from assay.fastimpl.passes.checks.merge import MERGE
-from assay.fastimpl.passes.combine import COMBINE, USER_RULES
+from assay.fastimpl.passes.combine import COMBINE, REMAINDERS, USER_RULES
 from assay.fastimpl.passes.control.cfg import CFG
 from assay.fastimpl.passes.control.inline import INLINE
 from assay.fastimpl.passes.control.select import SELECT
@@ -34,6 +34,7 @@ STANDARD = (
     NUMBER,
     ROTATE,
     CHECKS,
+    REMAINDERS,
     HOIST,
     VERSION,
     MERGE,

@@ -11,7 +11,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from assay.spec.ir.types import I1, Type
 from assay.spec.semantics.algebra import Algebra, T, flag, is_zero
 from assay.spec.semantics.concrete import CONCRETE, function_of, parameters
 
@@ -24,9 +23,6 @@ class Helper(NamedTuple):
     predicate: bool
     meaning: Callable[..., Any] | None = None  # (algebra, width, *words) -> word; never fails
     search: Callable[[int, int], int] | None = None  # (width, bits) -> an integer, to be wrapped
-
-    def result_type(self, operand: Type) -> Type:
-        return I1 if self.predicate else operand
 
 
 def is_pow2(a: Algebra[T], width: int, x: T) -> T:

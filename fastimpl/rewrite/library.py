@@ -73,13 +73,13 @@ class _File:
     def _build(self, name: str) -> None:
         self._built[name] = build_rule(self._syntax[name], self.patterns)
 
-    def makers(self) -> list[Callable[[], Rule]]:
+    def makers(self) -> dict[str, Callable[[], Rule]]:
         def rule(name: str) -> Rule:
             if name not in self._built:
                 self._build(name)
             return self._built[name]
 
-        return [partial(rule, name) for name in self._syntax]
+        return {name: partial(rule, name) for name in self._syntax}
 
     def rules(self, op: Op | None = None) -> tuple[Rule, ...]:
         """All of them, or at least those whose match can begin at `op`. Typing the rest is put off."""
@@ -150,4 +150,8 @@ def shipped_rules_at(op: Op) -> list[Rule]:
 @cache
 def shipped_rule_makers() -> tuple[Callable[[], Rule], ...]:
     """For a caller that wants few of them: each is typed only when it is asked for."""
-    return tuple(maker for file in _shipped() for maker in file.makers())
+    return tuple(maker for file in _shipped() for maker in file.makers().values())
+
+
+def shipped_rule_named(name: str) -> Rule | None:
+    return next((makers[name]() for file in _shipped() if name in (makers := file.makers())), None)

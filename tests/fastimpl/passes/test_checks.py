@@ -28,6 +28,7 @@ def guarded(condition, body):
 
 
 STORE = "%p = addr @m, %x\nstore i32 1, %p ; <-"
+INDEXED = STORE.replace("%x", "%i")
 
 
 @pytest.mark.parametrize(
@@ -35,6 +36,10 @@ STORE = "%p = addr @m, %x\nstore i32 1, %p ; <-"
     [
         ("%i = and i64 %x, 60\n%p = addr @m, %i\nstore i32 1, %p ; <-", "removed"),
         ("%i = and i64 %x, 61\n%p = addr @m, %i\nstore i32 1, %p ; <-", "kept"),
+        (guarded("ult i64 %x, 12", f"%a = shl i64 %x, 2\n%i = add i64 %a, 16\n{INDEXED}"), "removed"),
+        (guarded("ult i64 %x, 13", f"%a = shl i64 %x, 2\n%i = add i64 %a, 16\n{INDEXED}"), "kept"),
+        (f"%a = urem i64 %x, 6\n%i = mul i64 %a, 12\n{INDEXED}", "removed"),
+        (f"%a = urem i64 %x, 7\n%i = mul i64 %a, 12\n{INDEXED}", "kept"),
         (guarded("ult i64 %x, 61", STORE), "removed"),
         (guarded("ult i64 %x, 62", STORE), "kept"),
         (guarded("slt i64 %x, 61", STORE), "kept"),
