@@ -54,7 +54,7 @@ class Draft:
         self.callees: list[Callee] = []
         self.effects: dict[Function, list[Bytes | Growth]] = {}  # what each extern may do
         self.constants: list[Constant] = []
-        self.tables: set[Space] = set()  # that only a drill reads
+        self.tables: set[Space] = set()  # that only the loop that made them reads
         self.names = 0
 
     def name(self, prefix: str) -> str:
@@ -92,17 +92,25 @@ class Scope:
 
     # The tape.
 
-    def body(self, slots: int) -> None:
-        """Emit the statements of the next slots, as far as the enclosing region has any."""
+    def slots(self, count: int) -> Iterator[None]:
+        """Take the dice of each of the next slots in turn, as far as the enclosing region has any."""
         draft, dice, end = self.draft, self.dice, self.end
-        self.end = min(end, draft.position + slots)
+        self.end = min(end, draft.position + count)
         while draft.position < self.end:
             slot = draft.tape[draft.position]
             draft.position += 1
             if slot != EMPTY:
                 self.dice = Dice(slot)
-                draft.statement(self)
+                yield
         self.dice, self.end = dice, end
+
+    def body(self, slots: int) -> None:
+        for _ in self.slots(slots):
+            self.draft.statement(self)
+
+    def skip(self, slots: int) -> None:
+        """Pay for a statement that is longer than most."""
+        self.draft.position = min(self.end, self.draft.position + slots)
 
     # Emitting.
 

@@ -20,7 +20,7 @@ from assay.spec.ir.types import CODE, I1, I8, I64, READ, WRITE, Signature, Type
 from assay.spec.ops import table
 from assay.spec.run.assertions import Bytes, Growth
 
-_MOST_DEPTH = 2
+MOST_DEPTH = 2
 _MOST_COST = 1500  # of the calls from one place, in instructions executed
 
 
@@ -40,8 +40,13 @@ def _results(s: Scope) -> list[Value]:
 
 
 def finish(s: Scope, recursion: Sequence[Value] = ()) -> Callee:
-    """Return what is unused, and file the function. `recursion` is its depth and the arguments that vary."""
-    function, values = s.function, _results(s)
+    """Return what is unused. `recursion` is the function's depth and the arguments that vary."""
+    return returning(s, _results(s), recursion)
+
+
+def returning(s: Scope, values: Sequence[Value], recursion: Sequence[Value] = ()) -> Callee:
+    """End the function, and file it."""
+    function = s.function
     types = tuple(each.type for each in values)
     if recursion:
         values = _recurse(s, values, *recursion)
@@ -128,7 +133,7 @@ def _define(s: Scope) -> tuple[Callee, dict[Value, Value]]:
     return callee, given
 
 
-def _arguments(s: Scope, callee: Callee, given: dict[Value, Value]) -> list[Value] | None:
+def arguments_for(s: Scope, callee: Callee, given: dict[Value, Value]) -> list[Value] | None:
     found: list[Value] = []
     for param, wanted in zip(callee.function.params, callee.params, strict=True):
         if isinstance(wanted, Knob):
@@ -176,7 +181,7 @@ def _miscall(s: Scope, function: Function, arguments: Sequence[Value]) -> None:
 
 
 def invoke(s: Scope, callee: Callee, given: dict[Value, Value]) -> None:
-    arguments = _arguments(s, callee, given)
+    arguments = arguments_for(s, callee, given)
     if arguments is None:
         return
     function = callee.function
@@ -198,9 +203,9 @@ def call(s: Scope) -> None:
         for each in s.draft.callees
         if each.function.pure >= s.pure and each.cost * s.repeats < _MOST_COST and not each.function.external
     ]
-    if s.dice.percent(40 if s.depth < _MOST_DEPTH else 100) and found:
+    if s.dice.percent(40 if s.depth < MOST_DEPTH else 100) and found:
         invoke(s, s.dice.choice(found), {})
-    elif s.depth < _MOST_DEPTH:
+    elif s.depth < MOST_DEPTH:
         invoke(s, *_define(s))
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from assay.oracle.generate.boundaries import find_edge
+from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import aimed, forms_at, guarded, succeeds
 from assay.oracle.generate.statements.control import sometimes
@@ -10,7 +12,7 @@ from assay.spec.ir.types import I1
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form
 
-_OVERFLOWING = (table.ADD, table.ADD, table.SUB, table.MUL, table.SHL, table.LSHR)
+_OVERFLOWING = (table.ADD, table.ADD, table.SUB, table.MUL, table.MUL, table.SHL, table.LSHR)
 _PARTNERS = {table.SDIV: table.SREM, table.UDIV: table.UREM, table.SREM: table.SDIV, table.UREM: table.UDIV}
 
 
@@ -49,6 +51,18 @@ def _hardly_used(s: Scope, form: Form) -> None:
         s.offer(s.emit(name, made, other))
 
 
+def _by_small_constant(s: Scope, form: Form) -> None:
+    """A back end has cheaper instructions for these, which need not set the same flags."""
+    dice, type, passes = s.dice, form.type, succeeds(form)
+    amount = dice.among(-1, 1, 2, 3, 4, 5, 8, 9, -128, 128) & type.mask
+
+    def setter(dice: Dice, fail: bool) -> list[int]:
+        return [find_edge(dice, type, lambda x: passes(x, amount))[fail] or 0]
+
+    if None not in find_edge(dice, type, lambda x: passes(x, amount)):
+        s.offer(s.emit(form.op, *s.aim([type], setter), Constant(type, amount)))
+
+
 def tempting_check(s: Scope) -> None:
     dice = s.dice
     type = dice.choice(s.style.integers) if dice.percent(90) else I1
@@ -56,12 +70,14 @@ def tempting_check(s: Scope) -> None:
     forms = [each for each in forms_at(opcode, type, tuple(s.style.types), False) if each.op.traps]
     if not forms or not s.can_aim(2):
         return
-    form, kind = dice.choice(forms), dice.below(4)
+    form, kind = dice.choice(forms), dice.below(6)
     if kind == 0:
         _hardly_used(s, form)
     elif opcode in _PARTNERS:
         _division(s, form)
     elif kind == 1:
         _beside_another(s, form)
+    elif kind < 4 and opcode in (table.ADD, table.SUB, table.MUL):
+        _by_small_constant(s, form)
     else:
         guarded(s, form, succeeds(form))

@@ -223,7 +223,7 @@ def _next_values(s: Scope, phis: Sequence[Value]) -> list[Value]:
     return values
 
 
-def _counter_type(s: Scope) -> Type:
+def counter_type(s: Scope) -> Type:
     type = s.dice.choice(s.style.integers)
     return I8 if type is I1 else type
 
@@ -323,7 +323,7 @@ def _absorbing(s: Scope, values: list[Value], computed: Sequence[Value]) -> list
 def loop(s: Scope) -> None:
     if s.repeats > MOST_REPEATS:
         return
-    dice, type = s.dice, _counter_type(s)
+    dice, type = s.dice, counter_type(s)
     trips, step = dice.among(2, 3, 3, 4, 7), dice.among(1, 1, 1, 1, 2, 3, -1, -1)
     count: Value = Constant(type, trips) if dice.percent(45) else s.at_most(type, trips)
     if not isinstance(count, Constant) and dice.percent(60):
@@ -354,7 +354,7 @@ def tangle(s: Scope) -> None:
     """Blocks that jump to one another at random, entered at two places: mostly an irreducible loop."""
     if s.repeats > MOST_REPEATS:
         return
-    dice, type = s.dice, _counter_type(s)
+    dice, type = s.dice, counter_type(s)
     budget = dice.between(3, 7)
     initial = [(Constant(type, budget), PLAIN), *_carried(s)[:3]]
     nodes, after, mark = [s.add_block() for _ in range(dice.among(1, 2, 2, 3))], s.add_block(), len(s.visible)

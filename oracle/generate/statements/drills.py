@@ -18,7 +18,7 @@ from assay.oracle.generate.traits import PLAIN
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Block, Constant, Value
 from assay.spec.ir.module import Data, Space
-from assay.spec.ir.types import I1, I8, I32, I64
+from assay.spec.ir.types import I1, I8, I32, I64, Type
 from assay.spec.ops import table
 
 _ROWS = 10
@@ -44,10 +44,12 @@ def _probed_operation(s: Scope) -> Pattern | None:
     return Pattern(scratch.instructions, inputs)
 
 
-def _bits(s: Scope, value: Value) -> Value:
-    if value.type.is_float:
-        value = s.emit("bitcast", s.settled(value), type=I64 if value.type.bits == 64 else I32)
-    return value if value.type is I64 else s.emit("zext", value, type=I64)
+def bits_of(s: Scope, value: Value, type: Type) -> Value:
+    """A number as an integer, with as little lost as the allowed types permit."""
+    alike = I64 if value.type.bits == 64 else I32
+    if value.type.is_float and alike in s.draft.settings.types:
+        value = s.emit("bitcast", s.settled(value), type=alike)
+    return s.convert(value, type)
 
 
 class _Drill:
@@ -87,7 +89,7 @@ class _Drill:
             each: self._column(each, column) for each, column in zip(pattern.inputs, columns, strict=True)
         }
         for result in copy_pattern(s, pattern, values):
-            self.digest = s.emit(dice.among("xor", "add"), self.digest, _bits(s, result))
+            self.digest = s.emit(dice.among("xor", "add"), self.digest, bits_of(s, result, I64))
 
 
 def drill(s: Scope) -> None:
@@ -104,7 +106,7 @@ def drill(s: Scope) -> None:
         if draft.position < s.end and (slot := draft.tape[draft.position]) != EMPTY:
             s.dice = Dice(slot)
             work.add()
-        draft.position = min(s.end, draft.position + _SLOTS_EACH)
+        s.skip(_SLOTS_EACH)
     following = s.emit("add", offset, Constant(I64, I64.size))
     s.emit("br", s.emit("icmp.ult", following, Constant(I64, _ROWS * I64.size)), body, after)
     for phi, value in ((offset, following), (digest, work.digest)):

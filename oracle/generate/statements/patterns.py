@@ -17,7 +17,7 @@ from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import can_fail, checked_twin, safe_operand, succeeds
 from assay.oracle.generate.statements.pointers import address, reach_of, reaching, some_space
-from assay.oracle.generate.traits import PLAIN
+from assay.oracle.generate.traits import PLAIN, Traits
 from assay.spec.features import features_of_op, features_of_type
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Block, Constant, Instruction, Value
@@ -27,7 +27,7 @@ from assay.spec.ops.opcode import Mode, OnPoison
 from assay.spec.semantics.concrete import Failure, poison_evaluator
 
 _TRIES = 24  # at constants that satisfy the guard
-_NEAR_MISSES = 25  # percent
+_NEAR_MISSES, _POISONED = 25, 15  # percent
 
 
 def _miss(dice: Dice, instructions: Sequence[Instruction], inputs: list[Value]) -> None:
@@ -83,6 +83,10 @@ class Pattern:
             for each in self.failing
             if each.op.mode is Mode.UNCHECKED and (each.op.may_be_undefined or each in strict)
         ]
+        for each in reversed(instructions):
+            if each in strict or each in self.twinned or each.op.opcode is table.FREEZE:
+                strict.update(each.operands)
+        self.lenient = [each for each in self.inputs if each.type.is_int and each not in strict]  # to poison
 
     @property
     def may_trap(self) -> bool:
@@ -180,6 +184,12 @@ def pattern_of(s: Scope, rule: Rule) -> Pattern | None:
     return None if pattern.failing and pattern.evaluate(pattern.draw(dice, False)) is None else pattern
 
 
+def _poisoned(s: Scope, value: Value) -> Value:
+    """The value, or in some runs poison, in a way that no fold sees through."""
+    count = s.dial(value.type, (0, 0, value.type.bits))
+    return s.note(s.emit("lshr.unchecked", value, count), Traits(poison=True))
+
+
 def plant(s: Scope, rule: Rule, aimed: int) -> None:
     """`aimed` is how often, in percent, it gets inputs of its own and not the program's values."""
     dice, pattern = s.dice, pattern_of(s, rule)
@@ -193,6 +203,9 @@ def plant(s: Scope, rule: Rule, aimed: int) -> None:
     else:
         given = [s.variable(type, PLAIN) for type in types]
     values = dict(zip(pattern.inputs, given, strict=True))
+    if dice.percent(_POISONED) and pattern.lenient and "unchecked" in s.features and s.can_aim():
+        chosen = dice.choice(pattern.lenient)
+        values[chosen] = _poisoned(s, values[chosen])
     values.update((each, address(s, some_space(s), 16)) for each in pattern.pointers)
     results = copy_pattern(s, pattern, values)
     inner = [values[each] for each in pattern.instructions if each.uses and not each.type.is_pointer]

@@ -1,21 +1,27 @@
 import pytest
 
+from assay.fastimpl.config import Stats
 from assay.fastimpl.rewrite.library import parse_rules
 from assay.oracle.campaign.coverage import all_cells, cell_of
+from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.boundaries import find_edge, number
 from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.expect import Generated, expect
 from assay.oracle.generate.program import generate
+from assay.oracle.generate.series import scattered, series
 from assay.oracle.generate.settings import Settings, with_prerequisites
 from assay.oracle.generate.source import Source
+from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trace import Trace
 from assay.spec.features import ALL_FEATURES, FEATURES, features_of
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.dominance import Dominators
-from assay.spec.ir.types import I8, I64
+from assay.spec.ir.graph import Function
+from assay.spec.ir.types import F64, I8, I64
 from assay.spec.ops import table
 from assay.spec.run.judge import Status, check_assertions
 from assay.spec.run.outcome import Ending
+from assay.spec.semantics import ieee
 from assay.spec.text.parser import parse_module
 from assay.spec.text.printer import print_module
 from assay.spec.verify.module import verify
@@ -69,7 +75,17 @@ def swaps(block):
     return any(x is not y and x in y.operands and y in x.operands for x in phis for y in phis)
 
 
+def calls_one_of_several(instruction):
+    if instruction.op.name != "call.indirect":
+        return False
+    callees = [
+        each for each in getattr(instruction.operands[0], "operands", ()) if isinstance(each, Function)
+    ]
+    return len(callees) == 2 and callees[0].signature == callees[1].signature
+
+
 SHAPES = {
+    "a choice of callees": lambda f: any(map(calls_one_of_several, f.instructions())),
     "an irreducible loop": irreducible,
     "a cycle of phis": lambda f: any(map(swaps, f.blocks)),
     "a wide switch": lambda f: any(
@@ -92,6 +108,25 @@ def test_some_program_has(sample, shape):
 def test_drills_read_many_inputs_from_tables(sample):
     tables = [each for case, _ in sample for each in case.module.spaces.values() if each.name[1:].isdigit()]
     assert sum(each.readonly and each.size >= 240 for each in tables) > len(sample) / 5
+
+
+def test_many_programs_change_their_path_often_enough_for_a_side_trace(sample):
+    subject, grown = Subject(EngineSpec("trace", mode="eager")), 0
+    for case, _ in sample[:30]:
+        stats = Stats()
+        assert subject.check(case, stats=stats).failure is None
+        grown += bool(stats.tracing.side_traces)
+    assert grown >= 10
+
+
+@pytest.mark.parametrize(
+    ("type", "is_odd"), [(I8, lambda bits: bits > 127), (F64, lambda bits: bits == ieee.QUIET_NAN[64])]
+)
+def test_a_series_often_turns_negative_or_nan_after_an_ordinary_start(type, is_odd):
+    dice = Dice(b"")
+    drawn = [series(dice, scattered(dice, type).values, 10) for _ in range(200)]
+    assert {len(each) for each in drawn} == {10}
+    assert sum(not any(map(is_odd, each[:2])) and any(map(is_odd, each)) for each in drawn) > 20
 
 
 def test_few_computations_are_dead(sample):
@@ -144,6 +179,16 @@ def test_a_users_pattern_is_planted_and_so_are_near_misses():
         pairs = (x.operands for x in found if x.op.opcode is table.ROTL)
         counts += [getattr(n, "bits", None) for x, n in pairs if getattr(x, "op", None) is table.BSWAP.bare]
     assert counts.count(12345) > 40 and {12344, 12346} & set(counts)
+
+
+def test_a_pattern_gets_poison_only_where_that_is_defined():
+    rules = parse_rules("rule odd: add(rotl(x: i16, 11), udiv(77, or(y, 1))) => x")
+    settings = Settings(10, with_prerequisites(["unchecked"]), rules=rules)
+    cases = [generate(3, index, settings).case() for index in range(200)]
+    assert not any(case.discarded for case in cases)
+    found = [each for case in cases for each in instructions(case.module)]
+    sources = [getattr(each.operands[0], "op", None) for each in found if each.op.opcode is table.ROTL]
+    assert sources.count(table.OPS["lshr.unchecked"]) >= 3
 
 
 def test_the_edge_of_a_check_is_found_exactly():
