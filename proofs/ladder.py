@@ -17,12 +17,15 @@ only a model that the caller confirms is a refutation.
 Some variables may be *answerable*: a counterexample must hold whatever values they take, as for the
 open choices of the program that is being refined. The query is then stated for a few answers only,
 which is enough for a proof. When a model has an answer after all, that answer joins the few.
+A *probe* says where to look for the violation. It is chosen after the answer, so each answer gets its
+own: with one probe for all, an answer that is right for just one byte would count.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
+from string import digits
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import z3
@@ -41,7 +44,7 @@ _ROUNDS = (600_000, 12_000_000)  # z3's work units; about three million take a s
 _WITHIN_SPLIT = 4_000_000  # at least, since a second split costs far more than a patient solver
 _MOST_VALUES = 130  # every power of two at 64 bits, and its negation
 _MOST_SPLITS = 3
-_MOST_ANSWERS = 6
+_MOST_ANSWERS = 10  # enough to learn a word a byte at a time
 _SAMPLES = 160
 _MOST_HITS = 3
 
@@ -58,6 +61,7 @@ class Claim(NamedTuple):
     constants: Sequence[str] = ()  # the variables that the premise may leave only a few values
     answerable: Sequence[str] = ()
     answers: Sequence[Mapping[str, Any]] = ()  # likely words for the answerable variables, the best first
+    probes: Sequence[str] = ()
     straight: bool = False
 
 
@@ -119,6 +123,10 @@ class Ladder:
                 self._work = work
                 return finding
         return climb.bits(Case(), None)
+
+    def glance(self, statement: Statement, work: int) -> Verdict:
+        """What bit-vectors alone say. Any model refutes."""
+        return _Climb(self, statement, lambda model: model).bits(Case(), work).verdict
 
     def ask(
         self, formula: Expr, work: int | None, algebra: Symbolic, theory: Theory | None = None
@@ -204,10 +212,9 @@ class _Climb(Generic[W]):
         algebra, claim = self._stated(case, Opaque)
         goal = _goal(algebra, claim)
         if claim.answerable:  # the facts are about the answered terms too
-            answers = claim.answers or [{}]
-            goal = conjunction(
-                [_answered(algebra, claim, conjunction([*algebra.facts, goal]), each) for each in answers]
-            )
+            whole = conjunction([*algebra.facts, goal])
+            answers = enumerate(claim.answers or [{}])
+            goal = conjunction([_answered(algebra, claim, whole, *each) for each in answers])
         status, _ = self._ladder.ask(goal, work, algebra)
         return Finding(Verdict.PROVED, frozenset(["congruence"])) if status is Status.UNSAT else _NO_ANSWER
 
@@ -232,8 +239,12 @@ class _Climb(Generic[W]):
     def _with_answers(self, algebra: BitVectors, claim: Claim, goal: Expr, work: int | None) -> Finding[W]:
         ladder, at = self._ladder, partial(_answered, algebra, claim, goal)
         free = {name: algebra.variables[name] for name in claim.answerable}
-        given = {name: word for name, word in algebra.variables.items() if name not in free}
-        stated = [at(answer) for answer in claim.answers or [{}]]
+        given = {
+            name: word
+            for name, word in algebra.variables.items()
+            if name not in free and name.lstrip(digits) not in claim.probes
+        }
+        stated = [at(*each) for each in enumerate(claim.answers or [{}])]
         for _ in range(_MOST_ANSWERS):
             status, model = ladder.ask(conjunction(stated), work, algebra)
             if status is not Status.SAT:
@@ -249,7 +260,12 @@ class _Climb(Generic[W]):
                 for table, width in {entry.table: entry.width for entry in algebra.lookups}.items()
                 for keys, bits in model.tables[table].items()
             ]
-            escape = conjunction([z3.Not(z3.substitute(goal, *inputs)), *memory])
+            places = dict.fromkeys(
+                tuple((name, values[own]) for name, own in _probes(algebra, claim, index))
+                for index in range(len(stated))
+            )
+            there = ([(algebra.variables[name], literal(bits, 64)) for name, bits in each] for each in places)
+            escape = conjunction([*(z3.Not(z3.substitute(goal, *inputs, *each)) for each in there), *memory])
             found, answer = ladder.solver.ask(escape, theory_of(algebra), work, list(free.values()))
             if found is not Status.SAT:
                 return (
@@ -262,9 +278,9 @@ class _Climb(Generic[W]):
             numbers = {
                 name: literal(bits, free[name].size()) for name, bits in zip(free, answer, strict=True)
             }
-            stated.append(at(numbers))
-            stated.append(at({name: named.get((n.size(), n.as_long()), n) for name, n in numbers.items()}))
-        if algebra.lookups or algebra.has_floats:
+            terms = {name: named.get((n.size(), n.as_long()), n) for name, n in numbers.items()}
+            stated += [at(len(stated), numbers), at(len(stated) + 1, terms)]
+        if algebra.lookups or algebra.has_floats or claim.probes:
             return _NO_ANSWER
         always = z3.ForAll(list(free.values()), goal)
         return self._finding("quantifiers", *ladder.ask(always, work, algebra, Theory.QUANTIFIED), exact=True)
@@ -331,7 +347,19 @@ class _Climb(Generic[W]):
         return self._all_of("shift counts", cases, work)
 
 
-def _answered(algebra: BitVectors, claim: Claim, goal: Expr, answer: Mapping[str, Expr]) -> Expr:
+def _probes(algebra: BitVectors, claim: Claim, index: int) -> list[tuple[str, str]]:
+    """Each probe that the case leaves open, and its name for this answer."""
+    return [(name, f"{index or ''}{name}") for name in claim.probes if known(algebra.variables[name]) is None]
+
+
+def _answered(algebra: BitVectors, claim: Claim, goal: Expr, index: int, answer: Mapping[str, Expr]) -> Expr:
     """A variable that the answer leaves out is 0."""
     words = ((name, algebra.variables[name]) for name in claim.answerable)
-    return z3.substitute(goal, *((word, answer.get(name, literal(0, word.size()))) for name, word in words))
+    return z3.substitute(
+        goal,
+        *((word, answer.get(name, literal(0, word.size()))) for name, word in words),
+        *(
+            (algebra.variables[name], algebra.variable(own, 64))
+            for name, own in _probes(algebra, claim, index)
+        ),
+    )

@@ -38,7 +38,7 @@ class Report(NamedTuple):
     name: str
     kind: Kind
     verdict: Verdict
-    reason: str = ""  # why it is not proved
+    reason: str = ""  # why it is not proved, or a caveat on its counterexample
     steps: tuple[str, ...] = ()  # those of the ladder that were needed
     typings: int = 0
     counterexample: Counterexample | None = None
@@ -48,8 +48,12 @@ class Report(NamedTuple):
     vacuous: bool = False  # a rule that can never fire, which is an error in it
 
     def to_json(self) -> dict[str, Any]:
-        example = self.counterexample and self.counterexample._asdict()
-        return {**self._asdict(), "counterexample": example, "seconds": round(self.seconds, 3)}
+        """What is absent is null."""
+        members = {**self._asdict(), "reason": self.reason or None, "seconds": round(self.seconds, 3)}
+        if example := self.counterexample:
+            optional = {"typing": example.typing or None, "program": example.program or None}
+            members["counterexample"] = example._asdict() | optional
+        return members
 
 
 def tally(reports: Iterable[Report]) -> dict[Verdict, int]:

@@ -95,6 +95,19 @@ def diagnostic_json(diagnostic: Diagnostic) -> dict[str, object]:
     }
 
 
+def refuse(error: InvalidInput, as_json: bool) -> None:
+    for diagnostic in error.diagnostics:
+        show_diagnostic(diagnostic)
+    if as_json:
+        print_json({"error": "invalid input", "diagnostics": list(map(diagnostic_json, error.diagnostics))})
+
+
+def _explained(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return "out of memory" if isinstance(error, MemoryError) else str(error)
+
+
 def guarded(run: Callable[[argparse.Namespace], int], options: argparse.Namespace) -> int:
     """Run a command, and turn each expected error into its message and exit code."""
     wants_json = getattr(options, "json", False)
@@ -107,18 +120,13 @@ def guarded(run: Callable[[argparse.Namespace], int], options: argparse.Namespac
         sys.stdout.flush()
         return code
     except InvalidInput as error:
-        for diagnostic in error.diagnostics:
-            show_diagnostic(diagnostic)
-        if wants_json:
-            print_json(
-                {"error": "invalid input", "diagnostics": list(map(diagnostic_json, error.diagnostics))}
-            )
+        refuse(error, wants_json)
         return Exit.INVALID
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
         return Exit.CANNOT
     except (AssayError, OSError, MemoryError) as error:
-        message = "out of memory" if isinstance(error, MemoryError) else str(error)
+        message = _explained(error)
         note(f"error: {message}")
         if wants_json:
             print_json({"error": message})

@@ -1,11 +1,11 @@
 """The flags that choose engines, alike on every command that runs programs."""
 
 import argparse
-import math
 import re
 from collections.abc import Sequence
 
-from assay.cli.common import positive
+from assay.cli.arguments import add_timeout_flag
+from assay.cli.common import positive, usage_error
 from assay.fastimpl.trace.tuning import MODES
 from assay.oracle.engines.choice import (
     ADAPTER,
@@ -24,6 +24,8 @@ _NAMES = (*BUILT_IN, *FOREIGN)
 def _engine(text: str) -> EngineSpec:
     name, colon, level = text.partition(":")
     if name not in _NAMES:
+        if "," in name:
+            raise argparse.ArgumentTypeError("name one engine; where several may run, repeat the flag")
         close = closest(name, _NAMES)
         hint = f"did you mean {close}?" if close else f"choose from {', '.join(_NAMES)}"
         raise argparse.ArgumentTypeError(f"{name!r} is no engine ({hint})")
@@ -51,18 +53,12 @@ def _adapter(text: str) -> EngineSpec:
     return EngineSpec(ADAPTER, command=_command(text))
 
 
-def _seconds(text: str) -> float:
-    try:
-        seconds = float(text.removesuffix("s"))
-    except ValueError:
-        seconds = math.nan
-    if not 0 < seconds <= 1e6:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0 and up to a million")
-    return seconds
-
-
-def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: str = "unicorn") -> None:
-    add = parser.add_argument_group("engines").add_argument
+def add_engine_flags(
+    parser: argparse.ArgumentParser, *, repeatable: bool, on: str = "unicorn", default: str = ""
+) -> None:
+    """`default` names the engines that the command uses unless told."""
+    group = parser.add_argument_group("engines")
+    add = group.add_argument
     again = "; repeatable" * repeatable
     add(
         "--engine",
@@ -71,7 +67,7 @@ def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: s
         type=_engine,
         metavar="E",
         help=f"{', '.join(_NAMES)}; the last three take a level, as in llvm:O3, "
-        f"and trace a mode, as in trace:stress{again}",
+        f"and trace a mode, as in trace:stress{again}" + f" (default: {default})" * bool(default),
     )
     add(
         "--adapter",
@@ -85,7 +81,7 @@ def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: s
         "--on",
         choices=("native", "unicorn"),
         default=on,
-        help="where machine code runs (default: %(default)s)",
+        help=f"where machine code runs (default: {on})",
     )
     add(
         "--cc",
@@ -95,18 +91,17 @@ def add_engine_flags(parser: argparse.ArgumentParser, *, repeatable: bool, on: s
         help="the cc engine's compiler and flags (default: %(default)s)",
     )
     add("--fuel", type=positive, metavar="N", help="about the most IR instructions that one run may take")
-    add(
-        "--timeout",
-        type=_seconds,
-        metavar="SECONDS",
-        help=f"for one run of an adapter or an outside engine (default: {DEFAULT_SECONDS:g})",
-    )
+    add_timeout_flag(group, "the time for one run of an adapter or an outside engine", DEFAULT_SECONDS)
+    parser.set_defaults(timeout=None)  # so that a command can tell whether it was given
 
 
 def engine_specs(options: argparse.Namespace, default: Sequence[str]) -> list[EngineSpec]:
     """Those that were asked for, each once, or else the default."""
     shared = {"on": options.on, "fuel": options.fuel, "seconds": options.timeout or DEFAULT_SECONDS}
-    return [
+    specs = [
         spec._replace(**shared, command=options.cc if spec.name == "cc" else spec.command)
         for spec in dict.fromkeys(options.engines or map(EngineSpec, default))
     ]
+    if options.cc != DEFAULT_CC and all(spec.command != options.cc for spec in specs):
+        raise usage_error("--cc needs --engine cc")
+    return specs

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from assay.cli.common import note, progress, usage_error
@@ -11,6 +12,7 @@ from assay.spec.errors import Diagnostic, InvalidInput
 if TYPE_CHECKING:
     from assay.fastimpl.config import Config
     from assay.fastimpl.rewrite.model import Rule
+    from assay.oracle.engines.choice import EngineSpec
     from assay.proofs.report import Report
 
 
@@ -19,7 +21,7 @@ def add_rule_flags(parser: argparse.ArgumentParser) -> None:
         "--rules",
         action="append",
         metavar="FILE",
-        help="prove this file's rules, and have the JIT apply them; may be repeated",
+        help="prove this file's rules, and have the JIT apply them; repeatable",
     )
     parser.add_argument("--unproved", action="store_true", help="apply those rules without proving them")
 
@@ -40,7 +42,7 @@ def load_user_rules(options: argparse.Namespace) -> tuple[Rule, ...]:
     for rule in (rule for path in dict.fromkeys(options.rules) for rule in load_rules(path)):
         if (first := named.setdefault(rule.name, rule)) is not rule:
             message = f"{first.location} already has a rule named `{rule.name}`"
-            raise InvalidInput([Diagnostic("redefinition", message, rule.location)])
+            raise InvalidInput([Diagnostic("duplicate-name", message, rule.location)])
     rules = tuple(named.values())
     if not options.unproved:
         _require_proofs(rules)
@@ -74,8 +76,10 @@ def _require_proofs(rules: tuple[Rule, ...]) -> None:
         raise InvalidInput(faults)
 
 
-def jit_config(options: argparse.Namespace) -> Config | None:
+def jit_config(options: argparse.Namespace, specs: Sequence[EngineSpec]) -> Config | None:
     """None where the flags ask for nothing."""
+    if options.rules and all(spec.name not in ("jit", "trace") for spec in specs):
+        raise usage_error("--rules concerns only the engines jit and trace")
     rules = load_user_rules(options)
     if not rules:
         return None

@@ -6,18 +6,18 @@ import argparse
 import sys
 from collections.abc import Sequence
 
-from assay.cli import call
 from assay.cli.arguments import Parser
-from assay.cli.checking import check_file
 from assay.cli.common import add_json_flag, guarded, note, positive
-from assay.cli.tally import Tally
+from assay.cli.running import call
+from assay.cli.running.checking import check_file
+from assay.cli.running.tally import Tally
 from assay.loading import load_module
 from assay.spec.interpreter.explain import Tracer
 from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
 
 
 def build_parser() -> Parser:
-    parser = Parser(prog="spec-run", description="Interpret one call, or check a file's assertions.")
+    parser = Parser(prog="spec-run", description="interpret one call, or check a file's assertions")
     call.add_call_arguments(parser)
     parser.add_argument("--record", action="store_true", help="print the call as assertions")
     parser.add_argument("--trace", action="store_true", help="print each step")
@@ -26,9 +26,10 @@ def build_parser() -> Parser:
         type=positive,
         default=DEFAULT_FUEL,
         metavar="N",
-        help="the most instructions that a call may execute (default: %(default)s)",
+        help="the most IR instructions that one run may take (default: %(default)s)",
     )
     add_json_flag(parser)
+    parser.add_version_flag()
     return parser
 
 

@@ -12,10 +12,12 @@ from typing import Any
 
 from assay.cli.common import note, print_json, usage_error
 from assay.fastimpl.config import Config, Stats
-from assay.fastimpl.trace.report import Listing, Report
-from assay.fastimpl.trace.tuning import MODES
+from assay.fastimpl.trace.report import Failure, Listing, Report
+from assay.fastimpl.trace.tuning import MODES, Tuning
 from assay.oracle.engines.choice import EngineSpec
 from assay.spec.diagnostics import counted
+from assay.spec.interpreter.explain import location_json
+from assay.spec.ir.types import spell_name
 
 _MOST_SHOWN = 10
 
@@ -44,9 +46,25 @@ def _summary(report: Report) -> dict[str, Any]:
             {"trace": trace, "exit": exit, "taken": taken}
             for (trace, exit), taken in report.exits.most_common()
         ],
-        "gave_up": {reason.value: count for reason, count in report.gave_up.most_common()},
+        "gave_up": [
+            {"reason": reason.name.lower(), "function": name, "location": location_json(at), "times": times}
+            for (reason, name, at), times in report.failures.most_common()
+        ],
         "loops_left_alone": report.loops_left_alone,
+        "complete": not report.killed_runs,
     }
+
+
+def _ranking(rows: list[tuple[int, str]]) -> Iterator[str]:
+    for count, text in rows[:_MOST_SHOWN]:
+        yield f"  {count:>12,}  {text}"
+    if len(rows) > _MOST_SHOWN:
+        yield f"  and {counted(len(rows) - _MOST_SHOWN, 'other')}"
+
+
+def _failure(failure: Failure) -> str:
+    reason, function, location = failure
+    return f"{reason}, from @{spell_name(function)}" + (f" at {location}" if location else "")
 
 
 def _lines(report: Report) -> Iterator[str]:
@@ -56,14 +74,23 @@ def _lines(report: Report) -> Iterator[str]:
     )
     yield f"entries: {report.runs.total():,}"
     yield f"exits: {report.exits.total():,}"
-    for (trace, exit), taken in report.exits.most_common(_MOST_SHOWN):
-        yield f"  {taken:>12,}  exit {exit} of trace {trace}"
-    if len(report.exits) > _MOST_SHOWN:
-        yield f"  and {counted(len(report.exits) - _MOST_SHOWN, 'other')}"
+    yield from _ranking(
+        [(taken, f"exit {exit} of trace {trace}") for (trace, exit), taken in report.exits.most_common()]
+    )
     alone = counted(report.loops_left_alone, "loop")
-    yield f"gave up: {counted(report.gave_up.total(), 'time')}, leaving {alone} alone"
-    for reason, count in report.gave_up.most_common():
-        yield f"  {count:>12,}  {reason}"
+    yield f"gave up: {counted(report.failures.total(), 'time')}, leaving {alone} alone"
+    yield from _ranking([(times, _failure(failure)) for failure, times in report.failures.most_common()])
+
+
+def _caveat(report: Report, tuning: Tuning) -> str | None:
+    """Why there is less to see than the user may expect."""
+    if report.killed_runs:
+        return "note: a run's process was killed, and what the tier did in it is lost; --on unicorn keeps it"
+    if report.root_traces or report.failures:
+        return None
+    if tuning.hot_loop == 1:
+        return "note: no loop was recorded"
+    return f"note: no loop reached {tuning.hot_loop:,} iterations; --engine trace:eager records at once"
 
 
 def run_traced(
@@ -80,10 +107,14 @@ def run_traced(
     spec, stats = spec._replace(mode=spec.mode or "normal"), Stats()
     tuning = MODES[spec.mode]._replace(counted=options.stats, listed=bool(options.dump))
     config, report = replace(config or Config(), stats=stats, tracing=tuning), stats.tracing
-    if not (options.json and (options.dump or options.stats)):
+    if not (options.dump or options.stats):
+        return run(spec, config)
+    if not options.json:
         status = run(spec, config)
         for text in (*map(_dump, report.listings), *(_lines(report) if options.stats else ())):
             note(text)
+        if caveat := _caveat(report, tuning):
+            note(caveat)
         return status
     with redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")) as held:
         status = run(spec, config)

@@ -30,15 +30,18 @@ from assay.fastimpl.x86.linkage import Linkage
 from assay.fastimpl.x86.select.operands import Handler, Selector
 from assay.spec.abi.image import Image, TrapSite
 from assay.spec.collector import collector_paused
+from assay.spec.ir import graph
 from assay.spec.ir.graph import Function
+from assay.spec.ir.location import Location, best_location
 from assay.spec.ir.module import Global, Module
 from assay.spec.ops.opcode import TrapKind
 
-# No inlining, and nothing that moves code out of loops or copies them: traces do that.
-LIGHT = (
-    "user-rules", "promote", "lower", "constants", "combine", "number", "rotate", "checks", "dead", "select",
-    "cfg",
-)  # fmt: skip
+# Nothing that moves code out of loops or copies them: traces do that.
+_EARLY = ("user-rules", "promote")
+_LATE = ("lower", "constants", "combine", "number", "rotate", "checks", "dead", "select", "cfg")
+# A recording would inline small callees too, but after lowering: too late to simplify the checks of their
+# fat pointers, or to turn a branch around one into a `select`.
+_INLINING = ("inline", "promote")
 PATCH = x.nops(len(x.JUMP))
 
 
@@ -177,6 +180,11 @@ class _NotingAssembler(Assembler):
             point.needed = live[block] | (spilled(range(block.start, point.position)) if within else 0)
 
 
+def _source_of(block: graph.Block) -> Location | None:
+    """That of its label or, for a block that a pass has made, of its first instruction that has one."""
+    return best_location(block.locations) or next((each.location for each in block if each.locations), None)
+
+
 class _NotingStages(Stages):
     def __init__(self) -> None:
         self.unit: Unit | None = None
@@ -190,6 +198,7 @@ class _NotingStages(Stages):
         emitter.memory = self._memory = _NotingMemory(emitter.numbers, unit.spaces)
         emitter.run()
         self.unit, self._function = unit, function
+        self._sources = [_source_of(block) for block in emitter.loops.order]
         return emitter.slot_bytes
 
     def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
@@ -198,6 +207,7 @@ class _NotingStages(Stages):
         assembler.routine.regions = {
             placed.moved[ref]: region for ref, region in self._memory.regions.items()
         }
+        assembler.routine.sources = self._sources
         self.routines[self._function] = assembler.routine
         self.places.append(assembler.places)
         return assembler
@@ -225,8 +235,9 @@ def _add_counters(lowered: Module, config: Config) -> Global:
 def compile_baseline(module: Module, config: Config) -> Baseline:
     """Raises `BufferOverflow`."""
     stages = _NotingStages()
+    light = (*_EARLY, *(_INLINING if config.tracing.inlining else ()), *_LATE)
     with collector_paused():
-        lowered = optimise(module, replace(config, passes=LIGHT) if config.passes is None else config)
+        lowered = optimise(module, replace(config, passes=light) if config.passes is None else config)
         counters = _add_counters(lowered, config)
         image = assemble_module(lowered, config, stages=stages)
     for places in stages.places:

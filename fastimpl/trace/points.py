@@ -26,6 +26,7 @@ from assay.fastimpl.x86.allocate.registers import Pairs
 from assay.fastimpl.x86.allocate.slots import Slots
 from assay.fastimpl.x86.convention import STACK, members
 from assay.spec.ir.graph import Function
+from assay.spec.ir.location import Location
 
 SPILL_BYTES, FRAME_BYTES = 768, 2816
 NOWHERE = -1
@@ -43,6 +44,7 @@ class Routine:
             edge.target for block in blocks for edge in block.edges if edge.target.number <= block.number
         }
         self.frame_size = self.slots_at = 0
+        self.sources: list[Location | None] = []  # of each block
         self.regions: dict[int, Region] = {}  # of each load and store
         self.entries: dict[Block, Point] = {}
         self.returns: dict[int, Point] = {}  # by call: its return address
@@ -86,6 +88,10 @@ class Point:
         held = [*self._held, *((routine.slots.locations[ref], ref) for ref in spilled)]
         assert len(dict(held)) == len(set(held)), "two live values share a location"
         return held
+
+    @property
+    def source(self) -> Location | None:
+        return self.routine.sources[self.block.number]
 
     @property
     def is_header(self) -> bool:

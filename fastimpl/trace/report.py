@@ -8,13 +8,14 @@ from enum import StrEnum
 from typing import TYPE_CHECKING, NamedTuple
 
 from assay.spec.abi.image import Image
+from assay.spec.ir.location import Location
 
 if TYPE_CHECKING:
     from assay.fastimpl.trace.baseline import Baseline
 
 
 class Reason(StrEnum):
-    """Why a recording gave up."""
+    """Why a recording gave up. The names are public: JSON has them in lower case."""
 
     LEFT_LOOP = "the loop ended"
     RETURNED = "the function returned"
@@ -38,6 +39,14 @@ class GiveUp(Exception):
         self.reason = reason
 
 
+class Failure(NamedTuple):
+    """Why a recording gave up, and where it had begun."""
+
+    reason: Reason
+    function: str
+    location: Location | None
+
+
 class Listing(NamedTuple):
     """One trace as it was first installed. The image's code starts at its first symbol."""
 
@@ -54,10 +63,15 @@ class Report:
     loops_left_alone: int = 0
     code_bytes: int = 0
     seconds: float = 0.0  # of processor time, recording and assembling
-    gave_up: Counter[Reason] = field(default_factory=Counter)
+    killed_runs: int = 0  # whose process died, and took its part of the report along
+    failures: Counter[Failure] = field(default_factory=Counter)
     runs: Counter[int] = field(default_factory=Counter)  # entries, by the trace's number
     exits: Counter[tuple[int, int]] = field(default_factory=Counter)  # taken, by trace and exit
     listings: list[Listing] = field(default_factory=list)
+
+    @property
+    def gave_up(self) -> Counter[Reason]:
+        return Counter(failure.reason for failure in self.failures.elements())
 
     def add(self, other: Report) -> None:
         for name, theirs in vars(other).items():

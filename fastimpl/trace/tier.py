@@ -29,7 +29,7 @@ from assay.fastimpl.trace.points import FRAME_BYTES, Origin, Point, Snapshot, or
 from assay.fastimpl.trace.record.builder import Builder
 from assay.fastimpl.trace.record.recorder import Recorder
 from assay.fastimpl.trace.record.stopped import StoppedProgram
-from assay.fastimpl.trace.report import GiveUp, Listing, Reason, Report
+from assay.fastimpl.trace.report import Failure, GiveUp, Listing, Reason, Report
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.backend import buffers
 from assay.fastimpl.x86.fragments import Fragment, Label
@@ -180,8 +180,8 @@ class Tier:
             raise GiveUp(Reason.TOO_MANY_SIDE_TRACES)
 
     def _fail(self, spot: Spot, reason: Reason) -> None:
-        counter, is_loop = spot.counter, spot.parent is None
-        self.report.gave_up[reason] += 1
+        counter, is_loop, start = spot.counter, spot.parent is None, spot.points[-1]
+        self.report.failures[Failure(reason, start.routine.function.name, start.source)] += 1
         counter.failures += 1
         attempts = self.tuning.loop_attempts if is_loop else self.tuning.exit_attempts
         if counter.failures >= attempts or reason in (Reason.FULL, Reason.TOO_MANY_SIDE_TRACES):
@@ -267,6 +267,8 @@ class Tier:
     def _list(self, spot: Spot, trace: Trace, assembler: TraceAssembler, first_symbol: int) -> None:
         source = f"exit {spot.exit} of trace {spot.parent.number}" if spot.parent else "the loop"
         title = f"trace {trace.number}, from {source} at {format_point(spot.points[-1])}"
+        if location := spot.points[-1].source:
+            title += f" ; {location}"
         lines = dump_trace(assembler.placed.buffer, assembler.selector.plan, assembler.guard_exits)
         image = self._image
         own = image._replace(code=image.code[trace.offset :], symbols=image.symbols[first_symbol:])

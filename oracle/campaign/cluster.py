@@ -2,6 +2,7 @@
 
 Each Dask thread hands its tasks to a worker process of our own, so a program that kills its process
 costs one program here too. If a Dask worker itself dies, the scheduler runs its batches elsewhere.
+When the campaign ends, its batches are called back, and answer with what they have.
 """
 
 from __future__ import annotations
@@ -9,9 +10,11 @@ from __future__ import annotations
 import logging
 import queue
 import threading
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
 from typing import Any
 
+from assay.oracle.campaign.fingerprint import generator_fingerprint
 from assay.oracle.campaign.pool import LocalPool
 from assay.oracle.campaign.work import Answer, Examine, Plan, Task
 from assay.oracle.triage.watchdog import Death
@@ -19,10 +22,12 @@ from assay.spec.errors import ToolError
 
 _BATCH = 8  # programs in one Dask task, which costs some milliseconds
 _CONNECT_SECONDS = 10
+_RECALL_SECONDS = 5  # that batches have to answer, once they are called back
 _IDLE_SECONDS = 30  # after which a Dask worker ends a process that its campaign has stopped using
 
 _lock = threading.Lock()
 _idle: dict[tuple[str, int], tuple[LocalPool, threading.Timer]] = {}
+_recalled: dict[str, float] = {}  # by campaign: the seconds of silence that are then a hang
 
 
 def _retire(key: tuple[str, int]) -> None:
@@ -32,8 +37,17 @@ def _retire(key: tuple[str, int]) -> None:
         kept[0].close()
 
 
-def run_batch(campaign: str, plan: Plan, tasks: list[Task]) -> list[tuple[Task, Answer]]:
+def _recall(campaign: str, seconds: float) -> None:
+    """This runs on each Dask worker."""
+    _recalled[campaign] = seconds
+
+
+def run_batch(campaign: str, generator: str, plan: Plan, tasks: list[Task]) -> list[tuple[Task, Answer]]:
     """This runs on a Dask worker."""
+    if generator != generator_fingerprint():
+        raise ToolError("a worker has another version of Assay, whose generator makes other programs")
+    if campaign in _recalled:
+        return []
     key = campaign, threading.get_ident()
     with _lock:
         pool, timer = _idle.pop(key, None) or (LocalPool(plan, 1, forked=False), None)
@@ -43,7 +57,10 @@ def run_batch(campaign: str, plan: Plan, tasks: list[Task]) -> list[tuple[Task, 
     for task in tasks:
         pool.submit(task)
     while len(done) < len(tasks):
-        done += pool.collect(1.0)
+        if campaign in _recalled:
+            with closing(pool):
+                return done + pool.last_answers(_recalled[campaign])
+        done += pool.collect(0.1)
     timer = threading.Timer(_IDLE_SECONDS, _retire, (key,))
     timer.daemon = True
     with _lock:
@@ -71,14 +88,15 @@ class ClusterPool:
         self._batch: list[Task] = []
         self._running: dict[Any, list[Task]] = {}
         self._finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._threads = 1
+        self._threads = 0
 
     @property
     def room(self) -> int:
-        return (2 * self._threads - len(self._running)) * _BATCH - len(self._batch)
+        return (2 * max(1, self._threads) - len(self._running)) * _BATCH - len(self._batch)
 
     def _send(self, tasks: list[Task]) -> None:
-        future = self._client.submit(run_batch, self._client.id, self._plan, _Opaque(tasks), pure=False)
+        words = self._client.id, generator_fingerprint(), self._plan, _Opaque(tasks)
+        future = self._client.submit(run_batch, *words, pure=False)
         self._running[future] = tasks
         future.add_done_callback(self._finished.put)
 
@@ -111,7 +129,7 @@ class ClusterPool:
         if self._client.status != "running":
             raise ToolError(f"the scheduler at {self._address} went away")
         with suppress(OSError):
-            self._threads = max(1, sum(self._client.nthreads().values()))
+            self._threads = sum(self._client.nthreads().values())
         done = []
         with suppress(queue.Empty):
             done += self._answers(self._finished.get(timeout=seconds))
@@ -119,9 +137,19 @@ class ClusterPool:
                 done += self._answers(self._finished.get_nowait())
         return done
 
-    def stalled(self, seconds: float) -> list[tuple[int, Death]]:
-        """From here, a batch that hangs looks like one that waits for its turn."""
-        return []
+    def last_answers(self, seconds: float) -> list[tuple[Task, Answer]]:
+        """Only its worker can tell a batch that hangs from one that waits for its turn."""
+
+        def recall() -> None:
+            with suppress(Exception):  # then the batches give no answer, and count as unfinished
+                self._client.run(_recall, self._client.id, seconds, on_error="ignore")
+
+        threading.Thread(target=recall, daemon=True).start()  # a worker that is stuck must not hold us
+        done, deadline = [], time.monotonic() + _RECALL_SECONDS
+        with suppress(queue.Empty):
+            while self._running and self._threads:
+                done += self._answers(self._finished.get(timeout=max(0.0, deadline - time.monotonic())))
+        return done
 
     def close(self) -> None:
         with suppress(OSError, TimeoutError):

@@ -1,20 +1,27 @@
 """A campaign's findings, merged by cause, and their files.
 
-A failure is written as soon as it is known, and the file is replaced by the reduced program later.
-Once a finding has been reported, its file is never removed.
+A failure is written as soon as it is known, and the reduced program takes its place later. Once a
+finding has been reported, its file is never removed. Where the cause is only a guess, merging or
+reducing could hide a second fault, so each such program is also kept as it failed: its original.
 """
 
 from __future__ import annotations
 
+import fcntl
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from hashlib import sha256
 from pathlib import Path
 
 from assay.oracle.campaign.work import Reduced
 from assay.oracle.triage.finding import Finding
 from assay.spec.files import write_atomically
+
+# Not `.air`, so that a folder of findings can serve as a suite, a corpus or `--known` without them.
+ORIGINAL_SUFFIX = ".original"
 
 
 @dataclass(eq=False)
@@ -29,20 +36,51 @@ class Entry:
     disassembly: str = ""
 
 
+@contextmanager
+def _locked(folder: str) -> Iterator[None]:
+    """Against other campaigns that write there, if the file system has locks."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 class Ledger:
-    def __init__(self, folder: str, known: Sequence[tuple[str, Finding]]) -> None:
+    """`tag` is part of each file's name, so that the shards' files can lie in one folder."""
+
+    def __init__(self, folder: str, known: Sequence[tuple[str, Finding]], tag: str = "") -> None:
         self.folder = folder
+        self.tag = tag
         self.entries: list[Entry] = []
         self.known = [Entry(finding, path, count=0, known=True, settled=True) for path, finding in known]
 
-    def _free_path(self, finding: Finding) -> str:
-        engine = finding.engine
-        words = f"{engine.name} {finding.rule or finding.pass_name} {finding.failure.kind}"
-        stem = re.sub("[^a-z0-9_]+", "-", words.lower())[:80]
-        number = 1
-        while os.path.lexists(path := os.path.join(self.folder, f"{stem}-{number}.air")):
-            number += 1
+    def _stem(self, finding: Finding) -> str:
+        words = f"{finding.engine.name} {finding.rule or finding.pass_name} {finding.failure.kind}"
+        return re.sub("[^a-z0-9_]+", "-", words.lower())[:80] + self.tag
+
+    def _create(self, finding: Finding) -> str:
+        """Write it under a name that nothing has yet."""
+        with _locked(self.folder):
+            number = 1
+            while os.path.lexists(path := os.path.join(self.folder, f"{self._stem(finding)}-{number}.air")):
+                number += 1
+            write_atomically(path, finding.text(path))
         return path
+
+    def originals(self, entry: Entry) -> str:
+        """The folder for the programs that were counted towards it. It exists only if any were kept."""
+        return os.path.join(self.folder, "originals", "known-" * entry.known + Path(entry.path).stem)
+
+    def _keep(self, original: Finding, entry: Entry) -> None:
+        if original.body and not (entry.finding.is_pinned and entry.finding.explains(original)):
+            folder = self.originals(entry)
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            path = os.path.join(folder, sha256(original.body.encode()).hexdigest()[:16] + ORIGINAL_SUFFIX)
+            write_atomically(path, original.text(path))
 
     def admit(self, finding: Finding, seconds: float) -> Entry | None:
         """A new entry to reduce, or None if the failure was counted towards an earlier one.
@@ -54,17 +92,20 @@ class Ledger:
             if not entry.finding.explains(finding):
                 continue
             doubles = entry.count & (entry.count - 1) == 0
-            if finding.is_pinned or (entry.settled and not entry.known and not doubles):
+            if entry.finding.is_pinned or (entry.settled and not entry.known and not doubles):
+                self._keep(finding, entry)
                 entry.count += 1
                 return None
-        Path(self.folder).mkdir(parents=True, exist_ok=True)
-        entry = Entry(finding, self._free_path(finding), seconds)
-        write_atomically(entry.path, finding.text(entry.path))
-        self.entries.append(entry)
+        self.entries.append(entry := Entry(finding, self._create(finding), seconds))
         return entry
 
     def _write(self, entry: Entry, reduced: Reduced) -> None:
-        write_atomically(entry.path, reduced.finding.text(entry.path))
+        """Until it is reported, the file is named after what is known of the cause."""
+        if entry.settled or self._stem(reduced.finding) == self._stem(entry.finding):
+            write_atomically(entry.path, reduced.finding.text(entry.path))
+        else:
+            earlier, entry.path = entry.path, self._create(reduced.finding)
+            Path(earlier).unlink(missing_ok=True)
         entry.finding, entry.disassembly = reduced.finding, reduced.disassembly
         if reduced.attachment is not None:
             suffix, text = reduced.attachment
@@ -74,31 +115,31 @@ class Ledger:
 
     def settle(self, entry: Entry, reduced: Reduced) -> bool:
         """Whether it is a new finding, and not one more case of another."""
-        finding = reduced.finding
+        original, finding = entry.finding, reduced.finding
         if entry.settled:  # before the campaign was resumed
             self._write(entry, reduced)
             return False
-        for other in (*self.known, *self.entries):
-            theirs = other.finding
-            if not other.settled:
-                continue
-            both_whole = theirs.place == finding.place and not (theirs.reduced or finding.reduced)
-            if theirs.explains(finding) or (not other.known and (both_whole or finding.explains(theirs))):
-                if not other.known and _size(finding) < _size(theirs):
-                    self._write(other, reduced)
-                self.entries.remove(entry)
-                if other.known and not (finding.reduced or finding.is_pinned):
-                    # A whole program has most opcodes, so the match is a guess, and the file stays.
-                    self._write(entry, reduced)
-                    entry.known = entry.settled = True
-                    self.known.append(entry)
-                else:
-                    other.count += entry.count
-                    os.unlink(entry.path)
-                return False
-        self._write(entry, reduced)
-        entry.settled = True
-        return True
+        other = next((each for each in (*self.known, *self.entries) if _takes_in(each, finding)), None)
+        if other is None:
+            self._write(entry, reduced)
+            self._keep(original, entry)
+            entry.settled = True
+            return True
+        self._keep(original, other)
+        if not other.known and _size(finding) < _size(other.finding):
+            self._write(other, reduced)
+        self.entries.remove(entry)
+        other.count += entry.count
+        Path(entry.path).unlink(missing_ok=True)
+        return False
+
+
+def _takes_in(entry: Entry, finding: Finding) -> bool:
+    theirs = entry.finding
+    both_whole = theirs.place == finding.place and not (theirs.reduced or finding.reduced)
+    return entry.settled and (
+        theirs.explains(finding) or (not entry.known and (both_whole or finding.explains(theirs)))
+    )
 
 
 def _size(finding: Finding) -> int:

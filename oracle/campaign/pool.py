@@ -30,8 +30,8 @@ class Pool(Protocol):
     def collect(self, seconds: float) -> list[tuple[Task, Answer]]:
         """What has finished, after waiting up to so long for anything to."""
 
-    def stalled(self, seconds: float) -> list[tuple[int, Death]]:
-        """The programs on which a worker is known to have been silent for longer than this."""
+    def last_answers(self, seconds: float) -> list[tuple[Task, Answer]]:
+        """At the end: those not yet collected, and a hang for each program that has had longer than this."""
 
     def close(self) -> None:
         """Abandon the rest."""
@@ -143,9 +143,10 @@ class LocalPool:
         self._hand_out()
         return done
 
-    def stalled(self, seconds: float) -> list[tuple[int, Death]]:
+    def last_answers(self, seconds: float) -> list[tuple[Task, Answer]]:
+        done = self.collect(0)
         silences = [(each.tasks[0], time.monotonic() - each.since) for each in self._workers if each.tasks]
-        return [(task.program, hang(s)) for task, s in silences if isinstance(task, Examine) and s > seconds]
+        return done + [(task, hang(s)) for task, s in silences if isinstance(task, Examine) and s > seconds]
 
     def close(self) -> None:
         while self._workers:

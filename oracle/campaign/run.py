@@ -152,7 +152,9 @@ class Campaign:
                     self._saved = now
                     state.save()
                 tick()
-            self._deaths.update(pool.stalled(last_allowance(self._plan)))
+            if self._outstanding:
+                for task, answer in pool.last_answers(last_allowance(self._plan)):
+                    self._receive(task, answer)
         finally:
             pool.close()
         for program, death in self._deaths.items():

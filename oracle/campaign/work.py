@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from assay.fastimpl.config import Stats
 from assay.oracle.campaign.coverage import cell_of
+from assay.oracle.campaign.fingerprint import origin_of
 from assay.oracle.campaign.tally import Tally
 from assay.oracle.engines.choice import COMPILED, COMPILERS, EngineSpec
 from assay.oracle.generate.expect import Case, Generated, expect, fuel_for
@@ -111,7 +112,7 @@ def uninvestigated(plan: Plan, program: int, death: Death) -> Finding:
         detail = f"{failure.detail}; the campaign ended before the engines were tried apart"
         subject = Subject(plan.engines[-1], source.settings.rules)
         case = source.program(program).case()
-        return describe(subject, case, failure._replace(detail=detail), source.origin(program))
+        return describe(subject, case, failure._replace(detail=detail), origin_of(source, program))
 
     with suppress(Exception):  # making the program may be what kills
         if isinstance(found := isolated(finding, _MAKE_SECONDS), Finding):
@@ -121,7 +122,7 @@ def uninvestigated(plan: Plan, program: int, death: Death) -> Finding:
 
 def without_program(plan: Plan, program: int, failure: Failure) -> Finding:
     """For a program that could not even be made."""
-    return Finding(EngineSpec("spec"), failure, "", origin=plan.source.origin(program))
+    return Finding(EngineSpec("spec"), failure, "", origin=origin_of(plan.source, program))
 
 
 def _outcome_name(outcome: Outcome) -> str:
@@ -198,7 +199,7 @@ class Workshop:
         standard = self._subject(subject.spec, Variant.STANDARD)
         if standard is not subject and (again := standard.shows(case, failure)):
             subject, failure = standard, again
-        return describe(subject, case, failure, self._plan.source.origin(program))
+        return describe(subject, case, failure, origin_of(self._plan.source, program))
 
     def _examine(self, program: int) -> Examined:
         source = self._plan.source
@@ -243,7 +244,7 @@ class Workshop:
 
     def _investigate(self, task: Investigate) -> Examined:
         plan = self._plan
-        case, origin = plan.source.program(task.program).case(), plan.source.origin(task.program)
+        case, origin = plan.source.program(task.program).case(), origin_of(plan.source, task.program)
         failure, patience = of_death(task.death), min(plan.patience, task.seconds)
         subjects = [self._subject_for(spec, task.program) for spec in plan.engines]
         for subject in subjects if patience > 0 else ():

@@ -98,6 +98,7 @@ def _until_death(
     yield from seen
     if len(seen) < len(runs):
         death = _death(status, seconds)
+        report.killed_runs += 1
         yield Observation(death)
         for run in runs[len(seen) + 1 :]:
             if run.fresh:

@@ -1,10 +1,9 @@
-"""What a campaign reports: one JSON object, and the text, XML and page that are made from it."""
+"""What a campaign reports: one JSON object, and the text and XML that are made from it."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,11 @@ from assay.spec.diagnostics import counted
 
 Json = dict[str, Any]
 VERSION = 1
-_MAP_ROWS = 48
 _TRACING = ("ran_a_trace", "took_a_side_exit", "grew_a_side_trace")  # each counts programs
 
 
-def _finding(entry: Entry) -> Json:
-    finding = entry.finding
+def _finding(state: State, entry: Entry) -> Json:
+    finding, originals = entry.finding, state.ledger.originals(entry)
     return {
         "path": entry.path,
         "engine": finding.engine.label,
@@ -30,6 +28,7 @@ def _finding(entry: Entry) -> Json:
         "detail": finding.failure.detail,
         "pass": finding.pass_name or None,
         "rule": finding.rule or None,
+        "trigger": finding.trigger or None,
         "instructions": finding.module.instruction_count(),
         "reduced": finding.reduced,
         "count": entry.count,
@@ -37,10 +36,11 @@ def _finding(entry: Entry) -> Json:
         "origin": finding.origin,
         "replay": finding.replay_command(entry.path),
         "standalone": entry.attachment or None,
+        "originals": originals if os.path.isdir(originals) else None,
     }
 
 
-def _known(state: State) -> list[Entry]:
+def known_seen(state: State) -> list[Entry]:
     return [each for each in state.ledger.known if each.count]
 
 
@@ -53,7 +53,7 @@ def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
     traced = any(engine.partition(":")[0] == "trace" for engine in identity["engines"])
     return {
         "version": VERSION,
-        **{key: identity[key] for key in ("seed", "size", "shard", "engines", "features")},
+        **{key: identity[key] for key in ("seed", "generator", "size", "shard", "engines", "features")},
         "interrupted": interrupted,
         "seconds": round(state.seconds, 3),
         "programs": totals["programs"],
@@ -77,8 +77,8 @@ def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
         "tracing": {key: totals[key] for key in _TRACING} if traced else None,
         "coverage": {"executed": len(cells) - len(missing), "total": len(cells), "missing": missing},
         "rules": dict(tally.rules.most_common()),
-        "findings": list(map(_finding, state.ledger.entries)),
-        "known": list(map(_finding, _known(state))),
+        "findings": [_finding(state, each) for each in state.ledger.entries],
+        "known": [_finding(state, each) for each in known_seen(state)],
     }
 
 
@@ -132,6 +132,9 @@ def plain_lines(report: Json) -> Iterator[str]:
             cause = f"{each['engine']}: {each['kind']}" + (f", {culprit}" if culprit else "")
             sizes = f"{counted(each['instructions'], 'instruction')}, {counted(each['count'], 'program')}"
             yield f"  {label}{each['path']}: {cause} ({sizes})"
+    guessed = [each for each in report["findings"] if each["count"] > 1] + report["known"]
+    if folder := next((os.path.dirname(each["originals"]) for each in guessed if each["originals"]), None):
+        yield f"some programs were matched by their opcodes; after a fix, replay those in {folder}"
 
 
 def junit(state: State, report: Json) -> str:
@@ -141,77 +144,10 @@ def junit(state: State, report: Json) -> str:
         group = f"assay.fuzz.{engine}"
         result, seconds = Result.PASSED if runs else Result.ERROR, state.seconds / len(report["compared"])
         tests = [Test("programs were compared", group, result, "nothing was compared", seconds=seconds)]
-        for entry in (*state.ledger.entries, *_known(state)):
+        for entry in (*state.ledger.entries, *known_seen(state)):
             finding = entry.finding
             if finding.engine.label == engine or finding.engine.label not in report["compared"]:
                 result, name = Result.SKIPPED if entry.known else Result.FAILED, Path(entry.path).stem
                 tests.append(Test(name, group, result, finding.title, finding.text(entry.path)))
         suites.append(Suite(engine, tests))
     return junit_xml("assay fuzz", suites)
-
-
-def _round_step(span: float) -> float:
-    """About a quarter of it."""
-    unit = 10.0 ** math.floor(math.log10(span / 4))
-    return next(step * unit for step in (1, 2, 5, 10) if span / (step * unit) <= 5)
-
-
-def _chart(state: State) -> Json | None:
-    """In the coordinates of the page's picture."""
-    rates = [
-        (at, (done - before) / (at - then))
-        for (then, before), (at, done) in pairwise([(0.0, 0), *state.timeline])
-    ]
-    if len(rates) < 2:
-        return None
-    end, fastest = max(state.seconds, rates[-1][0]), max(1.0, *(rate for _, rate in rates))
-    rise, (unit, suffix) = _round_step(fastest), (60, "min") if end > 300 else (1, "s")
-    rows, run = math.ceil(fastest / rise), _round_step(end / unit)
-
-    def x(seconds: float) -> float:
-        return round(44 + 500 * seconds / end, 1)
-
-    def y(rate: float) -> float:
-        return round(200 - 190 * rate / (rows * rise), 1)
-
-    return {
-        "points": " ".join(f"{x(at)},{y(rate)}" for at, rate in rates),
-        "rows": [(y(row * rise), f"{row * rise:g}") for row in range(rows + 1)],
-        "columns": [
-            (x(at * run * unit), f"{at * run:g} {suffix}") for at in range(int(end / unit / run) + 1)
-        ],
-        "marks": [(x(each.seconds), each.finding.title) for each in state.ledger.entries],
-    }
-
-
-def _maps(state: State) -> Iterator[tuple[list[str], Sequence[tuple[str, list[int | None]]]]]:
-    """A table for each family of typings. A cast has a row for each type that it starts from."""
-    families: dict[str, dict[str, dict[str, int]]] = {}
-    for op, typing in all_cells(frozenset(state.identity["features"])):
-        source, _, target = typing.rpartition(" to ")
-        family = "cast" if source else target[:1]
-        row = families.setdefault(family, {}).setdefault(f"{op} {source} to" if source else op, {})
-        row[target] = state.tally.cells[f"{op} {typing}".rstrip()]
-    for rows in families.values():
-        columns = list(
-            dict.fromkeys(column for row in sorted(rows.values(), key=len, reverse=True) for column in row)
-        )
-        lines = [(name, [row.get(column) for column in columns]) for name, row in rows.items()]
-        height = math.ceil(len(lines) / math.ceil(len(lines) / _MAP_ROWS))
-        yield from ((columns, lines[at : at + height]) for at in range(0, len(lines), height))
-
-
-def page(state: State, report: Json) -> str:
-    from assay.oracle.report.pages import render
-
-    entries = (*state.ledger.entries, *_known(state))
-    return render(
-        Path(__file__).parent / "templates" / "campaign.html.jinja",
-        report=report,
-        verdict=verdict(report),
-        tone="bad" if report["findings"] else "warn" if idle_engines(report) else "good",
-        findings=list(zip(entries, (*report["findings"], *report["known"]), strict=True)),
-        outcomes=report["outcomes"] | {f"discarded: {why}": runs for why, runs in report["discards"].items()},
-        chart=_chart(state),
-        maps=list(_maps(state)),
-    )

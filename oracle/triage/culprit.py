@@ -1,12 +1,12 @@
 """Naming the pass or rule at fault, and reducing a finding.
 
 The pass is the first after which the interpreted IR is wrong; if there is none, the back end is at
-fault. Among the rules that fired there, the culprit is found by disabling halves of them.
+fault. Which rule is, if any, is for `blame` to say.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -17,8 +17,10 @@ from assay.fastimpl.x86.listing import listing
 from assay.oracle.engines.choice import COMPILED
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
+from assay.oracle.triage.blame import guilty_rule, trigger_among
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass, opcodes_of
+from assay.oracle.triage.trace import DebugValues
 from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import Unsupported
 from assay.spec.ir.module import Module
@@ -38,20 +40,6 @@ def check_apart(subject: Subject, case: Case, seconds: float) -> Failure | None:
         lambda: Subject(subject.spec, subject.rules, subject.variant).check(case, every_pass).failure, seconds
     )
     return of_death(found) if isinstance(found, Death) else found
-
-
-def _guilty_rule(suspects: Sequence[str], fails_without: Callable[[frozenset[str]], object]) -> str:
-    """The first whose presence brings the failure back. Those that merely prepare for it fire earlier."""
-    if not suspects or fails_without(frozenset(suspects)):
-        return ""
-    innocent, enough = 0, len(suspects)
-    while enough - innocent > 1:
-        middle = (innocent + enough) // 2
-        if fails_without(frozenset(suspects[middle:])):
-            enough = middle
-        else:
-            innocent = middle
-    return suspects[innocent]
 
 
 def _unfinished_pass(subject: Subject, case: Case) -> str:
@@ -76,15 +64,28 @@ def describe(
     )  # fmt: skip
     if subject.spec.name != "jit" or failure.kind in (*FATAL, Kind.COMPILER_HANG):
         return finding
+    # A wrong debug value does not explain a failure of another kind, so those are not looked at then.
+    debug: DebugValues | None = None if failure.kind is Kind.WRONG_DEBUG_VALUE else {}
     stats = Stats()
-    verdict = subject.check(case, every_pass, stats=stats)
-    earliest, suspects, opcodes = verdict.earliest, verdict.suspects, verdict.opcodes
+    verdict = subject.check(case, every_pass, debug=debug, stats=stats)
+    earliest = verdict.earliest
     if failure.kind is Kind.COMPILER_ERROR and earliest is None:
         return replace(finding, pass_name=_unfinished_pass(subject, case))
-    rule = _guilty_rule(suspects, partial(subject.shows, case, earliest or failure))
-    finding = finding if opcodes is None else replace(finding, opcodes=opcodes)
-    needed = tuple(source for name, source in sources.items() if name in stats.rules)
-    return replace(finding, pass_name=earliest.site if earliest else BACK_END, rule=rule, user_rules=needed)
+    fails_without = partial(subject.shows, case, earliest or failure)
+    trigger = trigger_among(verdict.suspects, fails_without)
+    # A whole program fires too many shipped rules to try each.
+    rule = guilty_rule(
+        trigger, list(stats.rules), fails_without, subject.rules,
+        in_a_pass=earliest is not None, shipped_too=reduced,
+    )  # fmt: skip
+    return replace(
+        finding,
+        pass_name=earliest.site if earliest else BACK_END,
+        rule=rule,
+        trigger="" if rule else trigger,
+        user_rules=tuple(source for name, source in sources.items() if name in stats.rules),
+        opcodes=finding.opcodes if verdict.opcodes is None else verdict.opcodes,
+    )
 
 
 def reduce_failure(
@@ -118,10 +119,8 @@ def reduce_failure(
     if not still_fails(case):
         return describe(subject, case, failure, origin)
     case, finished = reduce_case(case, still_fails, deadline)
-    if failure.kind in (
-        Kind.WRONG_IR,
-        Kind.WRONG_ALLOCATION,
-    ):  # in a smaller program, the machine code may show it too
+    # In a smaller program, the machine code may show it too.
+    if failure.kind in (Kind.WRONG_IR, Kind.WRONG_ALLOCATION):
         latest = subject.check(case).failure or latest
     return describe(subject, case, latest, origin, reduced=finished)
 

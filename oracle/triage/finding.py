@@ -2,6 +2,7 @@
 
 The header is `; assay finding 1` and then `; KEY: VALUE` lines. A value that is not plain text on one
 line is written as a JSON string, so nothing that an engine said can become an assertion or code.
+Keys that this version does not know are ignored.
 """
 
 from __future__ import annotations
@@ -12,10 +13,20 @@ import re
 import shlex
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import takewhile
 
+from assay.fastimpl.passes.combine import USER_RULES
 from assay.fastimpl.trace.tuning import MODES
-from assay.oracle.engines.choice import ADAPTER, BUILT_IN, DEFAULT_CC, DEFAULT_LEVEL, FOREIGN, EngineSpec
-from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Variant
+from assay.oracle.engines.choice import (
+    ADAPTER,
+    BUILT_IN,
+    DEFAULT_CC,
+    DEFAULT_LEVEL,
+    DEFAULT_SECONDS,
+    FOREIGN,
+    EngineSpec,
+)
+from assay.oracle.triage.oracles import Failure, Kind, Variant
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
@@ -24,6 +35,7 @@ from assay.spec.text.source import split_lines
 
 VERSION = 1
 _OPENING = "; assay finding "
+_FIELD = re.compile(r"\s*;\s*([a-z]+(?: [a-z]+)*):\s*(.*?)\s*")
 _MOST_DETAIL = 600
 
 
@@ -41,6 +53,7 @@ class Finding:
     user_rules: tuple[str, ...] = ()
     variant: Variant = Variant.STANDARD
     opcodes: frozenset[str] = frozenset()  # in what the stage at fault was given
+    trigger: str = ""  # a rule that the failure needs, but that was not shown to be wrong
 
     def __getstate__(self) -> dict[str, object]:
         """Without what is cached: a graph is too deep to pickle."""
@@ -67,14 +80,9 @@ class Finding:
         )
 
     @property
-    def _by_rule(self) -> bool:
-        """In the back end, a rule may only have made the shape that is then compiled wrongly."""
-        return bool(self.rule) and self.pass_name != BACK_END
-
-    @property
     def place(self) -> tuple[str, ...]:
         """Findings with different places have different causes."""
-        if self._by_rule:
+        if self.rule:
             return self.engine.label, self.rule
         kind, _, site = self.failure
         symptom = site if kind is Kind.COMPILER_ERROR else kind if kind in _OWN_CAUSE else ""
@@ -83,10 +91,12 @@ class Finding:
     @property
     def is_pinned(self) -> bool:
         """Whether the place alone settles the cause."""
-        return self._by_rule or self.failure.kind is Kind.COMPILER_ERROR
+        return bool(self.rule) or self.failure.kind is Kind.COMPILER_ERROR
 
     def explains(self, other: Finding) -> bool:
         """Whether the other probably has this one's cause: it has the place, and all the same opcodes."""
+        if self.rule and not other.reduced and self.place == (other.engine.label, other.trigger):
+            return True
         alike = self.opcodes <= other.opcodes if self.opcodes else not (other.reduced and other.opcodes)
         return self.place == other.place and (self.is_pinned or alike)
 
@@ -104,12 +114,15 @@ class Finding:
             ("level", str(engine.level) if engine.name in FOREIGN else ""),
             ("mode", engine.mode),
             ("command", engine.command if runs_command(engine) else ""),
+            ("fuel", str(engine.fuel or "")),
+            ("timeout", "" if engine.seconds == DEFAULT_SECONDS else repr(float(engine.seconds))),
             ("variant", "" if self.variant is Variant.STANDARD else self.variant),
             ("kind", kind),
             ("detail", detail if len(detail) <= _MOST_DETAIL else f"{detail[:300]} ... {detail[-300:]}"),
             ("site", site),
             ("pass", self.pass_name),
             ("rule", self.rule),
+            ("trigger", self.trigger),
             ("opcodes", " ".join(sorted(self.opcodes))),
             ("origin", self.origin),
             ("reduced", "yes" if self.reduced else "no"),
@@ -144,50 +157,86 @@ _CHOICES: dict[str, Sequence[str]] = {
     "mode": tuple(MODES),
     "kind": tuple(Kind),
     "variant": tuple(Variant),
+    "reduced": ("yes", "no"),
 }
+_NUMBERS = {"fuel": r"[1-9][0-9]{0,29}", "timeout": r"(?=.*[1-9])[0-9]{1,7}(\.[0-9]+)?(e-[0-9]{1,2})?"}
+_KEYS = (*_CHOICES, *_NUMBERS, "command", "detail", "site", "pass", "rule", "trigger", "opcodes", "origin")
+
+
+def _value(key: str, spelled: str) -> str:
+    """Raises `ValueError` with what is wrong."""
+    try:
+        value: str = json.loads(spelled) if spelled.startswith('"') else spelled
+    except ValueError:
+        raise ValueError("a value that starts with a quote must be a JSON string") from None
+    if key in _CHOICES and value not in _CHOICES[key]:
+        raise ValueError(f"`{key}` is one of: {', '.join(_CHOICES[key])}")
+    if key in _NUMBERS and not re.fullmatch(_NUMBERS[key], value):
+        raise ValueError(f"`{key}` is a number above 0")
+    return value
+
+
+def _opening(comments: Sequence[str], name: str) -> int | None:
+    """The index of the header's first line. Other comments may come before it."""
+    for index, line in enumerate(comments):
+        if match := re.fullmatch(r"\s*;\s*assay\s+finding(?:\s+(\S+))?\s*", line):
+            if match[1] != str(VERSION):
+                message = f"this Assay reads findings of version {VERSION}; a later one needs a newer Assay"
+                raise _malformed(message, name, comments, index)
+            return index
+    keys = {match[1] for line in comments if (match := _FIELD.fullmatch(line))}
+    if {"engine", "kind", "reduced"} <= keys:
+        raise _malformed(f"the header lacks its first line, `{_OPENING}{VERSION}`", name, comments, 0)
+    return None
 
 
 def read_finding(text: str, name: str) -> Finding | None:
     """None if the text has no header. The module is checked too."""
     lines = split_lines(text)
-    if not text.startswith(_OPENING):
+    comments = list(takewhile(re.compile(r"\s*(;(?!!)|$)").match, lines))
+    if (start := _opening(comments, name)) is None:
         return None
-    if lines[0].rstrip() != f"{_OPENING}{VERSION}":
-        raise _malformed(f"this Assay reads findings of version {VERSION}", name, lines, 0)
     fields: dict[str, str] = {}
-    rules, end = [], 1
-    while end < len(lines) and (match := re.fullmatch(r"; ([a-z ]+): (.*?)\s*", lines[end])):
-        key, value = match.groups()
+    rules, end = [], start + 1
+    for index in range(start + 1, len(comments)):
+        if not (match := _FIELD.fullmatch(lines[index])):
+            continue
+        key, end = match[1], index + 1
+        if key in fields:
+            raise _malformed(f"the header has `{key}` twice", name, lines, index)
         try:
-            fields[key] = json.loads(value) if value.startswith('"') else value
-        except ValueError:
-            raise _malformed(
-                "a value that starts with a quote must be a JSON string", name, lines, end
-            ) from None
-        if key in _CHOICES and fields[key] not in _CHOICES[key]:
-            raise _malformed(f"`{key}` is one of: {', '.join(_CHOICES[key])}", name, lines, end)
-        rules += [fields[key]] * (key == "user rule")
-        end += 1
-    for key in ("engine", "kind", *["command"] * (fields.get("engine") == ADAPTER)):
-        if key not in fields:
-            raise _malformed(f"the header lacks `{key}`", name, lines, 0)
-    parse_module(text, name)
+            if key == "user rule":
+                rules.append(_value(key, match[2]))
+            elif key in _KEYS:
+                fields[key] = _value(key, match[2])
+        except ValueError as error:
+            raise _malformed(str(error), name, lines, index) from None
     get = fields.get
+    for key in ("engine", "kind", *["command"] * (get("engine") == ADAPTER)):
+        if key not in fields:
+            raise _malformed(f"the header lacks `{key}`", name, lines, start)
+    if get("pass") == USER_RULES.name and not rules:
+        raise _malformed("the header lacks `user rule`", name, lines, start)
+    parse_module(text, name)
+    engine = EngineSpec(
+        fields["engine"],
+        get("on", "unicorn"),
+        int(get("level", DEFAULT_LEVEL)),
+        get("command", DEFAULT_CC),
+        int(get("fuel", 0)) or None,
+        float(get("timeout", DEFAULT_SECONDS)),
+        get("mode", ""),
+    )
     return Finding(
-        EngineSpec(
-            fields["engine"],
-            get("on", "unicorn"),
-            int(get("level", DEFAULT_LEVEL)),
-            get("command", DEFAULT_CC),
-            mode=get("mode", ""),
-        ),
+        engine,
         Failure(Kind(fields["kind"]), get("detail", ""), get("site", "")),
         "\n".join(lines[end:]).strip("\n") + "\n",
-        get("pass", ""),
-        get("rule", ""),
-        get("origin", ""),
-        get("reduced") == "yes",
-        tuple(rules),
-        Variant(get("variant", Variant.STANDARD)),
-        frozenset(get("opcodes", "").split()),
+        pass_name=get("pass", ""),
+        rule=get("rule", ""),
+        origin=get("origin", ""),
+        reduced=get("reduced") == "yes",
+        user_rules=tuple(rules),
+        variant=Variant(get("variant", Variant.STANDARD)),
+        opcodes=frozenset(get("opcodes", "").split()),
+        trigger=get("trigger", ""),
     )

@@ -30,6 +30,7 @@ from assay.proofs.algebra.symbolic import (
     product_range,
     quotient_range,
     remainder_range,
+    symbol,
 )
 from assay.spec.semantics import ieee
 from assay.spec.semantics.algebra import Rounding, value_range
@@ -114,7 +115,7 @@ class BitVectors(Symbolic):
         self._decoded: dict[int, tuple[Expr, Callable[[], Expr]]] = {}
 
     def _fresh(self, name: str, width: int) -> Expr:
-        return z3.BitVec(name, width)
+        return z3.BitVec(symbol(name), width)
 
     def _identity(self, exact: Exact) -> Hashable:
         width, signed = holding(exact)
@@ -389,7 +390,7 @@ def _is_literal(term: Expr) -> bool:
 
 @cache
 def _table(name: str, keys: int, width: int) -> Any:
-    return z3.Function(name, *[z3.BitVecSort(64)] * keys, z3.BitVecSort(width))
+    return z3.Function(symbol(name), *[z3.BitVecSort(64)] * keys, z3.BitVecSort(width))
 
 
 def same(x: Expr, y: Expr) -> Expr:

@@ -30,6 +30,7 @@ from assay.proofs.algebra.symbolic import (
     product_range,
     quotient_range,
     remainder_range,
+    symbol,
 )
 from assay.spec.semantics.algebra import value_range
 
@@ -102,7 +103,9 @@ class Integers(Symbolic):
         return Exact(term, low, high)
 
     def _fresh(self, name: str, width: int) -> Word:
-        return self.wrap(self._bounded(z3.Int(name), *value_range(width, self._signed and width > 1)), width)
+        return self.wrap(
+            self._bounded(z3.Int(symbol(name)), *value_range(width, self._signed and width > 1)), width
+        )
 
     def _identity(self, exact: Exact) -> Hashable:
         return int(exact.term.get_id())
@@ -111,7 +114,7 @@ class Integers(Symbolic):
         return word.value.term
 
     def entry(self, table: str, keys: Sequence[Word], width: int) -> Word:
-        term = _unknown(table, *(self.unsigned(key, 64) for key in keys))
+        term = _unknown(symbol(table), *(self.unsigned(key, 64) for key in keys))
         return self.wrap(self._bounded(term, 0, (1 << width) - 1), width)
 
     def same(self, x: Word, y: Word, width: int) -> Expr:

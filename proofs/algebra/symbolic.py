@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
 from functools import reduce
 from typing import Any, NamedTuple, TypeAlias
+from urllib.parse import quote
 
 import z3
 
@@ -154,6 +155,11 @@ class Symbolic(Algebra[Any]):
     def opposite(self, p: Expr, q: Expr) -> bool:
         """Whether one is written as the other's negation."""
         return any(x.decl().name() == "not" and x.arg(0).eq(y) for x, y in ((p, q), (q, p)))
+
+
+def symbol(name: str) -> str:
+    """Another for each name. z3 ends a symbol at a NUL, and SMT-LIB at a bar."""
+    return quote(name, safe="!<>@,() ")
 
 
 def _connect(connective: Any, p: Expr, q: Expr) -> Expr:

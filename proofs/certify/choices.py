@@ -1,19 +1,22 @@
 """Answers to the IR's open choices: for each `freeze` of poison and each NaN, what the code made of it.
 
-An answer is any term over the inputs and the code's own unknowns. The IR may make any choice, so every
-answer is allowed, and a poor one can only cost a proof. Samples say which are worth trying.
+An answer is any term over the inputs and the code's own unknowns. The IR may make any choice, so a poor
+answer can only cost a proof. Samples say which are worth trying.
+
+No answer may depend on a probe, or on whether an external call ends the run. The claim uses those to look
+at each byte, and at memory during each call, and one choice must serve for all of these.
 """
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from assay.proofs.certify.machine.run import MachineRun
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Kind, Node, cone
+from assay.proofs.certify.terms.node import Kind, Node, Truth, cone
 from assay.proofs.certify.terms.samples import Samples
 from assay.proofs.execution.state import State
 from assay.spec.ops import table
@@ -54,7 +57,7 @@ class Answers:
         self.terms: dict[Node, Node] = {}  # each may hold earlier choices
         self._images: dict[Node, Any] = {}
         for choice in self._choices:
-            self.terms[choice.variable] = self._first(choice) if choice.frozen is None else choice.frozen
+            self.terms[choice.variable] = self._blind(choice.frozen or self._first(choice))
             (self._images[choice.variable],) = g.substituted([self.terms[choice.variable]], self._images)
 
     def _scan(self) -> None:
@@ -63,19 +66,30 @@ class Answers:
                 self._dependent.add(node)
         self._scanned = len(self._g.nodes)
 
+    def _blind(self, term: Node) -> Node:
+        """Its value where no external call ends the run."""
+        endings = (each for each in cone((term,)) if each.kind is Kind.ENTRY and each.data == "ending")
+        blind: Node = self._g.substituted([term], {each: self._g.word(0, each.width) for each in endings})[0]
+        return blind
+
+    def _nearest_nans(self, real: Node) -> list[Node]:
+        """Those that agree with it on the most samples. Off its path, even the same operation need not."""
+        column = self._samples.column(real)
+        scores = {
+            each: sum(map(operator.eq, self._samples.column(each.args[0]), column))
+            + (each.args[0].kind is real.kind)
+            for each in self._nans
+            if each.width == real.width
+        }
+        best = max((len(column) // 4, *scores.values()))
+        return [each for each, score in scores.items() if score == best]
+
     def _first(self, choice: _Open) -> Node:
         """The NaN of the same operation, taken in order if the code has several."""
         if choice.result.kind is Kind.SETTLE and choice.result.args[1] is choice.variable:
             (real,) = self._g.substituted([choice.result.args[0]], self._images)
             alike = [each for each in self._nans if each.args[0] is real]
-            if not alike:
-                column = self._samples.column(real)
-                alike = [
-                    x
-                    for x in self._nans
-                    if x.width == real.width and self._samples.column(x.args[0]) == column
-                ]
-            if alike:
+            if alike := alike or self._nearest_nans(real):
                 used = set(self.terms.values())
                 return next((each for each in alike if each.args[1] not in used), alike[-1]).args[1]
         return next(self._candidates(choice), self._g.word(0, choice.variable.width))
@@ -111,7 +125,9 @@ class Answers:
             if not count or choice.variable not in inside:
                 continue
             usual = (self._g.word(bits, choice.variable.width) for bits in (0, 1, -1))
-            for candidate in (*islice(self._candidates(choice), _MOST_TRIALS), *usual):
+            nans = (x.args[1] for x in self._nans if x.width == choice.variable.width and not choice.frozen)
+            likely = map(self._blind, islice(chain(self._candidates(choice), nans), _MOST_TRIALS))
+            for candidate in (*likely, *usual):
                 poll()
                 if (fewer := len(self.samples({choice.variable: candidate}).where(violation))) < count:
                     count, self.terms[choice.variable] = fewer, candidate

@@ -13,8 +13,7 @@ from assay.proofs.algebra.symbolic import FALSE, TRUE
 from assay.proofs.certify.machine.cells import Cells
 from assay.proofs.certify.machine.run import MachineRun
 from assay.proofs.certify.machine.world import MachineWorld
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.terms.node import Node, Truth
 from assay.proofs.execution.memory import Byte, address
 from assay.proofs.execution.refinement import capability_types
 from assay.proofs.execution.state import Behaviour, Call, Event, Volatile

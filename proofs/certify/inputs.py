@@ -1,7 +1,7 @@
 """Inputs that a run in an emulator can be given: drawing some, and reading them out of a sample.
 
-Such inputs are *plain*. Each host pointer is `null` or the start of its own small buffer, and memory
-starts with no tags.
+Such inputs are *plain*. Each host pointer is `null` or the start of its own small buffer, nothing is
+poison, and memory starts with no tags.
 """
 
 from __future__ import annotations
@@ -11,8 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from assay.proofs.certify.machine.world import MachineWorld
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Kind, Node
+from assay.proofs.certify.terms.node import Kind, Node, Truth
 from assay.proofs.certify.terms.samples import Samples
 from assay.proofs.corners import draw
 from assay.proofs.execution.values import Value
@@ -24,7 +23,13 @@ from assay.spec.semantics import ieee
 _MOST_GROWTH = 1 << 24
 _BUFFER = 64
 _POOL = 509
-_ZERO = ("object!", "ending", "state!", "shadow!", "breaks", "writes", "header!")
+_ZERO = ("object!", "ending", "breaks", "writes", "header!")
+
+
+def _is_unseen(name: str) -> bool:
+    """Whether it is an input that a replay leaves at 0: a tag, poison, or a piece of a pointer."""
+    is_result = name.startswith("result!")
+    return name.endswith("!poison") if is_result else name.startswith(("state!", "shadow!", "poison!"))
 
 
 @cache
@@ -60,7 +65,7 @@ class Inputs:
         """Small numbers pass the checks that guard the rest of a function, so samples mix them in."""
         name: str = node.data
         number = self._numbers.setdefault(name, len(self._numbers))
-        if name in self._fixed or name.startswith(_ZERO):
+        if name in self._fixed or name.startswith(_ZERO) or _is_unseen(name):
             return self._fixed.get(name, 0)
         if name.startswith("address!"):
             return number + 1 << 44
@@ -83,7 +88,7 @@ class Inputs:
             for node in nodes:
                 if node.kind in (Kind.VARIABLE, Kind.ENTRY) and node.data.startswith("growth!"):
                     yield g.below(node, g.word(_MOST_GROWTH, 64))
-                elif node.kind is Kind.ENTRY and node.data.startswith(("shadow!", "state!")):
+                elif node.kind in (Kind.VARIABLE, Kind.ENTRY) and _is_unseen(node.data):
                     yield g.is_zero(node)
             for (_, pointer, type), buffer in zip(self._hosts, self._world.buffers, strict=True):
                 zero, own = g.word(0, 64), pointer.objects[buffer]
@@ -99,14 +104,16 @@ class Inputs:
     def model(self, samples: Samples, index: int) -> Model:
         """As `execution/example.py` reads one. A sample that is not plain gives the nearest that is."""
         a = self._world.terms
-        variables = {name: samples.column(word)[index] for name, word in a.variables.items()}
+        variables = {
+            name: samples.column(word)[index] for name, word in a.variables.items() if not _is_unseen(name)
+        }
         for at, _, _ in self._hosts:
             variables.pop(f"argument!{at}!0")
             variables[f"object!{at}"] = int(variables[f"object!{at}"] == 1)
             variables[f"size!{at}"] = min(variables[f"size!{at}"], SMALL_BUFFER)
         tables: dict[str, dict[tuple[int, ...], int]] = {}
         for table, keys, word, _ in (*a.lookups, *a.notes):
-            if not table.startswith(("state!", "shadow!", "chosen!")):
+            if not (_is_unseen(table) or table.startswith("chosen!")):
                 key = tuple(samples.column(each)[index] for each in keys)
                 tables.setdefault(table, {})[key] = samples.column(word)[index]
         return Model(variables, tables)

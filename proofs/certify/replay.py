@@ -8,9 +8,12 @@ from assay.proofs.execution.example import FUEL, Example, TooLarge
 from assay.proofs.execution.replay import Replayed
 from assay.proofs.ladder import Model
 from assay.spec.interpreter.program import Interpreter
+from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.clone import copy_module
+from assay.spec.ir.graph import Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
+from assay.spec.ops import table
 from assay.spec.run.assertions import Run
 from assay.spec.run.judge import describe
 from assay.spec.run.outcome import Observation
@@ -22,8 +25,30 @@ Emulate = Callable[[Module, Run], Observation]  # plays a run on the image, with
 _MOST_GROWTH = 1 << 24
 
 
+class _Work(Watcher):
+    """Fuel, and more for each instruction whose code takes time in proportion to some length."""
+
+    done = 0
+
+    def executing(self, instruction: Instruction, view: View) -> None:
+        self.done += max(len(instruction.operands), 1)
+
+    def executed(self, instruction: Instruction, view: View) -> None:
+        if instruction.op.opcode in (table.COPY, table.FILL):
+            length = view.datum(instruction.operands[2])
+            assert isinstance(length, int)
+            self.done += length
+
+
 def _interpreted(module: Module, run: Run) -> Observation:
     return observe(Interpreter(module, FUEL), [run], memory=True)[0]
+
+
+def _is_brief(module: Module, run: Run) -> bool:
+    """Whether right code is sure to finish the run within the emulator's budget."""
+    work = _Work()
+    observe(Interpreter(module, FUEL, work), [run])
+    return work.done <= FUEL
 
 
 def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replayed | None:
@@ -43,6 +68,8 @@ def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replaye
             return None
         actual = emulate(grown, example.run)
         if (found := difference(grown, example.run, expected, actual)) is None:
+            return None
+        if found.kind == "hang" and not _is_brief(grown, example.run):
             return None
         if grown is not module:  # what is saved must grow the space itself
             example = Example(model, module, module.functions[name])

@@ -21,10 +21,10 @@ from typing import Any, NamedTuple
 from assay.proofs.algebra.bitvectors import BitVectors, Opaque
 from assay.proofs.algebra.integers import Integers
 from assay.proofs.algebra.symbolic import FALSE, TRUE, OutOfReach, Symbolic
-from assay.proofs.certify.terms.graph import Graph, Truth
-from assay.proofs.certify.terms.node import Kind, Node, cone
+from assay.proofs.certify.terms.graph import Graph
+from assay.proofs.certify.terms.node import DIVISIONS, Kind, Node, Truth, cone
 from assay.proofs.certify.terms.samples import Samples, operation
-from assay.proofs.certify.terms.translate import DIVISIONS, AsBits, as_integers, cost
+from assay.proofs.certify.terms.translate import AsBits, as_integers, cost
 from assay.proofs.ladder import Claim, Ladder, Model
 from assay.proofs.report import Verdict
 from assay.proofs.solver import Status, Theory
@@ -64,6 +64,14 @@ class Search:
         self._twins: dict[tuple[int, ...], list[Node]] = {}
         self._failures = Counter[Node]()
         self.steps: set[str] = set()
+
+    @property
+    def _is_late(self) -> bool:
+        return self._ladder.solver.seconds_left <= 0
+
+    def _poll(self) -> None:
+        if self._is_late:
+            raise OutOfReach("the time is up")
 
     def _sample(self, model: Model, given: dict[Node, int]) -> Samples:
         return Samples(self._samples.draw, [model], {node: [bits] for node, bits in given.items()})
@@ -127,7 +135,7 @@ class Search:
         """They suit addresses, whose sums and orders make long work for bit-vectors."""
         algebra = Integers()
         try:
-            formula = algebra.any_of((as_integers(algebra, goal), *algebra.misuses))
+            formula = algebra.any_of((as_integers(algebra, goal, (), self._poll), *algebra.misuses))
         except OutOfReach:
             return _NO_ANSWER
         status, model = self._ladder.ask(formula, work, algebra)
@@ -142,7 +150,7 @@ class Search:
     def _climbed(self, goal: Truth, free: Collection[Node] = (), *, first: str = "") -> Found:
         def statement(a: Symbolic) -> Claim:
             if isinstance(a, Integers):
-                return Claim(as_integers(a, goal, free))
+                return Claim(as_integers(a, goal, free, self._poll))
             assert isinstance(a, BitVectors)
             return Claim(AsBits(a, isinstance(a, Opaque), free)(goal))
 
@@ -207,7 +215,7 @@ class Search:
             g.narrow(each) for each in sorted(alike, key=lambda each: each not in used)
         )
         self._lemmas[node] = node
-        for twin in list(candidates)[:_MOST_CANDIDATES] if self._ladder.solver.seconds_left > 0 else ():
+        for twin in () if self._is_late else list(candidates)[:_MOST_CANDIDATES]:
             width = max(node.width, twin.width)
             if self._are_equal(g.zext(node, width), g.zext(twin, width)):
                 self.steps.add("lemmas")
@@ -256,12 +264,12 @@ class Search:
         g = self._g
         briefly: Attempt = partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
         whole = g.both(given, reduce(g.either, goals, FALSE))
-        if (found := self.quickly(whole)).status is not Status.UNKNOWN:
+        if (found := self.quickly(whole)).status is not Status.UNKNOWN or self._is_late:
             return found
         swept = self._swept(whole)
         was_slow = swept is whole and found is not _NO_ANSWER
         for attempt in [briefly, *self._attempts(swept, _CHEAP + 1)][was_slow:]:
-            if (found := attempt(swept)).status is not Status.UNKNOWN:
+            if (found := attempt(swept)).status is not Status.UNKNOWN or self._is_late:
                 return found
         last = partial(self._refined, work=None, dearest=_DEAREST)
         parts = (self._swept(g.both(given, goal)) for goal in goals)
@@ -270,7 +278,7 @@ class Search:
         )
         while rest:
             part, attempts = rest.popleft()
-            if not attempts or self._ladder.solver.seconds_left <= 0:
+            if not attempts or self._is_late:
                 return _NO_ANSWER
             if (found := attempts[0](part)).status is Status.SAT:
                 return found

@@ -23,9 +23,8 @@ from assay.proofs.certify.machine.world import MachineWorld
 from assay.proofs.certify.replay import Emulate, replay
 from assay.proofs.certify.search import Found, Search
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.graph import Truth
 from assay.proofs.certify.terms.node import Kind as TermKind
-from assay.proofs.certify.terms.node import cone
+from assay.proofs.certify.terms.node import Truth, cone
 from assay.proofs.certify.terms.samples import Samples
 from assay.proofs.equiv.compare import counterexample
 from assay.proofs.execution.executor import execute
@@ -40,6 +39,7 @@ from assay.spec.ir.module import Module
 
 _SAMPLES = 40
 _TRIAL_RUNS, _MOST_REPLAYS = 2, 6
+_MOST_TRIED_BYTES = 1 << 25  # a replay copies all memory, which would use up the time
 _MOST_GUESSES = 8
 _SPARE_ROUNDS = 2  # for a rotated loop
 _OWN_ROUNDS = 24  # of a loop that only the code has, such as a copy's
@@ -72,9 +72,9 @@ class _Attempt:
         self._unroll = unroll
         self._ladder = ladder
         self._function = function = subject.module.functions[subject.name]
-        self._a = a = Terms()
+        self._a = a = Terms(self._poll)
         self._world = world = MachineWorld(a, subject.module)
-        self._arguments = world.arguments(function.signature.params, poison=False)
+        self._arguments = world.arguments(function.signature.params)
         self._source = execute(world, subject.module, function, self._arguments, unroll, self._poll)
         self._defined = a.unless(world.premise, self._source.state.undefined)
         self._finished = a.unless(self._defined, self._source.unfinished)
@@ -137,9 +137,8 @@ class _Attempt:
     def _unconfirmed(self, violated: Sequence[int]) -> _Outcome:
         samples, faults = self._answers.samples(), self._machine.memory.faults
         seen = (what for what, truth in faults.items() if not set(samples.where(truth)).isdisjoint(violated))
-        return _Outcome(
-            Verdict.UNKNOWN, f"{next(seen, 'a difference')} was not ruled out, but no replay shows it"
-        )
+        what = next(seen, "a difference")
+        return _Outcome(Verdict.UNKNOWN, f"the proof does not rule out {what}, but no replay shows it")
 
     def _finished_runs(self) -> _Outcome | None:
         """None if none of them differs."""
@@ -171,6 +170,8 @@ class _Attempt:
 
     def _trial_runs(self) -> Replayed | None:
         """They need no model of the processor, so they check that too."""
+        if sum(region.size for region in self._subject.module.regions.values()) > _MOST_TRIED_BYTES:
+            return None
         samples = self._samples
         ends = (self._a.both(self._defined, self._source.returns), self._defined)
         return self._replay(samples, [each for truth in ends for each in samples.where(truth)][:_TRIAL_RUNS])

@@ -10,31 +10,43 @@ from __future__ import annotations
 import random
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from assay.proofs.algebra.bitvectors import BitVectors
 from assay.proofs.algebra.symbolic import FALSE, Expr, Symbolic
 from assay.proofs.corners import draw
 from assay.proofs.equiv import twins
+from assay.proofs.equiv.interface import other_data
+from assay.proofs.execution.example import FUEL
 from assay.proofs.execution.executor import execute
+from assay.proofs.execution.pinning import instructions, pins
 from assay.proofs.execution.refinement import refines
-from assay.proofs.execution.replay import Replayed, decide, pins, replay
-from assay.proofs.execution.state import Behaviour
-from assay.proofs.execution.values import OutsideModel
+from assay.proofs.execution.replay import Replayed, decide, replay
+from assay.proofs.execution.state import Behaviour, Call
+from assay.proofs.execution.values import OutsideModel, Value
 from assay.proofs.execution.world import Reach, World
 from assay.proofs.ladder import Claim, Finding, Ladder, Model
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
-from assay.proofs.solver import Query, Solver, Status
+from assay.proofs.solver import Query, Solver
 from assay.spec.diagnostics import counted
+from assay.spec.interpreter.program import SpecEngine
+from assay.spec.ir.clone import copy_module
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
+from assay.spec.run import judge
 from assay.spec.text.literals import format_datum
 from assay.spec.text.printer import print_module
 
 _SAMPLES = 12
+_SHORT_BUFFERS = (8, 32)
+_FIRST_BOUNDS = (2, 8)
+_FUEL_PER_SECOND = 5000  # of the time limit, for a run that only a guess suggests
 _SIDE_WORK = 3_000_000
 _UNCONFIRMED = "the solver found a difference that a run on the interpreter cannot show"
+_NO_CHOICE = "the source has open choices, but none gives what the target does"
+_UNASSERTED = "no assertion can state this difference, so the saved ones only reach it"
 
 
 class _TimeIsUp(Exception):
@@ -58,10 +70,12 @@ class _Comparison:
         if self._ladder.solver.seconds_left <= 0:
             raise _TimeIsUp
 
-    def _behaviours(self, a: Symbolic, unroll: int, reach: Reach = Reach.ALL) -> tuple[Behaviour, Behaviour]:
+    def _inputs(self, a: Symbolic, reach: Reach) -> tuple[World, list[Value]]:
         world = World(a, self._modules[0], reach)
-        arguments = world.arguments(self._modules[0].functions[self._name].signature.params)
-        one, other = self._modules
+        return world, world.arguments(self._modules[0].functions[self._name].signature.params)
+
+    def _behaviours(self, a: Symbolic, unroll: int, reach: Reach = Reach.ALL) -> tuple[Behaviour, Behaviour]:
+        (world, arguments), (one, other) = self._inputs(a, reach), self._modules
         source = execute(world, one, one.functions[self._name], arguments, unroll, self._poll)
         instead = twins.words(source, self._twins)
         target = execute(world, other, other.functions[self._name], arguments, unroll, self._poll, instead)
@@ -72,10 +86,28 @@ class _Comparison:
     def _refines(self, unroll: int, reach: Reach, a: Symbolic) -> Claim:
         return refines(*self._behaviours(a, unroll, reach))
 
-    def _confirm(self, model: Model, *, strict: bool = False) -> Replayed | None:
-        source, target = self._modules
-        instructions = (each for function in target.functions.values() for each in function.instructions())
-        return replay(model, source, target, self._name, pins(model, instructions), strict=strict)
+    def _try(self, guess: Model) -> Replayed | None:
+        fuel = min(FUEL, int(self._seconds * _FUEL_PER_SECOND))
+        return replay(guess, *self._modules, self._name, fuel=fuel)
+
+    def _confirm(self, unroll: int, model: Model) -> Replayed | None:
+        """The solver likes long buffers. Shorter ones are other inputs, on which no choice may matter.
+
+        Where the source's choice matters, a replay shows a difference even if another choice would
+        remove it, so the model must be right. It need not be once slots escape: it matches them by order.
+        """
+        found = replay(model, *self._modules, self._name, pins(model, instructions(self._modules[1])))
+        if found and found.source_chose and any(each.state.escapes for each in self._exact[unroll]):
+            return None
+        sizes = {name: size for name, size in model.variables.items() if name.startswith("size!")}
+        for most in _SHORT_BUFFERS if found else ():
+            if short := {name: most for name, size in sizes.items() if size > most}:
+                plainer = replay(
+                    model._replace(variables={**model.variables, **short}), *self._modules, self._name
+                )
+                if plainer and not plainer.source_chose:
+                    return plainer
+        return found
 
     def _sampled(self) -> Replayed | None:
         """Corner values, on the interpreter alone, which no bound and no circuit holds up."""
@@ -87,7 +119,7 @@ class _Comparison:
             }
             for at in range(len(params)):
                 variables |= {f"object!{at}": 0, f"size!{at}": 64}
-            if found := self._confirm(Model(variables), strict=True):
+            if found := self._try(Model(variables)):
                 return found
             if time.process_time() - started > self._seconds / 20:
                 break
@@ -105,13 +137,19 @@ class _Comparison:
         return self._ladder.climb(statement, lambda model: model)
 
     def _always_undefined(self, unroll: int) -> bool:
-        state = self._exact[unroll][0].state
-        a = state.algebra
-        defined = a.unless(state.world.premise, state.undefined)
-        return (
-            state.undefined is not FALSE
-            and Ladder(self._ladder.solver).ask(defined, _SIDE_WORK, a)[0] is Status.UNSAT
-        )
+        """For every input, by one of its open choices if need be. Failing to tell costs only a warning."""
+        if self._exact[unroll][0].state.undefined is FALSE:
+            return False
+
+        def statement(a: Symbolic) -> Claim:
+            (world, arguments), source = self._inputs(a, Reach.ALL), self._modules[0]
+            state = execute(world, source, source.functions[self._name], arguments, unroll, self._poll).state
+            choices = [each.name for each in state.choices]
+            return Claim(a.negate(state.undefined), state.world.premise, answerable=choices)
+
+        with suppress(_TimeIsUp):
+            return Ladder(self._ladder.solver).glance(statement, _SIDE_WORK) is Verdict.PROVED
+        return False
 
     def _gave_up(self) -> str:
         late = self._ladder.solver.seconds_left <= 0
@@ -138,7 +176,12 @@ class _Comparison:
 
     def _within(self, unroll: int) -> tuple[Verdict, str, Replayed | None]:
         self._find_twins(unroll)
-        finding = decide(self._ladder, lambda reach: partial(self._refines, unroll, reach), self._confirm)
+        finding = decide(
+            self._ladder,
+            lambda reach: partial(self._refines, unroll, reach),
+            partial(self._confirm, unroll),
+            doubted=lambda found: found.source_chose,
+        )
         self.steps |= finding.steps
         if finding.verdict is Verdict.REFUTED:
             return Verdict.REFUTED, "", finding.witness
@@ -147,12 +190,19 @@ class _Comparison:
         for reason in {reason: None for each in self._exact[unroll] for reason in each.state.outside}:
             if self._possible(unroll, partial(_leaves, reason)).verdict is not Verdict.PROVED:
                 return Verdict.UNKNOWN, reason, None
+        if any(isinstance(event.what, Call) for event in self._exact[unroll][0].state.events):
+            for name in other_data(*self._modules):
+                return (
+                    Verdict.UNKNOWN,
+                    f"an external call could read @{spell_name(name)}, whose data differ",
+                    None,
+                )
         longer = self._possible(unroll, lambda x, y: x.state.algebra.either(x.state.cut, y.state.cut))
         if longer.verdict is Verdict.PROVED:
             if self._always_undefined(unroll):
                 self.warnings.append("the source always has undefined behaviour, so anything refines it")
             return Verdict.PROVED, "", None
-        if longer.witness and (found := self._confirm(longer.witness, strict=True)):
+        if longer.witness and (found := self._try(longer.witness)):
             return Verdict.REFUTED, "", found
         return (
             Verdict.BOUNDED,
@@ -165,7 +215,7 @@ class _Comparison:
             self.steps.add("corner values")
             return Verdict.REFUTED, "", found
         so_far = ""
-        for bound in sorted({min(2, unroll), unroll}):
+        for bound in (*(each for each in _FIRST_BOUNDS if each < unroll), unroll):
             try:
                 verdict, reason, found = self._within(bound)
             except OutsideModel as error:
@@ -182,6 +232,16 @@ class _Comparison:
 
 def _leaves(reason: str, source: Behaviour, target: Behaviour) -> Expr:
     return source.state.algebra.any_of(each.state.outside.get(reason, FALSE) for each in (source, target))
+
+
+def _caveat(found: Replayed) -> str:
+    """What a reader must know so as not to doubt the counterexample."""
+    module = copy_module(found.target)
+    module.runs = [found.run]
+    fails = any(
+        each.status is judge.Status.FAILED for each in judge.check_assertions(module, SpecEngine(FUEL))
+    )
+    return "; ".join((_NO_CHOICE,) * found.source_chose + (_UNASSERTED,) * (not fails))
 
 
 def counterexample(found: Replayed) -> Counterexample:
@@ -206,11 +266,13 @@ def compare(
     """The modules must agree as `interface.check_interfaces` requires. They may be of either stage."""
     started, comparison = time.process_time(), _Comparison(source, target, name, seconds, queries)
     verdict, reason, found = comparison.run(unroll)
-    steps, example, warnings = (
-        tuple(sorted(comparison.steps)),
-        found and counterexample(found),
-        tuple(comparison.warnings),
-    )
     return Report(
-        name, Kind.FUNCTION, verdict, reason, steps, 0, example, warnings, time.process_time() - started
+        name,
+        Kind.FUNCTION,
+        verdict,
+        _caveat(found) if found else reason,
+        tuple(sorted(comparison.steps)),
+        counterexample=found and counterexample(found),
+        warnings=tuple(comparison.warnings),
+        seconds=time.process_time() - started,
     )

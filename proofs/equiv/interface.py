@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from assay.proofs.execution.world import nonzero_data
 from assay.spec.diagnostics import closest
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.graph import Function
@@ -15,21 +16,19 @@ def _signature(function: Function) -> str:
     return f"{'extern ' * function.external}({params}){f' -> {results}' if results else ''}"
 
 
-def _declaration(region: Region) -> tuple[object, ...]:
+def _same_data(one: Region, other: Region) -> bool:
+    return one.data == other.data or nonzero_data(one) == nonzero_data(other)
+
+
+def _alike(one: Region, other: Region) -> bool:
     """Readonly data may differ: it is part of what the functions do, and not an input."""
-    data = (
-        {}
-        if region.readonly
-        else {each.offset + at: byte for each in region.data for at, byte in enumerate(each.payload)}
-    )
-    return (
-        type(region),
-        region.size,
-        region.max,
-        region.readonly,
-        region.tagged,
-        {at: byte for at, byte in data.items() if byte},
-    )
+    shapes = {(type(each), each.size, each.max, each.readonly, each.tagged) for each in (one, other)}
+    return len(shapes) == 1 and (one.readonly or _same_data(one, other))
+
+
+def other_data(source: Module, target: Module) -> list[str]:
+    """The readonly spaces that hold other bytes in the target."""
+    return [name for name, space in source.spaces.items() if not _same_data(space, target.spaces[name])]
 
 
 def _faults(source: Module, target: Module) -> Iterator[Diagnostic]:
@@ -54,7 +53,7 @@ def _faults(source: Module, target: Module) -> Iterator[Diagnostic]:
             )
             yield Diagnostic("usage", message, best_location(function.locations))
     for name, region in target.regions.items():
-        if name in source.regions and _declaration(region) != _declaration(source.regions[name]):
+        if name in source.regions and not _alike(region, source.regions[name]):
             message = f"@{spell_name(name)} is declared with another size, flags or data in the source"
             yield Diagnostic("usage", message, best_location(region.locations))
 

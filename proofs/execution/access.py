@@ -7,27 +7,22 @@ undefined behaviour: the object's life and size, and the promises.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
 from assay.proofs.algebra.symbolic import FALSE, TRUE, Expr
 from assay.proofs.execution import values
+from assay.proofs.execution.loans import Loans
 from assay.proofs.execution.memory import Address, Byte, address, same_pointer
 from assay.proofs.execution.paths import Path
 from assay.proofs.execution.state import State, Volatile
 from assay.proofs.execution.values import (
     Object,
-    OutsideModel,
     Value,
     Word,
-    below,
     is_set,
-    number_of,
     passes,
-    subtract,
 )
-from assay.spec.ir.graph import Direction
 from assay.spec.ir.types import I64, READ, TAG, WRITE, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op
@@ -35,18 +30,9 @@ from assay.spec.semantics import pointers
 from assay.spec.semantics.algebra import Step, is_zero
 
 _UNCHECKED = table.OPS["load.unchecked"]
-_MOST_PROMISED_BYTES = 256
 _FOREIGN = "it loads a host pointer that was stored outside the run"
+_REPLACES = "an invariant load reads a host pointer that may also have been stored outside the run"
 _FOLLOWS = "it follows a host pointer that was stored outside the run"
-
-
-@dataclass(eq=False)
-class Loan:
-    """The promise of one `in` or `out` parameter. `written` has each write's truth, address and size."""
-
-    direction: Direction
-    active: bool = True
-    written: list[tuple[Expr, Word, Word]] = field(default_factory=list)
 
 
 class Place(NamedTuple):
@@ -61,7 +47,8 @@ class Accesses:
         self._state = state
         self._a = state.algebra
         self.own_slots: list[Object] | None = None  # within a pure function, all that it may touch
-        self._invariant: list[tuple[Path, Object, Address]] = []
+        self._invariant: list[tuple[Path, Object, Address, Type]] = []
+        self.loans = Loans(state)
 
     def _objects(self, place: Place) -> dict[Object, Expr]:
         if place.type.is_host:
@@ -94,27 +81,7 @@ class Accesses:
                 state.undefine(path, truth)
             elif place.type.is_host:
                 state.undefine(path, a.both(truth, passes(a, pointer.bits, size, object.size)))
-        for loan, under in pointer.loans.items():
-            if not loan.active:
-                continue
-            if loan.direction is Direction.IN:
-                state.undefine(path, a.unless(under, is_zero(a, size, 64)) if write else FALSE)
-            elif write:
-                loan.written.append((path.when(under), pointer.bits, size))
-            else:
-                state.undefine(path, a.unless(under, self._was_written(loan, pointer.bits, size)))
-
-    def _was_written(self, loan: Loan, at: Word, size: Word) -> Expr:
-        a, count = self._a, number_of(self._a, size)
-        if count is None or count > _MOST_PROMISED_BYTES:
-            raise OutsideModel("it copies a long or unknown range out of an `out` parameter")
-        return a.all_of(
-            a.any_of(
-                a.both(truth, below(a, subtract(a, values.add(a, at, index), start), length))
-                for truth, start, length in loan.written
-            )
-            for index in range(count)
-        )
+        self.loans.honour(path, pointer, size, write)
 
     def _reach(self, path: Path, op: Op, place: Place, size: Word, write: bool) -> tuple[Path, Address]:
         path = self._check(path, op, place, size, write)
@@ -133,13 +100,14 @@ class Accesses:
         for where, object in self._targets(path, place):
             contents = state.contents(object)
             if op.invariant:
-                self._invariant += [(where, object, at.moved(index)) for index in range(type.size)]
+                self._invariant.append((where, object, at, type))
             if type.is_host:
                 value = contents.load(where, at, type, partial(self._host_pointer, type))
                 bytes = [contents.byte(where, at.moved(index)) for index in range(type.size)]
                 is_foreign = a.all_of(byte.foreign for byte in bytes)
                 if state.world.elsewhere is None:
-                    foreign.append(where.when(is_foreign))
+                    pieces = a.all_of(a.either(byte.foreign, byte.known(a)) for byte in bytes)
+                    foreign.append(where.when(a.both(pieces, a.any_of(byte.foreign for byte in bytes))))
                 elif is_foreign is not FALSE:
                     words = (
                         a.joined([x.bits for x in bytes[low : low + 8]]) for low in range(0, type.size, 8)
@@ -169,7 +137,7 @@ class Accesses:
                     )
                     for position, byte in enumerate(bytes)
                 )
-                cases.append((intact, first.pointer._replace(poison=FALSE)))
+                cases.append((a.both(first.truth, intact), first.pointer._replace(poison=FALSE)))
         zero = a.all_of(a.unless(is_zero(a, byte.bits, 8), byte.no_number(a)) for byte in bytes)
         return values.first_of(
             a, [*cases, (zero, self._state.world.constant(0, type)), (TRUE, values.poison(a, type))]
@@ -187,6 +155,7 @@ class Accesses:
             value = value._replace(words=(*words, a.bit_and(rights, a.word(READ | WRITE, 64), 64)))
         for where, object in self._targets(path, place):
             state.contents(object).store(where, at, value, type, valid)
+            self.loans.stored(object, at, value, type)
             for held, truth in value.objects.items():
                 state.hold(object, held, where.when(truth))
         return path
@@ -205,6 +174,7 @@ class Accesses:
                     where, at, size.bits, state.contents(origin), start, versions[origin]
                 )
                 state.share(object, origin, where.truth)
+                self.loans.copied(object, at, size.bits, origin, start)
         return path
 
     def fill(self, path: Path, op: Op, place: Place, byte: Value, size: Value) -> Path:
@@ -229,18 +199,14 @@ class Accesses:
             unknown = a.either(flag.poison, contents.number(where, at, type).poison)
             contents.mark(where.where(a.unless(is_set(a, flag.bits), unknown)), at, type)
 
-    def lend(self, path: Path, arguments: Sequence[Value]) -> None:
-        """An external call that is given these may break their promises, or fill in an `out` parameter."""
-        a, state = self._a, self._state
-        for index, argument in enumerate(arguments):
-            for loan, under in argument.loans.items():
-                if loan.active and argument.objects:
-                    does = partial(state.world.does, state.epoch.get(path), index)
-                    state.undefine(path, a.both(under, does(f"breaks {loan.direction}")))
-                    written = path.when(a.both(under, does("writes")))
-                    loan.written.append((written, a.word(0, 64), a.word(I64.mask, 64)))
-
     def finish(self) -> None:
         """A change breaks an invariant load's promise whether it came before the load or after."""
-        for path, object, at in self._invariant:
-            self._state.undefine(path, self._state.contents(object).changed(path, at))
+        state = self._state
+        for path, object, at, type in self._invariant:
+            contents = state.contents(object)
+            for index in range(type.size):
+                surely, perhaps = contents.changed(at.moved(index))
+                state.undefine(path, surely)
+                state.leave_model(path, _REPLACES, perhaps)
+            if type.cap:
+                state.undefine(path, contents.retagged(at, type))

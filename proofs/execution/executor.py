@@ -15,7 +15,8 @@ from typing import NamedTuple
 from assay.fastimpl.analysis.loops import Loops
 from assay.proofs.algebra.symbolic import FALSE, TRUE
 from assay.proofs.execution import values
-from assay.proofs.execution.access import Accesses, Loan
+from assay.proofs.execution.access import Accesses
+from assay.proofs.execution.loans import Loan
 from assay.proofs.execution.operations import perform
 from assay.proofs.execution.paths import Path, join
 from assay.proofs.execution.state import Behaviour, State
@@ -120,7 +121,7 @@ class _Executor:
     def call(self, path: Path, function: Function, arguments: Sequence[Value]) -> Returned:
         state, memory, (params, results) = self.state, self.memory, function.signature
         if function.external:
-            memory.lend(path, self.outward(arguments, params))
+            memory.loans.lend(path, self.outward(arguments, params))
             path, returned = state.call_external(path, function, self.outward(arguments, params))
             return path, self.inward(returned, results)
         if self._active[function] > self._unroll:

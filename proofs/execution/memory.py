@@ -11,6 +11,7 @@ distances from each other never reach the solver, and a value that is read back 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from functools import cache
 from typing import NamedTuple
 
@@ -36,6 +37,10 @@ class Byte(NamedTuple):
     poison: Expr = FALSE
     foreign: Expr = FALSE
     pieces: tuple[Piece, ...] = ()
+
+    def known(self, a: Symbolic) -> Expr:
+        """The truth that it is a piece of a host pointer that this run stored."""
+        return a.any_of(piece.truth for piece in self.pieces)
 
     def no_number(self, a: Symbolic) -> Expr:
         """The truth that it is poison when read as a number."""
@@ -91,6 +96,7 @@ class _Write(NamedTuple):
     read: Callable[[Address], tuple[Expr, Byte]] | None
     whole: tuple[Value, Type] | None = None
     tags: Tags | None = None  # those that it sets; it clears any other that it touches
+    adds: bool = False  # the bytes did not exist before, so it changes none
 
 
 def _no_tags(at: Address, type: Type) -> Expr:
@@ -115,6 +121,11 @@ class Contents:
     @property
     def version(self) -> int:
         return len(self._log)
+
+    def as_of(self, version: int) -> Contents:
+        earlier = copy(self)
+        earlier._log = self._log[:version]
+        return earlier
 
     def pointers(self) -> Iterator[tuple[Address, Value]]:
         """Each host pointer that was ever stored whole."""
@@ -187,11 +198,11 @@ class Contents:
             _Write(path, at, self._a.word(type.size, 64), None, None, self._tag_at(at, type, TRUE))
         )
 
-    def fill(self, path: Path, at: Address, size: Word, byte: Byte) -> None:
+    def fill(self, path: Path, at: Address, size: Word, byte: Byte, *, adds: bool = False) -> None:
         def read(where: Address) -> tuple[Expr, Byte]:
             return below(self._a, self.distance(where, at), size), byte
 
-        self._log.append(_Write(path, at, size, read))
+        self._log.append(_Write(path, at, size, read, adds=adds))
 
     def copy(
         self, path: Path, at: Address, size: Word, source: Contents, start: Address, version: int
@@ -276,14 +287,32 @@ class Contents:
                 found = choose_truth(a, touches, write.tags(at, type) if write.tags else FALSE, found)
         return found
 
-    def changed(self, path: Path, at: Address) -> Expr:
-        """The truth that some write gave this byte another value."""
+    def changed(self, at: Address) -> tuple[Expr, Expr]:
+        """The truths that some write gave this byte another value, and that one may have.
+
+        It may have where a foreign byte and a known pointer's took each other's place.
+        """
+        a, surely, perhaps = self._a, [], []
+        for index, write in enumerate(self._log):
+            covers, after = write.read(at) if write.read and not write.adds else (FALSE, None)
+            if after is not None and covers is not FALSE:
+                before, written = self.byte(write.path, at, index), write.path.when(covers)
+                unsure = a.either(
+                    a.both(before.foreign, after.known(a)), a.both(after.foreign, before.known(a))
+                )
+                surely.append(a.both(written, a.unless(_differ(a, before, after), unsure)))
+                perhaps.append(a.both(written, unsure))
+        return a.any_of(surely), a.any_of(perhaps)
+
+    def retagged(self, at: Address, type: Type) -> Expr:
+        """The truth that some write set or cleared this tag."""
         a, changes = self._a, []
         for index, write in enumerate(self._log):
-            covers, after = write.read(at) if write.read else (FALSE, None)
-            if after is not None and covers is not FALSE:
-                before = self.byte(write.path, at, index)
-                changes.append(a.both(write.path.when(covers), _differ(a, before, after)))
+            if not write.adds and (touches := self._overlap(at, type.size, write)) is not FALSE:
+                before = self.as_of(index).tag(write.path, at, type)
+                after = write.tags(at, type) if write.tags else FALSE
+                differs = a.either(a.unless(before, after), a.unless(after, before))
+                changes.append(a.both(write.path.when(touches), differs))
         return a.any_of(changes)
 
 

@@ -4,29 +4,49 @@ Unless the source has undefined behaviour, the target has none, ends in the same
 events, and leaves the same memory, with any value where the source has poison. The target's open
 choices are inputs, and the source may answer them with choices of its own.
 
-Memory is compared at one unknown address for each object. An external call may end the run, so
-comparing final memory also compares what each call can read, except for escaped slots.
+Memory is compared at one unknown address for each object, its *probe*. An external call may end the
+run, so comparing final memory also compares what each call can read. That fails for escaped slots, and
+after an open choice, which could suit itself to the ending. Those are compared at the call.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import z3
 
 from assay.proofs.algebra.bitvectors import BitVectors, literal
 from assay.proofs.algebra.symbolic import FALSE, TRUE, Expr
-from assay.proofs.execution.memory import Byte, Piece, address
+from assay.proofs.execution.memory import Address, Byte, Contents, Piece, address
+from assay.proofs.execution.paths import Path
 from assay.proofs.execution.state import Behaviour, Call, Choice, Event, State, Volatile
-from assay.proofs.execution.values import Object, Sort, Value, below
+from assay.proofs.execution.values import Object, Sort, Value, Word, below
 from assay.proofs.ladder import Claim
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import Type, pointer
+from assay.spec.ir.types import I64, Type, pointer
 
 
 def capability_types(module: Module) -> list[Type]:
     """Those that a tagged space can hold."""
     return [pointer(name, bounds, True) for name in module.spaces for bounds in (False, True)]
+
+
+class _Sight(NamedTuple):
+    """An object at some moment of the runs of `path`."""
+
+    path: Path
+    size: Word
+    contents: Contents
+
+
+def _at_the_end(state: State, object: Object) -> _Sight:
+    return _Sight(state.root, state.size(state.root, object), state.contents(object))
+
+
+def _at_a_call(state: State, path: Path, call: Call, object: Object) -> _Sight:
+    size, version = call.seen[object]
+    return _Sight(path, size, state.contents(object).as_of(version))
 
 
 class _Comparison:
@@ -36,6 +56,7 @@ class _Comparison:
         self.a = source.algebra
         self.source = source
         self.target = target
+        self._lowers = source.module.stage is not target.module.stage
 
     def _same_object(self, x: Value, y: Value) -> Expr:
         return self.a.any_of(
@@ -55,14 +76,16 @@ class _Comparison:
     def values(self, xs: Sequence[Value], ys: Sequence[Value], types: Sequence[Type]) -> Expr:
         return self.a.all_of(self.value(*each) for each in zip(xs, ys, types, strict=True))
 
+    def _is_null(self, x: Value) -> Expr:
+        a = self.a
+        zeros = (a.same(word, a.word(0, 64), 64) for word in x.words)
+        return a.all_of((x.objects.get(self.source.world.null, FALSE), *zeros))
+
     def _piece(self, piece: Piece, y: Byte) -> Expr:
         """Lowering stores a fat pointer as its words: thin pointers, and the rights as a number."""
         a, x = self.a, piece.pointer
         index, within = divmod(piece.position, 8)
-        lowers = self.source.module.stage is not self.target.module.stage
-        null = a.all_of(
-            (x.objects.get(self.source.world.null, FALSE), *(a.same(w, a.word(0, 64), 64) for w in x.words))
-        )
+        lowers, null = self._lowers, self._is_null(x)
         ways = [a.unless(a.both(null, a.same(y.bits, a.word(0, 8), 8)), y.no_number(a))]
         if lowers and not piece.type.words[index].is_host:
             ways.append(a.unless(a.same(y.bits, a.byte(x.words[index], 64, within), 8), y.no_number(a)))
@@ -87,24 +110,36 @@ class _Comparison:
         )
         return a.any_of(ways)
 
-    def memory(self, object: Object) -> Expr:
-        a, source, target = self.a, self.source, self.target
-        size = source.size(source.root, object)
-        holds = [a.same(size, target.size(target.root, object), 64)]
-        one, other = source.contents(object), target.contents(object)
+    def _byte_at(self, ours: _Sight, theirs: _Sight, at: Address) -> Expr:
+        """Zeros may stand for a stored `null`, but only for all of it: a mixture would load as poison."""
+        a = self.a
+        x, y = (each.contents.byte(each.path, at) for each in (ours, theirs))
+        nulls = [each.truth for each in x.pieces if self._is_null(each.pointer) is not FALSE]
+        if not nulls:
+            return self.byte(x, y)
+        next_x, next_y = (each.contents.byte(each.path, at.moved(1)) for each in (ours, theirs))
+        goes_on = a.any_of(
+            each.truth for each in next_x.pieces if (each.position % 8 if self._lowers else each.position)
+        )
+        here, there = y.known(a), next_y.known(a)
+        torn = a.either(a.unless(here, there), a.unless(there, here))
+        return a.unless(self.byte(x, y), a.all_of((a.any_of(nulls), goes_on, torn)))
+
+    def memory(self, object: Object, ours: _Sight, theirs: _Sight) -> Expr:
+        a, source = self.a, self.source
+        (here, size, one), (there, its_size, other) = ours, theirs
+        holds = [a.same(size, its_size, 64)]
         space = source.module.spaces[str(object.name)] if object.sort is Sort.SPACE else None
         if (one.version or other.version) and not (space and space.readonly):
             probe = a.variable(f"probe!{object.label}", 64)
             at, outside = address(a, probe), a.negate(below(a, probe, size))
-            holds.append(a.either(outside, self.byte(one.byte(source.root, at), other.byte(target.root, at))))
+            holds.append(a.either(outside, self._byte_at(ours, theirs, at)))
             for type in capability_types(source.module) if space and space.tagged else ():
-                x, y = one.tag(source.root, at, type), other.tag(target.root, at, type)
+                x, y = one.tag(here, at, type), other.tag(there, at, type)
                 differ = a.either(a.unless(x, y), a.unless(y, x))
                 if differ is not FALSE:
                     beyond = a.less(a.unsigned(size, 64), a.plus(a.unsigned(probe, 64), a.number(type.size)))
-                    holds.append(
-                        a.any_of((beyond, a.negate(differ), one.number(source.root, at, type).poison))
-                    )
+                    holds.append(a.any_of((beyond, a.negate(differ), one.number(here, at, type).poison)))
         return a.all_of(holds)
 
     def _exposed(self, x: Event, y: Event, one: Call, other: Call) -> Iterator[Expr]:
@@ -116,12 +151,11 @@ class _Comparison:
                 continue
             twin, also, its_version = theirs[source.label(slot)]
             probe = a.variable("probe!slot", 64)
-            at = address(a, probe)
-            bytes = (
-                source.contents(slot).byte(x.path, at, version),
-                target.contents(twin).byte(y.path, at, its_version),
+            ours = _Sight(x.path, slot.size, source.contents(slot).as_of(version))
+            its = _Sight(y.path, twin.size, target.contents(twin).as_of(its_version))
+            alike = a.either(
+                a.negate(below(a, probe, slot.size)), self._byte_at(ours, its, address(a, probe))
             )
-            alike = a.either(a.negate(below(a, probe, slot.size)), self.byte(*bytes))
             yield a.either(a.negate(truth), a.unless(a.both(also, alike), below(a, twin.size, slot.size)))
 
     def _volatile(self, one: Volatile, other: Volatile) -> Expr:
@@ -138,11 +172,12 @@ class _Comparison:
         place = a.either(place, in_slots)
         if one.stored is None or other.stored is None:
             return place
-        return (
-            a.both(place, self.value(one.stored, other.stored, one.type))
-            if one.type.is_host == other.type.is_host
-            else FALSE
-        )
+        stored, type = one.stored, one.type
+        if type.is_host != other.type.is_host:  # nothing but `null` may become a number
+            zero = self.value(Value((a.word(0, 64),)), other.stored, I64)
+            allowed = a.both(self._is_null(stored), zero) if type.is_host else FALSE
+            return a.both(place, a.either(stored.poison, allowed))
+        return a.both(place, self.value(stored, other.stored, type))
 
     def event(self, x: Event, y: Event) -> Expr:
         one, other = x.what, y.what
@@ -150,7 +185,15 @@ class _Comparison:
             return self._volatile(one, other)
         if isinstance(one, Call) and isinstance(other, Call) and one.function.name == other.function.name:
             arguments = self.values(one.arguments, other.arguments, one.function.signature.params)
-            return self.a.all_of((arguments, *self._exposed(x, y, one, other)))
+            seen = (
+                self.memory(
+                    each,
+                    _at_a_call(self.source, x.path, one, each),
+                    _at_a_call(self.target, y.path, other, each),
+                )
+                for each in (one.seen if one.after_choice else ())
+            )
+            return self.a.all_of((arguments, *self._exposed(x, y, one, other), *seen))
         return FALSE
 
     def events(self) -> Iterator[Expr]:
@@ -173,7 +216,10 @@ def differences(source: Behaviour, target: Behaviour) -> list[Expr]:
         ),
         *(a.either(a.negate(truth), other.traps.get(kind, FALSE)) for kind, truth in one.traps.items()),
         *comparison.events(),
-        *map(comparison.memory, one.world.objects),
+        *(
+            comparison.memory(each, _at_the_end(one, each), _at_the_end(other, each))
+            for each in one.world.objects
+        ),
     ]
     return [a.negate(truth) for truth in alike if truth is not TRUE]
 
@@ -188,7 +234,11 @@ def refines(source: Behaviour, target: Behaviour) -> Claim:
     choices = source.state.choices
     answers = _answers(choices, target) if choices and isinstance(a, BitVectors) else []
     return Claim(
-        violation, source.state.world.premise, answerable=[each.name for each in choices], answers=answers
+        violation,
+        source.state.world.premise,
+        answerable=[each.name for each in choices],
+        answers=answers,
+        probes=[name for name in a.variables if name.startswith("probe!")],
     )
 
 

@@ -1,36 +1,34 @@
-"""Replaying a counterexample on the interpreter. Nothing is called refuted without this.
-
-The interpreter picks one value for each open choice. Where a counterexample needs another, the
-instruction that chooses is *pinned*: replaced by the value that the model gave it.
-"""
+"""Replaying a counterexample on the interpreter. Nothing is called refuted without this."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from string import digits
+from typing import NamedTuple, TypeVar
 
 from assay.proofs.execution.example import FUEL, Example, TooLarge
+from assay.proofs.execution.pinning import Pins, pin
+from assay.proofs.execution.witness import Witness, unseen_difference
 from assay.proofs.execution.world import Reach
 from assay.proofs.ladder import Finding, Ladder, Model, Statement
 from assay.proofs.report import Verdict
-from assay.spec.interpreter.edge import HostReference
-from assay.spec.interpreter.program import InterpretedInstance, Interpreter
-from assay.spec.interpreter.values import Pointer
-from assay.spec.ir.graph import Constant, Function, Instruction
+from assay.spec.interpreter.program import Interpreter
+from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ops import table
-from assay.spec.run.assertions import Run
-from assay.spec.run.data import Datum
-from assay.spec.run.engine import Instance
-from assay.spec.run.judge import describe
-from assay.spec.run.outcome import Ending, Observation, Snapshot
+from assay.spec.ir.types import spell_name
+from assay.spec.ops.opcode import TrapKind
+from assay.spec.run.assertions import Bytes, Run, ScriptedCall
+from assay.spec.run.data import AnyNaN, Buffer
+from assay.spec.run.judge import describe, format_place
+from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import Difference, difference
 from assay.spec.run.script import Player
-from assay.spec.semantics.ieee import is_quiet_nan
-from assay.spec.text.literals import format_bits
 
 W = TypeVar("W")
+
+_MOST_MEMORY = 1 << 27  # beyond this, a replay does not copy all the final bytes
+_MOST_ENDINGS = 32
 
 
 class Replayed(NamedTuple):
@@ -41,87 +39,129 @@ class Replayed(NamedTuple):
     source_did: str
     target_did: str
     pinned: Mapping[str, str]  # the value of each open choice that had to be pinned
+    source_chose: bool = False  # what the source did depends on an open choice
 
 
-class _Glimpse(NamedTuple):
-    """Where a host pointer led as it left the run, which no `Observation` shows."""
-
-    object: str
-    offset: int
-    contents: Snapshot | None = None
-
-
-class _Witness(Player):
-    def __init__(self, module: Module) -> None:
-        super().__init__(Interpreter(module, FUEL))
-        self.glimpses: list[_Glimpse | None] = []
-
-    def _glimpse(self, pointer: Any, with_contents: bool) -> None:
-        if not isinstance(pointer, Pointer) or (storage := pointer.object) is None:
-            self.glimpses.append(None)
-        elif storage.serial:
-            contents = storage.snapshot(0, storage.size) if with_contents and storage.live else None
-            self.glimpses.append(_Glimpse("a slot", pointer.words[0], contents))
-        else:
-            self.glimpses.append(_Glimpse(storage.name, pointer.words[0]))
-
-    def _external(self, instance: Instance, function: Function, args: Sequence[Datum]) -> Sequence[Datum]:
-        for argument in args:
-            self._glimpse(argument.pointer if isinstance(argument, HostReference) else None, True)
-        return super()._external(instance, function, args)
-
-    def watch(self, run: Run) -> Observation:
-        observation = self.play(run, memory=True)
-        assert isinstance(self.instance, InterpretedInstance)
-        for result in self.instance.results:
-            self._glimpse(result, False)
+def _without_readonly_data(module: Module, observation: Observation) -> Observation:
+    """It belongs to the program, and counts only where it is read."""
+    if observation.memory is None:
         return observation
+    readonly = (name for name, space in module.spaces.items() if space.readonly)
+    blank: dict[str | int, Snapshot] = {
+        name: Snapshot(bytes(len(observation.memory[name].data))) for name in readonly
+    }
+    return observation._replace(memory={**observation.memory, **blank})
 
 
-def _unseen_difference(source: _Witness, target: _Witness) -> Difference | None:
-    for x, y in zip(source.glimpses, target.glimpses, strict=False):
-        if x is None or y is None:
-            continue
-        if x[:2] != y[:2]:
-            return Difference("events", *(f"a pointer to {each.object} at {each.offset}" for each in (x, y)))
-        if x.contents and y.contents:
-            for at, (wanted, got) in enumerate(zip(x.contents.data, y.contents.data, strict=False)):
-                if at not in x.contents.unknown and (wanted != got or at in y.contents.unknown):
-                    found = "poison" if at in y.contents.unknown else f"{got:#04x}"
-                    return Difference(
-                        "events", f"{wanted:#04x} at {at} in a slot that a call is given", found
-                    )
+def _share_externs(one: Module, other: Module) -> None:
+    """Only after the runs, since each takes a function index."""
+    for ours, theirs in ((one, other), (other, one)):
+        for name, function in ours.functions.items():
+            if name not in theirs.functions:
+                theirs.functions[name] = Function(name, function.signature, external=True)
+
+
+def _probed(model: Model, module: Module, run: Run) -> tuple[Bytes, ...]:
+    """A check on each byte at which the solver compared a space, a global or a buffer."""
+    labels: dict[str, str | int] = {
+        f"buffer!{index}": index for index, each in enumerate(run.args) if isinstance(each, Buffer)
+    }
+    labels |= {f"space!{name}": name for name, space in module.spaces.items() if not space.readonly}
+    labels |= {f"global!{name}": name for name in module.globals}
+    return tuple(
+        Bytes(target, at, b"\0")
+        for label, target in labels.items()
+        for variable, at in model.variables.items()
+        if variable.lstrip(digits) == f"probe!{label}"
+    )
+
+
+def _difference_at_probes(
+    run: Run, expected: Observation, actual: Observation
+) -> tuple[Difference, Bytes] | None:
+    for check, ours, theirs in zip(run.checks, expected.checked, actual.checked, strict=True):
+        if ours and theirs and not ours.unknown and ours != theirs:
+            wanted = f"{ours.data[0]:#04x} in {format_place(check.target, check.offset)}"
+            got = "poison" if theirs.unknown else f"{theirs.data[0]:#04x}"
+            return Difference("memory", wanted, got), check._replace(payload=ours.data)
     return None
 
 
-def pins(model: Model, instructions: Iterable[Instruction]) -> dict[Instruction, int]:
-    """Those that made the same open choice each time that they ran, and what they chose."""
-    found = {}
-    for instruction in instructions:
-        made = [
-            (counts, bits)
-            for (_, ran, counts), bits in model.tables.get(f"chosen!{id(instruction)}", {}).items()
-            if ran
-        ]
-        if len(set(made)) == 1 and made[0][0]:
-            bits = made[0][1]
-            if instruction.op.opcode is table.FREEZE or is_quiet_nan(bits, instruction.type.bits):
-                found[instruction] = bits
-    return found
+def _sizes(player: Player) -> dict[str, int]:
+    instance = player.instance
+    assert instance is not None
+    return {name: instance.memory(name).size for name in instance.module.regions}
 
 
-def _instructions(module: Module) -> list[Instruction]:
-    return [each for function in module.functions.values() for each in function.instructions()]
+def _stays_small(module: Module, run: Run, fuel: int) -> bool:
+    """Where its spaces could grow large, only a trial run can tell."""
+    regions = module.regions.values()
+    if sum(region.max for region in regions) <= _MOST_MEMORY:
+        return True
+    if sum(region.size for region in regions) > _MOST_MEMORY:
+        return False
+    player = Player(Interpreter(module, fuel))
+    player.play(run)
+    return sum(_sizes(player).values()) <= _MOST_MEMORY
 
 
-def _pin(original: Module, copy: Module, chosen: Mapping[Instruction, int]) -> dict[str, str]:
-    shown = {}
-    for instruction, twin in zip(_instructions(original), _instructions(copy), strict=False):
-        if instruction in chosen:
-            twin.replace_all_uses_with(Constant(twin.type, chosen[instruction]))
-            name = f"%{twin.name} = {twin.op.name}" if twin.name else twin.op.name
-            shown[f"the choice of `{name}`"] = format_bits(chosen[instruction], twin.type)
-    return shown
+def _difference_in_sizes(first: Player, second: Player) -> Difference | None:
+    theirs = _sizes(second)
+    for name, size in _sizes(first).items():
+        if size != theirs[name]:
+            return Difference("memory", f"{size} bytes in @{spell_name(name)}", str(theirs[name]))
+    return None
+
+
+def _difference_in_nans(expected: Outcome, actual: Outcome) -> Difference | None:
+    """Of results that agree as assertions compare them, where a chosen NaN matches any other."""
+    pairs = zip(expected.values, actual.values, strict=True)
+    differs = any(isinstance(ours, AnyNaN) and ours != theirs for ours, theirs in pairs)
+    return Difference("results", "", "") if differs else None
+
+
+def _play_both(one: Module, other: Module, run: Run, *, strict: bool, fuel: int | None) -> Replayed | None:
+    """It may edit the modules. Of a large memory it compares only the bytes that the run checks."""
+    first, second = (
+        Witness(each) if fuel is None else Player(Interpreter(each, fuel)) for each in (one, other)
+    )
+    memory = all(_stays_small(each, run, FUEL if fuel is None else fuel) for each in (one, other))
+    expected = _without_readonly_data(one, first.play(run, memory=memory))
+    outcome = expected.outcome
+    if outcome.ending not in (Ending.VALUES, Ending.TRAP) or outcome.inconclusive:
+        return None
+    if strict and outcome.depends_on_choice:
+        return None
+    actual = _without_readonly_data(other, second.play(run, memory=memory))
+    if actual.outcome.inconclusive:
+        return None
+    _share_externs(one, other)
+    found = None
+    if actual.outcome.ending is Ending.CRASH:  # it left the script, and the events say where
+        found = difference(one, run, expected, actual._replace(outcome=outcome, memory=None))
+    found = found or difference(one, run, expected, actual) or _difference_in_sizes(first, second)
+    asserted = recorded(one, run, expected)
+    if found is None and (probed := _difference_at_probes(run, expected, actual)):
+        found, asserted = probed[0], asserted._replace(checks=(probed[1],))
+    if found is None and isinstance(first, Witness) and isinstance(second, Witness):
+        found = unseen_difference(first, second)
+    chose = outcome.depends_on_choice
+    if found is None and not strict:
+        found, chose = _difference_in_nans(outcome, actual.outcome), True
+    if found is None:
+        return None
+    did = found.expected, found.actual
+    if found.kind in ("ending", "results"):
+        types = one.functions[run.function].signature.results
+        did = describe(outcome, types, exact=True), describe(actual.outcome, types, exact=True)
+    return Replayed(asserted, other, *did, {}, chose)
+
+
+def _ended_early(run: Run) -> Iterator[Run]:
+    """Ended by each of its external calls, so that the final memory is what that call saw."""
+    for at, call in enumerate(run.calls[:_MOST_ENDINGS]):
+        if call.trap is None:
+            yield run._replace(calls=(*run.calls[:at], ScriptedCall(call.function, (), (), TrapKind.USER)))
 
 
 def replay(
@@ -129,47 +169,47 @@ def replay(
     source: Module,
     target: Module,
     name: str,
-    chosen: Mapping[Instruction, int] = {},
+    chosen: Pins | None = None,
     *,
-    strict: bool = False,
+    fuel: int | None = None,
 ) -> Replayed | None:
     """The difference that the interpreter sees, if any, first as it is and then with `chosen` pinned.
 
-    With `strict`, the solver has not shown that every choice of the source fails, so none may matter.
+    With `fuel`, the model is only a guess: it gets a quick look of so many instructions. Nor has the solver
+    shown that every choice of the source fails, so the replay is *strict*, and none may matter. So is
+    one that departs from the model, by ending early or by going without its pins.
     """
     try:
         example = Example(model, source, source.functions[name])
     except TooLarge:
         return None
-    run, results = example.run, source.functions[name].signature.results
-    for pinning in ({}, chosen) if chosen else ({},):
-        one, other = example.prepared(source), example.prepared(target)
-        pinned = _pin(source, one, pinning) | _pin(target, other, pinning)
-        first, second = _Witness(one), _Witness(other)
-        expected = first.watch(run)
-        outcome = expected.outcome
-        if (
-            outcome.ending not in (Ending.VALUES, Ending.TRAP)
-            or outcome.inconclusive
-            or (strict and outcome.depends_on_choice)
-        ):
-            continue
-        actual = second.watch(run)
-        if actual.outcome.inconclusive:
-            continue
-        if found := difference(one, run, expected, actual) or _unseen_difference(first, second):
-            if found.kind in ("ending", "results"):
-                did = (describe(each.outcome, results, exact=True) for each in (expected, actual))
-                found = Difference(found.kind, *did)
-            return Replayed(recorded(one, run, expected), other, found.expected, found.actual, pinned)
+    whole, strict = example.run._replace(checks=_probed(model, source, example.run)), fuel is not None
+    for run in (whole, *(() if strict else _ended_early(whole))):
+        for pinning in ({}, chosen) if chosen else ({},):
+            one, other = example.prepared(source), example.prepared(target)
+            pinned = pin(source, one, pinning) | pin(target, other, pinning)
+            departs = run is not whole or pinning != (chosen or {})
+            if found := _play_both(one, other, run, strict=strict or departs, fuel=fuel):
+                return found._replace(pinned=pinned)
     return None
 
 
 def decide(
-    ladder: Ladder, statement: Callable[[Reach], Statement], confirm: Callable[[Model], W | None]
+    ladder: Ladder,
+    statement: Callable[[Reach], Statement],
+    confirm: Callable[[Model], W | None],
+    doubted: Callable[[W], bool] = lambda witness: False,
 ) -> Finding[W]:
-    """Climb over all inputs. If that finds a model, look for the plainest counterexample."""
-    finding = ladder.climb(statement(Reach.ALL), confirm)
+    """Climb over all inputs. If that finds a model, look for the plainest counterexample.
+
+    A `doubted` witness counts only for a model of a smaller reach, all of which a replay sets up.
+    """
+
+    def beyond_doubt(model: Model) -> W | None:
+        witness = confirm(model)
+        return None if witness is None or doubted(witness) else witness
+
+    finding = ladder.climb(statement(Reach.ALL), beyond_doubt)
     if finding.verdict is Verdict.REFUTED or finding.unconfirmed:
         for reach in (Reach.PLAIN, Reach.SMALL) if finding.unconfirmed else (Reach.PLAIN,):
             plainer = ladder.climb(statement(reach), confirm, patient=finding.unconfirmed)

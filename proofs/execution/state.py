@@ -6,7 +6,7 @@ recorded, and execution goes on. Any other ending gives back the path of the run
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -22,11 +22,16 @@ from assay.spec.ops.opcode import TrapKind
 
 
 class Call(NamedTuple):
-    """An external call. `exposed` has each escaped slot: when it is so, and its contents' version."""
+    """An external call. `exposed` has each escaped slot: when it is so, and its contents' version.
+
+    `seen` has the size and version of every other object, and `after_choice` says that one came before.
+    """
 
     function: Function
     arguments: Sequence[Value]
     exposed: Sequence[tuple[Object, Expr, int]] = ()
+    seen: Mapping[Object, tuple[Word, int]] = {}
+    after_choice: bool = False
 
 
 class Volatile(NamedTuple):
@@ -112,10 +117,10 @@ class State:
             elif region is not None and region.readonly:
                 self._contents[object] = made(world.constant_bytes(region))
             elif region is not None and region.tagged:
-                bytes = world.bytes(object.label, start, host=False)
+                bytes = world.bytes(object.label, start)
                 self._contents[object] = made(bytes, world.tags(object.label, start))
             else:
-                self._contents[object] = made(world.bytes(object.label, start, host=region is None))
+                self._contents[object] = made(world.bytes(object.label, start))
         return self._contents[object]
 
     def size(self, path: Path, object: Object) -> Word:
@@ -129,7 +134,8 @@ class State:
         new = a.choose(fails, old, add(a, old, amount))
         if self.module.spaces[space].size < self.module.spaces[space].max:
             self._sizes[space].set(path, new)
-            self.contents(object).fill(path, address(a, old), subtract(a, new, old), Byte(a.word(0, 8)))
+            added = subtract(a, new, old)
+            self.contents(object).fill(path, address(a, old), added, Byte(a.word(0, 8)), adds=True)
         return a.choose(fails, a.word((1 << 64) - 1, 64), old)
 
     def hold(self, holder: Object | None, held: Object, truth: Expr) -> None:
@@ -144,14 +150,20 @@ class State:
             if other is source:
                 self.hold(holder, held, self.algebra.both(truth, holds))
 
-    def _escaped(self) -> dict[Object, Expr]:
+    def expose(self, path: Path, arguments: Sequence[Value]) -> dict[Object, Expr]:
+        """Give these to the outside. The result has the truth that each slot has escaped by now."""
         a = self.algebra
+        for argument in arguments:
+            for object, truth in argument.objects.items():
+                self.hold(None, object, path.when(truth))
         found = {held: truth for (holder, held), truth in self._holds.items() if holder is None}
         inner = [(holder, held, truth) for (holder, held), truth in self._holds.items() if holder is not None]
         for _ in range(len({holder for holder, _, _ in inner})):  # the longest chain of slots
             for holder, held, truth in inner:
                 if holder in found:
                     found[held] = a.either(found.get(held, FALSE), a.both(found[holder], truth))
+        for slot in found:
+            self.escapes.setdefault(slot, len(self.escapes))
         return found
 
     # Events.
@@ -170,14 +182,10 @@ class State:
         epoch = add(a, self.epoch.get(path), 1)
         self.epoch.set(path, epoch)
         self.undefine(path, a.any_of(argument.poison for argument in arguments))
-        for argument in arguments:
-            for object, truth in argument.objects.items():
-                self.hold(None, object, path.when(truth))
-        escaped = self._escaped()
-        for slot in escaped:
-            self.escapes.setdefault(slot, len(self.escapes))
+        escaped = self.expose(path, arguments)
         exposed = [(slot, truth, self.contents(slot).version) for slot, truth in escaped.items() if slot.live]
-        self.report(path, Call(function, arguments, exposed))
+        seen = {each: (self.size(path, each), self.contents(each).version) for each in world.objects}
+        self.report(path, Call(function, arguments, exposed, seen, bool(self.choices)))
         for index, argument in enumerate(arguments):
             for object, truth in argument.objects.items():
                 keys = (epoch, a.word(index, 64), as_word(a, path.when(truth)))
@@ -198,9 +206,7 @@ class State:
                     if object in each.objects and len(each.words) == 1 and not each.loans
                 )
             if truth is not FALSE:
-                self.contents(object).replace(
-                    path.where(truth), world.bytes(self.label(object), epoch, host=True)
-                )
+                self.contents(object).replace(path.where(truth), world.bytes(self.label(object), epoch))
         types = function.signature.results
         if any(type.is_host for type in types):
             reason = f"the external function @{spell_name(function.name)} returns a host pointer"
@@ -218,7 +224,7 @@ class State:
             self._sizes[space.name].set(path, world.grown(space, self.size(path, object), epoch))
         if space is None or not space.readonly:
             tags = world.tags(object.label, epoch) if space is not None and space.tagged else None
-            self.contents(object).replace(path, world.bytes(object.label, epoch, host=space is None), tags)
+            self.contents(object).replace(path, world.bytes(object.label, epoch), tags)
 
 
 class Behaviour(NamedTuple):

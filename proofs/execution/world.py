@@ -44,6 +44,11 @@ class Reach(IntEnum):
     ALL = 2
 
 
+def nonzero_data(region: Region) -> dict[int, int]:
+    data = {each.offset + at: byte for each in region.data for at, byte in enumerate(each.payload)}
+    return {at: byte for at, byte in data.items() if byte}
+
+
 class World:
     """`premise` holds of all real inputs. It is complete once every execution is over."""
 
@@ -142,7 +147,8 @@ class World:
 
     # Memory. Its *epoch* is 0 at the start, and n after the nth external call.
 
-    def bytes(self, label: str, epoch: Word, *, host: bool) -> Bytes:
+    def bytes(self, label: str, epoch: Word) -> Bytes:
+        """A space can hold pieces of host pointers too, since `copy` puts them there."""
         a = self.algebra
         known: dict[tuple[int, int], Byte] = {}
         plain = not self.reach or (
@@ -155,9 +161,7 @@ class World:
                 byte = Byte(a.lookup(f"bytes!{label}", keys, 8))
                 if not plain:
                     state = a.lookup(f"state!{label}", keys, 2)
-                    foreign = (
-                        a.same(state, a.word(FOREIGN, 2), 2) if host and self.reach is Reach.ALL else FALSE
-                    )
+                    foreign = a.same(state, a.word(FOREIGN, 2), 2) if self.reach is Reach.ALL else FALSE
                     byte = Byte(byte.bits, a.same(state, a.word(POISON, 2), 2), foreign)
                 known[at.key, at.offset] = byte
             return known[at.key, at.offset]
@@ -172,9 +176,7 @@ class World:
 
     def constant_bytes(self, region: Region) -> Bytes:
         """Those of a readonly space."""
-        a = self.algebra
-        data = {each.offset + at: byte for each in region.data for at, byte in enumerate(each.payload)}
-        data = {at: byte for at, byte in data.items() if byte}
+        a, data = self.algebra, nonzero_data(region)
 
         def read(at: Address) -> Byte:
             word = at.word(a)
@@ -201,10 +203,10 @@ class World:
         ending = a.lookup("ending", (epoch,), 4)
         return {kind: a.same(ending, a.word(at, 4), 4) for at, kind in enumerate(ENDINGS, 1)}
 
-    def does(self, epoch: Word, index: int, deed: str) -> Expr:
-        """Something that the next call may do with one of its arguments, and that no script can."""
+    def does(self, deed: str, *keys: Word) -> Expr:
+        """Something that a call may do with a pointer that it is lent, and that no script can."""
         a = self.algebra
-        return is_set(a, a.lookup(deed, (epoch, a.word(index, 64)), 1)) if self.reach is Reach.ALL else FALSE
+        return is_set(a, a.lookup(deed, keys, 1)) if self.reach is Reach.ALL else FALSE
 
     def results(self, function: Function, epoch: Word) -> list[Value]:
         """None of them is a host pointer."""

@@ -10,7 +10,8 @@ from functools import partial
 from assay.fastimpl.rewrite.helpers import helper_evaluator
 from assay.fastimpl.rewrite.model import Apply, Call, Instance, Literal, Node, Rule
 from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.execution.replay import decide, pins, replay
+from assay.proofs.execution.pinning import pins
+from assay.proofs.execution.replay import decide, replay
 from assay.proofs.ladder import Finding, Ladder, Model
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
 from assay.proofs.rules.claim import FUNCTION, Stating, as_function, obligations

@@ -2,11 +2,16 @@
 
 A refuted pass is a miscompile, or else a fault in the prover that the interpreter shares.
 Run it as `python -m tests.campaigns.validate_passes [COUNT [FIRST [SIZE]]]`.
+
+With `faults` in place of the numbers, it switches on each fault of the bank that spoils its witness's
+optimised IR. Validation must then never prove every pass.
 """
 
 import sys
+import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 from assay.cli.proving.verdicts import describe
 from assay.fastimpl.compiler import optimise
@@ -15,25 +20,64 @@ from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.proofs.equiv.validate import PassRefuted, Validator
 from assay.proofs.report import Verdict
+from assay.spec.errors import InvalidInput
+from assay.spec.interpreter.program import SpecEngine
+from assay.spec.run.refine import difference
+from assay.spec.verify.module import verify
+from tests.faults.catalogue import ALL
 
 UNROLL = 3
 SECONDS = 3
+_WORST_FIRST = (Verdict.REFUTED, Verdict.UNKNOWN, Verdict.BOUNDED, Verdict.PROVED)
+
+
+def validated(module, config, unroll=UNROLL, seconds=SECONDS):
+    """The name of each pass, with its report."""
+    validator = Validator(module, unroll, seconds)
+    with suppress(PassRefuted):
+        optimise(module, replace(config, after_pass=validator))
+    return validator.reports
+
+
+def _spoils(case, config):
+    optimised = optimise(case.module, config)
+    try:
+        verify(optimised)
+    except InvalidInput:
+        return False
+    seen = SpecEngine(200_000).observe(optimised, case.runs, memory=True)
+    return any(difference(case.module, *each) for each in zip(case.runs, case.expected, seen, strict=True))
+
+
+def faults():
+    verdicts = Counter()
+    for fault in (each for each in ALL if each.engine == "jit"):
+        case, config = fault.case(), fault.subject().config
+        with fault.on():
+            if not _spoils(case, config):
+                continue
+            reports = validated(case.module, config, 8, 10)
+        name, worst = min(reports, key=lambda each: _WORST_FIRST.index(each[1].verdict))
+        verdicts[worst.verdict.value] += 1
+        print(f"{fault.name}:", next(describe(worst, when=f" after {name}")), flush=True)
+    print(f"{verdicts.total()} faults: {dict(verdicts)}")
+    return bool(verdicts[Verdict.PROVED]) or not verdicts
 
 
 def main(count=100, first=0, size=25):
-    verdicts = Counter()
+    verdicts, causes = Counter(), Counter()
     for number in range(first, first + count):
-        module = generate(0, number, Settings(size)).module
-        validator = Validator(module, UNROLL, SECONDS)
-        with suppress(PassRefuted):
-            optimise(module, Config(after_pass=validator))
-        for name, report in validator.reports:
+        for name, report in validated(generate(0, number, Settings(size)).module, Config()):
             verdicts[report.verdict.value] += 1
+            if report.verdict is Verdict.UNKNOWN:
+                causes[report.reason.partition(";")[0]] += 1
             if report.verdict in (Verdict.REFUTED, Verdict.UNKNOWN):
                 print(*describe(report, when=f" of program {number} after {name}"), sep="\n", flush=True)
-    print(f"{count} programs: {dict(verdicts)}")
-    return bool(verdicts[Verdict.REFUTED])
+    print(f"{count} programs in {time.process_time():.0f} CPU-seconds: {dict(verdicts)}")
+    for cause, times in causes.most_common():
+        print(f"{times:6} unknown: {cause}")
+    return bool(verdicts[Verdict.REFUTED]) or not verdicts
 
 
 if __name__ == "__main__":
-    sys.exit(main(*map(int, sys.argv[1:])))
+    sys.exit(faults() if sys.argv[1:] == ["faults"] else main(*map(int, sys.argv[1:])))

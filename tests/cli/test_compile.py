@@ -62,7 +62,7 @@ def test_optimised_ir_passes_the_assertions_that_it_keeps(assay, path):
 
 def test_an_object_comes_with_its_header(assay, tmp_path):
     code, out, _ = assay("compile", "a.air", "-o", "lib.o", "--json")
-    assert (code, json.loads(out)["files"]) == (0, ["lib.o", "lib.h"])
+    assert (code, json.loads(out)["paths"]) == (0, ["lib.o", "lib.h"])
     assert (tmp_path / "lib.o").read_bytes().startswith(b"\x7fELF")
     assert "lib_f" in (tmp_path / "lib.h").read_text()
 

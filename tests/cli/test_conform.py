@@ -35,7 +35,7 @@ INVALID = first(None, lambda case: case.rejections)
 
 
 def conform(*args, cases=()):
-    return command("assay", "conform", "--jobs", 1, *args, *(f"--case={name}" for name in cases))
+    return command("assay", "conform", "--jobs", 1, *args, *(f"--only={name}" for name in cases))
 
 
 def test_a_failure_shows_the_case_both_outcomes_and_the_rule(tmp_path):

@@ -2,8 +2,6 @@
 
 import re
 
-from assay.cli.main import COMMANDS, command_parser
-from assay.cli.spec_run import build_parser
 from assay.oracle.adapter.messages import DECLARABLE
 from assay.spec.ops import describe
 from assay.spec.ops.table import OPCODES
@@ -39,27 +37,7 @@ def features():
     return table(("feature", "covers"), ((code(name), text) for name, text in DECLARABLE.items()))
 
 
-def _spelling(action):
-    value = action.metavar or ("|".join(action.choices) if action.choices else action.dest.upper())
-    if not action.option_strings:
-        return {"?": f"[{value}]", "*": f"[{value}...]", "+": f"{value}..."}.get(action.nargs, value)
-    return ", ".join(action.option_strings) + f" {value}" * (action.nargs != 0)
-
-
-def commands():
-    parsers = [build_parser(), *map(command_parser, COMMANDS)]
-    text = ""
-    for parser in parsers:
-        actions = [each for each in parser._actions if each.dest != "help"]
-        usage = " ".join((parser.prog, *(_spelling(each) for each in actions if not each.option_strings)))
-        summary = parser.description[0].upper() + parser.description[1:].removesuffix(".")
-        text += f"\n### {parser.prog}\n\n`{usage}`: {summary}.\n\n"
-        rows = ((code(_spelling(each)), (each.help or "") % vars(each)) for each in actions)
-        text += table(("argument", "meaning"), rows)
-    return text + "\n"
-
-
-PARTS = {part.__name__: part for part in (opcodes, features, commands)}
+PARTS = {part.__name__: part for part in (opcodes, features)}
 
 
 def pages():

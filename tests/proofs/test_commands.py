@@ -8,7 +8,10 @@ import pytest
 import z3
 
 from assay.cli.main import main
+from assay.fastimpl.linear.buffer import BufferOverflow
+from assay.fastimpl.passes import pipeline
 from assay.fastimpl.passes.combine import USER_RULES
+from assay.fastimpl.x86 import backend
 from assay.proofs.jobs import run_jobs
 
 DOUBLE = "func @f(%x: i8) -> i8 {\nentry:\n  %r = mul i8 %x, 2\n  ret %r\n}\n"
@@ -38,7 +41,9 @@ def test_each_verdict_has_its_exit_code(assay):
         ("good", "proved"),
         ("bad", "refuted"),
     ]
+    assert report["results"][0]["reason"] is report["results"][0]["counterexample"] is None
     assert assay("prove a.rules --only good")[0] == 0
+    assert "is a module" in assay("prove f.air", f_air=DOUBLE)[2]
     assert assay("prove a.rules --only bad --timeout 1e-9")[0] == 4
     assert assay("prove a.rules --only god")[0] == 2
     assert assay("prove b.rules", b_rules="; nothing\n")[0] == 3
@@ -100,6 +105,8 @@ def test_equiv_saves_a_counterexample_that_the_target_fails(assay):
     code, report, _ = assay("equiv f.air g.air --json", g_air=DOUBLE.replace("mul", "shl"))
     assert code == 1
     assert assay(f"run {report['results'][0]['path']} --engine spec")[0] == 1
+    quoted = DOUBLE.replace("@f", '@"a/b"')
+    assert assay('equiv q.air q.air --only @"a/b"', q_air=quoted)[0] == 0
     code, _, err = assay("equiv f.air h.air", h_air=DOUBLE.replace("@f", "@h"))
     assert code == 2 and "no function @f" in err
 
@@ -110,6 +117,27 @@ def test_validation_names_the_first_pass_that_is_refuted(assay):
     code, report, _ = assay("compile f.air --validate --rules a.rules --unproved -o f.o --json", a_rules=BAD)
     assert code == 1 and report["refuted_pass"] == report["results"][0]["pass"] == USER_RULES.name
     assert not Path("f.o").exists()
+
+
+def test_validation_does_not_believe_a_pass_that_says_it_changed_nothing(assay, monkeypatch):
+    quiet = USER_RULES._replace(run=lambda *arguments: USER_RULES.run(*arguments) and False)
+    monkeypatch.setattr(pipeline, "STANDARD", (quiet, *pipeline.STANDARD[1:]))
+    line = "compile f.air --validate --rules a.rules --unproved --json"
+    assert assay(line, f_air=DOUBLE, a_rules=BAD)[1]["refuted_pass"] == USER_RULES.name
+
+
+def test_validation_covers_the_second_attempt_after_an_overflow(assay, monkeypatch):
+    once = assay("compile f.air --validate --json", f_air=DOUBLE)[1]["results"]
+    assemble = backend.assemble_module
+
+    def cramped(module, config):
+        if not config.disabled_passes:
+            raise BufferOverflow("full")
+        return assemble(module, config)
+
+    monkeypatch.setattr(backend, "assemble_module", cramped)
+    twice = assay("compile f.air --validate --json")[1]["results"]
+    assert once and [each["pass"] for each in twice] == [each["pass"] for each in once] * 2
 
 
 def test_a_worker_that_dies_costs_only_its_own_job():

@@ -20,25 +20,10 @@ from assay.spec.text.parser import parse_module
 from assay.spec.text.printer import print_module
 from tests.campaigns import rule_mutants
 from tests.campaigns.symbolic_agreement import check_generated
+from tests.campaigns.validate_passes import validated
+from tests.faults.catalogue import FAULTS
+from tests.proofs.pairs import PRELUDE, module, report_of, statuses
 from tests.support import EXAMPLES, KNOWN_MISCOMPILES
-
-PRELUDE = """
-space @m size 32 max 64
-space @n size 32
-space @t size 64 tagged
-global @g size 16
-extern @ext(i32) -> i32
-extern @peek(ptr)
-"""
-
-
-def module(signature, body, more=""):
-    lines = "\n".join(part.strip() for part in body.split(";"))
-    return parse_module(f"{PRELUDE}{more}\nfunc @f{signature} {{\nentry:\n{lines}\n}}\n", "test.air")
-
-
-def report_of(signature, source, target, unroll=8, more=""):
-    return compare(module(signature, source, more), module(signature, target, more), "f", unroll, 60)
 
 
 def rule_as_functions(rule, constants):
@@ -71,7 +56,11 @@ WRONG_AT = {
 }
 
 
-@pytest.mark.parametrize("rule", load_rules(KNOWN_MISCOMPILES / "wrong.rules"), ids=lambda rule: rule.name)
+WRONG_RULES = load_rules(KNOWN_MISCOMPILES / "wrong.rules")
+assert len(WRONG_RULES) == 21
+
+
+@pytest.mark.parametrize("rule", WRONG_RULES, ids=lambda rule: rule.name)
 def test_known_miscompiles_are_refuted_by_assertions_that_tell_the_two_apart(rule):
     source, target = rule_as_functions(rule, WRONG_AT.get(rule.name))
     report = compare(source, target, FUNCTION, 8, 60)
@@ -97,7 +86,26 @@ RELOAD = (
     "%a = load i8 %p; store i8 1, %q; ret %a",
 )
 
+CHOSEN = "%v = freeze i8 poison; store i8 %v, @g; "
+GROWN = "%o = grow @m, 1; %p = addr @m, %o; %v = load i8 %p; ret %v"
+RETAG = CAP + "%c = load ptr<@t, cap> %a; copy %a, %a, 1; ret"
+KEEP = CAP + "store ptr<@t, cap> %c, %a; "
+FREEZE = "%v = freeze i8 %x; "
+TWICE = (
+    "br l; l:; %i = phi i1 [1, entry], [0, l]; %a = phi i8 [0, entry], [%b, l]; {}%b = xor i8 %a, %v; "
+    "br %i, l, e; e:; ret %b"
+)
+BUFFERS = "(%p: ptr, %q: ptr)"
+
 PROVED = {
+    "a freeze leaves a loop": ("(%x: i8) -> i8", TWICE.format(FREEZE), FREEZE + TWICE.format("")),
+    "a stored choice": ("()", "%v = freeze i16 poison; store i16 %v, @g; ret", "store i16 0x1234, @g; ret"),
+    "a choice that a call sees": (
+        "() -> i8",
+        CHOSEN + "call @ext(1); ret %v",
+        "store i8 2, @g; call @ext(1); ret 2",
+    ),
+    "growth is no change": ("() -> i8", GROWN, GROWN.replace("load", "load.invariant")),
     "branch to select": (
         "(%c: i1, %x: i32) -> i32",
         "br %c, a, b; a:; br b; b:; %r = phi i32 [%x, a], [7, entry]; ret %r",
@@ -143,6 +151,38 @@ PROVED = {
 }
 
 REFUTED = {
+    "one choice for all bytes": (
+        "()",
+        CHOSEN + "%h = offset @g, 1; store i8 %v, %h; ret",
+        "store i16 0x0201, @g; ret",
+    ),
+    "a freeze sinks into a loop": ("(%x: i8) -> i8", FREEZE + TWICE.format(""), TWICE.format(FREEZE)),
+    "a repeated freeze": (
+        "(%x: i8)",
+        "%v = freeze i8 %x; fill @g, %v, 2; ret",
+        "%v = freeze i8 %x; %w = freeze i8 %x; fill @g, %v, 2; store i8 %w, @g; ret",
+    ),
+    "one choice however a call ends": (
+        "() -> i8",
+        CHOSEN + "call @ext(1); ret %v",
+        "store i8 1, @g; call @ext(1); ret 2",
+    ),
+    "a call reads memory after a choice": (
+        "(%x: i8) -> i8",
+        "%v = freeze i8 %x; store i8 1, @g; call @ext(1); store i8 2, @g; ret %v",
+        "%v = freeze i8 %x; call @ext(1); store i8 2, @g; ret %v",
+    ),
+    "an invariant tag": ("()", RETAG, RETAG.replace("load", "load.invariant")),
+    "names that differ after a NUL": (
+        "() -> i8",
+        *(f'%v = load i8 @"a\\u{{0}}{each}"; ret %v' for each in "bc"),
+        'global @"a\\u{0}b" size 1\nglobal @"a\\u{0}c" size 1',
+    ),
+    "a huge space": (
+        "()",
+        *(f"%p = addr @big, 999999999; store i8 {each}, %p; ret" for each in "12"),
+        "space @big size 1000000000",
+    ),
     "select to branch": (
         "(%c: i1) -> i32",
         "%r = select i32 %c, 1, 7; ret %r",
@@ -197,14 +237,11 @@ REFUTED = {
         "store i8 1, @g; %c = call @ext(1); store i8 2, @g; ret",
         "%c = call @ext(1); store i8 2, @g; ret",
     ),
-    "a call reads a slot": ("()", SLOT + "store i8 1, %s; call @peek(%s); ret", SLOT + "call @peek(%s); ret"),
     "a call writes a slot": (
         "() -> i8",
         SLOT + "store i8 1, %s; call @peek(%s); %v = load i8 %s; ret %v",
         SLOT + "store i8 1, %s; call @peek(%s); ret 1",
     ),
-    "a volatile load": ("()", "%v = load.volatile i8 @g; ret", "ret"),
-    "another pointer": ("(%p: ptr) -> ptr", "ret %p", "%q = offset %p, 1; ret %q"),
     "a new choice": ("() -> i8", "ret 0", "%v = freeze i8 poison; ret %v"),
     "a new promise": (f"({M}) -> i8", RELOAD[0], RELOAD[0].replace("%a = load", "%a = load.invariant")),
     "the thread pointer": ("() -> i64", "%v = threadptr; ret %v", "ret 0"),
@@ -214,6 +251,16 @@ REFUTED = {
         "%w = load i16 %q; %a = load i8 %q; %z = load i16 %p; store i8 %a, %p; %r = offset %q, 1; "
         "%s = offset %p, 1; %b = load i8 %r; store i8 %b, %s; ret",
     ),
+}
+
+BEYOND_ASSERTIONS = {
+    "a call reads a slot": ("()", SLOT + "store i8 1, %s; call @peek(%s); ret", SLOT + "call @peek(%s); ret"),
+    "a volatile load": ("()", "%v = load.volatile i8 @g; ret", "ret"),
+    "a volatile value": ("()", *(f"store.volatile i8 {each}, @g; store i8 0, @g; ret" for each in "12")),
+    "another offset": ("(%p: ptr) -> ptr", "ret %p", "%q = offset %p, 1; ret %q"),
+    "another buffer": (f"{BUFFERS} -> ptr", "ret %p", "ret %q"),
+    "another stored pointer": (BUFFERS, "store ptr %p, @g; ret", "store ptr %q, @g; ret"),
+    "a tag at the end": ("(%c: ptr<@t, cap>)", KEEP + "ret", KEEP + "copy %a, %a, 1; ret"),
 }
 
 
@@ -226,11 +273,43 @@ def test_proved(name):
 @pytest.mark.parametrize("name", REFUTED)
 def test_refuted(name):
     report = report_of(*REFUTED[name])
-    assert (report.verdict, report.reason) == (Verdict.REFUTED, "")
-    saved = parse_module(report.counterexample.program, "saved.air")
-    statuses = {each.status for each in check_assertions(saved, SpecEngine())}
-    beyond_assertions = name in ("a call reads a slot", "a volatile load", "another pointer")
-    assert (Status.FAILED in statuses) != beyond_assertions
+    assert report.verdict is Verdict.REFUTED and Status.FAILED in statuses(report)
+
+
+@pytest.mark.parametrize("name", BEYOND_ASSERTIONS)
+def test_a_difference_that_no_assertion_can_state_is_refuted_and_says_so(name):
+    report = report_of(*BEYOND_ASSERTIONS[name])
+    assert report.verdict is Verdict.REFUTED and "no assertion" in report.reason
+    assert statuses(report) == {Status.PASSED}
+
+
+def test_a_counterexample_has_a_short_buffer():
+    report = report_of("(%p: ptr) -> i8", "%v = load i8 %p; ret %v", "ret 0")
+    assert len(report.counterexample.inputs["%p"]) <= len("bytes ") + 2 * 8
+
+
+def test_a_call_may_write_only_part_of_an_out_parameter():
+    start = "%e = offset %p, 1; %f = offset %p, 2; store i8 0, %f; call @peek(%p); %v = load i8 %p; "
+    signature, source = "(out %p: ptr) -> i8", start + "ret %v"
+    assert report_of(signature, source, source).verdict is Verdict.PROVED
+    assert report_of(signature, source, start + "%w = load i8 %e; ret %v").verdict is Verdict.UNKNOWN
+
+
+def test_either_module_may_call_an_extern_that_the_other_lacks():
+    calls, returns = module("()", "call @x(); ret", "extern @x()"), module("()", "ret")
+    one, other = compare(calls, returns, "f", 8, 60), compare(returns, calls, "f", 8, 60)
+    assert one.counterexample.source == other.counterexample.target == "a call of @x()"
+    assert Status.FAILED in statuses(one) & statuses(other)
+
+
+def test_readonly_data_count_only_where_they_can_be_read():
+    def report(body):
+        tables = (f"space @r size 2 readonly\ndata @r at 0 i8 1, {each}" for each in "23")
+        return compare(*(module("() -> i8", body, each) for each in tables), "f", 8, 60)
+
+    assert report("%p = addr @r, 0; %v = load i8 %p; ret %v").verdict is Verdict.PROVED
+    assert Status.FAILED in statuses(report("%p = addr @r, 1; %v = load i8 %p; ret %v"))
+    assert "could read @r" in report("call @ext(1); ret 0").reason
 
 
 def test_lowering_refines_fat_pointers():
@@ -248,13 +327,16 @@ def counting(special):
 
 
 def test_loops_that_differ_late_are_never_proved():
-    assert report_of("(%n: i32) -> i32", counting(0), counting(100_000)).verdict is Verdict.BOUNDED
-    assert report_of("(%n: i32) -> i32", counting(0), counting(6)).verdict is Verdict.REFUTED
+    never, late = counting(0), counting(100_000)
+    assert report_of("(%n: i32) -> i32", never, late, seconds=6).verdict is Verdict.BOUNDED
+    fixed = (each.replace("%n", "200000") for each in (late, never))
+    assert report_of("() -> i32", *fixed, seconds=6).verdict is Verdict.BOUNDED
+    assert report_of("(%n: i32) -> i32", never, counting(6), seconds=6).verdict is Verdict.REFUTED
 
 
 def test_a_target_that_never_returns_is_not_proved():
-    assert report_of("()", "ret", "br l; l:; br l").verdict is Verdict.BOUNDED
-    assert report_of("()", "ret", "call @f(); ret").verdict is Verdict.BOUNDED
+    assert report_of("()", "ret", "br l; l:; br l", seconds=6).verdict is Verdict.BOUNDED
+    assert report_of("()", "ret", "call @f(); ret", seconds=6).verdict is Verdict.BOUNDED
 
 
 def test_a_chain_of_branches_is_merged():
@@ -282,8 +364,9 @@ def test_calls_and_their_promises():
 
 
 def test_a_source_that_is_always_undefined_gets_a_warning():
-    report = report_of("(%x: i8) -> i8", "%r = udiv.unchecked i8 %x, 0; ret %r", "ret 3")
-    assert report.verdict is Verdict.PROVED and "undefined" in report.warnings[0]
+    for divisor in ("%d = add i8 0, 0", "%d = freeze i8 poison"):
+        report = report_of("(%x: i8) -> i8", f"{divisor}; %r = udiv.unchecked i8 %x, %d; ret %r", "ret 3")
+        assert report.verdict is Verdict.PROVED and "undefined" in report.warnings[0]
 
 
 def test_what_is_outside_the_model_is_unknown_and_named():
@@ -305,8 +388,22 @@ def test_the_modules_must_have_the_same_functions_and_memory():
 
 def test_the_executor_predicts_what_the_interpreter_does():
     tally = Counter()
-    assert [each for number in range(18) for each in check_generated(number, Settings(20), tally)] == []
-    assert min(tally[ending] for ending in ("values", "trap", "ub")) >= 5
+    for number in range(100):
+        assert check_generated(number, Settings(20), tally) == []
+        if number >= 17 and min(tally[ending] for ending in ("values", "trap", "ub")) >= 5:
+            return
+    pytest.fail(f"too few runs of some ending: {tally}")
+
+
+@pytest.mark.parametrize(
+    ("fault", "culprit"), [("load-hoisted-past-store", "hoist"), ("adding-zero", "combine")]
+)
+def test_validation_names_the_pass_that_has_a_planted_fault(fault, culprit):
+    witness = FAULTS[fault].case().module
+    with FAULTS[fault].on():
+        *earlier, (name, report) = validated(witness, Config(), 8, 6)
+    assert (name, report.verdict) == (culprit, Verdict.REFUTED)
+    assert all(each.verdict is not Verdict.REFUTED for _, each in earlier)
 
 
 def test_a_quotient_of_a_quotient_is_proved_through_their_twins():

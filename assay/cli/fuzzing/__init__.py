@@ -1,1 +1,1 @@
-"""What `gen`, `fuzz`, `reduce` and `replay` share."""
+"""The commands of a campaign: `gen`, `fuzz`, `reduce` and `replay`."""

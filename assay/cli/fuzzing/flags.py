@@ -4,8 +4,8 @@ import argparse
 import os
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
+from assay.cli.arguments import files_under
 from assay.cli.common import note, positive, usage_error
 from assay.loading import load_module
 from assay.oracle.generate.settings import MOST_SIZE, Settings, usable, with_prerequisites
@@ -13,18 +13,6 @@ from assay.spec.diagnostics import closest, counted
 from assay.spec.features import ALL_FEATURES, FEATURES, features_of
 from assay.spec.ops.opcode import Stage
 from assay.spec.text.printer import print_module
-
-_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-
-
-def duration(text: str) -> float:
-    """`90`, `6s`, `10m`, `1.5h` or `1h30m`."""
-    part = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)([smhd]|$)"
-    if re.fullmatch(f"(?:{part})+", text):
-        seconds = sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(part, text))
-        if seconds > 0:
-            return seconds
-    raise argparse.ArgumentTypeError(f"{text!r} is not a length of time, such as 30s, 10m or 2h")
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -100,7 +88,7 @@ def seed_of(options: argparse.Namespace) -> int:
 def air_files(folder: str, flag: str) -> Iterator[str]:
     if not os.path.isdir(folder):
         raise usage_error(f"{flag}: {folder} is not a folder")
-    return (str(path) for path in sorted(Path(folder).rglob("*.air")) if path.is_file())
+    return files_under([folder], ".air")
 
 
 def read_corpus(folder: str | None, features: frozenset[str]) -> tuple[tuple[str, str], ...]:

@@ -27,7 +27,9 @@ def patience_of(options: argparse.Namespace, instructions: int) -> float:
 
 
 def add_suspect_flags(parser: argparse.ArgumentParser) -> None:
-    add_engine_flags(parser, repeatable=True)
+    add_engine_flags(
+        parser, repeatable=True, on="the finding's, or unicorn", default="the finding's, or ref, jit"
+    )
     parser.set_defaults(on=None)  # so that a finding's own can be the default
     add_rule_flags(parser)
 
@@ -37,13 +39,24 @@ class Suspect(NamedTuple):
     module: Module
     finding: Finding | None
 
+    def _completed(self, options: argparse.Namespace) -> argparse.Namespace:
+        """With the finding's own machine and limits wherever the command line gives none."""
+        own = self.finding.engine if self.finding else EngineSpec("jit")
+        defaults = {"on": own.on, "fuel": own.fuel, "timeout": own.seconds}
+        return argparse.Namespace(
+            **vars(options) | {k: getattr(options, k) or v for k, v in defaults.items()}
+        )
+
+    def patience(self, options: argparse.Namespace) -> float:
+        return patience_of(self._completed(options), self.module.instruction_count())
+
     def case(self, options: argparse.Namespace) -> Case:
         return expect(Interpreter(self.module, options.fuel or DEFAULT_FUEL), self.module.runs)
 
     def _specs(self, options: argparse.Namespace) -> list[EngineSpec]:
-        own = self.finding.engine if self.finding else EngineSpec("jit")
-        chosen = argparse.Namespace(**vars(options) | {"on": options.on or own.on})
+        chosen = self._completed(options)
         if self.finding and not options.engines:
+            own = self.finding.engine
             chosen.engines = [own]
             if own.name == "cc" and options.cc != DEFAULT_CC:
                 return engine_specs(chosen, ())

@@ -1,1 +1,1 @@
-"""What the commands that prove share."""
+"""The commands that prove: `prove`, `equiv` and `certify`."""

@@ -15,13 +15,14 @@ from assay.proofs.solver import Query
 from assay.proofs.suite import DIED
 from assay.spec.diagnostics import closest, counted
 from assay.spec.ir.module import Module
+from assay.spec.ir.types import spell_name
 
 Judge = Callable[[str, list[Query] | None], Report]  # of a function's name; it collects its queries
 
 
 def add_flags(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.add_argument(
-        "--only", action="append", metavar="@FUNC", help=f"{verb} just this function; may be repeated"
+        "--only", action="append", metavar="@FUNC", help=f"{verb} just this function; repeatable"
     )
     verdicts.add_function_flags(parser)
     verdicts.add_solver_flags(parser, "function", verdicts.FUNCTION_SECONDS)
@@ -30,7 +31,8 @@ def add_flags(parser: argparse.ArgumentParser, verb: str) -> None:
 
 def chosen(module: Module, options: argparse.Namespace) -> list[str]:
     names = [name for name, function in module.functions.items() if not function.external]
-    wanted = [name.removeprefix("@") for name in options.only or ()]
+    spelt = {spell_name(name): name for name in names}
+    wanted = [spelt.get(name, name) for name in (each.removeprefix("@") for each in options.only or ())]
     for name in wanted:
         if name not in names:
             raise usage_error(
@@ -62,8 +64,8 @@ def judge_each(names: list[str], judge: Judge, kind: Kind, verb: str, options: a
         results.append(verdicts.to_json(report, path))
         if not options.json:
             print(*verdicts.describe(report, path), sep="\n")
-        for warning in report.warnings:
-            note(f"warning: {verdicts.title(report)}: {warning}")
+        for line in verdicts.warnings(report):
+            note(line)
     if options.json:
         print_json({"results": results})
     elif reports:

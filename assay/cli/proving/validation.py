@@ -7,11 +7,13 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from assay.cli.common import Exit, progress
+from assay.cli.arguments import add_timeout_flag
+from assay.cli.common import Exit, note, progress
 from assay.cli.proving import verdicts
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
-from assay.proofs.report import Verdict
+from assay.fastimpl.passes.pipeline import COPYING
+from assay.proofs.report import Report, Verdict
 from assay.spec.diagnostics import counted
 from assay.spec.ir.module import Module
 
@@ -24,25 +26,46 @@ def add_validation_flags(parser: argparse.ArgumentParser) -> None:
         help="prove each pass's work as `assay equiv` does, and name the first that is refuted",
     )
     verdicts.add_function_flags(group)
-    verdicts.add_timeout_flag(group, "function and pass", verdicts.FUNCTION_SECONDS)
+    add_timeout_flag(group, "the CPU time for each function and pass", verdicts.FUNCTION_SECONDS)
+
+
+def _compare_passes(module: Module, config: Config, options: argparse.Namespace) -> list[tuple[str, Report]]:
+    """A module that outgrows the buffer is optimised a second time, and that is validated too."""
+    from assay.fastimpl.linear.buffer import BufferOverflow
+    from assay.fastimpl.x86.backend import assemble_module
+    from assay.proofs.equiv.validate import PassRefuted, Validator
+
+    validators = []
+    with progress("validating", None) as advance, suppress(PassRefuted):
+        for disabled in (frozenset(), COPYING):
+            validators.append(Validator(module, options.unroll, options.timeout, advance))
+            watched = Config(
+                passes=config.passes,
+                disabled_passes=disabled,
+                rules=config.rules,
+                after_pass=validators[-1],
+                after_unchanged=True,  # a pass may be wrong about that too
+            )
+            with suppress(BufferOverflow):
+                assemble_module(optimise(module, watched), watched)
+                break
+    return [each for validator in validators for each in validator.reports]
 
 
 def validate(
     module: Module, config: Config, options: argparse.Namespace, tell: Callable[[str], None]
 ) -> tuple[Exit, dict[str, Any]]:
     """The exit code, and the members of the JSON report."""
-    from assay.proofs.equiv.validate import PassRefuted, Validator
-
-    with progress("validating", None) as advance, suppress(PassRefuted):
-        validator = Validator(module, options.unroll, options.timeout, advance)
-        optimise(module, Config(passes=config.passes, rules=config.rules, after_pass=validator))
+    compared = _compare_passes(module, config, options)
     results, refuted, lines = [], None, list[str]()
-    for pass_name, report in validator.reports:
+    for pass_name, report in compared:
         path = verdicts.save(report, options.save)
         results.append({**verdicts.to_json(report, path), "pass": pass_name})
         lines += verdicts.describe(report, path, f" after {pass_name}")
         refuted = pass_name if report.verdict is Verdict.REFUTED else refuted
-    reports = [report for _, report in validator.reports]
+    reports = [report for _, report in compared]
+    for line in dict.fromkeys(line for report in reports for line in verdicts.warnings(report)):
+        note(line)
     if refuted is not None:
         lines.append(f"the first pass that is refuted is `{refuted}`")
     else:

@@ -8,14 +8,13 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from assay.cli.arguments import Flags, add_jobs_flag, add_timeout_flag
 from assay.cli.common import Exit, note, positive
 from assay.proofs.jobs import cores
 from assay.proofs.report import Kind, Report, Verdict, file_stem, tally
 from assay.spec.diagnostics import counted
 from assay.spec.files import write_atomically
 from assay.spec.ir.types import spell_name
-
-Flags = argparse._ActionsContainer  # a parser, or one of its groups
 
 DEFAULT_UNROLL = 8
 FUNCTION_SECONDS = 30
@@ -28,41 +27,17 @@ _SIDES = {
 _MOST_LINES = 12
 
 
-def seconds(text: str) -> float:
-    """An argument type."""
-    try:
-        if 0 < (value := float(text)) < 1e9:
-            return value
-    except ValueError:
-        pass
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
-
-
 def rounds(text: str) -> int:
     """An argument type."""
-    return 0 if text == "0" else positive(text)
-
-
-def add_timeout_flag(parser: Flags, subject: str, default: float) -> None:
-    parser.add_argument(
-        "--timeout",
-        type=seconds,
-        default=default,
-        metavar="SECONDS",
-        help=f"the CPU time for each {subject} (default: {default:g})",
-    )
+    try:
+        return 0 if text == "0" else positive(text)
+    except argparse.ArgumentTypeError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more") from None
 
 
 def add_solver_flags(parser: Flags, subject: str, default: float) -> None:
-    add_timeout_flag(parser, subject, default)
-    parser.add_argument(
-        "-j",
-        "--jobs",
-        type=positive,
-        default=cores(),
-        metavar="N",
-        help="how many proofs run at once (default: one for each core)",
-    )
+    add_timeout_flag(parser, f"the CPU time for each {subject}", default)
+    add_jobs_flag(parser, cores())
     parser.add_argument(
         "--smt", type=Path, metavar="DIR", help="write the solver's queries there, as SMT-LIB"
     )
@@ -102,6 +77,10 @@ def save(report: Report, directory: Path) -> Path | None:
 
 def title(report: Report) -> str:
     return f"@{spell_name(report.name)}" if report.kind in (Kind.FUNCTION, Kind.CODE) else report.name
+
+
+def warnings(report: Report) -> list[str]:
+    return [f"warning: {title(report)}: {warning}" for warning in report.warnings]
 
 
 def describe(report: Report, path: Path | None = None, when: str = "") -> Iterator[str]:

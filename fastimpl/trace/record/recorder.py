@@ -68,18 +68,16 @@ class Recorder:
         self._tuning = baseline.unit.config.tracing
         self._builder = builder
         self._program = program
+        self._budget = self._tuning.most_instructions
         self._frame: _Frame
 
     def record(self, points: Sequence[Point], origins: Sequence[Origin], is_root: bool) -> None:
         """Raises `GiveUp`. A root trace starts at a loop's header, and a side trace at an exit."""
         start = points[-1]
         params = self._arrive(points, origins)
-        block, position, budget = start.block, start.position, self._tuning.most_instructions
+        block, position = start.block, start.position
         arrived, own_loop = False, range(start.block.number, start.block.loop_end) if is_root else None
         while not arrived:
-            budget -= block.last + 1 - position
-            if budget < 0:
-                raise GiveUp(Reason.TOO_LONG)
             block, position, by_edge = self._follow(block, position)
             if own_loop and self._frame.caller is None and block.number not in own_loop:
                 raise GiveUp(Reason.LEFT_LOOP)
@@ -214,6 +212,11 @@ class Recorder:
 
     # Control.
 
+    def _spend(self) -> None:
+        if not self._budget:
+            raise GiveUp(Reason.TOO_LONG)
+        self._budget -= 1
+
     def _follow(self, block: Block, position: int) -> tuple[Block, int, bool]:
         """Go on to a call or to the end of the block. Gives where to next, and whether an edge led there."""
         routine, folder = self._frame.routine, self._builder.folder
@@ -221,12 +224,14 @@ class Recorder:
             opcode, type, first, second = routine.decode(ref)
             if opcode in _PASSIVE:
                 continue
+            self._spend()
             if ref in routine.dispatches:
                 self._guard_callee(routine.dispatches[ref])
             folder.site = routine.kept.sites.get(ref)
             if opcode in (ops.CALL, ops.CALL_INDIRECT):
                 return *self._call(ref, opcode, first, second), False
             _METHODS.get(opcode, Recorder._operation)(self, ref, opcode, type, first, second)
+        self._spend()
         opcode, type, first, second = routine.decode(block.last)
         if opcode == ops.RET:
             return *self._return(first), False

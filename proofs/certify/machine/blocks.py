@@ -16,8 +16,7 @@ from iced_x86 import Mnemonic
 
 from assay.proofs.algebra.symbolic import FALSE, TRUE
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.graph import Truth, known
-from assay.proofs.certify.terms.node import Kind, Node, cone
+from assay.proofs.certify.terms.node import Kind, Node, Truth, cone, known
 from assay.proofs.certify.terms.samples import Samples
 from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu
 from assay.proofs.certify.x86.decode import decode

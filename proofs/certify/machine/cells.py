@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.terms.node import Node, Truth
 
 
 def merged(a: Terms, conditions: Sequence[Truth], words: Sequence[Node]) -> Node:

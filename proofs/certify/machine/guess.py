@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import z3
 
 from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.certify.terms.graph import Graph, Truth, known, terms_of
-from assay.proofs.certify.terms.node import Kind, Node, signed
+from assay.proofs.certify.terms.graph import Graph
+from assay.proofs.certify.terms.node import Kind, Node, Truth, known, signed, terms_of
 from assay.proofs.certify.terms.samples import Samples
 from assay.proofs.certify.terms.translate import AsBits, cost
 from assay.proofs.solver import Solver, Theory, conjunction

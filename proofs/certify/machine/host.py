@@ -12,8 +12,7 @@ from assay.proofs.certify.machine.guess import Guesses
 from assay.proofs.certify.machine.memory import Memory
 from assay.proofs.certify.machine.thread import Exit, Frame, Thread
 from assay.proofs.certify.machine.world import MachineWorld
-from assay.proofs.certify.terms.graph import Truth, known
-from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.terms.node import Node, Truth, known
 from assay.proofs.certify.x86.cpu import NAMES, RAX, RDI, RDX, RSI, RSP, Cpu
 from assay.proofs.execution.memory import address
 from assay.proofs.execution.state import Call, State
@@ -27,7 +26,8 @@ from assay.spec.ops.opcode import TrapKind
 _KEPT = [NAMES.index(name) for name in KEPT]
 _ROOM_PER_WORD = 16  # of stack, that the host leaves above the limit for each of the entry's words
 _LARGEST_EXPOSED = 1 << 12
-UNPLACED = "an external call is given a slot whose place in the stack was not found"
+_TOO_LARGE = f"an external call can see a slot of more than {_LARGEST_EXPOSED} bytes"
+_UNPLACED = "an external call is given a slot whose place in the stack was not found"
 
 
 class Return(NamedTuple):
@@ -74,10 +74,10 @@ class Host:
     def leave(self, thread: Thread) -> None:
         g, state, words = self._g, self._memory.state, thread.cpu.words
         for number in _KEPT:
-            self._require(g.equal(words[number], self._start.words[number]), f"{NAMES[number]} is not kept")
-        self._require(self._a.truth(thread.top == 8), "the stack pointer is not kept")
-        self._require(self._a.truth(not thread.cpu.backwards), "the direction flag is left set")
-        self._require(g.equal(thread.unwind, self._unwind), "the context's unwind word is not restored")
+            self._require(g.equal(words[number], self._start.words[number]), f"a change to {NAMES[number]}")
+        self._require(self._a.truth(thread.top == 8), "a change to the stack pointer")
+        self._require(self._a.truth(not thread.cpu.backwards), "a change to the direction flag")
+        self._require(g.equal(thread.unwind, self._unwind), "a change to the context's unwind word")
         status, meanings = g.extract(words[RAX], 0, 32), dict[TrapKind | int, Truth]()
         kinds = {RETURNED: RETURNED, ABORTED: ABORTED} | {
             number: site.kind for number, site in enumerate(self._image.trap_sites, FIRST_SITE)
@@ -118,7 +118,11 @@ class Host:
         g, world = self._g, self._world
         for pointer, word in self._pointers(thread, call, words):
             for slot, exposed, _ in call.exposed:
-                if slot in pointer.objects and slot not in world.places:
+                if (
+                    slot in pointer.objects
+                    and slot not in world.places
+                    and slot.size.data <= _LARGEST_EXPOSED
+                ):
                     distance = g.sum(((word, 1), (pointer.bits, -1), (world.stack, -1)), 0, 64)
                     truth = self._a.all_of((meets, exposed, pointer.objects[slot]))
                     if found := [
@@ -144,10 +148,9 @@ class Host:
                     }
         spans = [(TRUE, taken)]
         for slot, truth in list(found.items()):
-            if slot not in places or slot.size.data > _LARGEST_EXPOSED:
-                state.leave_model(
-                    thread.path, UNPLACED if slot not in places else "a large slot escapes", truth
-                )
+            if slot not in places:
+                reason = _TOO_LARGE if slot.size.data > _LARGEST_EXPOSED else _UNPLACED
+                state.leave_model(thread.path, reason, truth)
                 del found[slot]
                 continue
             span = range(places[slot], places[slot] + slot.size.data)
@@ -164,7 +167,7 @@ class Host:
     def call(self, thread: Thread) -> Iterator[Thread]:
         """Each thread that comes back, with the return address still on its stack."""
         a, g, world, memory, words = self._a, self._g, self._world, self._memory, thread.cpu.words
-        self._require(g.equal(words[RDI], world.context), "an external call names another context")
+        self._require(g.equal(words[RDI], world.context), "an external call with another context")
         function = self._externs.get(known(g.extract(words[RSI], 0, 32)) or 0)
         start = memory.stack_offset(words[RDX])
         params, results = function.signature if function else ((), ())
@@ -210,7 +213,7 @@ class Host:
     def _overwrite(self, thread: Thread, exposed: dict[Object, Truth], epoch: Node) -> None:
         a, world = self._a, self._world
         for slot, truth in exposed.items():
-            read, size = world.bytes(self._source.label(slot), epoch, host=True), slot.size.data
+            read, size = world.bytes(self._source.label(slot), epoch), slot.size.data
             for low in range(0, size, 8):
                 bytes = [read(address(a, a.word(at, 64))).bits for at in range(low, min(low + 8, size))]
                 thread.stack.write_if(truth, world.places[slot] + low, a.joined(bytes))

@@ -18,8 +18,7 @@ from assay.proofs.certify.machine.cells import Cells, merged
 from assay.proofs.certify.machine.guess import Guesses
 from assay.proofs.certify.machine.thread import Thread
 from assay.proofs.certify.machine.world import MachineWorld
-from assay.proofs.certify.terms.graph import Truth, known, terms_of
-from assay.proofs.certify.terms.node import Node, cone, signed
+from assay.proofs.certify.terms.node import Node, Truth, cone, known, signed, terms_of
 from assay.proofs.certify.x86.cpu import RSP
 from assay.proofs.execution.memory import Address, Byte, Contents, address
 from assay.proofs.execution.state import State, Volatile
@@ -65,7 +64,7 @@ class Memory:
         self.code = world.code
         self.volatile = False
         self.word_count = 0
-        self.depth = 0  # of the stack, at the deepest access
+        self.depth = 0  # of the stack that the code uses
         self.faults: dict[str, Truth] = {}
         self.nans: dict[tuple[object, ...], Node] = {}
         self.limit, self.host_call = (a.variable(f"header!{name}", 64) for name in ("limit", "host call"))
@@ -84,7 +83,10 @@ class Memory:
                 self._regions[place.shadow] = _Area(object, self.shadows[object], writable)
 
     def fault(self, condition: Truth, what: str) -> None:
-        if (truth := self.thread.path.when(condition)) is not FALSE:
+        self.fault_in(self.thread.path.when(condition), what)
+
+    def fault_in(self, truth: Truth, what: str) -> None:
+        if truth is not FALSE:
             self.faults[what] = self._g.either(self.faults.get(what, FALSE), truth)
 
     def nan(self, width: int, *causes: object) -> Node:
@@ -93,9 +95,13 @@ class Memory:
         return self.nans[causes]
 
     def may_act(self, truth: Truth = TRUE) -> bool:
-        """Whether the thread may still have an effect. If not, this one is a fault."""
+        """Whether the thread may still use the state. If not, this use is a fault.
+
+        Even a read is one: the state has neither what a call that ended the run wrote, nor only what
+        came before an overflow.
+        """
         if self.thread.exit is not None:
-            self.fault(truth, f"an effect after {self.thread.exit.value}")
+            self.fault(truth, f"an access or a call after {self.thread.exit.value}")
         return self.thread.exit is None
 
     def stack_offset(self, pointer: Node) -> int | None:
@@ -159,7 +165,7 @@ class Memory:
                     )
                     wrong = TRUE if write and not area.writable else beyond
                     self.fault(self._a.all_of((access.truth, g.negate(g.is_zero(size)), wrong)), STRAY)
-                    if write and not (area.writable and self.may_act(access.truth)):
+                    if not self.may_act(access.truth) or (write and not area.writable):
                         continue
                 yield access
 
@@ -197,6 +203,8 @@ class Memory:
 
     def _header(self, offset: int) -> Node:
         if offset in self._size_words:
+            if self.thread.exit is not None:  # as for `may_act`, the state does not know it
+                return self._a.junk(64)
             size: Node = self.state.size(self.thread.path, self._size_words[offset])
             return size
         words = {
@@ -229,7 +237,10 @@ class Memory:
                 )
 
     def _report(self, pointer: Node, size: int, stored: Node | None) -> None:
-        if self.volatile and size in _TYPES and self.may_act():
+        """A block has the size 0."""
+        if self.volatile and size not in _TYPES:
+            self.fault(TRUE, "a volatile access of a size that no type has")
+        elif self.volatile and self.may_act():
             self.state.report(
                 self.thread.path,
                 Volatile(Value((pointer,)), _TYPES[size], None if stored is None else Value((stored,))),
@@ -321,11 +332,13 @@ class Memory:
             self.thread.stack.write_if(g.both(truth, g.below(distance, count)), at, byte.bits)
 
     def fill(self, address: Node, count: Node, byte: Node) -> None:
+        self._report(address, 0, None)
         for access in self._accesses(address, count, True):
             self._put(access, count, Contents(self._a, lambda at: Byte(byte)), access.offset, 0)
 
     def move(self, target: Node, source: Node, count: Node, backwards: bool | None) -> None:
         """With no direction, it is as if through a buffer."""
+        self._report(target, 0, None)
         g, origins = self._g, []
         for origin in self._accesses(source, count, False):
             area = origin.area

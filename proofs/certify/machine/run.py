@@ -3,7 +3,8 @@
 The thread that is earliest in the order of `flow.py` runs until it forks or reaches a join. One that
 has gone round a loop waits until the rest of that round is over. The stack pointer always has a known
 offset, so a comparison of it with the stack's limit needs no solver: one side has that much room, and
-the other must trap `stack`.
+the other must trap `stack`. The side with room keeps the whole path, which claims more and keeps the
+limit out of every later term. These are the only threads whose paths overlap.
 """
 
 from __future__ import annotations
@@ -23,14 +24,14 @@ from assay.proofs.certify.machine.host import Host, Return
 from assay.proofs.certify.machine.memory import RED_ZONE, Memory
 from assay.proofs.certify.machine.thread import Exit, Frame, Thread, merge
 from assay.proofs.certify.machine.world import LOWEST_STACK, MachineWorld
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Kind, Node
-from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu
+from assay.proofs.certify.terms.node import Kind, Node, Truth
+from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu, undefined
 from assay.proofs.certify.x86.decode import decode
 from assay.proofs.certify.x86.step import Jump, Step
+from assay.proofs.execution.paths import Path
 from assay.proofs.execution.state import Behaviour
 from assay.proofs.execution.values import OutsideModel, Value
-from assay.spec.abi.image import Image
+from assay.spec.abi.image import STACK_SLACK, Image
 from assay.spec.ir.graph import Function
 
 _MOST_STEPS = 200_000
@@ -71,6 +72,8 @@ class _Runner:
             tuple[tuple[object, ...], bool], list[Thread]
         ] = {}  # by place, and if it went back
         self._steps = 0
+        self._reached: list[tuple[int, Path]] = []  # each depth that the stack pointer went down to
+        self._compared: list[tuple[int, Path]] = []  # each that was compared with the limit
         self.memory = Memory(world, image, guesses)
         self.host = Host(world, image, self.memory, guesses, source.state)
         self.values: dict[Node, None] = {}
@@ -93,6 +96,18 @@ class _Runner:
             self.values.update(dict.fromkeys(thread.cpu.words))
             while self._advance(thread):
                 poll()
+        deepest = max((depth for depth, _ in self._reached), default=0)
+        self.memory.depth = max(self.memory.depth, deepest + RED_ZONE)  # a slot may go untouched
+        for depth, path in self._compared:
+            self._require_use(depth - STACK_SLACK, path)
+
+    def _require_use(self, depth: int, path: Path) -> None:
+        """Each run must go as deep as it asked to, or code that always traps `stack` would be proved."""
+        if depth > 0:
+            used = self._a.any_of(where.given(path) for reached, where in self._reached if reached >= depth)
+            self.memory.fault_in(
+                self._a.unless(path.truth, used), "a check of the stack's limit for more room than is used"
+            )
 
     def _advance(self, thread: Thread) -> bool:
         """Carry out one instruction. The answer is whether the thread goes straight on."""
@@ -126,11 +141,13 @@ class _Runner:
 
     def _follow_stack(self, thread: Thread) -> bool:
         top = self.memory.stack_offset(thread.cpu.words[RSP])
-        if top is None or top > 8:
-            self.memory.fault(TRUE, "the stack pointer leaves the stack")
+        if top is None or not -thread.room - STACK_SLACK <= top <= 8:
+            self.memory.fault(TRUE, "a stack pointer outside the stack")
             return False
         if top > thread.top:
             thread.stack.forget_below(top - RED_ZONE)
+        elif thread.exit is not Exit.OVERFLOW:
+            self._reached.append((-top, thread.path))
         thread.top = top
         return True
 
@@ -188,10 +205,12 @@ class _Runner:
             return (thread, None) if condition is TRUE else (None, thread)
         if condition.kind is Kind.NOT:
             return self._sides(thread, condition.args[0])[::-1]
-        taken = thread.fork(thread.path.where(condition))
         if (depth := self._depth_compared(condition)) is None or thread.exit:
+            taken = thread.fork(thread.path.where(condition))
             thread.path = thread.path.where(self._g.negate(condition))
-        else:  # the runs that overflow go on too, which claims more
+        else:  # an unknown of its own lets each overflow be the only one, or a merge could hide it
+            taken = thread.fork(thread.path.where(self._g.both(condition, undefined(self._a)())))
+            self._compared.append((depth, thread.path))
             taken.exit, thread.room = Exit.OVERFLOW, max(thread.room, depth)
         return (None if taken.path.dead else taken), (None if thread.path.dead else thread)
 
@@ -250,7 +269,7 @@ class _Runner:
         return True
 
     def _call(self, thread: Thread, pointer: Node) -> None:
-        self.memory.fault(self._a.truth(thread.top % 16 != 0), "the stack is not aligned to 16 at a call")
+        self.memory.fault(self._a.truth(thread.top % 16 != 0), "a call with the stack not aligned to 16")
         for each, target in list(self._targets(thread, pointer)):
             self.memory.thread = each
             if target is self.memory.host_call:

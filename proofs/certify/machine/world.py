@@ -1,18 +1,19 @@
 """The inputs of a run, and how each looks to machine code.
 
-No input is poison: poison may become any value, so the code that is right for every value is right
-for it too. Each object lies at an unknown address, apart from the others.
+Each object lies at an unknown address, apart from the others. An input is poison, or a piece of a host
+pointer, only in a module that can tell. In any other, a number in its place makes the IR no less
+defined, so the code that is right for every number is right for those too.
 """
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 from assay.proofs.algebra.symbolic import FALSE, TRUE
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.graph import Truth, terms_of
-from assay.proofs.certify.terms.node import Kind, Node
+from assay.proofs.certify.terms.node import Kind, Node, Truth, terms_of
 from assay.proofs.execution.memory import Address, Byte, Bytes, Tags, address, cut
 from assay.proofs.execution.values import Object, Sort, Value, Word
 from assay.proofs.execution.world import World
@@ -30,6 +31,35 @@ _SMALL = 1 << 24  # bytes
 Case = tuple[Truth, Node | None, Node]  # when an address is so far from this base, or from none
 
 
+class _Tells(NamedTuple):
+    """What a module's instructions can tell from a number."""
+
+    poison: bool
+    pointers: bool  # their pieces, in host objects
+    pointers_in_spaces: bool
+    mixtures: bool  # of the pieces of a pointer that the run stored, and of one that it found
+
+
+def _tells(module: Module) -> _Tells:
+    """An invariant load tells all: poison over poison is no change, where two numbers would be one."""
+    every = [each for function in module.functions.values() for each in function.instructions()]
+    loads = any(each.op.opcode is table.LOAD and each.type.is_host for each in every)
+    stores = any(each.op.opcode is table.STORE and each.operands[0].type.is_host for each in every)
+    copied = [
+        each.operands[1].type
+        for each in every
+        if each.op.opcode is table.COPY and each.operands[0].type.is_host
+    ]
+    watched = (each.operands[0].type for each in every if each.op.invariant)
+    watches = any(type.is_host or not module.spaces[type.space].readonly for type in watched)
+    return _Tells(
+        poison=watches,
+        pointers=watches or loads,
+        pointers_in_spaces=watches or (loads and not all(type.is_host for type in copied)),
+        mixtures=loads and stores and bool(copied),
+    )
+
+
 class MachineWorld(World):
     """`places` has, for each slot that external calls see, its distance from the first stack pointer."""
 
@@ -42,13 +72,9 @@ class MachineWorld(World):
             self._base, ("context", "stack", "code", "words")
         )
         self.places: dict[Object, int] = {}
-        self.elsewhere = Object(Sort.NULL, "elsewhere", self.null.size, live=False)
-        # Only a load of a host pointer can tell a piece of one from a number.
-        self._loads_pointers = any(
-            each.op.opcode is table.LOAD and each.type.is_host
-            for function in module.functions.values()
-            for each in function.instructions()
-        )
+        self._tells = _tells(module)
+        if not self._tells.mixtures:  # one may be a whole pointer, and would be read as poison
+            self.elsewhere = Object(Sort.NULL, "elsewhere", self.null.size, live=False)
 
     def _base(self, name: str) -> Node:
         base: Node = self.terms.variable(f"address!{name}", 64)
@@ -67,15 +93,26 @@ class MachineWorld(World):
         bits = next((self.address_bits(each) for each in self.regions.values() if each.label == label), 64)
         return lambda at: read(address(a, cut(a, at.word(a), bits)))
 
-    def bytes(self, label: str, epoch: Word, *, host: bool) -> Bytes:
-        read = self._narrowed(label, super().bytes(label, epoch, host=host and self._loads_pointers))
-        return lambda at: read(at)._replace(poison=FALSE)
+    def bytes(self, label: str, epoch: Word) -> Bytes:
+        tells, read = self._tells, self._narrowed(label, super().bytes(label, epoch))
+        in_space = any(each.label == label and each.sort is Sort.SPACE for each in self.regions.values())
+        pieces = tells.pointers_in_spaces if in_space else tells.pointers
+
+        def told(at: Address) -> Byte:
+            byte = read(at)
+            return Byte(byte.bits, byte.poison if tells.poison else FALSE, byte.foreign if pieces else FALSE)
+
+        return told
 
     def constant_bytes(self, region: Region) -> Bytes:
         return self._narrowed(self.regions[region.name].label, super().constant_bytes(region))
 
+    def argument(self, index: int, type: Type, *, poison: bool = True) -> Value:
+        return super().argument(index, type, poison=poison and self._tells.poison)
+
     def results(self, function: Function, epoch: Word) -> list[Value]:
-        return [each._replace(poison=FALSE) for each in super().results(function, epoch)]
+        values = super().results(function, epoch)
+        return values if self._tells.poison else [each._replace(poison=FALSE) for each in values]
 
     def is_tagged(self, shadow: Bytes, at: Address, type: Type) -> Truth:
         g, pattern = (

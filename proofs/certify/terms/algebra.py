@@ -5,7 +5,7 @@ Exacts are those of the bit-vector algebra. A real is a word whose NaNs all coun
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from assay.proofs.algebra.bitvectors import Exact, holding
@@ -17,16 +17,16 @@ from assay.proofs.algebra.symbolic import (
     quotient_range,
     remainder_range,
 )
-from assay.proofs.certify.terms.graph import Graph, Truth, known, terms_of
-from assay.proofs.certify.terms.node import Kind, Node, signed
+from assay.proofs.certify.terms.graph import Graph
+from assay.proofs.certify.terms.node import Kind, Node, Truth, known, signed, terms_of
 from assay.spec.semantics import ieee
 from assay.spec.semantics.algebra import Rounding, value_range
 
 
 class Terms(Symbolic):
-    def __init__(self) -> None:
+    def __init__(self, poll: Callable[[], None] = lambda: None) -> None:
         super().__init__()
-        self.graph = Graph()
+        self.graph = Graph(poll)
         self._junk = 0
 
     def junk(self, width: int) -> Node:

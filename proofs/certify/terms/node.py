@@ -10,10 +10,12 @@ import math
 import operator
 from collections.abc import Callable, Container, Iterable
 from enum import StrEnum, auto
-from typing import Any
+from typing import Any, TypeAlias
 
 from assay.spec.semantics import ieee
 from assay.spec.semantics.algebra import Rounding
+
+Truth: TypeAlias = Any  # a node of width 0, or the very `TRUE` or `FALSE`
 
 
 class Kind(StrEnum):
@@ -60,6 +62,10 @@ class Kind(StrEnum):
     IS_NAN = auto()
 
 
+BITWISE = (Kind.AND, Kind.OR, Kind.XOR)
+DIVISIONS = (Kind.UDIV, Kind.UREM, Kind.SDIV, Kind.SREM)
+
+
 class Node:
     """A graph holds each term once, and numbers it after its operands.
 
@@ -94,6 +100,17 @@ class Node:
     def __repr__(self) -> str:
         parts = [f"#{each.id}" for each in self.args] + [repr(self.data)] * (self.data is not None)
         return f"#{self.id} = {self.kind}:{self.width}({', '.join(parts)})"
+
+
+def known(x: Node) -> int | None:
+    return x.data if x.kind is Kind.CONSTANT else None
+
+
+def terms_of(x: Node) -> tuple[int, Iterable[tuple[Node, int]]]:
+    """A word as a constant plus multiples of words that are no sums."""
+    if x.kind is Kind.SUM:
+        return x.data[0], zip(x.args, x.data[1], strict=True)
+    return (x.data, ()) if x.kind is Kind.CONSTANT else (0, ((x, 1),))
 
 
 def cone(roots: Iterable[Any], stops: Container[Node] = ()) -> list[Node]:

@@ -16,8 +16,7 @@ from assay.proofs.algebra.bitvectors import BitVectors, literal, resized
 from assay.proofs.algebra.integers import Integers
 from assay.proofs.algebra.symbolic import Expr, OutOfReach, if_else
 from assay.proofs.certify.terms.floats import float_facts, float_term
-from assay.proofs.certify.terms.graph import known
-from assay.proofs.certify.terms.node import Kind, Node, cone, signed
+from assay.proofs.certify.terms.node import DIVISIONS, Kind, Node, cone, known, signed
 
 _COSTS = {
     **dict.fromkeys(
@@ -27,7 +26,6 @@ _COSTS = {
     **dict.fromkeys((Kind.PRODUCT, Kind.UDIV, Kind.UREM, Kind.SDIV, Kind.SREM, Kind.FMUL), 3),
     **dict.fromkeys((Kind.FDIV, Kind.FSQRT), 4),
 }
-DIVISIONS = (Kind.UDIV, Kind.UREM, Kind.SDIV, Kind.SREM)
 _SMALL = 10  # bits, up to which a multiplier is no burden
 _FEW_ADDITIONS = 3
 _DIVIDER = 65  # bits, which hold any word of either sign
@@ -149,6 +147,8 @@ class AsBits:
             else:
                 facts.append(z3.And(z3.ULE(whole, x), z3.Or(quotient, y == 0, z3.ULT(whole, y))))
             return word
+        if kind is Kind.FSUB:  # one function for sums and differences
+            kind, args = Kind.FADD, [args[0], args[1] ^ literal(1 << node.width - 1, node.width)]
         word = _unknown(f"{kind}!{node.data}", node.width, *args)
         facts += float_facts(node, args, word)
         if kind in (Kind.PRODUCT, Kind.FADD, Kind.FMUL):
@@ -230,10 +230,13 @@ class _Either:
         return node in self._one or node in self._other
 
 
-def as_integers(a: Integers, root: Any, free: Container[Node] = ()) -> Expr:
-    """An operation on floats is an unknown function. May raise `OutOfReach`."""
+def as_integers(
+    a: Integers, root: Any, free: Container[Node] = (), poll: Callable[[], None] = lambda: None
+) -> Expr:
+    """An operation on floats is an unknown function. May raise `OutOfReach`, as may `poll`."""
     terms: dict[Node, Any] = {}
     for node in cone((root,), free):
+        poll()
         if node in free:
             word = a.variable(f"term!{node.id}", node.width or 1)
             if node.most < (1 << node.width) - 1:

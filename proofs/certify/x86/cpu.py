@@ -12,8 +12,7 @@ from enum import StrEnum
 from functools import cache
 
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.terms.node import Node, Truth
 
 NAMES = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{number}" for number in range(8, 16)))
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI = range(8)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from assay.proofs.algebra.symbolic import FALSE
-from assay.proofs.certify.terms.graph import Truth, known
-from assay.proofs.certify.terms.node import Kind, Node
+from assay.proofs.certify.terms.node import Kind, Node, Truth, known
 from assay.proofs.certify.x86.cpu import RAX, RDX, Flag, Lazy, either_flags, undefined
 from assay.proofs.certify.x86.step import Handler, Step
 from assay.spec.semantics.algebra import does_not_fit

@@ -7,8 +7,7 @@ from functools import partial
 from iced_x86 import OpKind
 
 from assay.proofs.algebra.symbolic import TRUE
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.terms.node import Node, Truth
 from assay.proofs.certify.x86.cpu import RAX, RBP, RCX, RDI, RSI, RSP, condition
 from assay.proofs.certify.x86.step import Handler, Jump, Step
 

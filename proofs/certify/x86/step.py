@@ -10,8 +10,7 @@ from iced_x86 import OpKind, Register, RegisterExt
 
 from assay.proofs.algebra.symbolic import TRUE
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.graph import Truth
-from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.terms.node import Node, Truth
 from assay.proofs.certify.x86.cpu import REAL_FLAGS, RSP, XMM, Cpu, Flag, Flags, Lazy, undefined
 
 

@@ -1,8 +1,7 @@
 """Generated programs in a hot loop, so that all of their code is traced.
 
-The generator's own loops are short and seldom change their path. Here a driver calls a generated entry
-again and again, with the arguments of its several runs in turn and through a changing pointer. It logs
-each integer result by a `switch`, in memory that it also reads at a fixed address.
+A driver calls a generated entry again and again, with the arguments of its several runs in turn and through
+a changing pointer. It logs each integer result by a `switch`, in memory that it reads at a fixed address.
 """
 
 from random import Random

@@ -1,12 +1,14 @@
 """The tier under the API and the commands: threads, imports, time limits, and what it shows."""
 
 import json
+import os
 import threading
 from pathlib import Path
 
 import pytest
 
 import assay
+from assay.cli.main import main
 from assay.fastimpl.native import loader
 from assay.fastimpl.trace import tier
 from assay.fastimpl.trace.report import Reason
@@ -16,7 +18,7 @@ from assay.spec.run.outcome import Ending
 from tests.fastimpl.trace.tracing import PROGRAMS, load
 from tests.support import command, native_only
 
-MODULE = assay.parse("""
+SOURCE = """
 extern @host(i64) -> i64
 
 func @sum(%n: i64, %every: i64) -> i64 {
@@ -40,7 +42,8 @@ latch:
 done:
   ret %grown
 }
-""")
+"""
+MODULE = assay.parse(SOURCE)
 HOT, NEVER = 3 * NORMAL.hot_loop, -1
 
 
@@ -175,7 +178,7 @@ def test_the_dump_and_the_stats_leave_the_outcome_alone():
     done = command("assay", "run", *CALL, "--engine", "trace:eager", "--dump", "traces", "--stats")
     assert (done.returncode, done.stdout) == (0, "1889785681\n")
     for part in (
-        "trace 1, from the loop at @calls",
+        f"trace 1, from the loop at @calls b1 ; {CALL[0]}:25:1",
         "guard %",
         "exit 0 of trace 1:",
         "jmp",
@@ -190,6 +193,37 @@ def test_the_stats_as_json():
     )
     stats = json.loads(done.stdout)["stats"]
     assert stats["root_traces"] == 1 and 20_000 < sum(each["taken"] for each in stats["exits"]) < 80_000
+    assert stats["complete"]
+
+
+def run_here(*words):
+    return main(["run", *map(str, words)])
+
+
+def test_the_stats_say_where_a_recording_gave_up(tmp_path, capsys):
+    path = tmp_path / "sum.air"
+    path.write_text(SOURCE)
+    words = path, "@sum", 9, 1, "--engine", "trace:eager", "--on", "unicorn", "--stats"
+    assert run_here(*words) == 0
+    assert f"3  an external call, from @sum at {path}:7:1\n" in capsys.readouterr().err
+    assert run_here(*words, "--json") == 0
+    location = {"file": str(path), "line": 7, "column": 1}
+    assert json.loads(capsys.readouterr().out)["stats"]["gave_up"] == [
+        {"reason": "external_call", "function": "sum", "location": location, "times": 3}
+    ]
+
+
+def test_an_empty_dump_says_why(capsys):
+    assert run_here(*CALL, "--engine", "trace", "--on", "unicorn", "--dump", "traces") == 0
+    assert "no loop reached 20,000 iterations" in capsys.readouterr().err
+
+
+@native_only
+def test_the_stats_of_a_killed_run_are_marked_as_incomplete(monkeypatch, capsys):
+    monkeypatch.setattr(tier.Tier, "on_hot", lambda *_: os._exit(1))  # only the forked worker gets here
+    words = *CALL, "--engine", "trace:eager", "--on", "native", "--stats"
+    assert run_here(*words) and "what the tier did in it is lost" in capsys.readouterr().err
+    assert run_here(*words, "--json") and not json.loads(capsys.readouterr().out)["stats"]["complete"]
 
 
 @pytest.mark.parametrize(
@@ -207,3 +241,8 @@ def test_a_campaign_counts_the_programs_that_traced(tmp_path):
     )
     counts = json.loads(done.stdout)["tracing"]
     assert done.returncode == 0 and 8 >= counts["ran_a_trace"] >= counts["took_a_side_exit"] > 0
+
+
+def test_the_name_of_a_mode_is_not_taken_for_true():
+    with pytest.raises(TypeError, match="True or False"):
+        assay.jit(assay.parse(SOURCE), tracing="stress")

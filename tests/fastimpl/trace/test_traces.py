@@ -3,7 +3,7 @@
 import pytest
 
 from assay.fastimpl.trace.report import Reason
-from assay.fastimpl.trace.tuning import EAGER
+from assay.fastimpl.trace.tuning import EAGER, NORMAL
 from tests.fastimpl.trace.tracing import PROGRAMS, copies, count, traced
 
 FRAMES, DISPATCH, MEMORY, LOOPS = (
@@ -79,6 +79,27 @@ def test_what_a_guard_establishes_is_used():
     """
     (listing,) = traced(loop(body, top, ", %kind: i64", ", 8")).listings
     assert [count(listing.lines, word) for word in ("check", "mul", "shl")] == [0, 0, 2]
+
+
+def test_a_branch_around_a_small_callee_needs_no_guard_if_the_baseline_inlines():
+    top = """
+    func @tripled(%x: i64) -> i64 {
+    entry:
+      %y = mul i64 %x, 3
+      ret %y
+    }
+    """
+    body = """
+      %odd = trunc i64 %i to i1
+      br %odd, triple, latch
+    triple:
+      %more.x = call @tripled(%x)
+      br latch
+    latch:
+      %y = phi i64 [%x, loop], [%more.x, triple]
+    """
+    assert traced(loop(body, top)).side_traces == 1
+    assert traced(loop(body, top), EAGER._replace(inlining=NORMAL.inlining)).exits.total() == 1
 
 
 def test_a_word_goes_round_the_loop_in_a_register():
@@ -186,6 +207,14 @@ def test_a_loop_that_keeps_failing_is_left_alone(reason, body, top):
 def test_a_long_trace_is_given_up():
     report = traced(FRAMES, EAGER._replace(most_instructions=10))
     assert set(report.gave_up) == {Reason.TOO_LONG} and not report.runs
+
+
+def test_only_what_a_recording_follows_counts_towards_its_length():
+    top = "func @next(%x: i64) -> i64 {\nentry:\n %y = add i64 %x, 3\n ret %y\n}"
+    calls = "".join(f"%x{index + 1} = call @next(%x{index or ''})\n" for index in range(40))
+    text = loop(f"{calls} %y = xor i64 %x40, %i", top)
+    assert traced(text, EAGER._replace(most_instructions=130)).root_traces == 1
+    assert traced(text, EAGER._replace(most_instructions=120)).root_traces == 0
 
 
 def test_recording_the_last_iteration_or_a_trap_changes_nothing():

@@ -15,6 +15,7 @@ from assay.oracle.campaign.state import State
 from assay.oracle.campaign.work import Workshop
 from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.source import Source
+from assay.oracle.report.campaign import plain_lines
 from assay.oracle.triage.finding import read_finding
 from assay.refimpl.emitter import Emitter
 from assay.spec.errors import Unsupported
@@ -59,9 +60,29 @@ def test_resuming_another_campaign_is_refused(assay):
     code, _, err = assay(*flags, "--seed", 2, "--size", 9)
     assert code == 2 and "differs in: seed, size" in err
     stored = json.loads(Path("out/campaign.json").read_text())
-    for text in ("", "[]", json.dumps(stored | {"tally": 3})):
+    changes = {
+        "needs a newer Assay": [{"version": 2}],
+        "differs in: generator": [{"identity": stored["identity"] | {"generator": "another"}}],
+        "damaged": [{"tally": 3}, {"done_below": 7}, {"seconds": math.nan}, {"timeline": [[0, 0]]}],
+    }
+    texts = [(message, json.dumps(stored | each)) for message in changes for each in changes[message]]
+    for message, text in (*texts, ("damaged", "[]"), ("campaign.json:2:1:", "{\n")):
         Path("out/campaign.json").write_text(text)
-        assert assay(*flags)[0] == 2
+        code, _, err = assay(*flags)
+        assert code == 2 and message in err and Path("out/campaign.json").read_text() == text
+
+
+def test_shards_that_share_a_folder_keep_their_own_state_and_findings(fuzz, plant, monkeypatch):
+    plant("ref-xor-is-or")
+    monkeypatch.setattr(run, "_REDUCE_SECONDS", 0.0)
+    shards = [(*REF, "--count", 8, "--resume", "--shard", f"{index}/2") for index in (1, 2)]
+    first = [fuzz(*flags)[1] for flags in shards]
+    assert [untimed(fuzz(*flags)[1]) for flags in shards] == list(map(untimed, first))
+    assert {each.name for each in Path("findings").glob("*.*")} >= {
+        name
+        for index in (1, 2)
+        for name in (f"campaign-shard{index}of2.json", f"ref-wrong-outcome-shard{index}of2-1.air")
+    }
 
 
 def test_the_state_stays_small():
@@ -147,13 +168,15 @@ def test_a_worker_that_hangs_until_the_time_is_up_is_reported(assay, monkeypatch
     )
 
 
-def test_a_failure_that_is_excused_without_being_reduced_keeps_its_file(fuzz, plant, monkeypatch):
+def test_a_failure_that_is_excused_by_its_likeness_is_kept(fuzz, assay, plant, monkeypatch):
     plant("ref-xor-is-or")
     fuzz(*REF, "--count", 8, "--out", "known")
     monkeypatch.setattr(run, "_REDUCE_SECONDS", 0.0)
     report = fuzz(*REF, "--count", 8, "--known", "known", "--out", "new")[1]
-    kept = sorted(each["path"] for each in report["known"] if not each["reduced"])
-    assert kept and kept == sorted(map(str, Path("new").glob("*.air")))
+    (known,) = report["known"]
+    assert list(plain_lines(report))[-1].endswith("replay those in new/originals")
+    results = json.loads(assay("replay", known["originals"], "--json")[1])["results"]
+    assert [each["failed"] for each in results] == [True] * known["count"]
 
 
 def test_a_full_disk_stops_the_campaign_and_loses_no_finding(assay, plant, monkeypatch):

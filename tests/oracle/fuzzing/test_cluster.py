@@ -1,13 +1,21 @@
 """A real scheduler and real workers, each a process that these tests start on loopback."""
 
+import shlex
 import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+
+import pytest
 
 from assay.oracle.campaign import cluster
+from assay.oracle.campaign.work import Examine, Plan
+from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.generate.settings import Settings
+from assay.oracle.generate.source import Source
+from assay.spec.errors import ToolError
 from tests.support import need_module
 
 FLAGS = ("--engine", "spec", "--count", 64, "--size", 20)
@@ -31,11 +39,29 @@ def start(stack, program, *words):
     return process
 
 
+def a_hang_is_seen_when_the_campaign_ends(address, started):
+    """The adapter never answers, and its worker would wait an hour. The second program has not begun."""
+    command = shlex.join(["sh", "-c", 'touch "$0"; cat >/dev/null', str(started)])
+    plan = Plan(Source(1, Settings(5)), (EngineSpec("adapter", command=command, seconds=3600.0),), 3600.0)
+    with closing(cluster.ClusterPool(plan, address)) as pool:
+        pool.submit(Examine(0))
+        pool.submit(Examine(1))
+        until(lambda: pool.collect(0.01) or started.exists())
+        ((task, death),) = pool.last_answers(0.0)
+    assert task == Examine(0) and death.hung
+
+
+def test_a_worker_with_another_generator_is_refused():
+    with pytest.raises(ToolError, match="another version"):
+        cluster.run_batch("campaign", "another", None, [])
+
+
 def test_a_cluster_gives_the_local_result_though_a_worker_dies(fuzz, tmp_path, monkeypatch):
     need_module("distributed", "pip install 'assay-ir[cluster]'")
     from distributed import Client
 
     monkeypatch.setenv("DASK_TEMPORARY_DIRECTORY", str(tmp_path))
+    monkeypatch.setattr(cluster, "_RECALL_SECONDS", 120)
     local, file = fuzz(*FLAGS)[1], str(tmp_path / "scheduler.json")
     with ExitStack() as stack:
         start(stack, "scheduler", "--port", "0", "--scheduler-file", file)
@@ -58,6 +84,7 @@ def test_a_cluster_gives_the_local_result_though_a_worker_dies(fuzz, tmp_path, m
         code, report = fuzz(*FLAGS, "--scheduler", client.scheduler.address)
         killing.result()
         assert len(client.nthreads()) == 1
+        a_hang_is_seen_when_the_campaign_ends(client.scheduler.address, tmp_path / "started")
     assert code == 0
     for key in ("programs", "average_instructions", "outcomes", "coverage", "compared", "findings"):
         assert report[key] == local[key]

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 from assay.fastimpl import compiler
+from assay.fastimpl.rewrite.library import parse_rules
+from assay.oracle.campaign.ledger import Ledger
+from assay.oracle.campaign.work import Reduced
 from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.triage import oracles
@@ -121,6 +124,67 @@ def test_a_wrong_rule_is_named_and_travels_with_its_finding(fuzz, assay):
     assert assay("replay", found["path"], "--rules", "my.rules", "--unproved")[0] == 0
 
 
+def described(text, rules):
+    subject, case = Subject(EngineSpec("jit"), parse_rules(rules)), case_of(text)
+    return describe(subject, case, subject.check(case, every_pass).failure, "", reduced=True)
+
+
+def test_a_sound_rule_that_feeds_a_faulty_stage_is_only_its_trigger(monkeypatch):
+    """The pass that applies the rule goes on to spoil what the rule made."""
+    spoil_pass(monkeypatch, "user-rules", swap_operands)
+    text = SUBTRACTION.replace("sub", "add").replace("=> 4", "=> 10")
+    finding = described(text, "rule sound: add(x: i32, y) => sub(x, sub(0, y))")
+    assert (finding.pass_name, finding.rule, finding.trigger) == ("user-rules", "", "sound")
+
+
+def test_a_fold_that_feeds_a_faulty_back_end_is_only_its_trigger(plant):
+    text = ";! run @f(7) => 56\nfunc @f(%x: i32) -> i32 {\nentry:\n  %y = mul i32 %x, 8\n  ret %y\n}\n"
+    subject, case = Subject(EngineSpec("jit"), variant=Variant.UNOPTIMISED), case_of(text)
+    plant("fastimpl/x86/encode.py", "_BYTES[count]", "_BYTES[count ^ 1]")
+    finding = describe(subject, case, subject.check(case).failure, "", reduced=True)
+    assert (finding.pass_name, finding.rule, finding.trigger) == ("back end", "", "mul_by_power_of_two")
+
+
+LATE = """
+;! run @f(-128, 0) => 0
+func @f(%x: i8, %wanted: i1) -> i1 {
+entry:
+  %next = sub i8 %x, 1
+  %less = icmp.slt i8 %next, %x
+  debug "less" i1 %less
+  %result = select i1 %wanted, %less, 0
+  ret %result
+}
+"""
+
+
+def test_a_rule_is_blamed_though_its_damage_shows_in_a_later_pass():
+    finding = described(LATE, "rule careless: sub(x: i8, 1) => add.unchecked.s(x, -1)")
+    assert (finding.failure.kind, finding.rule) == (Kind.WRONG_DEBUG_VALUE, "careless")
+    assert finding.pass_name != "user-rules"
+
+
+def test_no_program_is_lost_when_failures_are_merged_by_their_opcodes():
+    def failing(value, opcodes, reduced=False):
+        body = FINDING.body.replace("7, 3) => 4", f"{value}, 0) => {value}")
+        return replace(FINDING, body=body, opcodes=frozenset(opcodes.split()), reduced=reduced)
+
+    ledger, wholes = Ledger("out", ()), [failing(value, "sub mul") for value in range(6)]
+    for whole in wholes:
+        if entry := ledger.admit(whole, 0.0):
+            ledger.settle(entry, Reduced(failing(99, "sub", reduced=True)))
+    (entry,) = ledger.entries
+    kept = [read_finding(each.read_text(), "") for each in Path(ledger.originals(entry)).iterdir()]
+    assert entry.count == 6 and sorted(kept, key=lambda each: each.body) == wholes
+
+
+def test_a_file_is_named_after_the_cause_that_reduction_finds():
+    ledger = Ledger("out", ())
+    ledger.settle(ledger.admit(replace(FINDING, trigger="r"), 0.0), Reduced(replace(FINDING, rule="r")))
+    assert ledger.admit(replace(FINDING, trigger="r"), 0.0) is None
+    assert [each.name for each in Path("out").iterdir()] == ["jit-r-crash-1.air"]
+
+
 def mislead_debugger(instruction):
     for record in list(instruction.debug_uses or ()):
         record.set(instruction.operands[0])
@@ -191,12 +255,15 @@ FINDING = Finding(EngineSpec("jit"), Failure(Kind.CRASH, "lost"), SUBTRACTION.ls
 def test_a_header_keeps_any_text_as_text():
     detail = '"\n;! run @f(1, 1) => 9\r\u2028\x1b[2J '
     finding = replace(
-        FINDING, engine=EngineSpec("adapter", command="my 'tool' \n"), failure=Failure(Kind.CRASH, detail),
+        FINDING, engine=EngineSpec("adapter", command="my 'tool' \n", fuel=9, seconds=0.5),
+        failure=Failure(Kind.CRASH, detail), trigger="a",
         user_rules=("rule a: add(x, 0)\n  => x",), variant=Variant.BASELINE, reduced=True,
     )  # fmt: skip
     text = finding.text("a b.air")
     assert len(parse_module(text, "a").runs) == 1
-    for variant in (text, text.replace("\n", "\r\n"), text.replace("\n;", " \n;", 3)):
+    spaced = text.replace("\n;", " \n;", 3), text.replace("\n; ", "\n\n  ;", 9)
+    annotated = f"\n; Seen on Monday.\n{text}", text.replace("; kind", "; A note.\n; ticket: 7\n; kind")
+    for variant in (text, text.replace("\n", "\r\n"), *spaced, *annotated):
         assert read_finding(variant, "a") == finding
 
 
@@ -207,6 +274,10 @@ def test_a_header_keeps_any_text_as_text():
         ("jit", "git", "2:1"),
         ("lost", '"lost', "5:1"),
         ("; kind", "; mind", "1:1"),
+        ("; assay finding 1\n", "", "1:1"),
+        ("; kind", "; engine: ref\n; kind", "4:1"),
+        ("; kind", "; timeout: 0\n; kind", "4:1"),
+        ("; kind", "; pass: user-rules\n; kind", "1:1"),
     ],
 )
 def test_a_damaged_header_is_a_located_error(assay, old, new, where):

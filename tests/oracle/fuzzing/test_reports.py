@@ -14,6 +14,7 @@ from assay.oracle.campaign.ledger import Entry, Ledger
 from assay.oracle.campaign.state import State
 from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.report import campaign as reports
+from assay.oracle.report.campaign_page import page
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import Failure, Kind
 from assay.spec.features import FEATURES
@@ -25,7 +26,14 @@ BODY = ";! run @f() => 1\nfunc @f() -> i8 {\nentry:\n  ret 1\n}\n"
 
 @pytest.fixture
 def state():
-    identity = {"seed": 1, "size": 100, "shard": "1/1", "engines": ["jit", "ref"], "features": list(FEATURES)}
+    identity = {
+        "seed": 1,
+        "generator": "0",
+        "size": 100,
+        "shard": "1/1",
+        "engines": ["jit", "ref"],
+        "features": list(FEATURES),
+    }
     made = State(identity, Ledger("", ()), seconds=3.0, timeline=[(1.0, 40), (2.0, 90), (3.0, 1200)])
     made.tally.totals.update(programs=1200, runs=4800, instructions=120_000)
     made.tally.outcomes.update({"values": 4000, "trap bounds": 800})
@@ -53,7 +61,7 @@ class Dom(HTMLParser):
 
 def test_the_page_in_a_browser(state, tmp_path):
     chromium = need_tool("chromium", "apt-get install chromium")
-    (tmp_path / "page.html").write_text(reports.page(state, reports.summary(state, interrupted=False)))
+    (tmp_path / "page.html").write_text(page(state, reports.summary(state, interrupted=False)))
     offline = [
         "--disable-background-networking",
         "--disable-component-update",

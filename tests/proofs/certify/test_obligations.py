@@ -5,6 +5,7 @@ The trial runs are off, so it is the proof that must notice.
 
 import pytest
 
+from assay.proofs.certify import choices
 from assay.proofs.report import Verdict
 from assay.spec.abi.image import Image, Symbol, TrapSite
 from assay.spec.abi.layout import layout_of
@@ -75,10 +76,34 @@ FRAME = (
     "lea rax, [rsp - 4096]; cmp rax, [rdi]; jb t; sub rsp, 4096; mov [rsp], rax; add rsp, 4096; " + ADD + DONE
 )
 FRAME += "; t: mov eax, 4; ret"
+TWO_CHECKS = "cmp rsp, [rdi]; jb u; lea rax, [rsp - 64]; cmp rax, [rdi]; jb t; " + ADD + DONE
+TWO_CHECKS += "; u: nop; t: mov eax, 4; ret"
+SEVEN = ("%p = addr @m, 0", "store i8 7, %p")
+EXPECT_SEVEN = "cmp byte ptr [rbx + {m}], 7; je u; ud2"
+MARKED = function("()", *SEVEN, "ret", before="space @m size 8")
+MARK = "push rbx; mov rbx, rdi; cmp rsp, [rdi]; jb t; mov byte ptr [rdi + {m}], 7; pop rbx" + DONE
+MARK += "; t: nop; u: mov eax, 4; pop rbx; ret"
+TOLD = function("()", *SEVEN, "call @e()", "ret", before="extern @e()\nspace @m size 8 max 16")
+TELL = (
+    "push rbx; mov rbx, rdi; mov byte ptr [rdi + {m}], 7; mov esi, 1; mov rdx, rsp"
+    "; push qword ptr [rdi + {m_size}]; push rax; call [rdi + 16]; pop rcx; pop rcx"
+    "; test eax, eax; jz t; nop; u: mov eax, 1; t: pop rbx; ret"
+)
 FROZEN = function(
     "(%x: i32) -> i32, i32", "%a = add.unchecked.s i32 %x, 1", "%r = freeze i32 %a", "ret %r, %r"
 )
 FREEZE = "mov eax, [rsi]; add eax, 1; mov edx, eax; cmovo eax, ecx; mov [rsi], rax; mov [rsi + 8], rax" + DONE
+SHOWN = function(
+    "(%c: i1) -> i32",
+    *("%v = freeze i32 poison", "store i32 %v, @g", "br %c, tell, done"),
+    *("tell:", "call @e()", "br done", "done:", "ret %v"),
+    before="extern @e()\nglobal @g size 4",
+)
+SHOW = (
+    "push rsi; mov dword ptr [rdi + {g}], 5; test byte ptr [rsi], 1; jz e"
+    "; mov esi, 1; mov rdx, rsp; call [rdi + 16]; test eax, eax; mov eax, 1; jnz t; mov ecx, 6"
+    "; jmp d; e: mov ecx, 5; d: mov rsi, [rsp]; mov [rsi], rcx; xor eax, eax; t: pop rsi; ret"
+)
 REAL = function("(%x: f64) -> f64", "%r = fmul f64 %x, 1.0", "ret %r")
 TIMES_ONE = "mov eax, 1; cvtsi2sd xmm1, eax; movsd xmm0, [rsi]; mulsd xmm0, xmm1; movsd [rsi], xmm0" + DONE
 COPIED = function(
@@ -96,6 +121,24 @@ FOREIGN = function(
     "() -> i1", "%p = load ptr @g", "%r = icmp.eq ptr %p, null", "ret %r", before="global @g size 8"
 )
 IS_NULL = "xor eax, eax; cmp qword ptr [rdi + {g}], 0; sete al; mov [rsi], rax" + DONE
+KEPT_IN_A_SPACE = function(
+    "() -> ptr",
+    *("%p = addr @m, 0", "%s = slot 8", "copy %s, %p, 8", "%r = load ptr %s", "ret %r"),
+    before="space @m size 8",
+)
+UNWRITTEN = function(
+    "() -> i32", "%s = slot 4", "call @e(%s)", "%x = load.invariant i32 %s", "ret 5", before="extern @e(ptr)"
+)
+FIVE = LEND.replace("mov eax, [rsp + 8]", "mov eax, 5")
+UNCHANGED = function(
+    "(%x: i8) -> i32",
+    *("store i8 %x, @g", "%y = add i8 %x, 1", "store i8 %y, @g", "%z = load.invariant i8 @g", "ret 5"),
+    before="global @g size 1",
+)
+DEEP = (
+    "lea rax, [rsp - 4096]; cmp rax, [rdi]; jb t; cmp dword ptr [rsi], 7; nop; sub rsp, 4096; add rsp, 4096"
+)
+DEEP += "; u: " + ADD + DONE + "; t: mov eax, 4; ret"
 
 REFUTED, UNKNOWN = Verdict.REFUTED, Verdict.UNKNOWN
 # The module, right code, a change to it, and the verdict then: unknown where no replay can show it.
@@ -126,6 +169,13 @@ CHANGES = {
     "the red zone": (SUM, ADD + "; mov [rsp - 128], rax" + DONE, "- 128", "- 136", UNKNOWN),
     "the stack's limit": (SUM, FRAME, "jb t;", "", UNKNOWN),
     "a needless stack trap": (SUM, FRAME, "jb t;", "jae t;", UNKNOWN),
+    "a check for far too much stack": (SUM, FRAME, "rsp - 4096", "rsp - 0x7fff0000", UNKNOWN),
+    "a check for stack that only other runs use": (SUM, DEEP, "nop", "jne u", UNKNOWN),
+    "a stack pointer past the limit": (SUM, FRAME, "mov [rsp], rax", "sub rsp, 4096; add rsp, 4096", UNKNOWN),
+    "the first of two overflows": (SUM, TWO_CHECKS, "nop", "xor ebx, ebx", UNKNOWN),
+    "memory at an overflow": (MARKED, MARK, "nop", EXPECT_SEVEN, UNKNOWN),
+    "memory after a call ends the run": (TOLD, TELL, "nop", EXPECT_SEVEN, UNKNOWN),
+    "a size after a call ends the run": (TOLD, TELL, "nop", "cmp rcx, [rbx + {m_size}]; je u; ud2", UNKNOWN),
     "a trap's kind": (CHECKED, CHECK, "eax, 3", "eax, 2", REFUTED),
     "a trap's condition": (CHECKED, CHECK, "jo", "jc", REFUTED),
     "a divide error": (QUOTIENT, DIVIDE, "cmove rcx, rdx;", "", REFUTED),
@@ -143,6 +193,15 @@ CHANGES = {
     "the alignment at a call": (LENT, LEND, "rsp, 16", "rsp, 24", REFUTED),
     "one choice for all uses": (FROZEN, FREEZE, "8], rax", "8], rdx", UNKNOWN),
     "a pointer from before the run": (FOREIGN, IS_NULL, "qword", "dword", UNKNOWN),
+    "a pointer in a space": (
+        KEPT_IN_A_SPACE,
+        "mov rax, [rdi + {m}]; mov [rsi], rax" + DONE,
+        "mov rax, [rdi + {m}]",
+        "xor eax, eax",
+        UNKNOWN,
+    ),
+    "an invariant slot that stays poison": (UNWRITTEN, FIVE, "eax, 5", "eax, 6", UNKNOWN),
+    "an invariant byte that stays poison": (UNCHANGED, "mov qword ptr [rsi], 5" + DONE, "5", "6", UNKNOWN),
     "a signalling NaN": (REAL, TIMES_ONE, "mulsd xmm0, xmm1;", "", REFUTED),
     "the end of a copy": (COPIED, COPY, "ecx, 7", "ecx, 6", REFUTED),
 }
@@ -157,6 +216,12 @@ def test_right_code_is_proved_and_changed_code_is_not(name):
     report = verdict_on(text, right.replace(old, new), text is VOLATILE)
     assert report.verdict is verdict, report.reason
     assert verdict is REFUTED or "no replay shows it" in report.reason
+
+
+def test_a_choice_is_the_same_during_a_call_and_after_it(monkeypatch):
+    monkeypatch.setattr(choices, "_MOST_TRIALS", 1000)  # enough to come upon an answer that cheats
+    assert verdict_on(SHOWN, SHOW.replace("ecx, 6", "ecx, 5")).verdict is Verdict.PROVED
+    assert verdict_on(SHOWN, SHOW).verdict is UNKNOWN
 
 
 def test_an_unknown_instruction_gives_unknown():
@@ -176,6 +241,24 @@ def test_where_a_pointer_from_before_the_run_leads_is_outside_the_model(use, ver
         UNKNOWN,
         f"it {verb} a host pointer that was stored outside the run",
     )
+
+
+def test_a_pointer_may_be_half_stored_by_the_run_and_half_found():
+    body = ("store ptr @g, @g", "%q = offset @g, 8", "copy @g, %q, 4", "%r = load ptr @g", "ret %r")
+    mix = "lea rax, [rdi + {g}]; mov [rax], rax; mov ecx, [rax + 8]; mov [rax], ecx"
+    report = verdict_on(
+        function("() -> ptr", *body, before="global @g size 16"), mix + "; mov qword ptr [rsi], 0" + DONE
+    )
+    assert (report.verdict, report.reason) == (
+        UNKNOWN,
+        "it loads a host pointer that was stored outside the run",
+    )
+
+
+def test_a_volatile_site_cannot_hide_a_wide_access():
+    text, wide = function("()", "ret", before="space @m size 16"), "movups xmm0, [rdi + {m}]" + DONE
+    assert verdict_on(text, wide).verdict is Verdict.PROVED
+    assert verdict_on(text, wide, volatile=True).verdict is not Verdict.PROVED
 
 
 COUNTED = """

@@ -12,7 +12,7 @@ from assay.proofs.algebra.bitvectors import BitVectors
 from assay.proofs.algebra.integers import Integers
 from assay.proofs.algebra.symbolic import FALSE, Case, OutOfReach
 from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.node import Kind, Node, cone, meaning
+from assay.proofs.certify.terms.node import DIVISIONS, Kind, Node, cone, meaning
 from assay.proofs.certify.terms.samples import Samples
 from assay.proofs.certify.terms.translate import AsBits, as_integers
 from assay.proofs.corners import corner_values, draw
@@ -27,7 +27,6 @@ from assay.spec.semantics.concrete import Failure, evaluator
 
 SAMPLES = 24
 _ALIKE = (Kind.PRODUCT, Kind.AND, Kind.OR, Kind.XOR)
-_DIVISIONS = (Kind.UDIV, Kind.UREM, Kind.SDIV, Kind.SREM)
 _REALS = (Kind.FADD, Kind.FSUB, Kind.FMUL, Kind.FDIV, Kind.SETTLE)
 _LIMITS = (
     0.0,
@@ -112,7 +111,7 @@ class Drawing:
             case 2 | 3:
                 apply(rng.choice(_ALIKE), width, [term(width), term(width)])
             case 4:
-                apply(rng.choice(_DIVISIONS), rng.choice(self.widths), [term(width), term(other)])
+                apply(rng.choice(DIVISIONS), rng.choice(self.widths), [term(width), term(other)])
             case 5:
                 apply(rng.choice((Kind.SHL, Kind.LSHR, Kind.ASHR)), width, [term(width), term(other)])
             case 6:

@@ -64,6 +64,7 @@ def _disagreements(modelled, run):
 
 def test_every_instruction_of_the_model_is_tried(trials):
     assert {iced.OpCodeInfo(code).mnemonic for code, _ in trials} == set(HANDLERS)
+    assert len(trials) >= 922  # all that `decode` accepts, by a sweep of prefixes, opcodes and digits
     assert all(len(made) == _TRIALS for made in trials.values())
 
 

@@ -12,8 +12,9 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 
+from assay.cli.arguments import add_output_flag, add_sanitize_flag
 from assay.cli.common import Exit, add_json_flag, note, print_json, usage_error
-from assay.cli.compile_report import remark_json, remark_line, stats_json, stats_lines
+from assay.cli.modules.compile_report import remark_json, remark_line, stats_json, stats_lines
 from assay.cli.proving.validation import add_validation_flags, validate
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config, Stats
@@ -54,8 +55,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="the optimised IR, the linear buffer, assembly, or an ELF object with a C header beside it"
         " (default: obj if OUT ends in .o, and otherwise asm)",
     )
-    add("-o", "--output", metavar="OUT", help="where to write (default: standard output)")
-    add("--sanitize", action="store_true", help="turn unchecked operations into checked ones")
+    add_output_flag(parser)
+    add_sanitize_flag(parser)
     add(
         "--passes",
         type=_pass_names,
@@ -193,7 +194,7 @@ def run(options: argparse.Namespace) -> int:
     if options.sanitize:
         module = sanitize(module)
     tell = print if stage is None else note
-    report: dict[str, object] = {"engine": options.engine, "emit": stage, "files": []}
+    report: dict[str, object] = {"engine": options.engine, "emit": stage, "paths": []}
     dumps: list[dict[str, str]] = []
 
     def show(name: str, text: str) -> None:
@@ -215,14 +216,14 @@ def run(options: argparse.Namespace) -> int:
     image = None if isinstance(result, str) else result
     if stage == "obj":
         assert image is not None
-        report["files"] = _write_object(module, image, options.output)
+        report["paths"] = _write_object(module, image, options.output)
     elif stage is not None:
         from assay.fastimpl.x86.listing import listing
 
         text = result if isinstance(result, str) else listing(result)
         if options.output not in (None, "-"):
             write_atomically(options.output, text)
-            report["files"] = [options.output]
+            report["paths"] = [options.output]
         elif options.json:
             report["text"] = text
         else:

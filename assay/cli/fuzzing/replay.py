@@ -3,8 +3,10 @@
 import argparse
 from collections.abc import Iterator
 
+from assay.cli.arguments import files_under
 from assay.cli.common import Exit, add_json_flag, print_json
-from assay.cli.fuzzing.suspect import Suspect, add_suspect_flags, patience_of, read_suspect
+from assay.cli.fuzzing.suspect import Suspect, add_suspect_flags, read_suspect
+from assay.oracle.campaign.ledger import ORIGINAL_SUFFIX
 from assay.oracle.report.progress import printable
 from assay.oracle.triage.culprit import check_apart
 from assay.oracle.triage.oracles import Failure, Kind
@@ -14,7 +16,9 @@ from assay.spec.run.judge import Status, check_assertions
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", metavar="FILE", help="a finding, or any module with assertions")
+    parser.add_argument(
+        "files", nargs="+", metavar="PATH", help="a finding, any module with assertions, or a folder of them"
+    )
     add_suspect_flags(parser)
     add_json_flag(parser)
 
@@ -29,15 +33,14 @@ def _replay(suspect: Suspect, options: argparse.Namespace) -> Iterator[tuple[str
     if not case.runs:
         raise ToolError(f"no run of {suspect.name} is defined and conclusive, so nothing was compared")
     for subject in subjects:
-        yield (
-            subject.spec.label,
-            check_apart(subject, case, patience_of(options, case.module.instruction_count())),
-        )
+        yield subject.spec.label, check_apart(subject, case, suspect.patience(options))
 
 
 def run(options: argparse.Namespace) -> int:
-    results = []
-    for suspect in [read_suspect(path) for path in options.files]:
+    results, paths = [], list(files_under(options.files, ".air", ORIGINAL_SUFFIX))
+    if not paths:
+        raise ToolError("there are no findings, so nothing was compared")
+    for suspect in [read_suspect(path) for path in paths]:
         for engine, failure in _replay(suspect, options):
             kind, detail, site = failure or (None, None, None)
             results.append(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from assay.cli.tally import Tally
+from assay.cli.running.tally import Tally
 from assay.loading import Format, Source, module_from, read_source
 from assay.spec.errors import InvalidInput
 from assay.spec.ir.module import Module

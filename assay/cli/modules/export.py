@@ -5,21 +5,24 @@ import importlib.util
 import os
 import sys
 
-from assay.cli.common import Exit, usage_error
+from assay.cli.arguments import add_output_flag
+from assay.cli.common import Exit, add_json_flag, print_json, usage_error
 from assay.loading import load_module
 from assay.spec.errors import ToolError
 from assay.spec.files import write_atomically
 
+_SUFFIXES = {".ll": "llvm", ".c": "c", ".wat": "wasm", ".wasm": "wasm", ".json": "json"}
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a module, or - for standard input")
-    parser.add_argument("--to", required=True, choices=("llvm", "c", "wasm", "json"), help="the target")
     parser.add_argument(
-        "-o",
-        "--output",
-        metavar="OUT",
-        help="where to write (default: standard output); WebAssembly is text unless OUT ends in .wasm",
+        "--to",
+        choices=tuple(dict.fromkeys(_SUFFIXES.values())),
+        help="the target; WebAssembly is text unless OUT ends in .wasm (default: as the suffix of OUT says)",
     )
+    add_output_flag(parser)
+    add_json_flag(parser)
 
 
 def _binary(text: str) -> bytes:
@@ -31,21 +34,30 @@ def _binary(text: str) -> bytes:
 
 
 def run(options: argparse.Namespace) -> int:
+    suffix = os.path.splitext(options.output or "")[1].lower()
+    target = options.to or _SUFFIXES.get(suffix)
+    if target is None:
+        raise usage_error(f"name the target with --to, or give -o a file that ends in {', '.join(_SUFFIXES)}")
     module = load_module(options.file)
     paths = options.file, options.output
     if all(path not in (None, "-") and os.path.isfile(path) for path in paths) and os.path.samefile(*paths):
         raise usage_error(f"{options.output} is the input, which the export would replace")
-    if options.to == "json":
+    if target == "json":
         from assay.spec.json_form.writer import print_json_form
 
         text = print_json_form(module)
     else:
         from assay.oracle.export.targets import TARGETS
 
-        text = TARGETS[options.to].export(module)
-    if options.output in (None, "-"):
-        sys.stdout.write(text)
+        text = TARGETS[target].export(module)
+    report: dict[str, object] = {"to": target, "paths": []}
+    if options.output not in (None, "-"):
+        write_atomically(options.output, _binary(text) if (target, suffix) == ("wasm", ".wasm") else text)
+        report["paths"] = [options.output]
+    elif options.json:
+        report["text"] = text
     else:
-        binary = options.to == "wasm" and options.output.lower().endswith(".wasm")
-        write_atomically(options.output, _binary(text) if binary else text)
+        sys.stdout.write(text)
+    if options.json:
+        print_json(report)
     return Exit.OK

@@ -11,13 +11,15 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from assay.cli.common import INTERRUPTED, Exit, add_json_flag, positive, print_json, usage_error
+from assay.cli.arguments import add_jobs_flag, duration
+from assay.cli.common import INTERRUPTED, Exit, add_json_flag, print_json, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.fuzzing.flags import add_program_flags, air_files, duration, read_corpus, seed_of
+from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of
 from assay.cli.fuzzing.suspect import patience_of
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.loading import read_source
+from assay.oracle.campaign.fingerprint import generator_fingerprint
 from assay.oracle.campaign.ledger import Ledger
 from assay.oracle.campaign.pool import LocalPool, Pool
 from assay.oracle.campaign.run import Campaign, Limits
@@ -35,19 +37,20 @@ from assay.proofs.jobs import cores
 from assay.spec.features import supported_by
 from assay.spec.files import write_atomically
 
-_DEFAULT_OUT, _DEFAULT_COUNT, _MOST_JOBS = "findings", 1000, 1024
+_DEFAULT_OUT, _DEFAULT_COUNT = "findings", 1000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add_program_flags(parser, f"programs, in all shards together (default without --time: {_DEFAULT_COUNT})")
-    add = parser.add_argument_group("campaign").add_argument
+    group = parser.add_argument_group("campaign")
+    add = group.add_argument
     add(
         "--time",
         type=duration,
-        metavar="T",
+        metavar="TIME",
         help="stop after so long, such as 30s or 10m, reduction included",
     )
-    add("--jobs", type=positive, metavar="N", help="worker processes (default: one for each core)")
+    add_jobs_flag(group, None)
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster whose scheduler is there")
     add("--thorough", action="store_true", help="check every pass and allocation of the JIT, not a sample")
     add("--certify", action="store_true", help="also certify each program's machine code, for all inputs")
@@ -56,7 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--resume", action="store_true", help="go on with the campaign in --out, if there is one")
     add("--junit", metavar="FILE", help="write a JUnit XML report")
     add("--html", metavar="FILE", help="write a self-contained page")
-    add_engine_flags(parser, repeatable=True)
+    add_engine_flags(parser, repeatable=True, default=", ".join(COMPILERS))
     add_rule_flags(parser)
     add_json_flag(parser)
 
@@ -88,10 +91,11 @@ def _identity(plan: Plan, options: argparse.Namespace) -> dict[str, Any]:
     source = plan.source
     return {
         "seed": source.seed,
+        "generator": generator_fingerprint(),
         "size": source.settings.size,
         "shard": "{}/{}".format(*options.shard),
         "engines": [spec.label for spec in plan.engines],
-        "engine flags": [spec.flags for spec in plan.engines],
+        "engine_flags": [spec.flags for spec in plan.engines],
         "features": sorted(source.settings.features),
         "rules": sha256(ascii([rule.source for rule in source.settings.rules]).encode()).hexdigest(),
         "corpus": sha256(ascii(source.corpus).encode()).hexdigest(),
@@ -102,8 +106,6 @@ def _check_usage(options: argparse.Namespace, out: str) -> None:
     """Before the work, so that none is wasted."""
     if options.scheduler and options.jobs:
         raise usage_error("with --scheduler, the cluster decides the number of jobs")
-    if (options.jobs or 0) > _MOST_JOBS:
-        raise usage_error(f"--jobs: the most is {_MOST_JOBS}")
     folders = [("--out", Path(out))]
     for flag, file in (("--junit", options.junit), ("--html", options.html)):
         if file and os.path.isdir(file):
@@ -136,8 +138,14 @@ def _stopping(campaign: Campaign) -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _page(state: State, report: reports.Json) -> str:
+    from assay.oracle.report.campaign_page import page
+
+    return page(state, report)
+
+
 def _publish(state: State, report: reports.Json, options: argparse.Namespace) -> None:
-    for path, make in ((options.junit, reports.junit), (options.html, reports.page)):
+    for path, make in ((options.junit, reports.junit), (options.html, _page)):
         if path:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             write_atomically(path, make(state, report))
@@ -150,9 +158,10 @@ def _publish(state: State, report: reports.Json, options: argparse.Namespace) ->
 def run(options: argparse.Namespace) -> int:
     started, out = time.monotonic(), options.out or _DEFAULT_OUT
     _check_usage(options, out)
-    stored = read_stored(out) if options.resume else None
+    tag = "-shard{}of{}".format(*options.shard) if options.shard[1] > 1 else ""
+    stored = read_stored(out, tag) if options.resume else None
     plan = _plan(options, stored["identity"]["seed"] if stored and options.seed is None else seed_of(options))
-    state = State(_identity(plan, options), Ledger(out, list(_known(options.known))))
+    state = State(_identity(plan, options), Ledger(out, list(_known(options.known)), tag))
     if stored:
         state.restore(stored)
     count = options.count or (None if options.time else _DEFAULT_COUNT)

@@ -1,26 +1,27 @@
 """`assay conform`: grade implementations with the conformance suite."""
 
 import argparse
-import os
 import textwrap
 from collections import Counter
 from collections.abc import Collection, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from assay.cli.common import Exit, add_json_flag, note, positive, print_json, progress, usage_error
+from assay.cli.arguments import add_jobs_flag
+from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.tally import counts_text, exit_for
+from assay.cli.running.tally import counts_text, exit_for
 from assay.oracle.adapter.messages import DECLARABLE, UNDEFINED, VALIDATION
 from assay.oracle.conform import expectations
 from assay.oracle.conform.grading import grade
 from assay.oracle.conform.summary import Json, summarise
+from assay.proofs.jobs import cores
 from assay.spec.conformance import suite
 from assay.spec.diagnostics import closest, counted
 from assay.spec.files import write_atomically
 from assay.spec.run.judge import Status
 
-_SHOWN_CASES, _SHOWN_FAILURES = 20, 3  # the reports have them all
+_SHOWN_CASES, _SHOWN_FAILURES, _SHOWN_CAUSES = 20, 3, 5  # the reports have them all
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,9 +30,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--topic", action="append", default=[], metavar="T", help="only those of this topic")
     add("--feature", action="append", default=[], metavar="F", help="only those that need this feature")
     add("--without", action="append", default=[], metavar="F", help="none that needs this feature")
-    add("--case", action="append", default=[], metavar="NAME", help="only this one; * and ? match anything")
+    add("--only", action="append", default=[], metavar="NAME", help="only this one; * and ? match anything")
     add = parser.add_argument
-    add("--jobs", type=positive, default=os.cpu_count() or 1, metavar="N", help="default: one for each core")
+    add_jobs_flag(parser, cores())
     add("--expected-failures", metavar="FILE", help="cases that must fail, one name to a line")
     add("--save-failures", metavar="FILE", help="write such a file from this run")
     add("--junit", metavar="FILE", help="write a JUnit XML report")
@@ -56,7 +57,7 @@ def _needs(case: suite.Case) -> frozenset[str]:
 def _chosen(cases: Sequence[suite.Case], options: argparse.Namespace) -> list[suite.Case]:
     topics = _names(options.topic, suite.topics(), "topic")
     wanted, unwanted = (_names(each, DECLARABLE, "feature") for each in (options.feature, options.without))
-    for pattern in options.case:
+    for pattern in options.only:
         if not any(fnmatchcase(case.name, pattern) for case in cases):
             raise usage_error(
                 f"no case is named {pattern!r}", closest(pattern, [case.name for case in cases])
@@ -67,7 +68,7 @@ def _chosen(cases: Sequence[suite.Case], options: argparse.Namespace) -> list[su
         if (not topics or case.topic in topics)
         and (not wanted or wanted & _needs(case))
         and not unwanted & _needs(case)
-        and (not options.case or any(fnmatchcase(case.name, pattern) for pattern in options.case))
+        and (not options.only or any(fnmatchcase(case.name, pattern) for pattern in options.only))
     ]
 
 
@@ -96,9 +97,19 @@ def _show_failures(implementation: Json) -> None:
         note(f"unexpected pass on {implementation['engine']}: {name}; take it out of the expected failures")
 
 
+def _show_causes(implementation: Json) -> None:
+    """What the implementation should take up next."""
+    causes = Counter(case["reason"] for case in implementation["cases"] if case["unsupported"])
+    for cause, count in causes.most_common(_SHOWN_CAUSES):
+        note(f"unsupported on {implementation['engine']}, in {counted(count, 'case')}: {cause}")
+    if len(causes) > _SHOWN_CAUSES:
+        note(f"and {counted(len(causes) - _SHOWN_CAUSES, 'more cause')}; --json gives each case's")
+
+
 def _show(report: Json) -> None:
     for each in report["implementations"]:
         _show_failures(each)
+        _show_causes(each)
     print(f"conformance suite {report['suite_version']}")
     for each in report["implementations"]:
         known = each["expected_failures"]
@@ -133,7 +144,7 @@ def _without_running(cases: Sequence[suite.Case], options: argparse.Namespace) -
     if options.json:
         print_json({"suite_version": suite.VERSION, "cases": [case.name for case in cases]})
     elif options.list:
-        print(*(case.name for case in cases), sep="\n")
+        print("".join(f"{case.name}\n" for case in cases), end="")
     else:
         print(f"wrote {counted(len(cases), 'case')} of conformance suite {suite.VERSION} to {options.export}")
     return Exit.OK

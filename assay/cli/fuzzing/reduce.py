@@ -7,8 +7,8 @@ import shlex
 import sys
 import time
 
+from assay.cli.arguments import add_output_flag, duration
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
-from assay.cli.fuzzing.flags import duration
 from assay.cli.fuzzing.suspect import Suspect, add_suspect_flags, patience_of, read_suspect
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.command import CommandTest
@@ -24,13 +24,13 @@ from assay.spec.text.printer import print_module
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", help="a finding, or any module with assertions")
-    add("-o", "--output", metavar="OUT", help="where to write the result (default: standard output)")
+    add_output_flag(parser)
     add(
         "--test",
         metavar="CMD",
         help="a shell command that exits 0 if the file at {}, or added last, is of interest",
     )
-    add("--time", type=duration, metavar="T", help="stop after so long, with the smallest so far")
+    add("--time", type=duration, metavar="TIME", help="stop after so long, with the smallest so far")
     add_suspect_flags(parser)
     add_json_flag(parser)
 
@@ -53,7 +53,7 @@ def _by_command(
 def _by_engine(
     suspect: Suspect, case: Case, options: argparse.Namespace, deadline: float
 ) -> tuple[Finding, tuple[str, str] | None]:
-    patience = patience_of(options, case.module.instruction_count())
+    patience = suspect.patience(options)
     for subject in suspect.subjects(options):
         if failure := check_apart(subject, case, patience):
             origin = suspect.finding.origin if suspect.finding else suspect.name
@@ -89,8 +89,12 @@ def run(options: argparse.Namespace) -> int:
     if output:
         write_atomically(output, text)
     if options.json:
-        culprits = {"pass": finding and finding.pass_name, "rule": finding and finding.rule}
-        sizes = {"before": before, "instructions": after, "reduced": finished}
+        culprits = {
+            "pass": finding and finding.pass_name,
+            "rule": finding and finding.rule,
+            "trigger": finding and finding.trigger,
+        }
+        sizes = {"instructions_before": before, "instructions": after, "reduced": finished}
         print_json(
             {
                 "path": output,

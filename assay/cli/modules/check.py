@@ -2,6 +2,7 @@
 
 import argparse
 
+from assay.cli.arguments import files_under
 from assay.cli.common import Exit, add_json_flag, diagnostic_json, note, print_json, show_diagnostic
 from assay.loading import load_module
 from assay.spec.diagnostics import counted
@@ -11,7 +12,9 @@ from assay.spec.ir.types import spell_name
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", metavar="FILE", nargs="+", help="a module, or - for standard input")
+    parser.add_argument(
+        "files", metavar="FILE", nargs="+", help="a module, a folder of .air files, or - for standard input"
+    )
     add_json_flag(parser)
 
 
@@ -32,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
     files = []
     diagnostics: list[Diagnostic] = []
     warnings: list[Diagnostic] = []
-    for path in options.files:
+    for path in files_under(options.files, ".air"):
         found: tuple[Diagnostic, ...] = ()
         try:
             for warning in _warnings(load_module(path)):
@@ -49,6 +52,6 @@ def run(options: argparse.Namespace) -> int:
     if options.json:
         found_json, warnings_json = (list(map(diagnostic_json, each)) for each in (diagnostics, warnings))
         print_json({"files": files, "diagnostics": found_json, "warnings": warnings_json})
-    elif not invalid:
+    elif files and not invalid:
         print(f"{counted(len(files), 'module')} valid")
-    return Exit.INVALID if invalid else Exit.OK
+    return Exit.INVALID if invalid else Exit.OK if files else Exit.CANNOT

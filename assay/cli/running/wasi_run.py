@@ -12,8 +12,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
 from assay.api.interrupt import exit_interrupted, exit_on_interrupt
-from assay.cli import call
 from assay.cli.common import Exit, note, print_json, usage_error
+from assay.cli.running import call
 from assay.oracle.engines.choice import COMPILED, FOREIGN, EngineSpec
 from assay.spec.diagnostics import shown
 from assay.spec.errors import ToolError, Unsupported
@@ -128,7 +128,7 @@ def run_program(
         texts = {
             name: stream.getvalue().decode(errors="backslashreplace") for name, stream in captured.items()
         }
-        ending = "exit" if exited else outcome.ending
+        ending = "exit" if exited else outcome.ending.replace(" ", "_")
         print_json({"outcome": summary, "ending": ending, "trap": outcome.trap, "status": status, **texts})
     elif not exited:
         note(f"{outcome.location or options.file}: {summary}")

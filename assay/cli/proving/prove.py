@@ -26,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         help="a rule file, or - for standard input (default: everything that ships)",
     )
-    parser.add_argument("--only", action="append", metavar="NAME", help="prove just this; may be repeated")
+    parser.add_argument("--only", action="append", metavar="NAME", help="prove just this; repeatable")
     parser.add_argument("--quick", action="store_true", help="prove only a part that takes seconds")
     parser.add_argument("--no-cache", action="store_true", help="neither use nor keep earlier proofs")
     parser.add_argument("-v", "--verbose", action="store_true", help="list what ships even when it is proved")
@@ -60,6 +60,11 @@ def _show(goal: Goal, report: Report, options: argparse.Namespace) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
+    for path in options.files:
+        if path.lower().endswith((".air", ".json", ".wasm", ".wat")):
+            raise usage_error(
+                f"{path} is a module, not a file of rules; see `assay equiv` and `assay certify`"
+            )
     files: list[Sequence[Rule]] = [load_rules(path) for path in options.files] or [shipped_rules()]
     everything = [goal for rules in files for goal in suite.rule_goals(rules)]
     if not options.files:
@@ -95,7 +100,5 @@ def run(options: argparse.Namespace) -> int:
     if not reports:
         note("error: there was nothing to prove")
     elif options.quick:
-        note(
-            f"note: that was only a part, {len(goals)} of {len(everything)}; without --quick, all are proved"
-        )
+        note(f"note: that was only {len(goals)} of {len(everything)}; leave out --quick to try them all")
     return Exit.INVALID if any(report.vacuous for report in reports) else verdicts.exit_code(reports)

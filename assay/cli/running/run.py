@@ -3,16 +3,17 @@
 import argparse
 from functools import partial
 
-from assay.cli import call
-from assay.cli.checking import check_source
+from assay.cli.arguments import add_sanitize_flag
 from assay.cli.common import add_json_flag, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
-from assay.cli.tally import Tally
+from assay.cli.running import call
+from assay.cli.running.checking import check_source
+from assay.cli.running.tally import Tally
 from assay.cli.tracing import add_tracing_flags, run_traced
 from assay.fastimpl.config import Config
 from assay.loading import Format, module_from, read_source, translation_from
-from assay.oracle.engines.choice import COMPILED, EngineSpec
+from assay.oracle.engines.choice import BUILT_IN, COMPILED, EngineSpec
 from assay.oracle.engines.compiled import CompiledEngine, best_machine
 from assay.oracle.engines.registry import UNLIMITED
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
@@ -24,9 +25,9 @@ from assay.spec.sanitize import sanitize
 
 def configure(parser: argparse.ArgumentParser) -> None:
     call.add_call_arguments(parser)
-    add_engine_flags(parser, repeatable=False, on=best_machine())
+    add_engine_flags(parser, repeatable=False, on=best_machine(), default="jit")
     add_rule_flags(parser)
-    parser.add_argument("--sanitize", action="store_true", help="turn unchecked operations into checked ones")
+    add_sanitize_flag(parser)
     add_tracing_flags(parser)
     add_json_flag(parser)
     parser.set_defaults(guest_args=[])
@@ -55,7 +56,9 @@ def run(options: argparse.Namespace) -> int:
     spec, *others = engine_specs(options, ["jit"])
     if others:
         raise usage_error("`assay run` takes one engine; `assay test` takes several")
-    return run_traced(partial(_run, options), spec, jit_config(options), options)
+    if options.timeout is not None and spec.name in BUILT_IN:
+        raise usage_error(f"--timeout does not limit the {spec.name} engine; --fuel does")
+    return run_traced(partial(_run, options), spec, jit_config(options, [spec]), options)
 
 
 def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -> int:
@@ -70,7 +73,7 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -
         ]
         options.function, options.args, options.guest_args = words[0], words[1:], []
     if is_wasm:
-        from assay.cli.wasi_run import is_program, run_program
+        from assay.cli.running.wasi_run import is_program, run_program
 
         translation = translation_from(source)
         if is_program(translation, options):

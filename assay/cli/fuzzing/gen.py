@@ -6,6 +6,7 @@ import os
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
 from assay.cli.fuzzing.flags import add_program_flags, read_corpus, seed_of
 from assay.fastimpl.rewrite.library import load_rules
+from assay.oracle.campaign.fingerprint import generator_fingerprint, origin_of
 from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.oracle.report.progress import printable
@@ -26,7 +27,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _text(source: Source, number: int) -> str:
-    return f"; {printable(source.origin(number))}\n\n{print_module(source.program(number).case().asserted())}"
+    body = print_module(source.program(number).case().asserted())
+    return f"; {printable(origin_of(source, number))}\n\n{body}"
 
 
 def run(options: argparse.Namespace) -> int:
@@ -48,7 +50,14 @@ def run(options: argparse.Namespace) -> int:
             write_atomically(paths[-1], _text(source, number))
             advance()
     if options.json:
-        print_json({"seed": source.seed, "programs": len(paths), "paths": paths})
+        print_json(
+            {
+                "seed": source.seed,
+                "generator": generator_fingerprint(),
+                "programs": len(paths),
+                "paths": paths,
+            }
+        )
     else:
         note(f"wrote {counted(len(paths), 'program')} of seed {source.seed} to {options.out}")
     return Exit.OK

@@ -1,4 +1,7 @@
-"""`assay fmt`: give modules the standard layout, in place."""
+"""`assay fmt`: give modules the standard layout, in place.
+
+A file never changes its format, so of WebAssembly the translation is printed.
+"""
 
 import argparse
 import errno
@@ -6,6 +9,7 @@ import json
 import os
 import sys
 
+from assay.cli.arguments import files_under
 from assay.cli.common import (
     Exit,
     add_json_flag,
@@ -13,12 +17,12 @@ from assay.cli.common import (
     note,
     print_json,
     show_diagnostic,
-    usage_error,
 )
 from assay.loading import Format, Source, module_from, read_source
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.files import write_atomically
 from assay.spec.text.formatter import format_source
+from assay.spec.text.printer import print_module
 from assay.spec.text.source import expected_rejections
 
 
@@ -27,7 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "files",
         metavar="FILE",
         nargs="+",
-        help="a module to rewrite, or - to go from standard input to output",
+        help="a module to rewrite, a folder of .air files, or - to go from standard input to output;"
+        " WebAssembly is left as it is, and its translation is printed",
     )
     parser.add_argument("--check", action="store_true", help="write nothing; exit 1 if a file would change")
     add_json_flag(parser)
@@ -40,7 +45,7 @@ def _formatted(source: Source) -> bytes:
 
         return print_json_form(module_from(source), json.loads(source.text).get("$schema")).encode()
     if source.format is not Format.AIR:
-        raise usage_error(f"{source.name}: only .air and .json files can be formatted")
+        return print_module(module_from(source)).encode()
     try:
         module_from(source)
     except InvalidInput as error:
@@ -54,11 +59,12 @@ def _formatted(source: Source) -> bytes:
 def _format(path: str, options: argparse.Namespace) -> dict[str, object]:
     source = read_source(path)
     formatted = _formatted(source)
-    entry: dict[str, object] = {"path": path, "changed": formatted != source.data}
+    ours = source.format in (Format.AIR, Format.JSON)
+    entry: dict[str, object] = {"path": path, "changed": ours and formatted != source.data}
     if options.check:
         if entry["changed"] and not options.json:
             print(f"would reformat {source.name}")
-    elif path == "-" or not os.path.isfile(path):  # a pipe cannot be rewritten either
+    elif not ours or path == "-" or not os.path.isfile(path):  # a pipe cannot be rewritten either
         if options.json:
             entry["text"] = formatted.decode()
         else:
@@ -76,7 +82,7 @@ def run(options: argparse.Namespace) -> int:
     files = []
     diagnostics: list[Diagnostic] = []
     unwritten = False
-    for path in options.files:
+    for path in files_under(options.files, ".air"):
         try:
             files.append(_format(path, options))
         except InvalidInput as error:
@@ -90,6 +96,6 @@ def run(options: argparse.Namespace) -> int:
             note(f"error: {path} is unchanged, since it cannot be written: {error.strerror}")
     if options.json:
         print_json({"files": files, "diagnostics": list(map(diagnostic_json, diagnostics))})
-    if diagnostics or unwritten:
+    if diagnostics or unwritten or not files:
         return Exit.INVALID if diagnostics else Exit.CANNOT
     return Exit.FAILED if options.check and any(each["changed"] for each in files) else Exit.OK

@@ -38,20 +38,28 @@ _CALL_FLAGS = ("given", "answer", "show_memory", "show_calls", "record")
 
 def add_call_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a module, or - for standard input")
-    parser.add_argument("function", metavar="@FUNC", nargs="?", help="the function to call")
-    parser.add_argument("args", metavar="ARG", nargs="*", help="its arguments, as an assertion spells them")
+    parser.add_argument(
+        "function",
+        metavar="@FUNC",
+        nargs="?",
+        help="the function to call (default: check the file's assertions)",
+    )
+    parser.add_argument(
+        "args", metavar="ARG", nargs="*", default=[], help="its arguments, as an assertion spells them"
+    )
     add = parser.add_argument_group("for one call").add_argument
     add(
         "--given",
         action="append",
         metavar="SETTING",
-        help="'@ram at 8 = i32 5' or 'threadptr = 64'; repeatable",
+        help="initial state: '@ram at 8 = i32 5' or 'threadptr = 64'; repeatable",
     )
     add(
         "--answer",
         action="append",
         metavar="ANSWER",
-        help="'@ext = 1, 2' or '@ext = trap user'; used in order, and the last repeats (default: zeros)",
+        help="what an external call gives: '@ext = 1, 2' or '@ext = trap user'; used in order, and the last"
+        " repeats (default: zeros)",
     )
     add("--show-memory", action="store_true", help="show the bytes that the call changed")
     add("--show-calls", action="store_true", help="show external calls and volatile accesses")
@@ -117,6 +125,10 @@ def _given_bytes(module: Module, setting: str) -> Bytes:
 
 
 def requested_run(module: Module, options: argparse.Namespace) -> Run:
+    spelled = re.fullmatch(r"(@?[\w.$]+)\((.*)\)", options.function)  # as in an assertion
+    if spelled and options.function.removeprefix("@") not in module.functions:
+        meant = f"{spelled[1]} {spelled[2].replace(',', ' ')}".split()
+        raise usage_error("the function and each argument are separate words", " ".join(meant))
     function = module.functions[_look_up(options.function, module.functions, "function")]
     owner = f"@{spell_name(function.name)}"
     if function.external:
@@ -204,7 +216,7 @@ def report_call(
         print_json(
             {
                 "outcome": describe(outcome, types),
-                "ending": outcome.ending,
+                "ending": outcome.ending.replace(" ", "_"),
                 "values": list(map(format_datum, outcome.values, types)),
                 "trap": outcome.trap,
                 "reason": outcome.reason or None,

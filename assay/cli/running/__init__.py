@@ -1,0 +1,1 @@
+"""The commands that run programs: `run`, `test`, `conform` and `adapter`."""
