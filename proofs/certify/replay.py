@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from assay.proofs.execution.example import FUEL, Example, TooLarge
+from assay.proofs.certify.machine.world import HIGHEST, LOWEST
+from assay.proofs.execution.allowance import TooLarge, frugal_interpreter
+from assay.proofs.execution.example import FUEL, Example
 from assay.proofs.execution.replay import Replayed
 from assay.proofs.ladder import Model
 from assay.spec.interpreter.program import Interpreter
+from assay.spec.interpreter.values import Pointer
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import spell_name
+from assay.spec.ir.types import I64, spell_name
 from assay.spec.ops import table
 from assay.spec.run.assertions import Run
+from assay.spec.run.data import Datum, Marker
 from assay.spec.run.judge import describe
-from assay.spec.run.outcome import Observation
+from assay.spec.run.outcome import ExternalCall, Observation
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import comparable, difference
 from assay.spec.run.script import observe
@@ -40,8 +44,22 @@ class _Work(Watcher):
             self.done += length
 
 
+class _Strays(Watcher):
+    """Whether a call or a return passes a pointer so far before its object that its address may be 0."""
+
+    seen = False
+
+    def executing(self, instruction: Instruction, view: View) -> None:
+        if instruction.op.opcode in (table.CALL, table.RET):
+            pointers = (view.raw(each) for each in instruction.operands if each.type.is_host)
+            self.seen |= any(
+                isinstance(each, Pointer) and LOWEST <= -I64.signed(each.words[0]) <= HIGHEST
+                for each in pointers
+            )
+
+
 def _interpreted(module: Module, run: Run) -> Observation:
-    return observe(Interpreter(module, FUEL), [run], memory=True)[0]
+    return observe(frugal_interpreter(module, FUEL), [run], memory=True)[0]
 
 
 def _is_brief(module: Module, run: Run) -> bool:
@@ -49,6 +67,28 @@ def _is_brief(module: Module, run: Run) -> bool:
     work = _Work()
     observe(Interpreter(module, FUEL, work), [run])
     return work.done <= FUEL
+
+
+def _may_give_address_zero(module: Module, run: Run) -> bool:
+    strays = _Strays()
+    observe(Interpreter(module, FUEL, strays), [run])
+    return strays.seen
+
+
+def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Observation:
+    """`actual`, with a pointer wherever it has 0 and one is expected."""
+
+    def read(wanted: Sequence[Datum], got: Sequence[Datum]) -> tuple[Datum, ...]:
+        pointers = {at for at, each in enumerate(wanted) if each is Marker.POINTER}
+        return tuple(Marker.POINTER if at in pointers and each == 0 else each for at, each in enumerate(got))
+
+    calls = (each.args for each in expected.events if isinstance(each, ExternalCall))
+    events = tuple(
+        each._replace(args=read(next(calls, ()), each.args)) if isinstance(each, ExternalCall) else each
+        for each in actual.events
+    )
+    values = read(expected.outcome.values, actual.outcome.values)
+    return actual._replace(outcome=actual.outcome._replace(values=values), events=events)
 
 
 def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replayed | None:
@@ -67,17 +107,21 @@ def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replaye
         if not comparable(expected := _interpreted(grown, example.run)):
             return None
         actual = emulate(grown, example.run)
-        if (found := difference(grown, example.run, expected, actual)) is None:
+        found = difference(grown, example.run, expected, actual)
+        if found and _may_give_address_zero(grown, example.run):
+            found = difference(grown, example.run, expected, _with_nulls_as_pointers(expected, actual))
+        if found is None:
             return None
         if found.kind == "hang" and not _is_brief(grown, example.run):
             return None
         if grown is not module:  # what is saved must grow the space itself
             example = Example(model, module, module.functions[name])
+        saved = example.prepared(module)
+        asserted = recorded(saved, example.run, _interpreted(saved, example.run))
     except TooLarge:
         return None
     did = found.expected, found.actual
     if found.kind in ("ending", "results"):
         types = module.functions[name].signature.results
         did = describe(expected.outcome, types, exact=True), describe(actual.outcome, types, exact=True)
-    saved = example.prepared(module)
-    return Replayed(recorded(saved, example.run, _interpreted(saved, example.run)), saved, *did, sizes)
+    return Replayed(asserted, saved, *did, sizes)

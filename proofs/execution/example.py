@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from assay.proofs.execution.allowance import TooLarge, frugal_interpreter
 from assay.proofs.execution.refinement import capability_types
 from assay.proofs.execution.world import ALL_RIGHTS, ENDINGS, POISON, SMALL_BUFFER
 from assay.proofs.ladder import Model
-from assay.spec.interpreter.program import Interpreter
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant, Function, Parameter, PoisonConstant, Value
@@ -29,10 +29,6 @@ FUEL = 400_000
 _MOST_CALLS = 1000
 _MOST_GROWTH = 1 << 24
 _GRANTS = {READ: "r", WRITE: "w", READ | WRITE: "rw"}
-
-
-class TooLarge(Exception):
-    """The model needs more memory or more calls than a replay may have."""
 
 
 class _Aim(NamedTuple):
@@ -266,7 +262,7 @@ class Example:
             return results
 
         if any(function.external for function in module.functions.values()):
-            instance = Interpreter(module, FUEL).instantiate(answer)
+            instance = frugal_interpreter(module, FUEL).instantiate(answer)
             instance.specials.update(self.run.specials)
             for write in self.run.given:
                 instance.memory(str(write.target)).write(write.offset, write.payload)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from string import digits
 from typing import NamedTuple, TypeVar
 
-from assay.proofs.execution.example import FUEL, Example, TooLarge
+from assay.proofs.execution.allowance import MOST_MEMORY, TooLarge, frugal_interpreter, may_be_large
+from assay.proofs.execution.example import FUEL, Example
 from assay.proofs.execution.pinning import Pins, pin
 from assay.proofs.execution.witness import Witness, unseen_difference
 from assay.proofs.execution.world import Reach
 from assay.proofs.ladder import Finding, Ladder, Model, Statement
 from assay.proofs.report import Verdict
-from assay.spec.interpreter.program import Interpreter
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
@@ -27,7 +28,6 @@ from assay.spec.run.script import Player
 
 W = TypeVar("W")
 
-_MOST_MEMORY = 1 << 27  # beyond this, a replay does not copy all the final bytes
 _MOST_ENDINGS = 32
 
 
@@ -95,14 +95,13 @@ def _sizes(player: Player) -> dict[str, int]:
 
 def _stays_small(module: Module, run: Run, fuel: int) -> bool:
     """Where its spaces could grow large, only a trial run can tell."""
-    regions = module.regions.values()
-    if sum(region.max for region in regions) <= _MOST_MEMORY:
+    if not may_be_large(module):
         return True
-    if sum(region.size for region in regions) > _MOST_MEMORY:
+    if sum(region.size for region in module.regions.values()) > MOST_MEMORY:
         return False
-    player = Player(Interpreter(module, fuel))
+    player = Player(frugal_interpreter(module, fuel))
     player.play(run)
-    return sum(_sizes(player).values()) <= _MOST_MEMORY
+    return sum(_sizes(player).values()) <= MOST_MEMORY
 
 
 def _difference_in_sizes(first: Player, second: Player) -> Difference | None:
@@ -123,7 +122,7 @@ def _difference_in_nans(expected: Outcome, actual: Outcome) -> Difference | None
 def _play_both(one: Module, other: Module, run: Run, *, strict: bool, fuel: int | None) -> Replayed | None:
     """It may edit the modules. Of a large memory it compares only the bytes that the run checks."""
     first, second = (
-        Witness(each) if fuel is None else Player(Interpreter(each, fuel)) for each in (one, other)
+        Witness(each) if fuel is None else Player(frugal_interpreter(each, fuel)) for each in (one, other)
     )
     memory = all(_stays_small(each, run, FUEL if fuel is None else fuel) for each in (one, other))
     expected = _without_readonly_data(one, first.play(run, memory=memory))
@@ -189,8 +188,9 @@ def replay(
             one, other = example.prepared(source), example.prepared(target)
             pinned = pin(source, one, pinning) | pin(target, other, pinning)
             departs = run is not whole or pinning != (chosen or {})
-            if found := _play_both(one, other, run, strict=strict or departs, fuel=fuel):
-                return found._replace(pinned=pinned)
+            with suppress(TooLarge):
+                if found := _play_both(one, other, run, strict=strict or departs, fuel=fuel):
+                    return found._replace(pinned=pinned)
     return None
 
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from assay.proofs.execution.allowance import Allowance
 from assay.proofs.execution.example import FUEL
 from assay.spec.interpreter.edge import HostReference
 from assay.spec.interpreter.program import InterpretedInstance, Interpreter
@@ -44,6 +45,7 @@ class Witness(Player, Watcher):
 
     def __init__(self, module: Module) -> None:
         super().__init__(Interpreter(module, FUEL, self))
+        self._allowance = Allowance(module)
         self.glimpses: dict[str, str] = {}
         self.chosen: set[str] = set()  # the glimpses that depend on an open choice
         self.tags: set[tuple[str, int, int]] = set()  # the space, offset and size of each at the end
@@ -75,6 +77,7 @@ class Witness(Player, Watcher):
             self.glimpses[what] = self._pointer(what, value.object, value.words, len(value.words) > 2)
 
     def executing(self, instruction: Instruction, view: View) -> None:
+        self._allowance.executing(instruction, view)
         if self._buffers is None:
             assert instruction.block is not None
             given = (view.raw(each) for each in instruction.block.function.params if each.type.is_host)

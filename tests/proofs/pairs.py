@@ -1,5 +1,8 @@
 """Pairs of small functions, each on one line, with `;` between instructions."""
 
+import tracemalloc
+from contextlib import contextmanager
+
 from assay.proofs.equiv.compare import compare
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.run.judge import check_assertions
@@ -31,3 +34,13 @@ def report_of(signature, source, target, more="", seconds=60):
 def statuses(report):
     saved = parse_module(report.counterexample.program, "saved.air")
     return {each.status for each in check_assertions(saved, SpecEngine())}
+
+
+@contextmanager
+def allocating_under(size):
+    tracemalloc.start()
+    try:
+        yield
+        assert tracemalloc.get_traced_memory()[1] < size
+    finally:
+        tracemalloc.stop()

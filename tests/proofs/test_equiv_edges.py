@@ -7,7 +7,7 @@ from assay.fastimpl.config import Config
 from assay.proofs.equiv.compare import compare
 from assay.proofs.equiv.validate import PassRefuted, Validator
 from assay.proofs.report import Verdict
-from tests.proofs.pairs import function, module, report_of
+from tests.proofs.pairs import allocating_under, function, module, report_of
 
 SLOTS = "%s = slot 8; %u = slot 8; "
 RARELY = "%c = icmp.eq i64 %n, 0x5A17C3; br %c, a, b; b:; ret 0; a:; "  # so that no sample finds it
@@ -188,6 +188,28 @@ def test_a_right_target_that_the_model_cannot_match_is_not_refuted(name):
 @pytest.mark.parametrize("name", REFUTED)
 def test_refuted(name):
     assert report_of(*REFUTED[name]).verdict is Verdict.REFUTED
+
+
+@pytest.mark.parametrize(
+    "work",
+    [
+        "fill %p, 7, 400000000",
+        "%q = addr @big, 1; copy %p, %q, 399999999",
+        "call @ext(1); fill %p, 7, 400000000",
+    ],
+)
+def test_a_difference_behind_a_huge_write_is_unknown_and_costs_no_memory(work):
+    source, target = (f"%p = addr @big, 0; {work}; ret {each}" for each in "12")
+    with allocating_under(1 << 26):
+        report = report_of("() -> i8", source, target, "space @big size 400000000")
+    assert report.verdict is Verdict.UNKNOWN and "cannot show" in report.reason
+
+
+@pytest.mark.parametrize("work", ["fill %p, 7, 400000000", "%q = addr @big, 0; copy %q, %p, 400000000"])
+def test_a_huge_write_that_traps_is_replayed(work):
+    spaces = "space @small size 8 max 4294967296\nspace @big size 400000000"
+    report = report_of("()", "ret", f"%p = addr @small, 0; {work}; ret", spaces)
+    assert report.counterexample.target == "trap bounds"
 
 
 def test_a_counterexample_shows_a_result_that_no_choice_of_the_source_gives():

@@ -13,6 +13,7 @@ from assay.proofs.ladder import Ladder, Model
 from assay.proofs.report import Verdict
 from assay.proofs.solver import Solver, Status
 from assay.spec.text.parser import parse_module
+from tests.proofs.pairs import allocating_under
 
 
 def report_on(before, *body, seconds=10):
@@ -27,6 +28,12 @@ def test_a_fill_that_outlasts_the_emulator_is_no_hang(monkeypatch):
     monkeypatch.setattr(compiled, "_budget", lambda fuel: fuel)  # the real one takes seconds to use up
     report = report_on("space @m size 8000000", "%p = addr @m, 0", "fill %p, 7, 8000000")
     assert report.verdict is Verdict.PROVED
+
+
+def test_a_replay_does_not_fill_a_huge_space():
+    body = ("%o = grow @m, 400000000", "%p = addr @m, 0", "fill %p, 7, 400000000")
+    with allocating_under(1 << 26):
+        assert report_on("space @m size 0 max 400000000", *body, seconds=60).verdict is Verdict.PROVED
 
 
 def test_a_large_space_costs_no_time():
