@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from assay.cli.main import main
+
 ROOT = Path(__file__).resolve().parent.parent
 EXAMPLES = ROOT / "examples"
 KNOWN_MISCOMPILES = ROOT / "tests" / "known-miscompiles"
@@ -41,6 +43,15 @@ def need_tool(name, install):
 
 def need_module(name, install):
     need(importlib.util.find_spec(name), name, install)
+
+
+def command_here(capsys, *words):
+    """Run `assay` in this process. Gives the exit code, standard output and standard error."""
+    try:
+        code = main(list(map(str, words)))
+    except SystemExit as stop:
+        code = stop.code
+    return code, *capsys.readouterr()
 
 
 def command(program, *args, **options):

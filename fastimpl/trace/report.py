@@ -69,10 +69,6 @@ class Report:
     exits: Counter[tuple[int, int]] = field(default_factory=Counter)  # taken, by trace and exit
     listings: list[Listing] = field(default_factory=list)
 
-    @property
-    def gave_up(self) -> Counter[Reason]:
-        return Counter(failure.reason for failure in self.failures.elements())
-
     def add(self, other: Report) -> None:
         for name, theirs in vars(other).items():
             setattr(self, name, getattr(self, name) + theirs)

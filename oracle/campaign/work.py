@@ -132,7 +132,7 @@ def _outcome_name(outcome: Outcome) -> str:
 
 
 def _count(case: Case, trace: Trace) -> Tally:
-    tally, instructions = Tally(), [x for each in case.module.functions.values() for x in each.instructions()]
+    tally, instructions = Tally(), case.module.instructions()
     runs, discarded = len(case.runs), len(case.discarded)
     tally.totals.update(
         instructions=len(instructions),

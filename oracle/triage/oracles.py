@@ -113,7 +113,7 @@ def compare(case: Case, observed: Sequence[Observation]) -> Failure | None:
 
 def opcodes_of(module: Module) -> frozenset[str]:
     """Without jumps and returns, which are in every program and so tell no causes apart."""
-    found = (each.op.opcode for function in module.functions.values() for each in function.instructions())
+    found = (each.op.opcode for each in module.instructions())
     return frozenset(each.name for each in found if each is not table.RET and each is not table.BR)
 
 

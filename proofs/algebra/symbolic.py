@@ -147,6 +147,9 @@ class Symbolic(Algebra[Any]):
         """p and not q."""
         return FALSE if p is FALSE or p is q else self.both(p, self.negate(q))
 
+    def just_one(self, p: Expr, q: Expr) -> Expr:
+        return self.either(self.unless(p, q), self.unless(q, p))
+
     def negate(self, p: Expr) -> Expr:
         if p is TRUE or p is FALSE:
             return self.truth(p is FALSE)

@@ -23,7 +23,7 @@ from assay.spec.semantics import ieee
 _MOST_GROWTH = 1 << 24
 _BUFFER = 64
 _POOL = 509
-_ZERO = ("object!", "ending", "breaks", "writes", "header!")
+_ZERO = ("object!", "ending", "writes", "header!")
 
 
 def _is_unseen(name: str) -> bool:

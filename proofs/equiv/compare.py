@@ -20,7 +20,7 @@ from assay.proofs.equiv import twins
 from assay.proofs.equiv.interface import other_data
 from assay.proofs.execution.example import FUEL
 from assay.proofs.execution.executor import execute
-from assay.proofs.execution.pinning import instructions, pins
+from assay.proofs.execution.pinning import pins
 from assay.proofs.execution.refinement import refines
 from assay.proofs.execution.replay import Replayed, decide, replay
 from assay.proofs.execution.state import Behaviour, Call
@@ -96,7 +96,7 @@ class _Comparison:
         Where the source's choice matters, a replay shows a difference even if another choice would
         remove it, so the model must be right. It need not be once slots escape: it matches them by order.
         """
-        found = replay(model, *self._modules, self._name, pins(model, instructions(self._modules[1])))
+        found = replay(model, *self._modules, self._name, pins(model, self._modules[1].instructions()))
         if found and found.source_chose and any(each.state.escapes for each in self._exact[unroll]):
             return None
         sizes = {name: size for name, size in model.variables.items() if name.startswith("size!")}
@@ -190,13 +190,10 @@ class _Comparison:
         for reason in {reason: None for each in self._exact[unroll] for reason in each.state.outside}:
             if self._possible(unroll, partial(_leaves, reason)).verdict is not Verdict.PROVED:
                 return Verdict.UNKNOWN, reason, None
-        if any(isinstance(event.what, Call) for event in self._exact[unroll][0].state.events):
-            for name in other_data(*self._modules):
-                return (
-                    Verdict.UNKNOWN,
-                    f"an external call could read @{spell_name(name)}, whose data differ",
-                    None,
-                )
+        calls_out = any(isinstance(event.what, Call) for event in self._exact[unroll][0].state.events)
+        if calls_out and (spaces := other_data(*self._modules)):
+            reason = f"an external call could read @{spell_name(spaces[0])}, whose data differ"
+            return Verdict.UNKNOWN, reason, None
         longer = self._possible(unroll, lambda x, y: x.state.algebra.either(x.state.cut, y.state.cut))
         if longer.verdict is Verdict.PROVED:
             if self._always_undefined(unroll):

@@ -311,7 +311,7 @@ class Contents:
             if not write.adds and (touches := self._overlap(at, type.size, write)) is not FALSE:
                 before = self.as_of(index).tag(write.path, at, type)
                 after = write.tags(at, type) if write.tags else FALSE
-                differs = a.either(a.unless(before, after), a.unless(after, before))
+                differs = a.just_one(before, after)
                 changes.append(a.both(write.path.when(touches), differs))
         return a.any_of(changes)
 

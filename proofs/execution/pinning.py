@@ -20,10 +20,6 @@ from assay.spec.text.literals import format_bits
 Pins = Mapping[Instruction, Sequence[int]]
 
 
-def instructions(module: Module) -> list[Instruction]:
-    return [each for function in module.functions.values() for each in function.instructions()]
-
-
 def pins(model: Model, candidates: Iterable[Instruction]) -> Pins:
     """Those that made an open choice, and their results in order; just one if all are alike."""
     found = {}
@@ -56,7 +52,7 @@ def _in_turn(module: Module, instruction: Instruction, results: Sequence[int]) -
 def pin(original: Module, copy: Module, chosen: Pins) -> dict[str, str]:
     """Edit the copy, and say what was chosen."""
     shown, can_count = {}, not any(function.pure for function in copy.functions.values())
-    for instruction, twin in zip(instructions(original), instructions(copy), strict=False):
+    for instruction, twin in zip(original.instructions(), copy.instructions(), strict=False):
         results = chosen.get(instruction, ())
         if len(results) == 1 or (results and can_count):
             twin.replace_all_uses_with(

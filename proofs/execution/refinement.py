@@ -121,8 +121,7 @@ class _Comparison:
         goes_on = a.any_of(
             each.truth for each in next_x.pieces if (each.position % 8 if self._lowers else each.position)
         )
-        here, there = y.known(a), next_y.known(a)
-        torn = a.either(a.unless(here, there), a.unless(there, here))
+        torn = a.just_one(y.known(a), next_y.known(a))
         return a.unless(self.byte(x, y), a.all_of((a.any_of(nulls), goes_on, torn)))
 
     def memory(self, object: Object, ours: _Sight, theirs: _Sight) -> Expr:
@@ -136,7 +135,7 @@ class _Comparison:
             holds.append(a.either(outside, self._byte_at(ours, theirs, at)))
             for type in capability_types(source.module) if space and space.tagged else ():
                 x, y = one.tag(here, at, type), other.tag(there, at, type)
-                differ = a.either(a.unless(x, y), a.unless(y, x))
+                differ = a.just_one(x, y)
                 if differ is not FALSE:
                     beyond = a.less(a.unsigned(size, 64), a.plus(a.unsigned(probe, 64), a.number(type.size)))
                     holds.append(a.any_of((beyond, a.negate(differ), one.number(here, at, type).poison)))

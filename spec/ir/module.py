@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from assay.spec.ir.graph import Function, Value
+from assay.spec.diagnostics import counted
+from assay.spec.ir.graph import Function, Instruction, Value
 from assay.spec.ir.location import Locations
 from assay.spec.ir.types import PTR, SYMBOL, Type
 from assay.spec.ops.opcode import Stage
@@ -102,7 +103,7 @@ class Module:
         self.runs: list[Run] = []  # the `;!` assertions
 
     def __repr__(self) -> str:
-        return f"<assay.Module with {len(self.functions)} function{'s' * (len(self.functions) != 1)}>"
+        return f"<assay.Module with {counted(len(self.functions), 'function')}>"
 
     @property
     def regions(self) -> dict[str, Region]:
@@ -110,6 +111,9 @@ class Module:
 
     def function_indices(self) -> dict[Function, int]:
         return {function: index for index, function in enumerate(self.functions.values(), 1)}
+
+    def instructions(self) -> list[Instruction]:
+        return [each for function in self.functions.values() for each in function.instructions()]
 
     def instruction_count(self) -> int:
         return sum(len(block.instructions) for each in self.functions.values() for block in each.blocks)

@@ -18,6 +18,10 @@ class Ending(StrEnum):
     NO_FUEL = "no fuel"  # also an instruction budget or a time limit on compiled code
     CRASH = "crash"  # an engine's own fault: a signal, a stray access, a broken ABI, a mad adapter
 
+    @property
+    def json_name(self) -> str:
+        return self.replace(" ", "_")
+
 
 class Outcome(NamedTuple):
     ending: Ending

@@ -1,11 +1,11 @@
 """`assay compile`, and the warning of `assay check`."""
 
 import json
+from functools import partial
 
 import pytest
 
-from assay.cli.main import main
-from tests.support import EXAMPLES
+from tests.support import EXAMPLES, command_here
 
 SOURCE = """space @m size 64
 ;! run @f(3, 1) => 3
@@ -28,15 +28,7 @@ entry:
 def assay(tmp_path, monkeypatch, capsys):
     (tmp_path / "a.air").write_text(SOURCE)
     monkeypatch.chdir(tmp_path)
-
-    def run(*words):
-        try:
-            code = main(list(map(str, words)))
-        except SystemExit as stop:
-            code = stop.code
-        return code, *capsys.readouterr()
-
-    return run
+    return partial(command_here, capsys)
 
 
 @pytest.mark.parametrize(

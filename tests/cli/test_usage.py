@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from assay.cli.arguments import duration
-from assay.cli.main import COMMANDS, command_parser, main
-from tests.support import need_module
+from assay.cli.main import COMMANDS, command_parser
+from tests.support import command_here, need_module
 
 DOUBLE = ";! run @f(2) => 4\nfunc @f(%x: i8) -> i8 {\nentry:\n  %y = add i8 %x, %x\n  ret %y\n}\n"
 
@@ -18,15 +18,7 @@ def assay(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "f.air").write_text(DOUBLE)
     (tmp_path / "my.rules").write_text("rule zero: add(x, 0) => x\n")
-
-    def run(line):
-        try:
-            code = main(line.split())
-        except SystemExit as ended:
-            code = ended.code
-        return code, *capsys.readouterr()
-
-    return run
+    return lambda line: command_here(capsys, *line.split())
 
 
 @pytest.mark.parametrize(

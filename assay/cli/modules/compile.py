@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import argparse
 import os
-import sys
 from collections.abc import Callable
 from dataclasses import replace
 
 from assay.cli.arguments import add_output_flag, add_sanitize_flag
 from assay.cli.common import Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.modules.compile_report import remark_json, remark_line, stats_json, stats_lines
+from assay.cli.modules.output import deliver
 from assay.cli.proving.validation import add_validation_flags, validate
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config, Stats
@@ -220,14 +220,7 @@ def run(options: argparse.Namespace) -> int:
     elif stage is not None:
         from assay.fastimpl.x86.listing import listing
 
-        text = result if isinstance(result, str) else listing(result)
-        if options.output not in (None, "-"):
-            write_atomically(options.output, text)
-            report["paths"] = [options.output]
-        elif options.json:
-            report["text"] = text
-        else:
-            sys.stdout.write(text)
+        report |= deliver(result if isinstance(result, str) else listing(result), options)
     if options.json:
         if options.print_after:
             report["after"] = dumps

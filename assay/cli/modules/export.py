@@ -3,13 +3,12 @@
 import argparse
 import importlib.util
 import os
-import sys
 
 from assay.cli.arguments import add_output_flag
 from assay.cli.common import Exit, add_json_flag, print_json, usage_error
+from assay.cli.modules.output import deliver
 from assay.loading import load_module
 from assay.spec.errors import ToolError
-from assay.spec.files import write_atomically
 
 _SUFFIXES = {".ll": "llvm", ".c": "c", ".wat": "wasm", ".wasm": "wasm", ".json": "json"}
 
@@ -50,14 +49,7 @@ def run(options: argparse.Namespace) -> int:
         from assay.oracle.export.targets import TARGETS
 
         text = TARGETS[target].export(module)
-    report: dict[str, object] = {"to": target, "paths": []}
-    if options.output not in (None, "-"):
-        write_atomically(options.output, _binary(text) if (target, suffix) == ("wasm", ".wasm") else text)
-        report["paths"] = [options.output]
-    elif options.json:
-        report["text"] = text
-    else:
-        sys.stdout.write(text)
+    report = deliver(text, options, _binary if (target, suffix) == ("wasm", ".wasm") else None)
     if options.json:
-        print_json(report)
+        print_json({"to": target, **report})
     return Exit.OK

@@ -216,7 +216,7 @@ def report_call(
         print_json(
             {
                 "outcome": describe(outcome, types),
-                "ending": outcome.ending.replace(" ", "_"),
+                "ending": outcome.ending.json_name,
                 "values": list(map(format_datum, outcome.values, types)),
                 "trap": outcome.trap,
                 "reason": outcome.reason or None,

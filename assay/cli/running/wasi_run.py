@@ -128,7 +128,7 @@ def run_program(
         texts = {
             name: stream.getvalue().decode(errors="backslashreplace") for name, stream in captured.items()
         }
-        ending = "exit" if exited else outcome.ending.replace(" ", "_")
+        ending = "exit" if exited else outcome.ending.json_name
         print_json({"outcome": summary, "ending": ending, "trap": outcome.trap, "status": status, **texts})
     elif not exited:
         note(f"{outcome.location or options.file}: {summary}")

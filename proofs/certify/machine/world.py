@@ -42,7 +42,7 @@ class _Tells(NamedTuple):
 
 def _tells(module: Module) -> _Tells:
     """An invariant load tells all: poison over poison is no change, where two numbers would be one."""
-    every = [each for function in module.functions.values() for each in function.instructions()]
+    every = module.instructions()
     loads = any(each.op.opcode is table.LOAD and each.type.is_host for each in every)
     stores = any(each.op.opcode is table.STORE and each.operands[0].type.is_host for each in every)
     copied = [

@@ -15,7 +15,7 @@ from assay.fastimpl.trace.report import Reason
 from assay.fastimpl.trace.tuning import NORMAL
 from assay.spec.collector import collector_paused
 from assay.spec.run.outcome import Ending
-from tests.fastimpl.trace.tracing import PROGRAMS, load
+from tests.fastimpl.trace.tracing import PROGRAMS, gave_up, load
 from tests.support import command, native_only
 
 SOURCE = """
@@ -72,7 +72,7 @@ def test_an_external_call_is_made_once_and_from_the_baseline():
     asked = []
     outcome = program.instantiate(lambda _, __, args: asked.extend(args) or [0]).call("sum", [40, 4])
     assert (outcome.values, asked) == ((triangle(40) - 4 * triangle(10),), list(range(4, 41, 4)))
-    assert report.gave_up[Reason.EXTERNAL_CALL] and report.exits.total() == 10
+    assert gave_up(report)[Reason.EXTERNAL_CALL] and report.exits.total() == 10
 
 
 def test_an_import_may_grow_traces_beneath_a_suspended_call(grown):

@@ -4,7 +4,7 @@ import pytest
 
 from assay.fastimpl.trace.report import Reason
 from assay.fastimpl.trace.tuning import EAGER, NORMAL
-from tests.fastimpl.trace.tracing import PROGRAMS, copies, count, traced
+from tests.fastimpl.trace.tracing import PROGRAMS, copies, count, gave_up, traced
 
 FRAMES, DISPATCH, MEMORY, LOOPS = (
     (PROGRAMS / f"{name}.air").read_text() for name in ("frames", "dispatch", "memory", "loops")
@@ -200,13 +200,13 @@ entry:
 )
 def test_a_loop_that_keeps_failing_is_left_alone(reason, body, top):
     report = traced(loop(body, top))
-    assert report.gave_up == {reason: EAGER.loop_attempts}
+    assert gave_up(report) == {reason: EAGER.loop_attempts}
     assert (report.loops_left_alone, report.root_traces) == (1, 0)
 
 
 def test_a_long_trace_is_given_up():
     report = traced(FRAMES, EAGER._replace(most_instructions=10))
-    assert set(report.gave_up) == {Reason.TOO_LONG} and not report.runs
+    assert set(gave_up(report)) == {Reason.TOO_LONG} and not report.runs
 
 
 def test_only_what_a_recording_follows_counts_towards_its_length():
@@ -218,8 +218,8 @@ def test_only_what_a_recording_follows_counts_towards_its_length():
 
 
 def test_recording_the_last_iteration_or_a_trap_changes_nothing():
-    assert traced(loop("%y = add i64 %x, %i", count=1), passes=()).gave_up == {Reason.LEFT_LOOP: 1}
-    assert traced(loop("%y = udiv i64 %x, %i")).gave_up == {Reason.TRAP: 1}
+    assert gave_up(traced(loop("%y = add i64 %x, %i", count=1), passes=())) == {Reason.LEFT_LOOP: 1}
+    assert gave_up(traced(loop("%y = udiv i64 %x, %i"))) == {Reason.TRAP: 1}
 
 
 @pytest.mark.parametrize(
@@ -232,11 +232,11 @@ def test_recording_the_last_iteration_or_a_trap_changes_nothing():
 )
 def test_traces_and_their_memory_are_bounded(limit, holds):
     report = traced(DISPATCH, EAGER._replace(**limit))
-    assert holds(report) and report.gave_up[Reason.FULL]
+    assert holds(report) and gave_up(report)[Reason.FULL]
     assert not holds(traced(DISPATCH))
 
 
 @pytest.mark.parametrize("limit", [{"most_side_traces": 1}, {"most_depth": 0}])
 def test_side_traces_are_bounded(limit):
     report = traced(DISPATCH, EAGER._replace(**limit), only="cases")
-    assert report.side_traces <= 1 and report.gave_up[Reason.TOO_MANY_SIDE_TRACES]
+    assert report.side_traces <= 1 and gave_up(report)[Reason.TOO_MANY_SIDE_TRACES]

@@ -1,5 +1,6 @@
 """Running a module under the tracing tier, and reading what it did."""
 
+from collections import Counter
 from pathlib import Path
 
 from assay.fastimpl.config import Config, Stats
@@ -11,6 +12,11 @@ from assay.spec.run.script import observe
 from assay.spec.text.parser import parse_module
 
 PROGRAMS = Path(__file__).parent / "programs"
+
+
+def gave_up(report):
+    """How often, by reason."""
+    return Counter(failure.reason for failure in report.failures.elements())
 
 
 def load(module, tuning=EAGER, on="unicorn", passes=None):

@@ -2,12 +2,13 @@
 
 import json
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
-from assay.cli.main import main
 from tests.faults.catalogue import FAULTS
 from tests.faults.planting import replacing
+from tests.support import command_here
 
 
 @pytest.fixture(autouse=True)
@@ -17,16 +18,7 @@ def _elsewhere(tmp_path, monkeypatch):
 
 @pytest.fixture
 def assay(capsys):
-    """Gives the exit code, standard output and standard error."""
-
-    def run(*words):
-        try:
-            code = main(list(map(str, words)))
-        except SystemExit as stop:
-            code = stop.code
-        return code, *capsys.readouterr()
-
-    return run
+    return partial(command_here, capsys)
 
 
 @pytest.fixture
