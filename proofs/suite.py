@@ -14,6 +14,7 @@ from assay.fastimpl.rewrite.model import Apply, Rule
 from assay.proofs.cache import Cache
 from assay.proofs.jobs import run_jobs
 from assay.proofs.report import Kind, Report, Verdict
+from assay.proofs.rules.folding import folding_problem
 
 DEFAULT_SECONDS = 120  # of CPU time, for one rule at all its typings
 DIED = "the process that worked on it died"
@@ -112,6 +113,12 @@ def prove_all(
             cache.put(goal.text, [report.steps, report.typings, report.warnings])
         advance()
     return [reports[index] for index in range(len(goals))]
+
+
+def unless_folded(goal: Goal, report: Report) -> Report:
+    """A proof about constants that folding removes is not shown as a proof of the rule."""
+    problem = folding_problem(goal.rule) if goal.rule and report.verdict is Verdict.PROVED else None
+    return report._replace(verdict=Verdict.UNKNOWN, reason=problem) if problem else report
 
 
 def overlap_warnings(rules: Sequence[Rule], cache: Cache) -> dict[str, list[str]]:

@@ -54,6 +54,7 @@ def _require_proofs(rules: tuple[Rule, ...]) -> None:
     from assay.proofs.cache import Cache, default_directory
     from assay.proofs.jobs import cores
     from assay.proofs.report import Verdict
+    from assay.proofs.rules.folding import folding_problem
     from assay.proofs.suite import overlap_warnings, prove_all, rule_goals
 
     cache, faults = Cache(default_directory()), []
@@ -61,7 +62,7 @@ def _require_proofs(rules: tuple[Rule, ...]) -> None:
         reports = prove_all(rule_goals(rules), cache, cores(), advance=advance)
     overlaps = overlap_warnings(rules, cache)
     for rule, report in zip(rules, reports, strict=True):
-        for warning in (*report.warnings, *overlaps.get(rule.name, ())):
+        for warning in filter(None, (*report.warnings, folding_problem(rule), *overlaps.get(rule.name, ()))):
             note(f"{rule.location}: warning: rule `{rule.name}`: {warning}")
         if report.vacuous:
             faults.append(never_fires(rule, report))

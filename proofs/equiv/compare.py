@@ -136,16 +136,16 @@ class _Comparison:
 
         return self._ladder.climb(statement, lambda model: model)
 
-    def _always_undefined(self, unroll: int) -> bool:
+    def _always(self, unroll: int, truth: Callable[[Behaviour], Expr]) -> bool:
         """For every input, by one of its open choices if need be. Failing to tell costs only a warning."""
-        if self._exact[unroll][0].state.undefined is FALSE:
+        if truth(self._exact[unroll][0]) is FALSE:
             return False
 
         def statement(a: Symbolic) -> Claim:
             (world, arguments), source = self._inputs(a, Reach.ALL), self._modules[0]
-            state = execute(world, source, source.functions[self._name], arguments, unroll, self._poll).state
-            choices = [each.name for each in state.choices]
-            return Claim(a.negate(state.undefined), state.world.premise, answerable=choices)
+            run = execute(world, source, source.functions[self._name], arguments, unroll, self._poll)
+            choices = [each.name for each in run.state.choices]
+            return Claim(a.negate(truth(run)), world.premise, answerable=choices)
 
         with suppress(_TimeIsUp):
             return Ladder(self._ladder.solver).glance(statement, _SIDE_WORK) is Verdict.PROVED
@@ -196,8 +196,10 @@ class _Comparison:
             return Verdict.UNKNOWN, reason, None
         longer = self._possible(unroll, lambda x, y: x.state.algebra.either(x.state.cut, y.state.cut))
         if longer.verdict is Verdict.PROVED:
-            if self._always_undefined(unroll):
+            if self._always(unroll, lambda run: run.state.undefined):
                 self.warnings.append("the source always has undefined behaviour, so anything refines it")
+            elif self._always(unroll, _gives_no_value) and not self._always(unroll, _never_returns):
+                self.warnings.append("the source always returns poison, so any result refines it")
             return Verdict.PROVED, "", None
         if longer.witness and (found := self._try(longer.witness)):
             return Verdict.REFUTED, "", found
@@ -225,6 +227,17 @@ class _Comparison:
                 return verdict, reason + so_far if verdict is Verdict.UNKNOWN else reason, found
             so_far = f"; there is no difference within {counted(bound, 'iteration')}"
         return verdict, reason, None
+
+
+def _never_returns(run: Behaviour) -> Expr:
+    return run.state.algebra.either(run.state.undefined, run.state.algebra.negate(run.returns))
+
+
+def _gives_no_value(run: Behaviour) -> Expr:
+    a = run.state.algebra
+    return (
+        a.either(_never_returns(run), a.all_of(each.poison for each in run.results)) if run.results else FALSE
+    )
 
 
 def _leaves(reason: str, source: Behaviour, target: Behaviour) -> Expr:

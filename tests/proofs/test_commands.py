@@ -143,3 +143,21 @@ def test_validation_covers_the_second_attempt_after_an_overflow(assay, monkeypat
 def test_a_worker_that_dies_costs_only_its_own_job():
     jobs = [lambda: 1, lambda: os._exit(9), lambda: 3]
     assert dict(run_jobs(jobs, 1)) == {0: 1, 1: None, 2: 3}
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [
+        ("select(Cond, X: i1, 0) => and(Cond, X)", "`cond`, `x`"),
+        ("or(y, select(Cond, X: i1, 0)) => or(y, and(Cond, X))", "`cond`, `x`"),
+        ("freeze(X) => X", "`x`"),
+    ],
+)
+def test_a_rule_that_folding_leaves_nothing_to_match_is_not_proved_but_loads(assay, rule, advice):
+    for _ in ("cold", "cached"):
+        code, out, _ = assay("prove a.rules", a_rules=f"rule r: {rule}")
+        assert code == 4 and "proved" not in out
+        assert "nothing to match" in out and f"lower case for any value: {advice}" in out
+    code, out, err = assay("run f.air @f 3 --engine jit --on unicorn --rules a.rules", f_air=DOUBLE)
+    assert (code, out) == (0, "6\n") and "lower case" in err
+    assert assay("prove b.rules", b_rules=f"rule r: {rule.lower()}")[0] == 1

@@ -369,6 +369,25 @@ def test_a_source_that_is_always_undefined_gets_a_warning():
         assert report.verdict is Verdict.PROVED and "undefined" in report.warnings[0]
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "ret poison",
+        "%n = or i8 %x, 8; %r = shl.unchecked i8 1, %n; ret %r",
+        "%q = udiv i8 1, %x; %r = add i8 %q, poison; ret %r",
+    ],
+)
+def test_a_source_that_always_returns_poison_gets_a_warning(body):
+    report = report_of("(%x: i8) -> i8", body, body.rpartition("ret")[0] + "ret 3")
+    assert report.verdict is Verdict.PROVED and "always returns poison" in report.warnings[0]
+
+
+@pytest.mark.parametrize("body", ["trap user", "%r = add.unchecked.u i8 %x, 255; ret %r"])
+def test_a_source_that_never_returns_or_may_return_a_value_gets_no_warning(body):
+    report = report_of("(%x: i8) -> i8", body, body)
+    assert (report.verdict, report.warnings) == (Verdict.PROVED, ())
+
+
 def test_what_is_outside_the_model_is_unknown_and_named():
     load = "%p = load ptr @g; %v = load i8 %p; "
     report = report_of("() -> i8", load + "ret %v", load + "ret 0")

@@ -82,7 +82,7 @@ def run(options: argparse.Namespace) -> int:
         found = suite.overlap_warnings(rules, cache)
         overlaps |= {rule: found.get(rule.name, []) for rule in rules}
     reports = [
-        report._replace(warnings=(*report.warnings, *overlaps.get(goal.rule, ())))
+        suite.unless_folded(goal, report)._replace(warnings=(*report.warnings, *overlaps.get(goal.rule, ())))
         for goal, report in zip(goals, reports, strict=True)
     ]
     for goal, report in zip(goals, reports, strict=True):
