@@ -31,7 +31,7 @@ _SOURCES = (
         ),
     ),
     (fastimpl, ("rewrite/model.py", "rewrite/helpers.py", "rewrite/language/*.py", "analysis/transfer.py")),
-    (proofs, ("*.py", "algebra/*.py", "contracts/*.py", "execution/*.py", "rules/*.py")),
+    (proofs, ("**/*.py",)),
 )
 
 

@@ -39,7 +39,7 @@ class Report(NamedTuple):
     kind: Kind
     verdict: Verdict
     reason: str = ""  # why it is not proved, or a caveat on its counterexample
-    steps: tuple[str, ...] = ()  # those of the ladder that were needed
+    steps: tuple[str, ...] = ()  # those of the portfolio that were needed
     typings: int = 0
     counterexample: Counterexample | None = None
     warnings: tuple[str, ...] = ()

@@ -60,10 +60,10 @@ def foundation_goals() -> list[Goal]:
 
 def _prove(goal: Goal, seconds: float, smt: Path | None) -> Report:
     from assay.proofs.contracts.confirm import confirm
+    from assay.proofs.core.solving.smtlib import write_queries
+    from assay.proofs.core.solving.solver import Query
     from assay.proofs.rules.prove import prove_rule
     from assay.proofs.rules.transfers import prove_transfer
-    from assay.proofs.smtlib import write_queries
-    from assay.proofs.solver import Query
 
     if goal.kind is Kind.CONTRACT:
         return confirm(goal.name.removeprefix("contract."), seconds)._replace(name=goal.name)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 
 from assay.oracle.engines.compiled import observe_image
-from assay.proofs.certify.machine.run import Code
+from assay.proofs.certify.machine.executor import Code
 from assay.proofs.certify.verdict import Subject, certify
-from assay.proofs.execution.example import FUEL
+from assay.proofs.core.replay.model_run import FUEL
+from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Report
-from assay.proofs.solver import Query
 from assay.spec.abi.image import FEATURES, Image
 from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from assay.proofs.certify.machine.world import HIGHEST, LOWEST
-from assay.proofs.execution.allowance import TooLarge, frugal_interpreter
-from assay.proofs.execution.example import FUEL, Example
-from assay.proofs.execution.replay import Replayed
-from assay.proofs.ladder import Model
+from assay.proofs.certify.machine.environment import HIGHEST, LOWEST
+from assay.proofs.core.replay.interpreted import Replayed
+from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
+from assay.proofs.core.replay.model_run import FUEL, ModelRun
+from assay.proofs.core.solving.portfolio import Model
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.values import Pointer
 from assay.spec.interpreter.watch import View, Watcher
@@ -44,7 +44,7 @@ class _Work(Watcher):
             self.done += length
 
 
-class _Strays(Watcher):
+class _FarPointers(Watcher):
     """Whether a call or a return passes a pointer so far before its object that its address may be 0."""
 
     seen = False
@@ -59,7 +59,7 @@ class _Strays(Watcher):
 
 
 def _interpreted(module: Module, run: Run) -> Observation:
-    return observe(frugal_interpreter(module, FUEL), [run], memory=True)[0]
+    return observe(limited_interpreter(module, FUEL), [run], memory=True)[0]
 
 
 def _is_brief(module: Module, run: Run) -> bool:
@@ -70,9 +70,9 @@ def _is_brief(module: Module, run: Run) -> bool:
 
 
 def _may_give_address_zero(module: Module, run: Run) -> bool:
-    strays = _Strays()
-    observe(Interpreter(module, FUEL, strays), [run])
-    return strays.seen
+    far_pointers = _FarPointers()
+    observe(Interpreter(module, FUEL, far_pointers), [run])
+    return far_pointers.seen
 
 
 def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Observation:
@@ -103,7 +103,7 @@ def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replaye
             grown.spaces[label].size += growth
             sizes[f"the size of @{spell_name(label)}"] = str(space.size + growth)
     try:
-        example = Example(Model(variables, model.tables), grown, grown.functions[name])
+        example = ModelRun(Model(variables, model.tables), grown, grown.functions[name])
         if not comparable(expected := _interpreted(grown, example.run)):
             return None
         actual = emulate(grown, example.run)
@@ -115,7 +115,7 @@ def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replaye
         if found.kind == "hang" and not _is_brief(grown, example.run):
             return None
         if grown is not module:  # what is saved must grow the space itself
-            example = Example(model, module, module.functions[name])
+            example = ModelRun(model, module, module.functions[name])
         saved = example.prepared(module)
         asserted = recorded(saved, example.run, _interpreted(saved, example.run))
     except TooLarge:

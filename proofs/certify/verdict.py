@@ -13,26 +13,26 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from assay.proofs.algebra.symbolic import FALSE
-from assay.proofs.certify.choices import Answers
-from assay.proofs.certify.claim import violations
-from assay.proofs.certify.inputs import Inputs
-from assay.proofs.certify.machine.guess import Guesses
-from assay.proofs.certify.machine.run import Code, MachineRun, run_code
-from assay.proofs.certify.machine.world import MachineWorld
+from assay.proofs.certify.machine.environment import MachineEnvironment
+from assay.proofs.certify.machine.executor import Code, MachineRun, run_code
+from assay.proofs.certify.machine.value_sets import ValueSets
+from assay.proofs.certify.refinement import violations
 from assay.proofs.certify.replay import Emulate, replay
-from assay.proofs.certify.search import Found, Search
-from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.node import Kind as TermKind
-from assay.proofs.certify.terms.node import Truth, cone
-from assay.proofs.certify.terms.samples import Samples
+from assay.proofs.core.algebra.symbolic import FALSE
+from assay.proofs.core.open_choices import Answers
+from assay.proofs.core.replay.interpreted import Replayed
+from assay.proofs.core.sampling import Inputs
+from assay.proofs.core.solving.portfolio import Model, Portfolio
+from assay.proofs.core.solving.search import Found, Search
+from assay.proofs.core.solving.solver import Query, Solver, Status
+from assay.proofs.core.state.values import OutsideModel
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import Kind as TermKind
+from assay.proofs.core.terms.node import Truth, cone
+from assay.proofs.core.terms.samples import Samples
 from assay.proofs.equiv.compare import counterexample
-from assay.proofs.execution.executor import execute
-from assay.proofs.execution.replay import Replayed
-from assay.proofs.execution.values import OutsideModel
-from assay.proofs.ladder import Ladder, Model
+from assay.proofs.ir.executor import execute
 from assay.proofs.report import Kind, Report, Verdict
-from assay.proofs.solver import Query, Solver, Status
 from assay.spec.collector import collector_paused
 from assay.spec.diagnostics import counted
 from assay.spec.ir.module import Module
@@ -67,25 +67,25 @@ class Subject(NamedTuple):
 class _Attempt:
     """The claim for one bound on loops."""
 
-    def __init__(self, subject: Subject, unroll: int, ladder: Ladder) -> None:
+    def __init__(self, subject: Subject, unroll: int, portfolio: Portfolio) -> None:
         self._subject = subject
         self._unroll = unroll
-        self._ladder = ladder
+        self._portfolio = portfolio
         self._function = function = subject.module.functions[subject.name]
         self._a = a = Terms(self._poll)
-        self._world = world = MachineWorld(a, subject.module)
-        self._arguments = world.arguments(function.signature.params)
-        self._source = execute(world, subject.module, function, self._arguments, unroll, self._poll)
-        self._defined = a.unless(world.premise, self._source.state.undefined)
+        self._environment = environment = MachineEnvironment(a, subject.module)
+        self._arguments = environment.arguments(function.signature.params)
+        self._source = execute(environment, subject.module, function, self._arguments, unroll, self._poll)
+        self._defined = a.unless(environment.premise, self._source.state.undefined)
         self._finished = a.unless(self._defined, self._source.unfinished)
-        self._inputs = Inputs(world, self._arguments, function.signature.params)
+        self._inputs = Inputs(environment, self._arguments, function.signature.params)
         self._samples = Samples(self._inputs.draw, [Model({})] * _SAMPLES)
         self._replayed: set[int] = set()
         self.steps: set[str] = set()
         self.warnings: list[str] = []
 
     def _poll(self) -> None:
-        if self._ladder.solver.seconds_left <= 0:
+        if self._portfolio.solver.seconds_left <= 0:
             raise _TimeIsUp
 
     def _replay(self, samples: Samples, indices: Sequence[int]) -> Replayed | None:
@@ -96,13 +96,20 @@ class _Attempt:
                 return found
         return None
 
-    def _run(self) -> tuple[MachineRun, Guesses]:
-        guesses = Guesses(self._a.graph, self._samples, self._ladder.solver, self._finished)
+    def _run(self) -> tuple[MachineRun, ValueSets]:
+        value_sets = ValueSets(self._a.graph, self._samples, self._portfolio.solver, self._finished)
         rounds = max(self._unroll + _SPARE_ROUNDS, _OWN_ROUNDS * (self._source.state.cut is FALSE))
         code = self._subject.code
         return run_code(
-            self._world, code, self._function, self._arguments, self._source, guesses, rounds, self._poll
-        ), guesses
+            self._environment,
+            code,
+            self._function,
+            self._arguments,
+            self._source,
+            value_sets,
+            rounds,
+            self._poll,
+        ), value_sets
 
     def _find(self, given: Truth, goals: Sequence[Truth], *, plain: bool = False) -> Found:
         a = self._a
@@ -111,7 +118,9 @@ class _Attempt:
         bases = [each for each in nodes if each.placed and each.kind is TermKind.VARIABLE]
         given = a.both(
             given,
-            self._world.placement(bases, self._machine.memory.depth, len(self._subject.code.image.code)),
+            self._environment.placement(
+                bases, self._machine.memory.depth, len(self._subject.code.image.code)
+            ),
         )
         found = self._search.find(a.both(given, self._inputs.plain(nodes)) if plain else given, goals)
         self.steps |= self._search.steps
@@ -145,14 +154,14 @@ class _Attempt:
         a, stale, violated = self._a, True, list[int]()
         for _ in range(_MOST_GUESSES):
             if stale:
-                self._machine, guesses = self._run()
+                self._machine, value_sets = self._run()
                 goals, guessed_from = (
-                    violations(self._world, self._source, self._machine),
+                    violations(self._environment, self._source, self._machine),
                     len(self._samples.models),
                 )
                 violation = a.both(self._finished, a.any_of(goals))
                 self._answers = Answers(a, self._source.state, self._machine, self._samples)
-                self._search = Search(a.graph, self._samples, self._ladder, self._machine.values)
+                self._search = Search(a.graph, self._samples, self._portfolio, self._machine.values)
             model = None
             if not self._answers.samples().where(violation):
                 if (found := self._find(self._finished, goals)).status is Status.UNSAT:
@@ -164,7 +173,7 @@ class _Attempt:
             violated, stale = self._answers.samples().where(violation), False
             if self._answers.improve(violation, self._poll):
                 continue
-            if not (stale := guesses.made and guessed_from < len(self._samples.models)):
+            if not (stale := value_sets.made and guessed_from < len(self._samples.models)):
                 break
         return self._unconfirmed(violated)
 
@@ -217,17 +226,17 @@ class _Attempt:
 
 
 def _within(
-    subject: Subject, unroll: int, seconds: float, ladder: Ladder
+    subject: Subject, unroll: int, seconds: float, portfolio: Portfolio
 ) -> tuple[_Outcome, _Attempt | None]:
     attempt = None
     try:
         with collector_paused():
-            attempt = _Attempt(subject, unroll, ladder)
+            attempt = _Attempt(subject, unroll, portfolio)
             return attempt.decide(), attempt
     except OutsideModel as error:
         reason = str(error)
     except _TimeIsUp:
-        late = ladder.solver.seconds_left <= 0
+        late = portfolio.solver.seconds_left <= 0
         reason = f"the time limit of {seconds:g} s was reached" if late else "the solver gave up"
     except RecursionError:
         reason = "its terms are nested too deeply"
@@ -236,9 +245,14 @@ def _within(
 
 def certify(subject: Subject, unroll: int, seconds: float, queries: list[Query] | None = None) -> Report:
     """The bound rises in steps, since most differences show in the first rounds and many loops are short."""
-    started, ladder, steps, so_far = time.process_time(), Ladder(Solver(seconds), queries), set[str](), ""
+    started, portfolio, steps, so_far = (
+        time.process_time(),
+        Portfolio(Solver(seconds), queries),
+        set[str](),
+        "",
+    )
     for bound in sorted({min(3, unroll), unroll}):
-        (verdict, reason, witness), attempt = _within(subject, bound, seconds, ladder)
+        (verdict, reason, witness), attempt = _within(subject, bound, seconds, portfolio)
         steps |= attempt.steps if attempt else set()
         if verdict is not Verdict.BOUNDED:
             reason += so_far if verdict is Verdict.UNKNOWN else ""

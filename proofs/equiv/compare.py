@@ -13,22 +13,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.algebra.symbolic import FALSE, Expr, Symbolic
-from assay.proofs.corners import draw
+from assay.proofs.core.algebra.bitvectors import BitVectors
+from assay.proofs.core.algebra.symbolic import FALSE, Expr, Symbolic
+from assay.proofs.core.corner_values import draw
+from assay.proofs.core.replay.fixed_choices import choices_made
+from assay.proofs.core.replay.interpreted import Replayed, decide, replay
+from assay.proofs.core.replay.model_run import FUEL
+from assay.proofs.core.solving.portfolio import Claim, Model, Portfolio, Result
+from assay.proofs.core.solving.solver import Query, Solver
+from assay.proofs.core.state.environment import Domain, Environment
+from assay.proofs.core.state.execution import Behaviour, Call
+from assay.proofs.core.state.values import OutsideModel, Value
 from assay.proofs.equiv import twins
 from assay.proofs.equiv.interface import other_data
-from assay.proofs.execution.example import FUEL
-from assay.proofs.execution.executor import execute
-from assay.proofs.execution.pinning import pins
-from assay.proofs.execution.refinement import refines
-from assay.proofs.execution.replay import Replayed, decide, replay
-from assay.proofs.execution.state import Behaviour, Call
-from assay.proofs.execution.values import OutsideModel, Value
-from assay.proofs.execution.world import Reach, World
-from assay.proofs.ladder import Claim, Finding, Ladder, Model
+from assay.proofs.ir.executor import execute
+from assay.proofs.ir.refinement import refines
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
-from assay.proofs.solver import Query, Solver
 from assay.spec.diagnostics import counted
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.clone import copy_module
@@ -60,31 +60,35 @@ class _Comparison:
         self._modules = source, target
         self._name = name
         self._seconds = seconds
-        self._ladder = Ladder(Solver(seconds), queries)
+        self._portfolio = Portfolio(Solver(seconds), queries)
         self._exact: dict[int, tuple[Behaviour, Behaviour]] = {}
-        self._twins: dict[Instruction, Instruction] = {}
+        self._by_samples: dict[Instruction, Instruction] = {}
         self.steps: set[str] = set()
         self.warnings: list[str] = []
 
     def _poll(self) -> None:
-        if self._ladder.solver.seconds_left <= 0:
+        if self._portfolio.solver.seconds_left <= 0:
             raise _TimeIsUp
 
-    def _inputs(self, a: Symbolic, reach: Reach) -> tuple[World, list[Value]]:
-        world = World(a, self._modules[0], reach)
-        return world, world.arguments(self._modules[0].functions[self._name].signature.params)
+    def _inputs(self, a: Symbolic, domain: Domain) -> tuple[Environment, list[Value]]:
+        environment = Environment(a, self._modules[0], domain)
+        return environment, environment.arguments(self._modules[0].functions[self._name].signature.params)
 
-    def _behaviours(self, a: Symbolic, unroll: int, reach: Reach = Reach.ALL) -> tuple[Behaviour, Behaviour]:
-        (world, arguments), (one, other) = self._inputs(a, reach), self._modules
-        source = execute(world, one, one.functions[self._name], arguments, unroll, self._poll)
-        instead = twins.words(source, self._twins)
-        target = execute(world, other, other.functions[self._name], arguments, unroll, self._poll, instead)
-        if type(a) is BitVectors and reach is Reach.ALL:
+    def _behaviours(
+        self, a: Symbolic, unroll: int, domain: Domain = Domain.ALL
+    ) -> tuple[Behaviour, Behaviour]:
+        (environment, arguments), (one, other) = self._inputs(a, domain), self._modules
+        source = execute(environment, one, one.functions[self._name], arguments, unroll, self._poll)
+        instead = twins.words(source, self._by_samples)
+        target = execute(
+            environment, other, other.functions[self._name], arguments, unroll, self._poll, instead
+        )
+        if type(a) is BitVectors and domain is Domain.ALL:
             self._exact.setdefault(unroll, (source, target))  # the first statement is of no special case
         return source, target
 
-    def _refines(self, unroll: int, reach: Reach, a: Symbolic) -> Claim:
-        return refines(*self._behaviours(a, unroll, reach))
+    def _refines(self, unroll: int, domain: Domain, a: Symbolic) -> Claim:
+        return refines(*self._behaviours(a, unroll, domain))
 
     def _try(self, guess: Model) -> Replayed | None:
         fuel = min(FUEL, int(self._seconds * _FUEL_PER_SECOND))
@@ -96,7 +100,9 @@ class _Comparison:
         Where the source's choice matters, a replay shows a difference even if another choice would
         remove it, so the model must be right. It need not be once slots escape: it matches them by order.
         """
-        found = replay(model, *self._modules, self._name, pins(model, self._modules[1].instructions()))
+        found = replay(
+            model, *self._modules, self._name, choices_made(model, self._modules[1].instructions())
+        )
         if found and found.source_chose and any(each.state.escapes for each in self._exact[unroll]):
             return None
         sizes = {name: size for name, size in model.variables.items() if name.startswith("size!")}
@@ -125,16 +131,18 @@ class _Comparison:
                 break
         return None
 
-    def _possible(self, unroll: int, truth: Callable[[Behaviour, Behaviour], Expr]) -> Finding[Model]:
+    def _possible(self, unroll: int, truth: Callable[[Behaviour, Behaviour], Expr]) -> Result[Model]:
         """Refuted if the truth can hold in a run that the source defines, with that run's model."""
         if truth(*self._exact[unroll]) is FALSE:
-            return Finding(Verdict.PROVED)
+            return Result(Verdict.PROVED)
 
         def statement(a: Symbolic) -> Claim:
             source, target = self._behaviours(a, unroll)
-            return Claim(a.unless(truth(source, target), source.state.undefined), source.state.world.premise)
+            return Claim(
+                a.unless(truth(source, target), source.state.undefined), source.state.environment.premise
+            )
 
-        return self._ladder.climb(statement, lambda model: model)
+        return self._portfolio.solve(statement, lambda model: model)
 
     def _always(self, unroll: int, truth: Callable[[Behaviour], Expr]) -> bool:
         """For every input, by one of its open choices if need be. Failing to tell costs only a warning."""
@@ -142,43 +150,43 @@ class _Comparison:
             return False
 
         def statement(a: Symbolic) -> Claim:
-            (world, arguments), source = self._inputs(a, Reach.ALL), self._modules[0]
-            run = execute(world, source, source.functions[self._name], arguments, unroll, self._poll)
+            (environment, arguments), source = self._inputs(a, Domain.ALL), self._modules[0]
+            run = execute(environment, source, source.functions[self._name], arguments, unroll, self._poll)
             choices = [each.name for each in run.state.choices]
-            return Claim(a.negate(truth(run)), world.premise, answerable=choices)
+            return Claim(a.negate(truth(run)), environment.premise, answerable=choices)
 
         with suppress(_TimeIsUp):
-            return Ladder(self._ladder.solver).glance(statement, _SIDE_WORK) is Verdict.PROVED
+            return Portfolio(self._portfolio.solver).try_bit_vectors(statement, _SIDE_WORK) is Verdict.PROVED
         return False
 
     def _gave_up(self) -> str:
-        late = self._ladder.solver.seconds_left <= 0
+        late = self._portfolio.solver.seconds_left <= 0
         return f"the time limit of {self._seconds:g} s was reached" if late else "the solver gave up"
 
-    def _find_twins(self, unroll: int) -> None:
+    def _find_by_samples(self, unroll: int) -> None:
         """Those that were proved within a smaller bound need not hold within this one."""
-        self._twins = {}
+        self._by_samples = {}
         if not twins.has_division(self._modules[0].functions[self._name]):
             return
         for ours, theirs in twins.candidates(*self._behaviours(BitVectors(), unroll)):
             statement = partial(self._agree, unroll, ours, theirs)
             if (
-                Ladder(self._ladder.solver, self._ladder.queries)
-                .climb(statement, lambda model: None, patient=False)
+                Portfolio(self._portfolio.solver, self._portfolio.queries)
+                .solve(statement, lambda model: None, patient=False)
                 .verdict
                 is Verdict.PROVED
             ):
-                self._twins[theirs] = ours
+                self._by_samples[theirs] = ours
                 self.steps.add("equal quotients")
 
     def _agree(self, unroll: int, ours: Instruction, theirs: Instruction, a: Symbolic) -> Claim:
         return twins.agree(*self._behaviours(a, unroll), ours, theirs)
 
     def _within(self, unroll: int) -> tuple[Verdict, str, Replayed | None]:
-        self._find_twins(unroll)
+        self._find_by_samples(unroll)
         finding = decide(
-            self._ladder,
-            lambda reach: partial(self._refines, unroll, reach),
+            self._portfolio,
+            lambda domain: partial(self._refines, unroll, domain),
             partial(self._confirm, unroll),
             doubted=lambda found: found.source_chose,
         )
@@ -266,7 +274,7 @@ def counterexample(found: Replayed) -> Counterexample:
     }
     module.runs = [run]
     return Counterexample(
-        {**inputs, **found.pinned}, found.source_did, found.target_did, program=print_module(module)
+        {**inputs, **found.fixed}, found.source_did, found.target_did, program=print_module(module)
     )
 
 

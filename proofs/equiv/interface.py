@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from assay.proofs.execution.world import nonzero_data
+from assay.proofs.core.state.environment import nonzero_data
 from assay.spec.diagnostics import closest
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.graph import Function

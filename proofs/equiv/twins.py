@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping
 
 import z3
 
-from assay.proofs.algebra.bitvectors import literal
-from assay.proofs.algebra.symbolic import FALSE, TRUE
-from assay.proofs.execution.state import Behaviour
-from assay.proofs.execution.values import Word
-from assay.proofs.ladder import Claim
+from assay.proofs.core.algebra.bitvectors import literal
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE
+from assay.proofs.core.solving.portfolio import Claim
+from assay.proofs.core.state.execution import Behaviour
+from assay.proofs.core.state.values import Word
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.ops.opcode import TrapKind
 
@@ -62,7 +62,7 @@ def agree(source: Behaviour, target: Behaviour, ours: Instruction, theirs: Instr
         here, x = source.state.computed[ours]
         differs = a.negate(a.unless(here.when(a.same(x.bits, y.bits, ours.type.bits)), x.poison))
     void = a.any_of((y.poison, source.state.undefined, source.unfinished))
-    return Claim(a.unless(there.when(differs), void), source.state.world.premise)
+    return Claim(a.unless(there.when(differs), void), source.state.environment.premise)
 
 
 def words(source: Behaviour, twins: Mapping[Instruction, Instruction]) -> dict[Instruction, Word]:

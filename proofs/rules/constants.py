@@ -6,8 +6,8 @@ from collections.abc import Hashable, Mapping
 
 from assay.fastimpl.analysis.transfer import exactly
 from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, Question, Variable
-from assay.proofs.algebra.symbolic import FALSE, Expr, Symbolic
-from assay.proofs.execution.values import Word, is_set
+from assay.proofs.core.algebra.symbolic import FALSE, Expr, Symbolic
+from assay.proofs.core.state.values import Word, is_set
 from assay.spec.semantics.apply import Term, apply
 
 

@@ -1,4 +1,4 @@
-"""Finding a rule whose pattern has an operation on constants, which folding removes before it can match.
+"""Result a rule whose pattern has an operation on constants, which folding removes before it can match.
 
 The usual cause is a capital letter, which makes a name a constant. The proof then covers no poison, so
 it says nothing of the rule that was meant.

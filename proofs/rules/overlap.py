@@ -11,11 +11,11 @@ from copy import copy
 from typing import Any, NamedTuple
 
 from assay.fastimpl.rewrite.model import Apply, Fact, Instance, Literal, Node, Rule, Variable
-from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.algebra.symbolic import Expr
-from assay.proofs.ladder import Ladder
+from assay.proofs.core.algebra.bitvectors import BitVectors
+from assay.proofs.core.algebra.symbolic import Expr
+from assay.proofs.core.solving.portfolio import Portfolio
+from assay.proofs.core.solving.solver import Solver, Status
 from assay.proofs.rules.constants import Constants
-from assay.proofs.solver import Solver, Status
 from assay.spec.ops.opcode import Form
 
 _WORK = 300_000
@@ -58,9 +58,9 @@ def _matches(pairs: Sequence[tuple[Node, Node]], match: _Match, rigid: bool = Fa
             yield from _matches([*zip(pattern.operands, operands, strict=True), *rest], match, rigid)
 
 
-class _Judge:
+class _OverlapChecker:
     def __init__(self) -> None:
-        self._ladder = Ladder(Solver(_SECONDS))
+        self._portfolio = Portfolio(Solver(_SECONDS))
 
     def _ask(self, first: Instance, second: Instance, match: _Match, *, implied: bool) -> Status:
         """Whether `first` can fire while `second` does too, or while it does not if `implied`."""
@@ -71,7 +71,7 @@ class _Judge:
             a.same(constants.word(x), constants.word(y), x.type.bits) for x, y in match.equal
         ]
         also = a.all_of((constants.fires(second), *equal))
-        return self._ladder.ask(a.both(fires, a.negate(also) if implied else also), _WORK, a)[0]
+        return self._portfolio.ask(a.both(fires, a.negate(also) if implied else also), _WORK, a)[0]
 
     def covers(self, earlier: Instance, later: Instance) -> bool:
         if (
@@ -96,7 +96,7 @@ class _Judge:
 
 def warnings(rules: Sequence[Rule]) -> dict[str, list[str]]:
     """By the rule's name. Earlier rules are tried first."""
-    judge, found = _Judge(), dict[str, list[str]]()
+    judge, found = _OverlapChecker(), dict[str, list[str]]()
     by_root: dict[Form, list[tuple[Rule, Instance]]] = {}
     for rule in rules:
         shadows: dict[str, None] = {}
@@ -132,15 +132,17 @@ def _fresh(instance: Instance) -> Instance:
     """The same instance made of other nodes, to be matched against itself."""
     made: dict[Node, Node] = {}
 
-    def twin(node: Node) -> Any:
+    def counterpart(node: Node) -> Any:
         if node not in made:
             made[node] = copy(node)
-            made[node].operands = tuple(map(twin, node.operands))
+            made[node].operands = tuple(map(counterpart, node.operands))
             if isinstance(fact := made[node], Fact):
-                fact.subject = twin(fact.subject)
+                fact.subject = counterpart(fact.subject)
         return made[node]
 
     roots, results, guards = (
-        tuple(map(twin, nodes)) for nodes in (instance.roots, instance.results, instance.guards)
+        tuple(map(counterpart, nodes)) for nodes in (instance.roots, instance.results, instance.guards)
     )
-    return Instance(roots, results, guards, instance.start and twin(instance.start), instance.typing, ())
+    return Instance(
+        roots, results, guards, instance.start and counterpart(instance.start), instance.typing, ()
+    )

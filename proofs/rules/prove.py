@@ -9,13 +9,13 @@ from functools import partial
 
 from assay.fastimpl.rewrite.helpers import helper_evaluator
 from assay.fastimpl.rewrite.model import Apply, Call, Instance, Literal, Node, Rule
-from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.execution.pinning import pins
-from assay.proofs.execution.replay import decide, replay
-from assay.proofs.ladder import Finding, Ladder, Model
+from assay.proofs.core.algebra.bitvectors import BitVectors
+from assay.proofs.core.replay.fixed_choices import choices_made
+from assay.proofs.core.replay.interpreted import decide, replay
+from assay.proofs.core.solving.portfolio import Model, Portfolio, Result
+from assay.proofs.core.solving.solver import Query, Solver, Status
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
-from assay.proofs.rules.claim import FUNCTION, Stating, as_function, obligations
-from assay.proofs.solver import Query, Solver, Status
+from assay.proofs.rules.encoding import FUNCTION, Encoder, as_function, obligations
 from assay.spec.run.judge import format_place
 from assay.spec.semantics.concrete import evaluator
 from assay.spec.text.literals import format_bits, format_datum
@@ -24,10 +24,10 @@ from assay.spec.text.printer import format_function
 _VACUITY_WORK = 3_000_000
 
 
-def _constants(stating: Stating, model: Model) -> dict[Node, int] | None:
+def _constants(encoder: Encoder, model: Model) -> dict[Node, int] | None:
     """As the matcher would work them out. None if the rule would not fire."""
-    instance = stating.obligation.instance
-    found: dict[Node, int] = {node: model.variables[name] for node, name in stating.unknowns.items()}
+    instance = encoder.obligation.instance
+    found: dict[Node, int] = {node: model.variables[name] for node, name in encoder.unknowns.items()}
     for index, variable in enumerate(instance.variables):
         found[variable] = model.variables.get(f"argument!{index}!0", 0)
     for node in instance.computed:
@@ -43,36 +43,36 @@ def _constants(stating: Stating, model: Model) -> dict[Node, int] | None:
     return found if all(found[guard] for guard in instance.guards) else None
 
 
-def _confirm(stating: Stating, model: Model) -> Counterexample | None:
-    obligation, instance = stating.obligation, stating.obligation.instance
-    if (constants := _constants(stating, model)) is None:
+def _confirm(encoder: Encoder, model: Model) -> Counterexample | None:
+    obligation, instance = encoder.obligation, encoder.obligation.instance
+    if (constants := _constants(encoder, model)) is None:
         return None
     (source, left), (target, right) = (as_function(obligation, side, constants) for side in (True, False))
-    chose = pins(model, stating.instructions.values())
+    chose = choices_made(model, encoder.instructions.values())
     shared = [node for node in instance.inner if node not in instance.private]
     chosen = {
         made[node]: chose[template]
         for made, nodes in ((left, shared), (right, (*shared, *instance.created)))
         for node in nodes
-        if node in made and (template := stating.instructions[node]) in chose
+        if node in made and (template := encoder.instructions[node]) in chose
     }
     if (seen := replay(model, source, target, FUNCTION, chosen)) is None:
         return None
     variables = zip(instance.variables, seen.run.args, obligation.params, strict=False)
     inputs = {variable.name: format_datum(datum, type, exact=True) for variable, datum, type in variables}
-    inputs |= {_brief(node): format_bits(constants[node], node.type) for node in stating.unknowns}
+    inputs |= {_brief(node): format_bits(constants[node], node.type) for node in encoder.unknowns}
     inputs |= {
         format_place(write.target, write.offset): f"bytes {write.payload.hex()}" for write in seen.run.given
     }
     caller = seen.target.functions[seen.run.function]
     program = "" if caller.name == FUNCTION else "\n".join(format_function(caller)) + "\n"
     return Counterexample(
-        {**inputs, **seen.pinned}, seen.source_did, seen.target_did, obligation.typing, program
+        {**inputs, **seen.fixed}, seen.source_did, seen.target_did, obligation.typing, program
     )
 
 
-def _decide(ladder: Ladder, stating: Stating) -> Finding[Counterexample]:
-    return decide(ladder, lambda reach: partial(stating.claim, reach=reach), partial(_confirm, stating))
+def _decide(portfolio: Portfolio, encoder: Encoder) -> Result[Counterexample]:
+    return decide(portfolio, lambda domain: partial(encoder.claim, domain=domain), partial(_confirm, encoder))
 
 
 def _brief(node: Node) -> str:
@@ -85,29 +85,33 @@ def _size(instance: Instance) -> tuple[bool, int]:
     return max(widths) == 1 or any(type.bits == 1 for type in instance.typing.values()), sum(widths)
 
 
-def _reachable(ladder: Ladder, statings: Sequence[Stating], *, defined: bool) -> bool:
+def _reachable(portfolio: Portfolio, encoders: Sequence[Encoder], *, defined: bool) -> bool:
     """Whether the rule may fire, and then perhaps on a left side with no undefined behaviour."""
-    for stating in statings:
+    for encoder in encoders:
         a = BitVectors()
-        fires, left, _ = stating.sides(a)
+        fires, left, _ = encoder.sides(a)
         goal = a.all_of(
-            (left.state.world.premise, fires, a.negate(left.state.undefined) if defined else a.truth(True))
+            (
+                left.state.environment.premise,
+                fires,
+                a.negate(left.state.undefined) if defined else a.truth(True),
+            )
         )
-        if ladder.ask(goal, _VACUITY_WORK, a)[0] is not Status.UNSAT:
+        if portfolio.ask(goal, _VACUITY_WORK, a)[0] is not Status.UNSAT:
             return True
     return False
 
 
 def prove_rule(rule: Rule, seconds: float, queries: list[Query] | None = None) -> Report:
     """`seconds` of CPU time serve all its typings."""
-    started, ladder = time.process_time(), Ladder(Solver(seconds), queries)
+    started, portfolio = time.process_time(), Portfolio(Solver(seconds), queries)
     report = Report(rule.name, Kind.RULE, Verdict.PROVED, typings=len(rule.instances))
-    statings = [
-        Stating(each) for instance in sorted(rule.instances, key=_size) for each in obligations(instance)
+    encoders = [
+        Encoder(each) for instance in sorted(rule.instances, key=_size) for each in obligations(instance)
     ]
     steps: set[str] = set()
-    for stating in statings:
-        finding = _decide(ladder, stating)
+    for encoder in encoders:
+        finding = _decide(portfolio, encoder)
         steps |= finding.steps
         if finding.verdict is Verdict.REFUTED:
             report, steps = (
@@ -122,16 +126,18 @@ def prove_rule(rule: Rule, seconds: float, queries: list[Query] | None = None) -
                 else "the solver gave up"
             )
             cause = (
-                f"the time limit of {seconds:g} s was reached" if ladder.solver.seconds_left <= 0 else cause
+                f"the time limit of {seconds:g} s was reached"
+                if portfolio.solver.seconds_left <= 0
+                else cause
             )
             report = report._replace(
-                verdict=Verdict.UNKNOWN, reason=f"{cause} at {stating.obligation.typing}"
+                verdict=Verdict.UNKNOWN, reason=f"{cause} at {encoder.obligation.typing}"
             )
-        if report.verdict is Verdict.UNKNOWN and ladder.solver.seconds_left <= 0:
+        if report.verdict is Verdict.UNKNOWN and portfolio.solver.seconds_left <= 0:
             break
-    aside = Ladder(Solver(seconds))
-    if report.verdict is Verdict.PROVED and not _reachable(aside, statings, defined=True):
-        if _reachable(aside, statings, defined=False):
+    aside = Portfolio(Solver(seconds))
+    if report.verdict is Verdict.PROVED and not _reachable(aside, encoders, defined=True):
+        if _reachable(aside, encoders, defined=False):
             report = report._replace(warnings=("its left side always has undefined behaviour",))
         else:
             cause = "its guard can never hold" if rule.instances[0].guards else "something in it always fails"

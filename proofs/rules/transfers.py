@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from assay.fastimpl.analysis import transfer as code
 from assay.fastimpl.analysis.transfer import Facts
-from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.algebra.symbolic import TRUE, Expr, Symbolic
-from assay.proofs.ladder import Claim, Ladder, Model
+from assay.proofs.core.algebra.bitvectors import BitVectors
+from assay.proofs.core.algebra.symbolic import TRUE, Expr, Symbolic
+from assay.proofs.core.solving.portfolio import Claim, Model, Portfolio
+from assay.proofs.core.solving.solver import Query, Solver
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
-from assay.proofs.rules.claim import one_fact
-from assay.proofs.solver import Query, Solver
+from assay.proofs.rules.encoding import one_fact
 from assay.spec.ir.types import INTEGERS
 from assay.spec.ops.opcode import Form, OnPoison
 from assay.spec.ops.table import OPCODES
@@ -111,7 +111,7 @@ def _confirm(setting: Setting, field: str, width: int, typing: str, model: Model
 
 def prove_transfer(name: str, seconds: float, queries: list[Query] | None = None) -> Report:
     started, solver = time.process_time(), Solver(seconds)
-    ladders = {field: Ladder(solver, queries) for field in Facts._fields}
+    portfolios = {field: Portfolio(solver, queries) for field in Facts._fields}
     settings, steps = list(_settings(name.removeprefix("facts."))), set[str]()
 
     def report(verdict: Verdict, reason: str = "", example: Counterexample | None = None) -> Report:
@@ -124,14 +124,14 @@ def prove_transfer(name: str, seconds: float, queries: list[Query] | None = None
     for typing, width, setting in settings:
         a = BitVectors()
         given, succeeds, facts, value = setting(a, a.variable)
-        for field, ladder in ladders.items():
+        for field, portfolio in portfolios.items():
             true = one_fact(a, field, getattr(facts, field), value, width)
-            goal = a.any_of((a.unless(given, true), *a.misuses))
+            goal = a.any_of((a.unless(given, true), *a.count_errors))
             if goal.get_id() in settled:
                 continue
             if succeeds is TRUE:
                 settled[goal.get_id()] = goal
-            finding = ladder.climb(
+            finding = portfolio.solve(
                 partial(_claim, setting, field, width), partial(_confirm, setting, field, width, typing)
             )
             steps |= finding.steps

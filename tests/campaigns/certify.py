@@ -4,7 +4,7 @@
     generated   loop-free programs of about 30 instructions: none may be refuted, and 90% must be proved
                 within 10 s each. In the first `--mutants` that are proved, one instruction is then changed.
     faults      loop-free programs that the faults of the bank miscompile
-    needles     three faults that each need one exact 64-bit input
+    single_input     three faults that each need one exact 64-bit input
 
 Of the code that a run shows to be wrong, none may be proved and 90% must be refuted. A certification
 starts with a few trial runs, which would hide a hole in the proof, so wrong code is certified without them.
@@ -157,7 +157,7 @@ entry:
 
 
 def _by_rule(module):
-    rules = parse_rules("rule off_by_one: icmp.ult(x: i64, C) => icmp.uge(C, x)", "needle")
+    rules = parse_rules("rule off_by_one: icmp.ult(x: i64, C) => icmp.uge(C, x)", "single-input")
     return compile_image("jit", module, replace(Config(), rules=rules))
 
 
@@ -167,7 +167,7 @@ def _by_replacement(engine, file, old, new, module):
 
 
 # Each has a module, a way to miscompile it, and the one input that shows it.
-NEEDLES = {
+SINGLE_INPUT_FAULTS = {
     "a rule that is off by one": (_HASHED.format("ult"), _by_rule, _HASHED_INPUT),
     "a binary search that misses its pivot": (
         _SWITCH,
@@ -194,10 +194,10 @@ NEEDLES = {
 }
 
 
-def needle(name):
+def certify_single_input_fault(name):
     """The verdict, and whether its counterexample is the one input."""
-    text, miscompile, wanted = NEEDLES[name]
-    module = parse_module(text, "needle")
+    text, miscompile, wanted = SINGLE_INPUT_FAULTS[name]
+    module = parse_module(text, "single-input")
     report = certify_image(module, miscompile(module), "f", SECONDS)
     return report, bool(report.counterexample) and int(report.counterexample.inputs["%x"]) % 2**64 == wanted
 
@@ -284,15 +284,15 @@ def faults(options):
     return _all_caught(f"programs miscompiled by {len(spoiling)} faults", reports) and len(reports) >= 100
 
 
-def needles(options):
-    found = {name: needle(name) for name in NEEDLES}
+def single_input(options):
+    found = {name: certify_single_input_fault(name) for name in SINGLE_INPUT_FAULTS}
     for name, (report, _) in found.items():
         _line(name, report._replace(reason=str(report.counterexample and report.counterexample.inputs)))
     return all(exact for _, exact in found.values())
 
 
 def main():
-    experiments = {each.__name__: each for each in (folds, generated, faults, needles)}
+    experiments = {each.__name__: each for each in (folds, generated, faults, single_input)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )

@@ -13,15 +13,15 @@ from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
-from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.algebra.symbolic import Case
-from assay.proofs.corners import word_samples
-from assay.proofs.execution.example import FUEL, Example
-from assay.proofs.execution.executor import execute
-from assay.proofs.execution.values import OutsideModel, as_word
-from assay.proofs.execution.world import Reach, World
-from assay.proofs.ladder import Ladder
-from assay.proofs.solver import Solver, Status
+from assay.proofs.core.algebra.bitvectors import BitVectors
+from assay.proofs.core.algebra.symbolic import Case
+from assay.proofs.core.corner_values import word_samples
+from assay.proofs.core.replay.model_run import FUEL, ModelRun
+from assay.proofs.core.solving.portfolio import Portfolio
+from assay.proofs.core.solving.solver import Solver, Status
+from assay.proofs.core.state.environment import Domain, Environment
+from assay.proofs.core.state.values import OutsideModel, as_word
+from assay.proofs.ir.executor import execute
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.run.data import Marker
 from assay.spec.run.outcome import Ending
@@ -33,14 +33,14 @@ WORK = 1_500_000
 def predicted(module, function, case):
     """The algebra, whose notes are the predictions, and the truth of each ending."""
     a = BitVectors(case)
-    world = World(a, module, Reach.SMALL)
-    behaviour = execute(world, module, function, world.arguments(function.signature.params), 3)
+    environment = Environment(a, module, Domain.SMALL)
+    behaviour = execute(environment, module, function, environment.arguments(function.signature.params), 3)
     state = behaviour.state
     for index, (value, type) in enumerate(zip(behaviour.results, behaviour.types, strict=True)):
         for at, word in enumerate(value.words):
             a.note("results", (a.word(index, 64), a.word(at, 64), as_word(a, value.poison)), word, type.bits)
     a.note("events", (), state.event_count.get(state.root), 64)
-    for object in world.objects:
+    for object in environment.objects:
         contents = state.contents(object)
         a.note(f"size of {object.name!r}", (), state.size(state.root, object), 64)
         for write in [each for each in contents._log if each.at][-4:]:
@@ -48,7 +48,7 @@ def predicted(module, function, case):
                 byte = contents.byte(state.root, at)
                 a.note(f"byte of {object.name!r}", (at.word(a), as_word(a, byte.no_number(a))), byte.bits, 8)
     # Every open choice is the interpreter's own.
-    usual = a.all_of([world.premise, *(a.variables[name] == 0 for name in a.choices)])
+    usual = a.all_of([environment.premise, *(a.variables[name] == 0 for name in a.choices)])
     finished = a.unless(usual, behaviour.unfinished)
     defined = a.unless(finished, state.undefined)
     endings = {(Ending.TRAP, kind): a.both(defined, truth) for kind, truth in state.traps.items()}
@@ -58,7 +58,7 @@ def predicted(module, function, case):
 
 
 def disagreement(module, function, ending, model):
-    example = Example(model, module, function)
+    example = ModelRun(model, module, function)
     seen = Player(Interpreter(example.prepared(module), FUEL)).play(example.run, memory=True)
     outcome, tables = seen.outcome, model.tables
     if "invariant" in outcome.reason and example.run.function != function.name:
@@ -109,9 +109,9 @@ def check(module, rng, tally):
         except OutsideModel:
             tally["outside the model"] += 1
             continue
-        ladder = Ladder(Solver(4))
+        portfolio = Portfolio(Solver(4))
         for ending in sorted(endings, key=lambda _: rng.random())[:4]:
-            status, model = ladder.ask(endings[ending], WORK, a)
+            status, model = portfolio.ask(endings[ending], WORK, a)
             tally[ending[0].value if status is Status.SAT else status.value] += 1
             if status is Status.SAT and (problem := disagreement(module, function, ending, model)):
                 yield f"@{function.name}, predicted to end in {ending}: {problem}"

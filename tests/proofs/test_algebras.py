@@ -8,11 +8,11 @@ from operator import and_, or_, xor
 import pytest
 import z3
 
-from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.algebra.integers import Integers
-from assay.proofs.algebra.symbolic import FALSE
-from assay.proofs.corners import corner_values
-from assay.proofs.solver import Solver, Status, Theory, conjunction
+from assay.proofs.core.algebra.bitvectors import BitVectors
+from assay.proofs.core.algebra.integers import Integers
+from assay.proofs.core.algebra.symbolic import FALSE
+from assay.proofs.core.corner_values import corner_values
+from assay.proofs.core.solving.solver import Solver, Status, Theory, conjunction
 from assay.spec.ir.types import F32, I1, I8, I16, I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form

@@ -11,7 +11,7 @@ from assay.oracle.generate.settings import Settings
 from assay.proofs.equiv.compare import compare
 from assay.proofs.equiv.interface import check_interfaces
 from assay.proofs.report import Verdict
-from assay.proofs.rules.claim import FUNCTION, as_function, obligations
+from assay.proofs.rules.encoding import FUNCTION, as_function, obligations
 from assay.spec.errors import InvalidInput
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.graph import Constant
@@ -425,7 +425,7 @@ def test_validation_names_the_pass_that_has_a_planted_fault(fault, culprit):
     assert all(each.verdict is not Verdict.REFUTED for _, each in earlier)
 
 
-def test_a_quotient_of_a_quotient_is_proved_through_their_twins():
+def test_a_quotient_of_a_quotient_is_proved_through_their_by_samples():
     body = "%r = sdiv i64 %x, 7; %s = urem i64 %r, {}; ret %s"
     source, wrong = (module("(%x: i64) -> i64", body.format(each)) for each in (1000003, 1000033))
     assert compare(source, optimise(source), "f", 8, 60).verdict is Verdict.PROVED

@@ -4,12 +4,12 @@ import pytest
 
 from assay.fastimpl.analysis import transfer
 from assay.fastimpl.rewrite.library import load_rules, parse_rules
-from assay.proofs import lemma
+from assay.proofs.core.solving import division_lemmas
+from assay.proofs.core.solving.solver import Status
 from assay.proofs.report import Verdict
 from assay.proofs.rules.overlap import warnings
 from assay.proofs.rules.prove import prove_rule
 from assay.proofs.rules.transfers import prove_transfer
-from assay.proofs.solver import Status
 from assay.spec.ops import table
 from tests.campaigns import rule_mutants
 from tests.support import EXAMPLES, KNOWN_MISCOMPILES
@@ -123,7 +123,7 @@ def test_a_rule_that_can_never_fire_is_not_proved():
 
 
 def test_the_lemmas_are_proved():
-    assert [query.status for query in lemma.proof()] == [Status.UNSAT] * 4
+    assert [query.status for query in division_lemmas.proof()] == [Status.UNSAT] * 4
 
 
 @pytest.mark.parametrize(

@@ -9,10 +9,10 @@ from functools import reduce
 
 import pytest
 
-from assay.proofs.algebra.bitvectors import BitVectors, same
-from assay.proofs.algebra.symbolic import FALSE, TRUE
-from assay.proofs.corners import corner_values
-from assay.proofs.solver import Solver, Status, Theory
+from assay.proofs.core.algebra.bitvectors import BitVectors, same
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE
+from assay.proofs.core.corner_values import corner_values
+from assay.proofs.core.solving.solver import Solver, Status, Theory
 from assay.spec.ops import table
 from assay.spec.ops.opcode import OnPoison
 from assay.spec.semantics.apply import Term, apply

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from assay.oracle.engines.compiled import best_machine, compile_image, load_image
-from assay.proofs.corners import corner_values
+from assay.proofs.core.corner_values import corner_values
 from assay.refimpl.templates import TEMPLATES
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ops.opcode import Stage

@@ -13,8 +13,8 @@ from assay.loading import load_module
 from assay.oracle.engines.certified import certify_image
 from assay.oracle.engines.choice import COMPILERS
 from assay.oracle.engines.compiled import compile_image
+from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Kind, Report
-from assay.proofs.solver import Query
 from assay.spec.abi.image import FEATURES, Options
 from assay.spec.errors import ToolError
 

@@ -7,10 +7,10 @@ import argparse
 from assay.cli.common import usage_error
 from assay.cli.proving import functions
 from assay.loading import load_module
+from assay.proofs.core.solving.solver import Query
 from assay.proofs.equiv.compare import compare
 from assay.proofs.equiv.interface import check_interfaces
 from assay.proofs.report import Kind, Report
-from assay.proofs.solver import Query
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

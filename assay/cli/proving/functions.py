@@ -8,10 +8,10 @@ from functools import partial
 
 from assay.cli.common import add_json_flag, note, print_json, progress, usage_error
 from assay.cli.proving import verdicts
+from assay.proofs.core.solving.smtlib import write_queries
+from assay.proofs.core.solving.solver import Query
 from assay.proofs.jobs import run_jobs
 from assay.proofs.report import Kind, Report, Verdict
-from assay.proofs.smtlib import write_queries
-from assay.proofs.solver import Query
 from assay.proofs.suite import DIED
 from assay.spec.diagnostics import closest, counted
 from assay.spec.ir.module import Module

@@ -6,17 +6,17 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from assay.proofs.algebra.symbolic import FALSE, TRUE
-from assay.proofs.certify.machine.cells import Cells
-from assay.proofs.certify.machine.guess import Guesses
+from assay.proofs.certify.machine.environment import MachineEnvironment
 from assay.proofs.certify.machine.memory import Memory
 from assay.proofs.certify.machine.thread import Exit, Frame, Thread
-from assay.proofs.certify.machine.world import MachineWorld
-from assay.proofs.certify.terms.node import Node, Truth, known
+from assay.proofs.certify.machine.value_sets import ValueSets
+from assay.proofs.certify.machine.word_memory import WordMemory
 from assay.proofs.certify.x86.cpu import NAMES, RAX, RDI, RDX, RSI, RSP, Cpu
-from assay.proofs.execution.memory import address
-from assay.proofs.execution.state import Call, State
-from assay.proofs.execution.values import Object, Value
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE
+from assay.proofs.core.state.execution import Call, State
+from assay.proofs.core.state.memory import address
+from assay.proofs.core.state.values import Object, Value
+from assay.proofs.core.terms.node import Node, Truth, known
 from assay.spec.abi.bridge import KEPT
 from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
 from assay.spec.ir.graph import Function
@@ -39,31 +39,42 @@ class Host:
     """`source` is the IR's run. It says which slots an external call may read and write."""
 
     def __init__(
-        self, world: MachineWorld, image: Image, memory: Memory, guesses: Guesses, source: State
+        self,
+        environment: MachineEnvironment,
+        image: Image,
+        memory: Memory,
+        value_sets: ValueSets,
+        source: State,
     ) -> None:
-        a = self._a = world.terms
+        a = self._a = environment.terms
         self._g = a.graph
-        self._world = world
+        self._environment = environment
         self._image = image
         self._memory = memory
-        self._guesses = guesses
+        self._value_sets = value_sets
         self._source = source
         self._externs = {
-            index: each for each, index in world.module.function_indices().items() if each.external
+            index: each for each, index in environment.module.function_indices().items() if each.external
         }
         self._start = Cpu.unknown(a)
-        self._unwind = a.junk(64)
-        self.return_address = a.junk(64)
+        self._unwind = a.havoc(64)
+        self.return_address = a.havoc(64)
         self.returns: list[Return] = []
-        self.stacks: dict[int, Cells] = {}  # at each external call, by its place among the events
+        self.stacks: dict[int, WordMemory] = {}  # at each external call, by its place among the events
 
     def enter(self, function: Function, arguments: Sequence[Value]) -> Thread:
-        a, world, (params, results) = self._a, self._world, function.signature
+        a, environment, (params, results) = self._a, self._environment, function.signature
         cpu, entry = self._start.copy(), self._image.entries[function.name]
-        cpu.words[RSP], cpu.words[RDI], cpu.words[RSI] = world.stack, world.context, world.words
+        cpu.words[RSP], cpu.words[RDI], cpu.words[RSI] = (
+            environment.stack,
+            environment.context,
+            environment.words,
+        )
         count = self._memory.word_count = max(len(flatten(params)), len(flatten(results)))
-        words = Cells(a, {8 * index: word for index, word in enumerate(world.passed(arguments, params))})
-        stack, frames = Cells(a, {0: self.return_address}), (Frame(entry, entry),)
+        words = WordMemory(
+            a, {8 * index: word for index, word in enumerate(environment.passed(arguments, params))}
+        )
+        stack, frames = WordMemory(a, {0: self.return_address}), (Frame(entry, entry),)
         return Thread(
             self._memory.state.root, cpu, stack, words, self._unwind, _ROOM_PER_WORD * count, entry, frames
         )
@@ -102,45 +113,45 @@ class Host:
 
     def _pointers(self, thread: Thread, call: Call, words: Sequence[Node]) -> Iterator[tuple[Value, Node]]:
         """Those that the call may see, each with the word that the code has for it."""
-        world, rest = self._world, iter(words)
+        environment, rest = self._environment, iter(words)
         for argument, type in zip(call.arguments, call.function.signature.params, strict=True):
             word, *_ = islice(rest, len(type.words))
             yield argument, word
-        for holder in (*world.objects, *(slot for slot, _, _ in call.exposed)):
+        for holder in (*environment.objects, *(slot for slot, _, _ in call.exposed)):
             for at, pointer in self._source.contents(holder).pointers():
-                if holder in world.objects:
+                if holder in environment.objects:
                     yield pointer, self._memory.state.contents(holder).number(thread.path, at, I64).bits
-                elif holder in world.places and known(at.base) is not None:
-                    yield pointer, thread.stack.read(world.places[holder] + at.offset, 8)
+                elif holder in environment.places and known(at.base) is not None:
+                    yield pointer, thread.stack.read(environment.places[holder] + at.offset, 8)
 
     def _place(self, thread: Thread, call: Call, words: Sequence[Node], meets: Truth) -> None:
         """Guess where the exposed slots lie, from the pointers to them."""
-        g, world = self._g, self._world
+        g, environment = self._g, self._environment
         for pointer, word in self._pointers(thread, call, words):
             for slot, exposed, _ in call.exposed:
                 if (
                     slot in pointer.objects
-                    and slot not in world.places
+                    and slot not in environment.places
                     and slot.size.data <= _LARGEST_EXPOSED
                 ):
-                    distance = g.sum(((word, 1), (pointer.bits, -1), (world.stack, -1)), 0, 64)
+                    distance = g.sum(((word, 1), (pointer.bits, -1), (environment.stack, -1)), 0, 64)
                     truth = self._a.all_of((meets, exposed, pointer.objects[slot]))
                     if found := [
-                        each for each in self._guesses.values(distance, truth) if thread.top < each < 0
+                        each for each in self._value_sets.values(distance, truth) if thread.top < each < 0
                     ]:
-                        world.places[slot] = found[0]
+                        environment.places[slot] = found[0]
 
     def _exposed(
         self, thread: Thread, function: Function, words: Sequence[Node], taken: range
     ) -> dict[Object, Truth]:
         """The slots that this call may touch. They must lie in live frames, apart from each other."""
-        g, state, places, found = self._g, self._memory.state, self._world.places, dict[Object, Truth]()
+        g, state, places, found = self._g, self._memory.state, self._environment.places, dict[Object, Truth]()
         index = state.event_count.get(thread.path)
         for event in self._source.events:
             if isinstance(call := event.what, Call) and call.function is function and call.exposed:
                 meets = g.both(event.path.truth, g.equal(event.index, index))
                 if meets is not FALSE:
-                    if self._guesses.possible(thread.path.when(meets)):
+                    if self._value_sets.possible(thread.path.when(meets)):
                         self._place(thread, call, words, thread.path.when(meets))
                     found |= {
                         slot: g.either(found.get(slot, FALSE), g.both(meets, p))
@@ -166,8 +177,8 @@ class Host:
 
     def call(self, thread: Thread) -> Iterator[Thread]:
         """Each thread that comes back, with the return address still on its stack."""
-        a, g, world, memory, words = self._a, self._g, self._world, self._memory, thread.cpu.words
-        self._require(g.equal(words[RDI], world.context), "an external call with another context")
+        a, g, environment, memory, words = self._a, self._g, self._environment, self._memory, thread.cpu.words
+        self._require(g.equal(words[RDI], environment.context), "an external call with another context")
         function = self._externs.get(known(g.extract(words[RSI], 0, 32)) or 0)
         start = memory.stack_offset(words[RDX])
         params, results = function.signature if function else ((), ())
@@ -192,28 +203,28 @@ class Host:
             thread.cpu.words[number] = before.words[number]
         thread.stack.forget_below(thread.top)
         for at in range(start, start + size, 8):
-            thread.stack.write(at, a.junk(64))
-        ended = thread.fork(thread.path.where(a.any_of(world.endings(epoch).values())))
-        code = a.junk(32)
-        ended.cpu.words[RAX] = g.concat((g.choose(g.is_zero(code), g.word(1, 32), code), a.junk(32)))
+            thread.stack.write(at, a.havoc(64))
+        ended = thread.fork(thread.path.where(a.any_of(environment.endings(epoch).values())))
+        code = a.havoc(32)
+        ended.cpu.words[RAX] = g.concat((g.choose(g.is_zero(code), g.word(1, 32), code), a.havoc(32)))
         ended.exit = Exit.ABORTED
         self._overwrite(ended, exposed, epoch)
         yield ended
 
-        thread.path, thread.cpu.words[RAX] = path, g.concat((g.word(0, 32), a.junk(32)))
+        thread.path, thread.cpu.words[RAX] = path, g.concat((g.word(0, 32), a.havoc(32)))
         if not path.dead:
-            for at, word in enumerate(world.passed(values, results)):
+            for at, word in enumerate(environment.passed(values, results)):
                 thread.stack.write(start + 8 * at, word)
             for object, shadow in memory.shadows.items():
-                if not world.module.regions[str(object.name)].readonly:
-                    shadow.replace(path, world.shadow(object.label, epoch))
+                if not environment.module.regions[str(object.name)].readonly:
+                    shadow.replace(path, environment.shadow(object.label, epoch))
             self._overwrite(thread, exposed, epoch)
             yield thread
 
     def _overwrite(self, thread: Thread, exposed: dict[Object, Truth], epoch: Node) -> None:
-        a, world = self._a, self._world
+        a, environment = self._a, self._environment
         for slot, truth in exposed.items():
-            read, size = world.bytes(self._source.label(slot), epoch), slot.size.data
+            read, size = environment.bytes(self._source.label(slot), epoch), slot.size.data
             for low in range(0, size, 8):
                 bytes = [read(address(a, a.word(at, 64))).bits for at in range(low, min(low + 8, size))]
-                thread.stack.write_if(truth, world.places[slot] + low, a.joined(bytes))
+                thread.stack.write_if(truth, environment.places[slot] + low, a.joined(bytes))

@@ -13,22 +13,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from assay.proofs.algebra.symbolic import FALSE, TRUE
-from assay.proofs.certify.machine.cells import Cells, merged
-from assay.proofs.certify.machine.guess import Guesses
+from assay.proofs.certify.machine.environment import MachineEnvironment
 from assay.proofs.certify.machine.thread import Thread
-from assay.proofs.certify.machine.world import MachineWorld
-from assay.proofs.certify.terms.node import Node, Truth, cone, known, signed, terms_of
+from assay.proofs.certify.machine.value_sets import ValueSets
+from assay.proofs.certify.machine.word_memory import WordMemory, merged
 from assay.proofs.certify.x86.cpu import RSP
-from assay.proofs.execution.memory import Address, Byte, Contents, address
-from assay.proofs.execution.state import State, Volatile
-from assay.proofs.execution.values import Object, OutsideModel, Sort, Value, passes
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE
+from assay.proofs.core.state.execution import State, Volatile
+from assay.proofs.core.state.memory import Address, Byte, Contents, address
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, passes
+from assay.proofs.core.terms.node import Node, Truth, cone, known, signed, terms_of
 from assay.spec.abi import layout
 from assay.spec.abi.image import STACK_SLACK, Image
 from assay.spec.ir.types import I8, I16, I32, I64
 
 RED_ZONE = 128  # bytes below the stack pointer that no signal's handler touches
-STRAY = "an access outside the function's own memory"
+OUTSIDE_MEMORY = "an access outside the function's own memory"
 _TYPES = {1: I8, 2: I16, 4: I32, 8: I64}
 _LONGEST_IN_STACK = 1 << 14  # of a block
 
@@ -54,14 +54,14 @@ class Memory:
 
     thread: Thread
 
-    def __init__(self, world: MachineWorld, image: Image, guesses: Guesses) -> None:
-        a = self._a = world.terms
+    def __init__(self, environment: MachineEnvironment, image: Image, value_sets: ValueSets) -> None:
+        a = self._a = environment.terms
         self._g = a.graph
-        self._world = world
+        self._environment = environment
         self._image = image
-        self._guesses = guesses
-        self.state = State(world, world.module)
-        self.code = world.code
+        self._value_sets = value_sets
+        self.state = State(environment, environment.module)
+        self.code = environment.code
         self.volatile = False
         self.word_count = 0
         self.depth = 0  # of the stack that the code uses
@@ -71,15 +71,19 @@ class Memory:
         self.shadows: dict[Object, Contents] = {}
         self._regions: dict[int, _Area] = {}  # by their offset in the context
         self._size_words: dict[int, Object] = {}
-        for name, object in world.regions.items():
-            place = world.layout.regions[name]
-            writable = not world.module.regions[name].readonly
+        for name, object in environment.regions.items():
+            place = environment.layout.regions[name]
+            writable = not environment.module.regions[name].readonly
             self._regions[place.start] = _Area(object, self.state.contents(object), writable)
             self._size_words[place.size_word] = object
             if place.shadow is not None:
                 zero = Byte(a.word(0, 8))
-                start = world.shadow(object.label, a.word(0, 64)) if writable else lambda at, zero=zero: zero
-                self.shadows[object] = Contents(a, start, bits=world.address_bits(object))
+                start = (
+                    environment.shadow(object.label, a.word(0, 64))
+                    if writable
+                    else lambda at, zero=zero: zero
+                )
+                self.shadows[object] = Contents(a, start, bits=environment.address_bits(object))
                 self._regions[place.shadow] = _Area(object, self.shadows[object], writable)
 
     def fault(self, condition: Truth, what: str) -> None:
@@ -91,7 +95,7 @@ class Memory:
 
     def nan(self, width: int, *causes: object) -> Node:
         if causes not in self.nans:
-            self.nans[causes] = self._a.junk(width)
+            self.nans[causes] = self._a.havoc(width)
         return self.nans[causes]
 
     def may_act(self, truth: Truth = TRUE) -> bool:
@@ -105,24 +109,26 @@ class Memory:
         return self.thread.exit is None
 
     def stack_offset(self, pointer: Node) -> int | None:
-        bits = known(self._g.subtract(pointer, self._world.stack))
+        bits = known(self._g.subtract(pointer, self._environment.stack))
         return None if bits is None else signed(bits, 64)
 
-    # Finding the area.
+    # Result the area.
 
     def _distance(self, start: int, offset: int) -> int:
-        reserved = self._world.layout.regions[str(self._regions[start].object.name)].reserved
+        reserved = self._environment.layout.regions[str(self._regions[start].object.name)].reserved
         return max(start - offset, offset - start - reserved, 0)
 
     def _in_context(self, truth: Truth, offset: Node) -> Iterator[_Access]:
         g, constant = self._g, signed(terms_of(offset)[0], 64)
-        if not self._regions or (known(offset) is not None and constant < self._world.layout.header_size):
-            yield _Access(truth, self._world.context, offset)
+        if not self._regions or (
+            known(offset) is not None and constant < self._environment.layout.header_size
+        ):
+            yield _Access(truth, self._environment.context, offset)
             return
         seen = (
             set()
             if known(offset) is not None
-            else self._guesses.sampled(offset, self.thread.path.when(truth))
+            else self._value_sets.sampled(offset, self.thread.path.when(truth))
         )
         starts = [start for start in self._regions if any(not self._distance(start, each) for each in seen)]
         starts = sorted(starts) or [min(self._regions, key=lambda start: self._distance(start, constant))]
@@ -133,26 +139,26 @@ class Memory:
 
     def _bases(self, pointer: Node) -> Iterator[tuple[Truth, Node, Node]]:
         g = self._g
-        for truth, base, offset in self._world.cases(pointer):
+        for truth, base, offset in self._environment.cases(pointer):
             if base is None and offset.placed:  # it was taken apart and put together again
                 parts = set(cone((offset,)))
-                for each, (start, size) in self._world.extents().items():
+                for each, (start, size) in self._environment.extents().items():
                     if each in parts:
                         inside = g.below(g.subtract(offset, start), size)
                         yield g.both(truth, inside), each, g.subtract(offset, each)
                         truth = g.both(truth, g.negate(inside))
             if base is None:
-                self.fault(truth, STRAY)
+                self.fault(truth, OUTSIDE_MEMORY)
             else:
                 yield truth, base, offset
 
     def _accesses(self, pointer: Node, size: Node, write: bool) -> Iterator[_Access]:
         """Those to an area are checked here."""
-        g, world = self._g, self._world
-        buffers = {world.address_of(each): each for each in world.buffers}
+        g, environment = self._g, self._environment
+        buffers = {environment.address_of(each): each for each in environment.buffers}
         for truth, base, offset in list(self._bases(pointer)):
             found = [_Access(truth, base, offset)]
-            if base is world.context:
+            if base is environment.context:
                 found = list(self._in_context(truth, offset))
             elif base in buffers:
                 found = [
@@ -164,47 +170,49 @@ class Memory:
                         self._a, access.offset, size, self.state.size(self.thread.path, area.object)
                     )
                     wrong = TRUE if write and not area.writable else beyond
-                    self.fault(self._a.all_of((access.truth, g.negate(g.is_zero(size)), wrong)), STRAY)
+                    self.fault(
+                        self._a.all_of((access.truth, g.negate(g.is_zero(size)), wrong)), OUTSIDE_MEMORY
+                    )
                     if not self.may_act(access.truth) or (write and not area.writable):
                         continue
                 yield access
 
     def _owns(self, base: Node, offset: int, size: int, write: bool) -> bool:
-        world, thread = self._world, self.thread
-        if base is world.stack:
+        environment, thread = self._environment, self.thread
+        if base is environment.stack:
             top = self.stack_offset(thread.cpu.words[RSP])
             lowest = max((thread.top if top is None else top) - RED_ZONE, -thread.room - STACK_SLACK)
             if owned := lowest <= offset <= (0 if write else 8) - size:
                 self.depth = max(self.depth, -offset)
             return owned
-        if base is world.words:
+        if base is environment.words:
             return 0 <= offset <= 8 * self.word_count - size
-        if base is world.code:
+        if base is environment.code:
             return not write and 0 <= offset <= len(self._image.code) - size
         writable = (layout.UNWIND, *self._size_words)
         readable = (*writable, layout.STACK_LIMIT, layout.HOST_CALL, *layout.SPECIAL_AT.values())
         if write:
-            return base is world.context and size == 8 and offset in writable
-        return base is world.context and offset & -8 in readable and offset % 8 + size <= 8
+            return base is environment.context and size == 8 and offset in writable
+        return base is environment.context and offset & -8 in readable and offset % 8 + size <= 8
 
     def _offsets(self, access: _Access, size: int, write: bool) -> list[tuple[Truth, int]]:
         """For an access from a base: each offset that it may have."""
         g, (truth, base, offset) = self._g, access
         assert isinstance(base, Node)
-        guessed = self._guesses.values(offset, self.thread.path.when(truth))
+        guessed = self._value_sets.values(offset, self.thread.path.when(truth))
         found = [(g.equal(offset, g.word(at, 64)), at) for at in guessed if self._owns(base, at, size, write)]
-        self.fault(self._a.unless(truth, self._a.any_of(hit for hit, _ in found)), STRAY)
+        self.fault(self._a.unless(truth, self._a.any_of(hit for hit, _ in found)), OUTSIDE_MEMORY)
         return found
 
     # Words.
 
-    def _cells(self, base: Node) -> Cells:
-        return self.thread.stack if base is self._world.stack else self.thread.words
+    def _word_memory(self, base: Node) -> WordMemory:
+        return self.thread.stack if base is self._environment.stack else self.thread.words
 
     def _header(self, offset: int) -> Node:
         if offset in self._size_words:
             if self.thread.exit is not None:  # as for `may_act`, the state does not know it
-                return self._a.junk(64)
+                return self._a.havoc(64)
             size: Node = self.state.size(self.thread.path, self._size_words[offset])
             return size
         words = {
@@ -213,20 +221,20 @@ class Memory:
             layout.UNWIND: self.thread.unwind,
         }
         specials = {at: name for name, at in layout.SPECIAL_AT.items()}
-        word: Node = words[offset] if offset in words else self._world.special(specials[offset])
+        word: Node = words[offset] if offset in words else self._environment.special(specials[offset])
         return word
 
     def _read_from(self, base: Node, offset: int, size: int) -> Node:
-        if base is self._world.code:
+        if base is self._environment.code:
             return self._g.word(int.from_bytes(self._image.code[offset : offset + size], "little"), 8 * size)
-        if base is self._world.context:
+        if base is self._environment.context:
             return self._g.extract(self._header(offset & -8), offset % 8 * 8, 8 * size)
-        return self._cells(base).read(offset, size)
+        return self._word_memory(base).read(offset, size)
 
     def _resize(self, truth: Truth, object: Object, new: Node) -> None:
         """The bytes that a space gains are zero, since no access beyond its size is allowed."""
         g, path = self._g, self.thread.path.where(truth)
-        old, most = self.state.size(path, object), self._world.module.regions[str(object.name)].max
+        old, most = self.state.size(path, object), self._environment.module.regions[str(object.name)].max
         wrong = g.either(g.below(new, old), g.below(g.word(most, 64), new))
         self.fault(g.both(truth, wrong), "a size that the region cannot have")
         if object.sort is Sort.SPACE and self.may_act(truth):
@@ -261,7 +269,7 @@ class Memory:
             elif found := self._offsets(access, size, False):
                 words = [self._read_from(area, at, size) for _, at in found]
                 cases.append((truth, merged(self._a, [hit for hit, _ in found], words)))
-        return merged(self._a, *zip(*cases, strict=True)) if cases else self._a.junk(8 * size)
+        return merged(self._a, *zip(*cases, strict=True)) if cases else self._a.havoc(8 * size)
 
     def write(self, address: Node, value: Node) -> None:
         g, thread, size = self._g, self.thread, value.width // 8
@@ -275,8 +283,8 @@ class Memory:
                     area.contents.store(path, self._address(offset).moved(low), part, type)
                 continue
             for hit, at in self._offsets(access, size, True):
-                if area is not self._world.context:
-                    self._cells(area).write_if(g.both(truth, hit), at, value)
+                if area is not self._environment.context:
+                    self._word_memory(area).write_if(g.both(truth, hit), at, value)
                 elif at == layout.UNWIND:
                     thread.unwind = g.choose(g.both(truth, hit), value, thread.unwind)
                 else:
@@ -292,23 +300,25 @@ class Memory:
         a, g, (truth, base, offset) = self._a, self._g, access
         truth = a.unless(truth, g.is_zero(count))
         starts, ends = (
-            self._guesses.values(x, self.thread.path.when(truth)) for x in (offset, g.add(offset, count))
+            self._value_sets.values(x, self.thread.path.when(truth)) for x in (offset, g.add(offset, count))
         )
         span = range(min(starts, default=0), max(ends, default=0))
-        if base is not self._world.stack or not (
+        if base is not self._environment.stack or not (
             span and self._owns(base, span.start, span.stop - span.start, write)
         ):
-            self.fault(truth, STRAY)
+            self.fault(truth, OUTSIDE_MEMORY)
             return range(0)
         if len(span) > _LONGEST_IN_STACK:
             raise OutsideModel(
                 f"the code copies or fills more than {_LONGEST_IN_STACK} bytes of its stack at once"
             )
-        self.fault(g.both(truth, passes(a, g.add(offset, -span.start), count, g.word(len(span), 64))), STRAY)
+        self.fault(
+            g.both(truth, passes(a, g.add(offset, -span.start), count, g.word(len(span), 64))), OUTSIDE_MEMORY
+        )
         return span
 
     def _snapshot(self, span: range) -> Contents:
-        g, bytes = self._g, {at: self.thread.stack.read(at, 1) for at in span} or {0: self._a.junk(8)}
+        g, bytes = self._g, {at: self.thread.stack.read(at, 1) for at in span} or {0: self._a.havoc(8)}
 
         def read(at: Address) -> Byte:
             word = at.word(self._a)

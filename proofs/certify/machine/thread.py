@@ -7,11 +7,11 @@ from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple
 
-from assay.proofs.certify.machine.cells import Cells, merged
-from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.node import Node
+from assay.proofs.certify.machine.word_memory import WordMemory, merged
 from assay.proofs.certify.x86.cpu import Cpu, either_flags
-from assay.proofs.execution.paths import Path, join
+from assay.proofs.core.state.paths import Path, join
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import Node
 
 
 class Exit(Enum):
@@ -34,8 +34,8 @@ class Thread:
 
     path: Path
     cpu: Cpu
-    stack: Cells
-    words: Cells
+    stack: WordMemory
+    words: WordMemory
     unwind: Node
     room: int  # the depth that is known to be above the stack's limit
     at: int
@@ -72,8 +72,8 @@ def merge(a: Terms, threads: Sequence[Thread]) -> Thread:
         threads[0],
         path=path,
         cpu=Cpu([merged(a, conditions, column) for column in columns], flags, threads[0].cpu.backwards),
-        stack=Cells.merged(a, conditions, [each.stack for each in threads]),
-        words=Cells.merged(a, conditions, [each.words for each in threads]),
+        stack=WordMemory.merged(a, conditions, [each.stack for each in threads]),
+        words=WordMemory.merged(a, conditions, [each.words for each in threads]),
         unwind=merged(a, conditions, [each.unwind for each in threads]),
         room=min(each.room for each in threads),
         rounds=rounds,

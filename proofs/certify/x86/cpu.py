@@ -1,7 +1,7 @@
 """The processor's registers and flags, and the conditions that read the flags.
 
 A flag is a function that gives its truth, since most are never read. One that an instruction leaves
-undefined is junk: a proof must hold for either value. No modelled instruction reads the auxiliary carry.
+undefined is free: a proof must hold for either value. No modelled instruction reads the auxiliary carry.
 """
 
 from __future__ import annotations
@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from enum import StrEnum
 from functools import cache
 
-from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.node import Node, Truth
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import Node, Truth
 
 NAMES = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{number}" for number in range(8, 16)))
 RAX, RCX, RDX, RBX, RSP, RBP, RSI, RDI = range(8)
@@ -41,7 +41,7 @@ Flags = Mapping[Flag, Lazy]
 
 
 def undefined(a: Terms) -> Lazy:
-    return cache(lambda: a.graph.is_set(a.junk(1)))
+    return cache(lambda: a.graph.is_set(a.havoc(1)))
 
 
 def holds(a: Terms, flags: Flags, flag: Flag) -> Truth:
@@ -76,7 +76,7 @@ class Cpu:
 
     @classmethod
     def unknown(cls, a: Terms) -> Cpu:
-        return cls([a.junk(64) for _ in range(WORDS)], {flag: undefined(a) for flag in REAL_FLAGS})
+        return cls([a.havoc(64) for _ in range(WORDS)], {flag: undefined(a) for flag in REAL_FLAGS})
 
     def copy(self) -> Cpu:
         return replace(self, words=list(self.words))

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from assay.proofs.algebra.symbolic import FALSE
-from assay.proofs.certify.terms.node import Kind, Node
 from assay.proofs.certify.x86.cpu import Flag
 from assay.proofs.certify.x86.step import Handler, Step
+from assay.proofs.core.algebra.symbolic import FALSE
+from assay.proofs.core.terms.node import Kind, Node
 from assay.spec.semantics.algebra import Rounding
 
 _ROUNDINGS = (Rounding.NEAREST_EVEN, Rounding.DOWN, Rounding.UP, Rounding.TOWARD_ZERO)
@@ -19,7 +19,7 @@ _AS_MXCSR_SAYS = 4
 
 def _compute(s: Step, kind: Kind, width: int, *operands: Node, data: Rounding | None = None) -> None:
     result = s.g.real(kind, width, *operands, data=data)
-    s.put(0, s.g.settle(result, s.bus.nan(width, kind, data, *operands)))
+    s.put(0, s.g.choose_nan(result, s.bus.nan(width, kind, data, *operands)))
 
 
 def _arithmetic(s: Step, kind: Kind, width: int) -> None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from functools import partial
 
-from assay.proofs.algebra.symbolic import FALSE
-from assay.proofs.certify.terms.node import Kind, Node, Truth, known
 from assay.proofs.certify.x86.cpu import RAX, RDX, Flag, Lazy, either_flags, undefined
 from assay.proofs.certify.x86.step import Handler, Step
+from assay.proofs.core.algebra.symbolic import FALSE
+from assay.proofs.core.terms.node import Kind, Node, Truth, known
 from assay.spec.semantics.algebra import does_not_fit
 
 OVERFLOW, CARRY, ZERO, SIGN, PARITY = Flag.OVERFLOW, Flag.CARRY, Flag.ZERO, Flag.SIGN, Flag.PARITY
@@ -176,7 +176,7 @@ def _scan(s: Step, highest: bool) -> None:
         g.subtract(g.word(x.width - 1, x.width), g.count(Kind.CLZ, x)) if highest else g.count(Kind.CTZ, x)
     )
     s.put(0, place)
-    s.cpu.words[number] = g.choose(g.is_zero(x), s.a.junk(64), s.cpu.words[number])
+    s.cpu.words[number] = g.choose(g.is_zero(x), s.a.havoc(64), s.cpu.words[number])
     s.set_flags({ZERO: lambda: g.is_zero(x)})
 
 

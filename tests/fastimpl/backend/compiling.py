@@ -18,7 +18,7 @@ from assay.oracle.allocation.checker import check_record
 from assay.oracle.engines.compiled import best_machine, load_image, observe_image, options_for
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
-from assay.proofs.corners import corner_values, draw
+from assay.proofs.core.corner_values import corner_values, draw
 from assay.spec.abi.image import Options
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ir.types import I1

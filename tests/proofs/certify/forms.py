@@ -8,7 +8,7 @@ from iced_x86 import EncodingKind, MandatoryPrefix, Mnemonic, OpCodeTableKind, O
 
 from assay.proofs.certify.x86.cpu import RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM
 from assay.proofs.certify.x86.decode import HANDLERS, Decoded, decode
-from assay.proofs.corners import draw
+from assay.proofs.core.corner_values import draw
 from assay.spec.abi.image import FEATURES
 from assay.spec.ir.types import F32, F64, I8, I16, I32, I64
 from tests.proofs.certify.processors import (
@@ -65,7 +65,7 @@ def _word(rng, floats):
     return draw(type, rng) | (rng.getrandbits(64) << type.bits & _MASK if rng.random() < 0.7 else 0)
 
 
-def _aimed(raw, instruction, words, target, pinned):
+def _derive_pointer(raw, instruction, words, target, fixed):
     """The bytes of an instruction whose memory operand is at the target, with registers set to suit."""
     base, index = (
         RegisterExt.number(x) if x else None for x in (instruction.memory_base, instruction.memory_index)
@@ -76,10 +76,10 @@ def _aimed(raw, instruction, words, target, pinned):
     if instruction.memory_base == Register.RIP or size == 8:
         distance = target if size == 8 else target - block()[1] - END
         return raw[:start] + distance.to_bytes(size, "little") + raw[start + size :]
-    if base in pinned and index is None and size < 4:
+    if base in fixed and index is None and size < 4:
         return raw
     rest, scale = target - instruction.memory_displacement, instruction.memory_index_scale
-    if base == index or pinned & {base, index} or (base is None and rest % scale):
+    if base == index or fixed & {base, index} or (base is None and rest % scale):
         return None
     if base is None:
         words[index] = rest // scale & _MASK
@@ -99,14 +99,14 @@ def trial(code, memory, rng):
     words = [_word(rng, False) for _ in range(XMM)] + [_word(rng, True) if floats else 0 for _ in range(32)]
     data, at, landing = bytearray(rng.randbytes(MEMORY_SIZE)), rng.randrange(16, 64), origin + LANDING
     data[at : at + 8] = _word(rng, floats).to_bytes(8, "little")
-    middle, pinned = origin + MEMORY + MEMORY_SIZE // 2, set()
+    middle, fixed = origin + MEMORY + MEMORY_SIZE // 2, set()
     if rng.random() < 0.2:  # equal operands
         words = [words[0]] * XMM + [words[XMM]] * 32
     if mnemonic in (Mnemonic.DIV, Mnemonic.IDIV) and rng.random() < 0.6:
         words[RDX], words[RAX] = rng.choice((0, _MASK)), words[RAX] & ~rng.choice((0, 0xFF00))
     if instruction.is_stack_instruction or mnemonic == Mnemonic.LEAVE:
-        pinned = {RBP if mnemonic == Mnemonic.LEAVE else RSP}
-        words[min(pinned)] = middle
+        fixed = {RBP if mnemonic == Mnemonic.LEAVE else RSP}
+        words[min(fixed)] = middle
     if instruction.is_string_instruction:
         words[RCX], words[RSI], words[RDI] = (
             rng.randrange(40),
@@ -123,7 +123,7 @@ def trial(code, memory, rng):
         if instruction.op0_register:
             words[RegisterExt.number(instruction.op0_register)] = landing
     if memory and mnemonic not in (Mnemonic.LEA, Mnemonic.NOP):
-        raw = _aimed(raw, instruction, words, origin + MEMORY + at, pinned)
+        raw = _derive_pointer(raw, instruction, words, origin + MEMORY + at, fixed)
     flags = sum(rng.getrandbits(1) << bit for bit in (*FLAG_BITS.values(), DIRECTION))
     return raw and Trial(
         raw, decode(raw.rjust(END, b"\0"), END - len(raw), FEATURES), Machine(words, flags, bytes(data))

@@ -13,12 +13,12 @@ import keystone
 import unicorn
 from unicorn import x86_const
 
-from assay.proofs.algebra.symbolic import TRUE
-from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.samples import Samples
 from assay.proofs.certify.x86.cpu import NAMES, WORDS, XMM, Cpu, Flag, condition
 from assay.proofs.certify.x86.step import Step
-from assay.proofs.ladder import Model
+from assay.proofs.core.algebra.symbolic import TRUE
+from assay.proofs.core.solving.portfolio import Model
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.samples import Samples
 from assay.spec.abi.bridge import KEPT
 from assay.spec.abi.machine import address_of
 
@@ -142,7 +142,7 @@ class _Bus:
         self.faulted |= bool(self._value(condition))
 
     def nan(self, width, *causes):
-        return self._a.junk(width)
+        return self._a.havoc(width)
 
 
 class _Bytes:
@@ -154,7 +154,7 @@ class _Bytes:
 
 
 def in_model(decoded, state, rng):
-    """The state afterwards with all junk clear, and with all junk set; None if the instruction faults.
+    """The state afterwards with all undefined bits clear, and with all set; None if it faults.
 
     Most inputs are variables. Some are constants, which the normal form folds.
     """

@@ -4,7 +4,7 @@ import pytest
 
 from assay.oracle.engines.certified import certify_image
 from assay.oracle.engines.compiled import compile_image
-from assay.proofs.certify.machine.blocks import clobbered
+from assay.proofs.certify.machine.copy_routines import clobbered
 from assay.proofs.certify.x86.cpu import RAX, RDX
 from assay.proofs.report import Verdict
 from assay.spec.text.parser import parse_module

@@ -163,18 +163,18 @@ def test_what_faults_of_the_bank_miscompile_is_refuted():
     assert found[Verdict.REFUTED] >= 6 and not found[Verdict.PROVED]
 
 
-@pytest.mark.parametrize("name", campaign.NEEDLES)
+@pytest.mark.parametrize("name", campaign.SINGLE_INPUT_FAULTS)
 def test_a_fault_that_needs_one_input_is_refuted_at_that_input(name):
-    report, exact = campaign.needle(name)
+    report, exact = campaign.certify_single_input_fault(name)
     assert report.verdict is Verdict.REFUTED and exact
 
 
 @pytest.fixture
 def assay(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    needle = "zext<i64>(icmp.eq(rotl(x, 17), 0x3C6EF372FE94F82B))"
-    (tmp_path / "needle.rules").write_text(
-        f"rule needle: umin(x: i64, y) => add(select(icmp.ult(x, y), x, y), {needle})\n"
+    rarely_one = "zext<i64>(icmp.eq(rotl(x, 17), 0x3C6EF372FE94F82B))"
+    (tmp_path / "rare.rules").write_text(
+        f"rule rare: umin(x: i64, y) => add(select(icmp.ult(x, y), x, y), {rarely_one})\n"
     )
     (tmp_path / "least.air").write_text(
         "func @f(%x: i64, %y: i64) -> i64 {\nentry:\n  %r = umin i64 %x, %y\n  ret %r\n}\n"
@@ -182,7 +182,7 @@ def assay(capsys, tmp_path, monkeypatch):
     return lambda *words: (main(list(map(str, words))), *capsys.readouterr())
 
 
-NEEDLE = ("--rules", "needle.rules", "--unproved")
+NEEDLE = ("--rules", "rare.rules", "--unproved")
 
 
 def test_the_command_gives_each_verdict_its_exit_code(assay):
@@ -221,6 +221,6 @@ def test_a_campaign_finds_a_rare_fault_only_when_it_certifies(assay):
     code, out, _ = assay(*words, *NEEDLE, "--certify", "--json")
     report = json.loads(out)
     assert code == 1 and report["certified"]["refuted"]
-    assert [each["rule"] for each in report["findings"]] == ["needle"]
+    assert [each["rule"] for each in report["findings"]] == ["single-input"]
     assert assay("replay", report["findings"][0]["path"])[0] == 1
     assert assay("fuzz", "--engine", "spec", "--certify")[0] == 2

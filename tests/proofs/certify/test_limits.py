@@ -4,14 +4,14 @@ import pytest
 
 from assay.oracle.engines import compiled
 from assay.oracle.engines.certified import certify_image
-from assay.proofs.algebra.symbolic import TRUE
-from assay.proofs.certify import search
-from assay.proofs.certify.terms import words
-from assay.proofs.certify.terms.graph import Graph
-from assay.proofs.certify.terms.samples import Samples
-from assay.proofs.ladder import Ladder, Model
+from assay.proofs.core.algebra.symbolic import TRUE
+from assay.proofs.core.solving import search
+from assay.proofs.core.solving.portfolio import Model, Portfolio
+from assay.proofs.core.solving.solver import Solver, Status
+from assay.proofs.core.terms import normal_form
+from assay.proofs.core.terms.graph import Graph
+from assay.proofs.core.terms.samples import Samples
 from assay.proofs.report import Verdict
-from assay.proofs.solver import Solver, Status
 from assay.spec.text.parser import parse_module
 from tests.proofs.pairs import allocating_under
 
@@ -51,8 +51,8 @@ def test_a_large_slot_that_escapes_is_refused_at_once(size):
 
 
 def test_the_time_limit_holds_within_one_instruction(monkeypatch):
-    terms, make = [], words.Node  # the clock counts them
-    monkeypatch.setattr(words, "Node", lambda *parts: terms.append(parts) or make(*parts))
+    terms, make = [], normal_form.Node  # the clock counts them
+    monkeypatch.setattr(normal_form, "Node", lambda *parts: terms.append(parts) or make(*parts))
     monkeypatch.setattr(Solver, "seconds_left", property(lambda _: 50_000 - len(terms)))
     slots = ("%s = slot 8000", "%t = slot 8000", "%k = and i64 %i, 1", "%p = offset %s, %k")
     report = report_on(
@@ -71,5 +71,5 @@ def test_a_late_search_does_not_restate_its_claim(monkeypatch):
     x, y = g.input("x", 64), g.input("y", 64)
     goal = g.equal(g.multiply(x, y), g.word(2**63 + 12345, 64))
     samples = Samples(lambda *_: 0, [Model({})])
-    found = search.Search(g, samples, Ladder(Solver(0)), []).find(TRUE, [goal])
+    found = search.Search(g, samples, Portfolio(Solver(0)), []).find(TRUE, [goal])
     assert found.status is Status.UNKNOWN and not stated

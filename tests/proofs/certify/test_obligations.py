@@ -5,7 +5,7 @@ The trial runs are off, so it is the proof that must notice.
 
 import pytest
 
-from assay.proofs.certify import choices
+from assay.proofs.core import open_choices
 from assay.proofs.report import Verdict
 from assay.spec.abi.image import Image, Symbol, TrapSite
 from assay.spec.abi.layout import layout_of
@@ -219,7 +219,7 @@ def test_right_code_is_proved_and_changed_code_is_not(name):
 
 
 def test_a_choice_is_the_same_during_a_call_and_after_it(monkeypatch):
-    monkeypatch.setattr(choices, "_MOST_TRIALS", 1000)  # enough to come upon an answer that cheats
+    monkeypatch.setattr(open_choices, "_MOST_TRIALS", 1000)  # enough to come upon an answer that cheats
     assert verdict_on(SHOWN, SHOW.replace("ecx, 6", "ecx, 5")).verdict is Verdict.PROVED
     assert verdict_on(SHOWN, SHOW).verdict is UNKNOWN
 

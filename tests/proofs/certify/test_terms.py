@@ -8,16 +8,16 @@ from random import Random
 import pytest
 import z3
 
-from assay.proofs.algebra.bitvectors import BitVectors
-from assay.proofs.algebra.integers import Integers
-from assay.proofs.algebra.symbolic import FALSE, Case, OutOfReach
-from assay.proofs.certify.terms.algebra import Terms
-from assay.proofs.certify.terms.node import DIVISIONS, Kind, Node, cone, meaning
-from assay.proofs.certify.terms.samples import Samples
-from assay.proofs.certify.terms.translate import AsBits, as_integers
-from assay.proofs.corners import corner_values, draw
-from assay.proofs.ladder import Ladder, Model
-from assay.proofs.solver import Solver, Status, Theory
+from assay.proofs.core.algebra.bitvectors import BitVectors
+from assay.proofs.core.algebra.integers import Integers
+from assay.proofs.core.algebra.symbolic import FALSE, Case, OutOfReach
+from assay.proofs.core.corner_values import corner_values, draw
+from assay.proofs.core.solving.portfolio import Model, Portfolio
+from assay.proofs.core.solving.solver import Solver, Status, Theory
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import DIVISIONS, Kind, Node, cone, meaning
+from assay.proofs.core.terms.samples import Samples
+from assay.proofs.core.terms.translate import AsBits, as_integers
 from assay.spec.ir.types import F32, F64, I64, NUMBER_NAMED
 from assay.spec.ops import table
 from assay.spec.semantics import ieee
@@ -27,7 +27,7 @@ from assay.spec.semantics.concrete import Failure, evaluator
 
 SAMPLES = 24
 _ALIKE = (Kind.PRODUCT, Kind.AND, Kind.OR, Kind.XOR)
-_REALS = (Kind.FADD, Kind.FSUB, Kind.FMUL, Kind.FDIV, Kind.SETTLE)
+_REALS = (Kind.FADD, Kind.FSUB, Kind.FMUL, Kind.FDIV, Kind.CHOOSE_NAN)
 _LIMITS = (
     0.0,
     -0.0,
@@ -203,7 +203,7 @@ def test_bit_vectors_give_the_same_values():
 
 def test_the_looser_translations_allow_the_true_values():
     """They may have more models than the terms have, but none fewer."""
-    ladder, asked = Ladder(Solver(600)), 0
+    portfolio, asked = Portfolio(Solver(600)), 0
     for seed in range(60):
         drawing = drawn(seed, 8)
         g, truth = drawing.graph, drawing.graph.negate(FALSE)
@@ -214,10 +214,10 @@ def test_the_looser_translations_allow_the_true_values():
                 g.equal(node, g.word(bits, node.width)) if node.width else node if bits else g.negate(node),
             )
         algebra = BitVectors()
-        assert ladder.ask(AsBits(algebra, True)(truth), None, algebra, Theory.TABLES)[0] is Status.SAT
+        assert portfolio.ask(AsBits(algebra, True)(truth), None, algebra, Theory.TABLES)[0] is Status.SAT
         algebra = Integers(_at(drawing, 0), signed=bool(seed & 1))
         try:
-            assert ladder.ask(as_integers(algebra, truth), 500_000, algebra)[0] is not Status.UNSAT
+            assert portfolio.ask(as_integers(algebra, truth), 500_000, algebra)[0] is not Status.UNSAT
         except OutOfReach:
             continue
         asked += 1

@@ -45,7 +45,7 @@ def modelled(trials):
 
 
 def _disagreements(modelled, run):
-    """A bit may differ only where it depends on junk."""
+    """A bit may differ only where it depends on arbitrary bits."""
     found = []
     for (raw, decoded, state), model in modelled:
         actual = run(raw, state)

@@ -1,0 +1,333 @@
+"""Every path from an entry at once, merged wherever paths meet.
+
+The thread that is earliest in the order of `control_flow.py` runs until it forks or reaches a join. One that
+has gone round a loop waits until the rest of that round is over. The stack pointer always has a known
+offset, so a comparison of it with the stack's limit needs no solver: one side has that much room, and
+the other must trap `stack`. The side with room keeps the whole path, which claims more and keeps the
+limit out of every later term. These are the only threads whose paths overlap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cache
+from typing import Any, NamedTuple
+
+from iced_x86 import Mnemonic
+
+from assay.proofs.certify.machine import copy_routines
+from assay.proofs.certify.machine.control_flow import Routine
+from assay.proofs.certify.machine.environment import LOWEST_STACK, MachineEnvironment
+from assay.proofs.certify.machine.host import Host, Return
+from assay.proofs.certify.machine.memory import RED_ZONE, Memory
+from assay.proofs.certify.machine.thread import Exit, Frame, Thread, merge
+from assay.proofs.certify.machine.value_sets import ValueSets
+from assay.proofs.certify.machine.word_memory import WordMemory
+from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu, undefined
+from assay.proofs.certify.x86.decode import decode
+from assay.proofs.certify.x86.step import Jump, Step
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE
+from assay.proofs.core.state.execution import Behaviour
+from assay.proofs.core.state.paths import Path
+from assay.proofs.core.state.values import OutsideModel, Value
+from assay.proofs.core.terms.node import Kind, Node, Truth
+from assay.spec.abi.image import STACK_SLACK, Image
+from assay.spec.ir.graph import Function
+
+_MOST_STEPS = 200_000
+_MOST_FRAMES = 120
+_ROUND = 64  # a round of a loop counts this much, and one that no input decides counts 1
+_OUTSIDE_IMAGE = "a jump out of the image"
+
+
+class Code(NamedTuple):
+    """An image, and the optional instructions that the processor has."""
+
+    image: Image
+    features: Collection[str]
+
+
+class MachineRun(NamedTuple):
+    """`memory` has the state and the faults. `values` are all that registers held, in order."""
+
+    memory: Memory
+    returns: Sequence[Return]
+    stacks: dict[int, WordMemory]
+    values: Sequence[Node]
+
+
+class _Runner:
+    def __init__(
+        self,
+        environment: MachineEnvironment,
+        code: Code,
+        source: Behaviour,
+        value_sets: ValueSets,
+        rounds: int,
+    ) -> None:
+        self._a, self._g = environment.terms, environment.terms.graph
+        self._environment = environment
+        self._image = image = code.image
+        self._value_sets = value_sets
+        self._rounds = rounds
+        self._decoded = cache(lambda at: decode(image.code, at, code.features))
+        self._routine = cache(lambda start: Routine(start, self._decoded))
+        self._volatile = frozenset(image.volatile_sites)
+        self._waiting: dict[
+            tuple[tuple[object, ...], bool], list[Thread]
+        ] = {}  # by place, and if it went back
+        self._steps = 0
+        self._reached: list[tuple[int, Path]] = []  # each depth that the stack pointer went down to
+        self._compared: list[tuple[int, Path]] = []  # each that was compared with the limit
+        self.memory = Memory(environment, image, value_sets)
+        self.host = Host(environment, image, self.memory, value_sets, source.state)
+        self.values: dict[Node, None] = {}
+
+    def _turn(self, key: tuple[tuple[object, ...], bool]) -> tuple[Any, ...]:
+        thread = self._waiting[key][0]
+        sites = [frame.site for frame in thread.frames[1:]]
+        ranks = [
+            (self._routine(frame.routine).rank[site], 0)
+            for frame, site in zip(thread.frames, sites, strict=False)
+        ]
+        routine = self._routine(thread.frames[-1].routine)
+        rank = routine.rank[thread.at]
+        return (*ranks, (routine.loop_ends.get(thread.at, rank), 1, -rank) if key[1] else (rank, -1))
+
+    def run(self, first: Thread, poll: Callable[[], None]) -> None:
+        self._waiting[first.place, False] = [first]
+        while self._waiting:
+            thread = merge(self._a, self._waiting.pop(min(self._waiting, key=self._turn)))
+            self.values.update(dict.fromkeys(thread.cpu.words))
+            while self._advance(thread):
+                poll()
+        deepest = max((depth for depth, _ in self._reached), default=0)
+        self.memory.depth = max(self.memory.depth, deepest + RED_ZONE)  # a slot may go untouched
+        for depth, path in self._compared:
+            self._require_use(depth - STACK_SLACK, path)
+
+    def _require_use(self, depth: int, path: Path) -> None:
+        """Each run must go as deep as it asked to, or code that always traps `stack` would be proved."""
+        if depth > 0:
+            used = self._a.any_of(where.given(path) for reached, where in self._reached if reached >= depth)
+            self.memory.fault_in(
+                self._a.unless(path.truth, used), "a check of the stack's limit for more room than is used"
+            )
+
+    def _advance(self, thread: Thread) -> bool:
+        """Carry out one instruction. The answer is whether the thread goes straight on."""
+        self._steps += 1
+        if self._steps > _MOST_STEPS:
+            raise OutsideModel(f"unrolled, the code has more than {_MOST_STEPS} instructions")
+        memory, (instruction, handler) = self.memory, self._decoded(thread.at)
+        memory.thread, memory.volatile = thread, thread.at in self._volatile
+        if handler is None:
+            memory.state.leave_model(
+                thread.path, f"the model lacks `{instruction}`, at {thread.at:#x} in the image"
+            )
+            return False
+        pointer = thread.cpu.words[RSP]
+        jump = handler(Step(self._a, thread.cpu, memory, instruction))
+        memory.volatile = False
+        self.values.update(dict.fromkeys(thread.cpu.words))
+        if instruction.mnemonic in (Mnemonic.UD2, Mnemonic.INT3):
+            return False
+        if thread.cpu.words[RSP] is not pointer and not self._follow_stack(thread):
+            return False
+        if jump is None:
+            return self._go(thread, instruction.next_ip)
+        if instruction.mnemonic == Mnemonic.CALL:
+            self._call(thread, jump.target)
+        elif instruction.mnemonic == Mnemonic.RET:
+            self._return(thread, jump.target)
+        else:
+            self._branch(thread, jump, instruction.next_ip)
+        return False
+
+    def _follow_stack(self, thread: Thread) -> bool:
+        top = self.memory.stack_offset(thread.cpu.words[RSP])
+        if top is None or not -thread.room - STACK_SLACK <= top <= 8:
+            self.memory.fault(TRUE, "a stack pointer outside the stack")
+            return False
+        if top > thread.top:
+            thread.stack.forget_below(top - RED_ZONE)
+        elif thread.exit is not Exit.OVERFLOW:
+            self._reached.append((-top, thread.path))
+        thread.top = top
+        return True
+
+    def _go(self, thread: Thread, target: int, *, wait: bool = False) -> bool:
+        """Within a routine, from the instruction that the thread is at."""
+        routine, source, loop = (
+            self._routine(thread.frames[-1].routine),
+            thread.at,
+            (len(thread.frames), target),
+        )
+        routine.connect(source, (target,))
+        back, thread.at = routine.rank[target] <= routine.rank[source], target
+        if back:
+            made, before = thread.rounds.get(loop, (0, None))
+            decided = before is not thread.path
+            if made >= self._rounds * _ROUND or (
+                decided and not self._value_sets.possible(thread.path.truth)
+            ):
+                self.memory.state.cut_off(thread.path)
+                return False
+            thread.rounds[loop] = made + (_ROUND if decided else 1), thread.path
+        else:
+            thread.rounds.pop(loop, None)
+        if back or wait or target in routine.joins:
+            self._waiting.setdefault((thread.place, back), []).append(thread)
+            return False
+        return True
+
+    def _targets(self, thread: Thread, pointer: Node) -> Iterator[tuple[Thread, int | Node]]:
+        """Each is an offset in the image, or one of the host's addresses."""
+        g, outside = self._g, (self.memory.host_call, self.host.return_address)
+        if pointer in outside:
+            yield thread, pointer
+            return
+        offset = g.subtract(pointer, self._environment.code)
+        guessed = self._value_sets.values(offset, thread.path.truth)
+        hits = {at: g.equal(offset, g.word(at, 64)) for at in guessed if 0 <= at < len(self._image.code)}
+        self.memory.fault(g.negate(self._a.any_of(hits.values())), _OUTSIDE_IMAGE)
+        for at, hit in hits.items():
+            if hit is not FALSE:
+                yield thread if hit is TRUE else thread.fork(thread.path.where(hit)), at
+
+    def _depth_compared(self, condition: Truth) -> int | None:
+        """If the truth is that so deep a frame would pass the stack's limit."""
+        if (
+            type(condition) is Node
+            and condition.kind is Kind.BELOW
+            and condition.args[1] is self.memory.limit
+        ):
+            offset = self.memory.stack_offset(condition.args[0])
+            return -offset if offset is not None and -LOWEST_STACK <= offset <= 0 else None
+        return None
+
+    def _sides(self, thread: Thread, condition: Truth) -> tuple[Thread | None, Thread | None]:
+        """The runs in which it holds, and the rest."""
+        if condition is TRUE or condition is FALSE:
+            return (thread, None) if condition is TRUE else (None, thread)
+        if condition.kind is Kind.NOT:
+            return self._sides(thread, condition.args[0])[::-1]
+        if (depth := self._depth_compared(condition)) is None or thread.exit:
+            taken = thread.fork(thread.path.where(condition))
+            thread.path = thread.path.where(self._g.negate(condition))
+        else:  # an unknown of its own lets each overflow be the only one, or a merge could hide it
+            taken = thread.fork(thread.path.where(self._g.both(condition, undefined(self._a)())))
+            self._compared.append((depth, thread.path))
+            taken.exit, thread.room = Exit.OVERFLOW, max(thread.room, depth)
+        return (None if taken.path.dead else taken), (None if thread.path.dead else thread)
+
+    def _branch(self, thread: Thread, jump: Jump, following: int) -> None:
+        taken, other = self._sides(thread, jump.condition)
+        if other is not None:
+            self._go(other, following, wait=True)
+        if taken is not None:
+            self.memory.thread = taken
+            targets = list(self._targets(taken, jump.target))
+            inside = [(each, at) for each, at in targets if isinstance(at, int)]
+            self.memory.fault(self._a.truth(len(inside) < len(targets)), _OUTSIDE_IMAGE)
+            self._routine(taken.frames[-1].routine).connect(taken.at, (at for _, at in inside))
+            for each, at in inside:
+                self._go(each, at, wait=True)
+
+    def _resume(self, thread: Thread) -> None:
+        """After a call that was carried out at once."""
+        thread.cpu.words[RSP] = self._g.add(thread.cpu.words[RSP], 8)
+        thread.top += 8
+        thread.stack.forget_below(thread.top)
+        self._go(thread, self._decoded(thread.at).instruction.next_ip, wait=True)
+
+    def _summarised(self, thread: Thread, target: int) -> bool:
+        """Carry out a call as one copy or fill, if it is proved to be one at each length that it may have."""
+        g, memory, cpu = self._g, self.memory, thread.cpu
+        end = next(
+            (x.offset + x.size for x in self._image.symbols if x.offset == target and not x.function), 0
+        )
+        if not end or cpu.backwards or any(target <= site < end for site in self._volatile):
+            return False
+        code, count, byte = self._image.code[target:end], cpu.words[RCX], g.extract(cpu.words[RAX], 0, 8)
+        fills = copy_routines.clobbered(code, 1, False) is None
+        if fills and (
+            copy_routines.clobbered(code, 1, True) is None or g.concat([byte] * 8) is not cpu.words[RAX]
+        ):
+            return False
+        lengths = self._value_sets.values(count, thread.path.truth)
+        if not all(0 <= length <= copy_routines.LONGEST for length in lengths):
+            return False
+        changes = [copy_routines.clobbered(code, length, fills) for length in lengths]
+        if None in changes:
+            return False
+        expected = self._a.any_of(g.equal(count, g.word(length, 64)) for length in lengths)
+        memory.state.leave_model(
+            thread.path, "a block has a length that was not foreseen", g.negate(expected)
+        )
+        pushed = thread.stack.read(thread.top, 8)
+        if fills:
+            memory.fill(cpu.words[RDI], count, byte)
+        else:
+            memory.move(cpu.words[RDI], cpu.words[RSI], count, None)
+        memory.fault(g.negate(g.equal(thread.stack.read(thread.top, 8), pushed)), _OUTSIDE_IMAGE)
+        fresh = Cpu.unknown(self._a)
+        cpu.flags = fresh.flags
+        for number in sorted({number for each in changes for number in each or ()}):
+            cpu.words[number] = fresh.words[number]
+        return True
+
+    def _call(self, thread: Thread, pointer: Node) -> None:
+        self.memory.fault(self._a.truth(thread.top % 16 != 0), "a call with the stack not aligned to 16")
+        for each, target in list(self._targets(thread, pointer)):
+            self.memory.thread = each
+            if target is self.memory.host_call:
+                for back in self.host.call(each):
+                    self._resume(back)
+            elif isinstance(target, Node):
+                self.memory.fault(TRUE, _OUTSIDE_IMAGE)
+            elif self._summarised(each, target):
+                self._resume(each)
+            elif len(each.frames) >= _MOST_FRAMES:
+                raise OutsideModel(f"the code's calls are nested more than {_MOST_FRAMES} deep")
+            elif (depth := sum(frame.routine == target for frame in each.frames)) > self._rounds or (
+                depth and not self._value_sets.possible(each.path.truth)
+            ):
+                self.memory.state.cut_off(each.path)
+            else:
+                each.frames, each.at = (*each.frames, Frame(target, each.at)), target
+                self._waiting.setdefault((each.place, False), []).append(each)
+
+    def _return(self, thread: Thread, pointer: Node) -> None:
+        for each, target in list(self._targets(thread, pointer)):
+            self.memory.thread = each
+            if target is self.host.return_address:
+                self.host.leave(each)
+            elif isinstance(target, Node):
+                self.memory.fault(TRUE, _OUTSIDE_IMAGE)
+            else:
+                if len(each.frames) > 1:
+                    each.frames, each.at = each.frames[:-1], each.frames[-1].site
+                    each.rounds = {
+                        loop: made for loop, made in each.rounds.items() if loop[0] <= len(each.frames)
+                    }
+                self._go(each, target, wait=True)
+
+
+def run_code(
+    environment: MachineEnvironment,
+    code: Code,
+    function: Function,
+    arguments: Sequence[Value],
+    source: Behaviour,
+    value_sets: ValueSets,
+    rounds: int,
+    poll: Callable[[], None],
+) -> MachineRun:
+    """A loop or a recursion is followed for at most so many rounds. Raises `OutsideModel`."""
+    if code.image.layout != environment.layout:
+        raise OutsideModel("the image has a layout that is not the ABI's")
+    environment.places.clear()
+    runner = _Runner(environment, code, source, value_sets, rounds)
+    runner.run(runner.host.enter(function, arguments), poll)
+    return MachineRun(runner.memory, runner.host.returns, runner.host.stacks, list(runner.values))

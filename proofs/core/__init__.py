@@ -1,0 +1,1 @@
+"""The symbolic core, on which rules, `equiv` and `certify` are built."""

@@ -1,0 +1,1 @@
+"""Turning a model into a run on the interpreter, which confirms a counterexample."""

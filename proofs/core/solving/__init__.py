@@ -1,0 +1,1 @@
+"""Deciding claims with z3."""

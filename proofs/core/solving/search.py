@@ -1,0 +1,290 @@
+"""Deciding whether a truth can hold, when its two sides are nearly the same circuit.
+
+1. Every costly operation starts abstract. Where a model is no real one, the operations that it got
+   wrong become exact, the cheapest first.
+2. A term of the IR that the samples cannot tell from one of the code's is a likely lemma. Once it is
+   proved, over unknowns for what the two share, the code's term takes its place. The costly operations
+   above then coincide again.
+3. What remains is stated over the integers, which suit addresses, products and quotients, and at last
+   goes through the whole portfolio.
+
+Only "no model" from z3 is a proof. A model is real if the terms themselves say so.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+from assay.proofs.core.algebra.bitvectors import BitVectors, Uninterpreted
+from assay.proofs.core.algebra.integers import Integers
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE, OutOfReach, Symbolic
+from assay.proofs.core.solving.portfolio import Claim, Model, Portfolio
+from assay.proofs.core.solving.solver import Status, Theory
+from assay.proofs.core.terms.graph import Graph
+from assay.proofs.core.terms.node import DIVISIONS, Kind, Node, Truth, cone
+from assay.proofs.core.terms.samples import Samples, operation
+from assay.proofs.core.terms.translate import AsBits, as_integers, cost
+from assay.proofs.report import Verdict
+
+_FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 500_000, 600_000, 5_000_000
+_INTEGER_WORK = 1_500_000
+_CHEAP, _DEAREST = 1, 9
+_SEEN_THROUGH = (Kind.CONSTANT, Kind.CONCAT, Kind.SEXT, Kind.EXTRACT)
+_INPUTS = (Kind.CONSTANT, Kind.VARIABLE)
+_WIDTHS = (64, 32, 16, 8)
+_FEWEST_VALUES = 2
+_MOST_CANDIDATES = 2
+_MOST_FAILURES = 4  # of the lemmas that one term is part of
+_LARGEST_LEMMA, _SMALL_CLAIM = 80, 800  # terms
+_ARITHMETIC = (*DIVISIONS, Kind.PRODUCT, Kind.SUM)
+
+
+class Found(NamedTuple):
+    status: Status
+    model: Model = Model({})
+
+
+Attempt = Callable[[Truth], Found]
+_NO_ANSWER = Found(Status.UNKNOWN)
+
+
+class Search:
+    """`values` are the code's. `steps` collects those that the answers needed."""
+
+    def __init__(self, graph: Graph, samples: Samples, portfolio: Portfolio, values: Sequence[Node]) -> None:
+        self._g = graph
+        self._samples = samples
+        self._portfolio = portfolio
+        self._values = values
+        self._lemmas: dict[Node, Node] = {}  # what each term has been shown to equal
+        self._extended: dict[Node, Node] = {}  # likewise, when both are read as signed
+        self._by_samples: dict[tuple[int, ...], list[Node]] = {}
+        self._failures = Counter[Node]()
+        self.steps: set[str] = set()
+
+    @property
+    def _is_late(self) -> bool:
+        return self._portfolio.solver.seconds_left <= 0
+
+    def _poll(self) -> None:
+        if self._is_late:
+            raise OutOfReach("the time is up")
+
+    def _sample(self, model: Model, given: dict[Node, int]) -> Samples:
+        return Samples(self._samples.draw, [model], {node: [bits] for node, bits in given.items()})
+
+    def _cut(self, model: Model, free: Collection[Node]) -> dict[Node, int]:
+        return {node: model.variables.get(f"term!{node.id}", 0) for node in free}
+
+    def _blamed(
+        self, goal: Node, real: Samples, abstract_run: Samples, bits: AsBits, free: Collection[Node]
+    ) -> list[Node]:
+        """The topmost abstract operations whose wrong values made the goal hold."""
+        blamed, seen, pending = [], {goal}, [goal]
+        while pending:
+            node = pending.pop()
+            if node in free or real.column(node) == abstract_run.column(node):
+                continue
+            args = node.args
+            if (
+                node in bits.abstracted
+                and operation(node)(*(abstract_run.column(x)[0] for x in args))
+                != abstract_run.column(node)[0]
+            ):
+                blamed.append(node)
+                continue
+            if node.kind is Kind.CHOOSE and real.column(args[0]) == abstract_run.column(args[0]):
+                args = (args[1] if real.column(args[0])[0] else args[2],)
+            pending += [each for each in dict.fromkeys(args) if each not in seen]
+            seen.update(args)
+        return blamed
+
+    def _refined(self, goal: Truth, work: int | None, dearest: int, free: Collection[Node] = ()) -> Found:
+        if goal is FALSE or goal is TRUE:
+            return Found(Status.UNSAT if goal is FALSE else Status.SAT)
+        algebra = BitVectors()
+        bits = AsBits(algebra, True, free)
+        formula, abstract = bits(goal), list(bits.abstracted)
+        for node in abstract:
+            algebra.note(f"value!{node.id}", (), bits.terms[node], node.width)
+        while True:
+            plain = not (abstract or algebra.lookups)
+            theory = Theory.FLOATS if algebra.has_floats else Theory.BITS if plain else Theory.TABLES
+            status, model = self._portfolio.ask(formula, work, algebra, theory)
+            if status is not Status.SAT:
+                self.steps |= (
+                    {"congruence" if bits.abstracted else "bit-vectors"} if status is Status.UNSAT else set()
+                )
+                return Found(status)
+            cut = self._cut(model, free)
+            if (real := self._sample(model, cut)).where(goal):
+                return Found(status, model)
+            abstract_run = self._sample(
+                model, cut | {node: model.tables[f"value!{node.id}"][()] for node in abstract}
+            )
+            blamed = self._blamed(goal, real, abstract_run, bits, free) or list(bits.abstracted)
+            if (least := min(map(cost, blamed), default=dearest + 1)) > dearest:
+                return _NO_ANSWER
+            for node in blamed:
+                if cost(node) == least:
+                    bits.make_exact(node)
+
+    def _over_integers(self, goal: Truth, work: int) -> Found:
+        """They suit addresses, whose sums and orders make long work for bit-vectors."""
+        algebra = Integers()
+        try:
+            formula = algebra.any_of((as_integers(algebra, goal, (), self._poll), *algebra.count_errors))
+        except OutOfReach:
+            return _NO_ANSWER
+        status, model = self._portfolio.ask(formula, work, algebra)
+        if status is Status.UNSAT:
+            self.steps.add("integers")
+        return (
+            _NO_ANSWER
+            if status is Status.SAT and not self._sample(model, {}).where(goal)
+            else Found(status, model)
+        )
+
+    def _by_portfolio(self, goal: Truth, free: Collection[Node] = (), *, first: str = "") -> Found:
+        def statement(a: Symbolic) -> Claim:
+            if isinstance(a, Integers):
+                return Claim(as_integers(a, goal, free, self._poll))
+            assert isinstance(a, BitVectors)
+            return Claim(AsBits(a, isinstance(a, Uninterpreted), free)(goal))
+
+        def confirm(model: Model) -> Model | None:
+            return model if self._sample(model, self._cut(model, free)).where(goal) else None
+
+        self._portfolio.last_successful = {0: first}
+        finding = self._portfolio.solve(statement, confirm, patient=False)
+        self.steps |= finding.steps
+        if finding.witness is not None:
+            return Found(Status.SAT, finding.witness)
+        return Found(Status.UNSAT) if finding.verdict is Verdict.PROVED else _NO_ANSWER
+
+    # Lemmas.
+
+    def _are_equal(self, x: Node, y: Node) -> bool:
+        differ = self._g.negate(self._g.equal(x, y))
+        if type(differ) is not Node:
+            return differ is FALSE
+        free = {each for each in set(cone((x,))).intersection(cone((y,))) if each.kind not in _SEEN_THROUGH}
+        below = cone((differ,), free)
+        inner = [each for each in below if each not in free and each.kind not in _INPUTS]
+        if len(inner) > _LARGEST_LEMMA or any(self._failures[each] >= _MOST_FAILURES for each in inner):
+            return False
+        found = self._lemma(differ, free)
+        opened = {each for each in below if each in free and each.args and not cost(each)}
+        if found is Status.SAT and opened:  # the cut may have hidden what relates two terms on it
+            found = self._lemma(differ, free - opened)
+        self._failures.update(inner if found is not Status.UNSAT else ())
+        return found is Status.UNSAT
+
+    def _lemma(self, differ: Node, free: Collection[Node]) -> Status:
+        inner = [each for each in cone((differ,), free) if each not in free]
+        divides = any(each.kind in DIVISIONS and cost(each) > _CHEAP for each in inner)
+        found = self._refined(differ, _LEMMA_WORK, _CHEAP if divides else _CHEAP + 1, free)
+        if found.status is Status.UNKNOWN and any(
+            each.kind in _ARITHMETIC and cost(each) > _CHEAP for each in inner
+        ):
+            is_signed = any(each.kind in (Kind.SDIV, Kind.SREM) for each in inner)
+            found = self._by_portfolio(differ, free, first="signed integers" if is_signed else "integers")
+        return found.status
+
+    def _equivalent(self, node: Node, used: Collection[Node]) -> Node:
+        """The code's term that this one is proved to equal, or else itself."""
+        g, inner = self._g, self._g.narrow(node)
+        if node.kind in (Kind.SDIV, Kind.SREM) and node.args[1].kind is Kind.CONSTANT and cost(node) > _CHEAP:
+            # Such a divisor is at least 3 in size, so a quotient does not need its last bit.
+            for view in (
+                g.sext(node, width) for width in _WIDTHS if width >= node.width - (node.kind is Kind.SDIV)
+            ):
+                if view is not node and (counterpart := self._equivalent(view, used)) is not view:
+                    self._extended[image := g.sext(counterpart, node.width)] = counterpart
+                    return image
+        if node.kind is Kind.SEXT and node.args[0] in self._extended:
+            return g.sext(self._extended[node.args[0]], node.width)
+        if inner in self._lemmas:
+            return g.zext(self._lemmas[inner], node.width)
+        if inner is not node:
+            return node
+        alike = self._by_samples.get(tuple(self._samples.column(node)), [])
+        candidates = dict.fromkeys(
+            g.narrow(each) for each in sorted(alike, key=lambda each: each not in used)
+        )
+        self._lemmas[node] = node
+        for counterpart in () if self._is_late else list(candidates)[:_MOST_CANDIDATES]:
+            width = max(node.width, counterpart.width)
+            if self._are_equal(g.zext(node, width), g.zext(counterpart, width)):
+                self.steps.add("lemmas")
+                if node.most < counterpart.most:
+                    counterpart.most, counterpart.has_lemma = node.most, True
+                image = g.zext(counterpart, node.width)
+                self._lemmas[node] = self._lemmas[g.narrow(image)] = counterpart
+                return image
+        return node
+
+    def _swept(self, goal: Truth) -> Truth:
+        if type(goal) is not Node:
+            return goal
+        theirs, self._by_samples = set(held := cone(self._values)), {}
+        for node in held:
+            if node.width and len(set(column := self._samples.column(node))) >= _FEWEST_VALUES:
+                self._by_samples.setdefault(tuple(column), []).append(node)
+        nodes, images = cone((goal,)), dict[Node, Any]()
+        used, wider = set(nodes), dict[Node, Node]()
+        for node in nodes:
+            if node in theirs or node.kind in _INPUTS:
+                continue
+            image = self._g.remade(node, images)
+            if type(image) is Node and image.width and image.kind not in _INPUTS and image not in theirs:
+                image = (
+                    self._g.zext(wider[node], node.width) if node in wider else self._equivalent(image, used)
+                )
+            images[node] = image
+            if type(image) is Node and image in theirs:
+                wider |= dict.fromkeys(self._g.truncations(node), image)
+        return images.get(goal, goal)
+
+    # The whole.
+
+    def quickly(self, goal: Truth) -> Found:
+        return self._refined(goal, _FIRST_WORK, _CHEAP)
+
+    def _attempts(self, goal: Truth, dearest: int) -> list[Attempt]:
+        """The integers answer a small claim at once or not at all, and are slow to give up on a large one."""
+        attempts: list[Attempt] = [
+            partial(self._over_integers, work=_INTEGER_WORK),
+            partial(self._refined, work=_SECOND_WORK, dearest=dearest),
+        ]
+        return attempts if len(cone((goal,))) <= _SMALL_CLAIM else attempts[::-1]
+
+    def find(self, given: Truth, goals: Sequence[Truth]) -> Found:
+        """A model of `given` and any one of the goals. They are tried together, and then apart."""
+        g = self._g
+        briefly: Attempt = partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
+        whole = g.both(given, reduce(g.either, goals, FALSE))
+        if (found := self.quickly(whole)).status is not Status.UNKNOWN or self._is_late:
+            return found
+        swept = self._swept(whole)
+        was_slow = swept is whole and found is not _NO_ANSWER
+        for attempt in [briefly, *self._attempts(swept, _CHEAP + 1)][was_slow:]:
+            if (found := attempt(swept)).status is not Status.UNKNOWN or self._is_late:
+                return found
+        last = partial(self._refined, work=None, dearest=_DEAREST)
+        parts = (self._swept(g.both(given, goal)) for goal in goals)
+        rest = deque[tuple[Truth, list[Attempt]]](
+            (part, [briefly, *self._attempts(part, _DEAREST), self._by_portfolio, last]) for part in parts
+        )
+        while rest:
+            part, attempts = rest.popleft()
+            if not attempts or self._is_late:
+                return _NO_ANSWER
+            if (found := attempts[0](part)).status is Status.SAT:
+                return found
+            if found.status is Status.UNKNOWN:
+                rest.append((part, attempts[1:]))
+        return Found(Status.UNSAT)

@@ -1,0 +1,223 @@
+"""The inputs of a run: arguments, initial memory, special values, and what external calls do.
+
+Two executions in one environment get the same inputs. Each input is a named variable or a table of the
+algebra, and `replay/model_run.py` reads a model back by those names.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from enum import IntEnum
+
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr, Symbolic
+from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags
+from assay.proofs.core.state.values import (
+    Object,
+    OutsideModel,
+    Sort,
+    Value,
+    Word,
+    add,
+    below,
+    is_set,
+    number_of,
+    passes,
+)
+from assay.spec.ir.graph import Function
+from assay.spec.ir.module import Module, Region
+from assay.spec.ir.types import READ, TAG, WRITE, Type, spell_name
+from assay.spec.ops.opcode import TrapKind
+
+ENDINGS = tuple(kind for kind in TrapKind if kind is not TrapKind.STACK)  # that an external call can cause
+ALL_RIGHTS = TAG | READ | WRITE
+POISON, FOREIGN = 1, 2  # a byte's state; any other number is a plain byte
+SMALL_BUFFER = 256
+_SMALL_GROWTH = 1 << 20
+_MOST_CONSTANT_BYTES = 4096
+
+
+class Domain(IntEnum):
+    """Which inputs an environment has. Only `ALL` gives a proof; the others give simpler counterexamples."""
+
+    PLAIN = 0  # what an assertion can say, without poison
+    SMALL = 1  # also poison, tags, grown spaces, and pointers that alias or point inside an object
+    ALL = 2
+
+
+def nonzero_data(region: Region) -> dict[int, int]:
+    data = {each.offset + at: byte for each in region.data for at, byte in enumerate(each.payload)}
+    return {at: byte for at, byte in data.items() if byte}
+
+
+class Environment:
+    """`premise` holds of all real inputs. It is complete once every execution is over."""
+
+    def __init__(self, algebra: Symbolic, module: Module, domain: Domain = Domain.ALL) -> None:
+        a = self.algebra = algebra
+        self.domain = domain
+        self._premises: list[Expr] = []
+        self.null = Object(Sort.NULL, "", a.word(0, 64), live=False)
+        # Where addresses are known, a foreign pointer may be read as so many bytes from this, which is at 0.
+        self.elsewhere: Object | None = None
+        self.regions: dict[str, Object] = {}
+        self.buffers: list[Object] = []
+        for name, space in module.spaces.items():
+            size = a.word(space.size, 64)
+            if domain and space.size < space.max:
+                size = self._grown(size, a.variable(f"growth!{name}", 64), space.max)
+            self.regions[name] = Object(Sort.SPACE, name, size)
+        for name, region in module.globals.items():
+            self.regions[name] = Object(Sort.GLOBAL, name, a.word(region.size, 64))
+
+    @property
+    def premise(self) -> Expr:
+        return self.algebra.all_of(self._premises)
+
+    @property
+    def objects(self) -> list[Object]:
+        """Those whose final bytes are observable."""
+        return [*self.regions.values(), *self.buffers]
+
+    def address_bits(self, object: Object) -> int:
+        """How many its `Contents` compares."""
+        return 64
+
+    def is_foreign(self, pointer: Value) -> Expr:
+        return FALSE if self.elsewhere is None else pointer.objects.get(self.elsewhere, FALSE)
+
+    def _at_most(self, word: Word, most: int) -> Word:
+        self._premises.append(self.algebra.negate(below(self.algebra, self.algebra.word(most, 64), word)))
+        return word
+
+    def _grown(self, size: Word, amount: Word, most: int) -> Word:
+        """The size after growth, which fails past `most`."""
+        a = self.algebra
+        if self.domain is not Domain.ALL:
+            self._at_most(amount, _SMALL_GROWTH)
+        return a.choose(passes(a, size, amount, a.word(most, 64)), size, add(a, size, amount))
+
+    # Arguments.
+
+    def arguments(self, types: Sequence[Type], *, poison: bool = True) -> list[Value]:
+        return [self.argument(index, type, poison=poison) for index, type in enumerate(types)]
+
+    def argument(self, index: int, type: Type, *, poison: bool = True) -> Value:
+        a = self.algebra
+        is_poison = is_set(a, a.variable(f"poison!{index}", 1)) if poison and self.domain else FALSE
+        if type.is_host:
+            return self._host_pointer(index, type)._replace(poison=is_poison)
+        words = [a.variable(f"argument!{index}!{at}", type.bits) for at in range(len(type.words))]
+        return Value(self._with_rights(words, type), is_poison)
+
+    def _with_rights(self, words: list[Word], type: Type) -> tuple[Word, ...]:
+        a = self.algebra
+        return (*words[:-1], a.bit_and(words[-1], a.word(ALL_RIGHTS, 64), 64)) if type.cap else tuple(words)
+
+    def _host_pointer(self, index: int, type: Type) -> Value:
+        """Into its own buffer, or nowhere, or an earlier argument's buffer, or a global."""
+        a = self.algebra
+        size = self._at_most(
+            a.variable(f"size!{index}", 64), 1 << 62 if self.domain is Domain.ALL else SMALL_BUFFER
+        )
+        own = Object(Sort.BUFFER, index, size)
+        shared = [each for each in (*self.buffers, *self.regions.values()) if each.sort is not Sort.SPACE]
+        self.buffers.append(own)
+        which = a.variable(f"object!{index}", 64)
+        candidates = [own, self.null, *(shared if self.domain else ())]
+        self._at_most(which, len(candidates) - 1)
+        objects = {each: a.same(which, a.word(at, 64), 64) for at, each in enumerate(candidates)}
+        zero = a.word(0, 64)
+        if self.domain:
+            words = [a.variable(f"argument!{index}!{at}", 64) for at in range(len(type.words))]
+            if type.bounds:  # its third variable is the length, since host bounds never wrap
+                words[2] = add(a, words[1], self._at_most(words[2], (1 << 63) - 1))
+            if type.cap:  # only `null` lacks a tag
+                tag = a.choose(objects[self.null], zero, a.word(TAG, 64))
+                words[-1] = a.bit_or(words[-1], tag, 64)
+            return Value(self._with_rights(words, type), FALSE, objects)
+        whole = (zero, *(zero, size) * type.bounds, *(a.word(ALL_RIGHTS, 64),) * type.cap)
+        return Value(
+            tuple(word if word is zero else a.choose(objects[own], word, zero) for word in whole),
+            FALSE,
+            objects,
+        )
+
+    def special(self, name: str) -> Word:
+        return self.algebra.variable(f"special!{name}", 64)
+
+    # Memory. Its *epoch* is 0 at the start, and n after the nth external call.
+
+    def bytes(self, label: str, epoch: Word) -> Bytes:
+        """A space can hold pieces of host pointers too, since `copy` puts them there."""
+        a = self.algebra
+        known: dict[tuple[int, int], Byte] = {}
+        plain = not self.domain or (
+            self.domain is Domain.SMALL and (number_of(a, epoch) != 0 or label.startswith("buffer"))
+        )
+
+        def read(at: Address) -> Byte:
+            if (at.key, at.offset) not in known:
+                keys = (epoch, at.word(a))
+                byte = Byte(a.lookup(f"bytes!{label}", keys, 8))
+                if not plain:
+                    state = a.lookup(f"state!{label}", keys, 2)
+                    foreign = a.same(state, a.word(FOREIGN, 2), 2) if self.domain is Domain.ALL else FALSE
+                    byte = Byte(byte.bits, a.same(state, a.word(POISON, 2), 2), foreign)
+                known[at.key, at.offset] = byte
+            return known[at.key, at.offset]
+
+        return read
+
+    def tags(self, label: str, epoch: Word) -> Tags:
+        a = self.algebra
+        if not self.domain or (self.domain is Domain.SMALL and number_of(a, epoch) != 0):
+            return lambda at, type: FALSE
+        return lambda at, type: is_set(a, a.lookup(f"tag!{label}!{type}", (epoch, at.word(a)), 1))
+
+    def constant_bytes(self, region: Region) -> Bytes:
+        """Those of a readonly space."""
+        a, data = self.algebra, nonzero_data(region)
+
+        def read(at: Address) -> Byte:
+            word = at.word(a)
+            if (fixed := number_of(a, word)) is not None:
+                return Byte(a.word(data.get(fixed, 0), 8))
+            if len(data) > _MOST_CONSTANT_BYTES:
+                raise OutsideModel(f"it indexes @{spell_name(region.name)}, which has too much readonly data")
+            bits = a.word(0, 8)
+            for offset, byte in data.items():
+                bits = a.choose(a.same(word, a.word(offset, 64), 64), a.word(byte, 8), bits)
+            return Byte(bits)
+
+        return read
+
+    # External calls, by the epoch that each begins.
+
+    def grown(self, space: Region, size: Word, epoch: Word) -> Word:
+        if space.size == space.max:
+            return size
+        return self._grown(size, self.algebra.lookup(f"growth!{space.name}!later", (epoch,), 64), space.max)
+
+    def endings(self, epoch: Word) -> Mapping[TrapKind, Expr]:
+        a = self.algebra
+        ending = a.lookup("ending", (epoch,), 4)
+        return {kind: a.same(ending, a.word(at, 4), 4) for at, kind in enumerate(ENDINGS, 1)}
+
+    def does(self, deed: str, *keys: Word) -> Expr:
+        """Something that a call may do with a pointer that it is given, and that no script can."""
+        a = self.algebra
+        return is_set(a, a.lookup(deed, keys, 1)) if self.domain is Domain.ALL else FALSE
+
+    def results(self, function: Function, epoch: Word) -> list[Value]:
+        """None of them is a host pointer."""
+        a, values = self.algebra, []
+        for index, type in enumerate(function.signature.results):
+            table = f"result!{function.name}!{index}"
+            words = [a.lookup(f"{table}!{at}", (epoch,), type.bits) for at in range(len(type.words))]
+            poison = is_set(a, a.lookup(f"{table}!poison", (epoch,), 1)) if self.domain else FALSE
+            values.append(Value(self._with_rights(words, type), poison))
+        return values
+
+    def constant(self, bits: int, type: Type) -> Value:
+        words = (self.algebra.word(bits, type.bits), *(self.algebra.word(0, 64) for _ in type.words[1:]))
+        return Value(words, FALSE, {self.null: TRUE} if type.is_host else {})

@@ -1,0 +1,356 @@
+"""The contents of one object: its first bytes, and a log of the writes to them.
+
+A byte is what the interpreter's is: bits, poison, or a piece of a host pointer. A *foreign* byte is a
+piece of some pointer that was stored before the run or by an external call. It keeps its identity
+when it is copied, but where that pointer leads is outside the model.
+
+Nothing here checks anything. Addresses are compared as a base plus a constant, so accesses at fixed
+distances from each other never reach the solver, and a value that is read back whole stays one term.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from copy import copy
+from functools import cache
+from typing import NamedTuple
+
+from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr, Symbolic
+from assay.proofs.core.state.paths import Path
+from assay.proofs.core.state.values import (
+    Value,
+    Word,
+    add,
+    below,
+    choose_truth,
+    first_of,
+    number_of,
+    subtract,
+)
+from assay.spec.ir.types import I8, Type
+
+_WRAP = 1 << 64
+
+
+class Piece(NamedTuple):
+    """Where `truth` holds, the byte is this one of a host pointer."""
+
+    truth: Expr
+    pointer: Value
+    type: Type
+    position: int
+
+
+class Byte(NamedTuple):
+    bits: Word
+    poison: Expr = FALSE
+    foreign: Expr = FALSE
+    pieces: tuple[Piece, ...] = ()
+
+    def known(self, a: Symbolic) -> Expr:
+        """The truth that it is a piece of a host pointer that this run stored."""
+        return a.any_of(piece.truth for piece in self.pieces)
+
+    def no_number(self, a: Symbolic) -> Expr:
+        """The truth that it is poison when read as a number."""
+        return a.any_of((self.poison, self.foreign, *(piece.truth for piece in self.pieces)))
+
+
+def choose_byte(a: Symbolic, p: Expr, x: Byte, y: Byte) -> Byte:
+    if p is TRUE or p is FALSE:
+        return x if p is TRUE else y
+    pieces = (
+        *(piece._replace(truth=a.both(p, piece.truth)) for piece in x.pieces),
+        *(piece._replace(truth=a.unless(piece.truth, p)) for piece in y.pieces),
+    )
+    bits = y.bits if x.poison is TRUE else x.bits if y.poison is TRUE else a.choose(p, x.bits, y.bits)
+    return Byte(
+        bits, choose_truth(a, p, x.poison, y.poison), choose_truth(a, p, x.foreign, y.foreign), pieces
+    )
+
+
+class Address(NamedTuple):
+    """`base + offset`, modulo 2**64. Equal keys mean the same base."""
+
+    key: int
+    base: Word
+    offset: int
+
+    def moved(self, distance: int) -> Address:
+        return Address(self.key, self.base, (self.offset + distance) % _WRAP)
+
+    def word(self, a: Symbolic) -> Word:
+        return add(a, self.base, self.offset)
+
+
+def address(a: Symbolic, word: Word) -> Address:
+    return Address(*a.split(word))
+
+
+def cut(a: Symbolic, word: Word, bits: int) -> Word:
+    """With all but its low bits cleared."""
+    return word if bits == 64 else a.bit_and(word, a.word((1 << bits) - 1, 64), 64)
+
+
+Bytes = Callable[[Address], Byte]
+Tags = Callable[[Address, Type], Expr]
+
+
+class _Write(NamedTuple):
+    """With no `at`, it replaces everything. `read` gives the truth that it covers a byte, and the byte."""
+
+    path: Path
+    at: Address | None
+    size: Word
+    read: Callable[[Address], tuple[Expr, Byte]] | None
+    whole: tuple[Value, Type] | None = None
+    tags: Tags | None = None  # those that it sets; it clears any other that it touches
+    adds: bool = False  # the bytes did not exist before, so it changes none
+
+
+def _no_tags(at: Address, type: Type) -> Expr:
+    return FALSE
+
+
+class Contents:
+    """A *version* is a length of the log: the contents as they were at some moment.
+
+    Addresses are compared by their low `bits`. Those must hold twice the object's greatest size, so that
+    every answer about bytes within the object is exact.
+    """
+
+    def __init__(self, algebra: Symbolic, initial: Bytes, tags: Tags = _no_tags, bits: int = 64) -> None:
+        self._a = algebra
+        self._bits = bits
+        self._initial = initial
+        self._initial_tags = tags
+        self._log: list[_Write] = []
+        self._gaps: dict[tuple[int, int], Word] = {}
+
+    @property
+    def version(self) -> int:
+        return len(self._log)
+
+    def as_of(self, version: int) -> Contents:
+        earlier = copy(self)
+        earlier._log = self._log[:version]
+        return earlier
+
+    def pointers(self) -> Iterator[tuple[Address, Value]]:
+        """Each host pointer that was ever stored whole."""
+        for write in self._log:
+            if write.whole and write.at and write.whole[1].is_host:
+                yield write.at, write.whole[0]
+
+    def _gap(self, x: Address, y: Address) -> Word:
+        if (x.key, y.key) not in self._gaps:
+            self._gaps[x.key, y.key] = subtract(self._a, x.base, y.base)
+        return self._gaps[x.key, y.key]
+
+    def _same(self, x: Address, y: Address) -> Expr:
+        if x.key == y.key:
+            return self._a.truth(x.offset == y.offset)
+        if x.key > y.key:
+            x, y = y, x
+        a, bits = self._a, self._bits
+        return a.same(cut(a, self._gap(x, y), bits), a.word((y.offset - x.offset) % (1 << bits), 64), 64)
+
+    def distance(self, x: Address, start: Address) -> Word:
+        constant = (x.offset - start.offset) % _WRAP
+        if x.key == start.key:
+            return self._a.word(constant, 64)
+        return cut(self._a, add(self._a, self._gap(x, start), constant), self._bits)
+
+    def _overlap(self, x: Address, size: int, write: _Write) -> Expr:
+        a = self._a
+        if write.at is None:
+            return TRUE
+        starts_within = below(a, self.distance(write.at, x), a.word(size, 64))
+        return a.either(
+            below(a, self.distance(x, write.at), write.size),
+            a.unless(starts_within, a.same(write.size, a.word(0, 64), 64)),
+        )
+
+    # Writing.
+
+    def store(self, path: Path, at: Address, value: Value, type: Type, valid: Expr = FALSE) -> None:
+        """`valid` is the truth that the bytes become a tagged capability."""
+        a = self._a
+
+        @cache
+        def byte(position: int) -> Byte:
+            if type.is_host:
+                return Byte(
+                    a.word(0, 8), value.poison, FALSE, (Piece(a.negate(value.poison), value, type, position),)
+                )
+            return Byte(a.byte(value.words[position // 8], type.bits, position % 8), value.poison)
+
+        def read(where: Address) -> tuple[Expr, Byte]:
+            hits = [(self._same(where, at.moved(index)), index) for index in range(type.size)]
+            hits = [hit for hit in hits if hit[0] is not FALSE] or [(FALSE, 0)]
+            found = byte(hits[-1][1])
+            for hit, index in reversed(hits[:-1]):
+                found = choose_byte(a, hit, byte(index), found)
+            return a.any_of(hit for hit, _ in hits), found
+
+        tags = self._tag_at(at, type, valid)
+        self._log.append(_Write(path, at, a.word(type.size, 64), read, (value, type), tags))
+
+    def _tag_at(self, at: Address, type: Type, valid: Expr) -> Tags | None:
+        if valid is FALSE:
+            return None
+        return lambda where, wanted: self._a.both(valid, self._same(where, at)) if wanted is type else FALSE
+
+    def mark(self, path: Path, at: Address, type: Type) -> None:
+        """Make the bytes a tagged capability."""
+        self._log.append(
+            _Write(path, at, self._a.word(type.size, 64), None, None, self._tag_at(at, type, TRUE))
+        )
+
+    def fill(self, path: Path, at: Address, size: Word, byte: Byte, *, adds: bool = False) -> None:
+        def read(where: Address) -> tuple[Expr, Byte]:
+            return below(self._a, self.distance(where, at), size), byte
+
+        self._log.append(_Write(path, at, size, read, adds=adds))
+
+    def copy(
+        self, path: Path, at: Address, size: Word, source: Contents, start: Address, version: int
+    ) -> None:
+        a = self._a
+
+        def read(where: Address) -> tuple[Expr, Byte]:
+            distance = self.distance(where, at)
+            if (covers := below(a, distance, size)) is FALSE:
+                return FALSE, Byte(a.word(0, 8))
+            fixed = number_of(a, distance)
+            origin = address(a, add(a, start.word(a), distance)) if fixed is None else start.moved(fixed)
+            return covers, source.byte(path, origin, version)
+
+        self._log.append(_Write(path, at, size, read))
+
+    def replace(self, path: Path, bytes: Bytes, tags: Tags | None = None) -> None:
+        self._log.append(_Write(path, None, None, lambda where: (TRUE, bytes(where)), None, tags))
+
+    # Reading. The answers hold for the runs of `path`.
+
+    def _back_from(self, version: int | None) -> Iterator[tuple[int, _Write]]:
+        for index in reversed(range(self.version if version is None else version)):
+            yield index, self._log[index]
+
+    def byte(self, path: Path, at: Address, version: int | None = None) -> Byte:
+        a, later = self._a, []
+        for _, write in self._back_from(version):
+            if write.read is None:
+                continue
+            covers, found = write.read(at)
+            if covers is not FALSE:
+                if (happened := a.both(write.path.given(path), covers)) is TRUE:
+                    break
+                later.append((happened, found))
+        else:
+            found = self._initial(at)
+        for happened, written in reversed(later):
+            found = choose_byte(a, happened, written, found)
+        return found
+
+    def load(self, path: Path, at: Address, type: Type, assemble: Callable[[list[Byte]], Value]) -> Value:
+        """`assemble` makes the value from its bytes, where it was not stored whole."""
+        cases, version = [], 0
+        for index, write in self._back_from(None):
+            if write.read is None or self._overlap(at, type.size, write) is FALSE:
+                continue
+            if not (
+                write.whole
+                and write.at
+                and _reads_back(write.whole[1], type)
+                and self._same(at, write.at) is TRUE
+            ):
+                version = index + 1
+                break
+            value = write.whole[0]
+            cases.append(
+                (write.path.given(path), value if type.is_host else Value(value.words, value.poison))
+            )
+            if cases[-1][0] is TRUE:
+                return first_of(self._a, cases)
+        bytes = [self.byte(path, at.moved(index), version) for index in range(type.size)]
+        return first_of(self._a, [*cases, (TRUE, assemble(bytes))])
+
+    def number(self, path: Path, at: Address, type: Type = I8) -> Value:
+        """A value of any type but a host pointer."""
+        a, step = self._a, type.bits // 8
+
+        def assemble(bytes: list[Byte]) -> Value:
+            words = (
+                a.joined([byte.bits for byte in bytes[at : at + step]]) for at in range(0, type.size, step)
+            )
+            return Value(tuple(words), a.any_of(byte.no_number(a) for byte in bytes))
+
+        return self.load(path, at, type, assemble)
+
+    def tag(self, path: Path, at: Address, type: Type) -> Expr:
+        a, found = self._a, self._initial_tags(at, type)
+        for write in self._log:
+            touches = a.both(write.path.given(path), self._overlap(at, type.size, write))
+            if touches is not FALSE:
+                found = choose_truth(a, touches, write.tags(at, type) if write.tags else FALSE, found)
+        return found
+
+    def changed(self, at: Address) -> tuple[Expr, Expr]:
+        """The truths that some write gave this byte another value, and that one may have.
+
+        It may have where a foreign byte and a known pointer's took each other's place.
+        """
+        a, surely, perhaps = self._a, [], []
+        for index, write in enumerate(self._log):
+            covers, after = write.read(at) if write.read and not write.adds else (FALSE, None)
+            if after is not None and covers is not FALSE:
+                before, written = self.byte(write.path, at, index), write.path.when(covers)
+                unsure = a.either(
+                    a.both(before.foreign, after.known(a)), a.both(after.foreign, before.known(a))
+                )
+                surely.append(a.both(written, a.unless(_differ(a, before, after), unsure)))
+                perhaps.append(a.both(written, unsure))
+        return a.any_of(surely), a.any_of(perhaps)
+
+    def retagged(self, at: Address, type: Type) -> Expr:
+        """The truth that some write set or cleared this tag."""
+        a, changes = self._a, []
+        for index, write in enumerate(self._log):
+            if not write.adds and (touches := self._overlap(at, type.size, write)) is not FALSE:
+                before = self.as_of(index).tag(write.path, at, type)
+                after = write.tags(at, type) if write.tags else FALSE
+                differs = a.just_one(before, after)
+                changes.append(a.both(write.path.when(touches), differs))
+        return a.any_of(changes)
+
+
+def _reads_back(stored: Type, loaded: Type) -> bool:
+    if stored.is_host or loaded.is_host:
+        return stored is loaded
+    return (stored.bits, stored.size) == (loaded.bits, loaded.size)
+
+
+def same_pointer(a: Symbolic, x: Value, y: Value) -> Expr:
+    if x is y:
+        return TRUE
+    object = a.any_of(a.both(truth, y.objects.get(each, FALSE)) for each, truth in x.objects.items())
+    return a.all_of(
+        (object, *(a.same(left, right, 64) for left, right in zip(x.words, y.words, strict=True)))
+    )
+
+
+def _differ(a: Symbolic, x: Byte, y: Byte) -> Expr:
+    equal = a.same(x.bits, y.bits, 8)
+    alike = (
+        a.unless(equal, a.either(x.no_number(a), y.no_number(a))),
+        a.both(x.poison, y.poison),
+        a.all_of((x.foreign, y.foreign, equal)),
+        *(
+            a.all_of((p.truth, q.truth, same_pointer(a, p.pointer, q.pointer)))
+            for p in x.pieces
+            for q in y.pieces
+            if (p.type, p.position) == (q.type, q.position)
+        ),
+    )
+    return a.negate(a.any_of(alike))
