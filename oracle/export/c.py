@@ -8,10 +8,10 @@ from assay.oracle.export.plan import (
     Numbering,
     Plan,
     Step,
+    frame_of,
     live_blocks,
     may_show_nan,
     phi_moves,
-    stack_need,
 )
 from assay.spec.abi.layout import tag_pattern
 from assay.spec.errors import Unsupported
@@ -123,7 +123,7 @@ class Writer:
         values = [self.value(operand) for operand in operands]
         if opcode in NUMBERS:
             result = NUMBERS[opcode](self, instruction.form, *values)
-            return f"{instruction.type}_quiet({result})" if may_show_nan(instruction) else result
+            return f"quiet_{instruction.type}({result})" if may_show_nan(instruction) else result
         match opcode:
             case t.SLOT:  # zeroed, because C may treat reading an indeterminate value as undefined
                 name = f"{self.value(instruction)}_slot"
@@ -198,10 +198,11 @@ class Writer:
                 raise Unsupported(f"C export lacks `{opcode.name}`")
         return ()
 
+    def take_stack(self, need: int) -> None:
+        self.trap_if(f"stack < {need} || FRAME < stack_limit + {need}", TrapKind.STACK)
+        self.do(f"stack -= {need};")
+
     def body(self, function: Function) -> list[str]:
-        if need := stack_need(function):
-            self.trap_if(f"stack < {need}", TrapKind.STACK)
-            self.do(f"stack -= {need};")
         for block in live_blocks(function):
             if block is not function.entry:
                 self.lines.append(f"{self.value(block)}:")
@@ -219,7 +220,10 @@ class Writer:
 
 def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, object]:
     params, results = function.signature.flattened
-    name, w = plan.names[function], Writer(plan, structs)
+    name, w, frame = plan.names[function], Writer(plan, structs), frame_of(function)
+    checker = Writer(plan, structs) if frame.split else w
+    if frame.need:
+        checker.take_stack(frame.need)
 
     def from_words(types: Sequence[Type]) -> list[str]:
         return [from_bits(type, f"words[{index}]") for index, type in enumerate(types)]
@@ -236,9 +240,15 @@ def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, o
         lines = w.body(function)
     formals = "".join(f", {type_name(type)} {each}" for type, each in zip(params, names, strict=True))
     stores = [f"words[{index}] = {to_bits(type, '@')}" for index, type in enumerate(results)]
+    start = f"static {'NOINLINE ' * frame.split}{_result_type(structs, results)} {name}"
+    header = f"{start}(uint64_t stack{formals})"
+    definitions = {header: lines}
+    if frame.split:
+        checker.do(f"{'return ' * bool(results)}{name}_body({', '.join(('stack', *names))});")
+        definitions = {f"{start}_body(uint64_t stack{formals})": lines, header: checker.lines}
     return {
-        "header": f"static {_result_type(structs, results)} {name}(uint64_t stack{formals})",
-        "lines": lines,
+        "header": header,
+        "definitions": definitions,
         "entry": _call(
             structs, f"{name}({', '.join(('assay_stack', *from_words(params)))})", results, stores
         ),

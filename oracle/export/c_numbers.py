@@ -37,12 +37,12 @@ def type_name(type: Type) -> str:
 
 def from_bits(type: Type, bits: str) -> str:
     if type.is_float:
-        return f"{type}_of((uint{type.bits}_t){bits})"
+        return f"as_{type}((uint{type.bits}_t){bits})"
     return f"(uint8_t)({bits} & 1)" if type.bits == 1 else f"({type_name(type)}){bits}"
 
 
 def to_bits(type: Type, x: str) -> str:
-    return f"{type}_bits({x})" if type.is_float else x
+    return f"bits_of_{type}({x})" if type.is_float else x
 
 
 def _unsigned(type: Type, x: str) -> str:

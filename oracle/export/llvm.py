@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from assay.oracle.export.llvm_numbers import NUMBERS, constant, quieted, type_name
-from assay.oracle.export.plan import Memory, Plan, Step, live_blocks, may_show_nan, stack_need, status_of
+from assay.oracle.export.plan import Memory, Plan, Step, frame_of, live_blocks, may_show_nan, status_of
 from assay.spec.abi.layout import tag_pattern
 from assay.spec.errors import Unsupported
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
@@ -138,9 +138,10 @@ class Writer:
         return self._address(pointer)
 
     def _load(self, instruction: Instruction) -> str:
+        """`invariant` is dropped: it holds for one run, and `!invariant.load` for as long as the memory."""
         (pointer,), op, stored = instruction.operands, instruction.op, instruction.form.type
         self._check(instruction, pointer, stored.size, False)
-        notes = self._alias(self.plan.space_of(pointer.type)) + ", !invariant.load !{}" * op.invariant
+        notes = self._alias(self.plan.space_of(pointer.type))
         address = self._address(pointer)
         value = self.let(
             f"load {'volatile ' * op.volatile}{type_name(stored)}, ptr {address}, align 1{notes}"
@@ -314,14 +315,18 @@ class Writer:
                 raise Unsupported(f"LLVM IR export lacks `{opcode.name}`")
         return ()
 
+    def take_stack(self, need: int) -> None:
+        self.trap_if(self.let(f"icmp ult i64 %stack, {need}"), TrapKind.STACK)
+        self.stack = self.let(f"sub i64 %stack, {need}")
+        here = self.let(f"ptrtoint ptr {self.intrinsic('ptr', 'llvm.frameaddress.p0', 'i32 0')} to i64")
+        limit = self.let("load i64, ptr @stack_limit, !tbaa !{!2, !2, i64 0}")
+        self.trap_if(self.let(f"icmp ult i64 {self.let(f'sub i64 {here}, {need}')}, {limit}"), TrapKind.STACK)
+
     def body(self, function: Function) -> None:
         blocks = live_blocks(function)
         for index, block in enumerate(blocks):
             self.names[block] = f"%b{index}"
             self.names.update((phi, f"%b{index}.{place}") for place, phi in enumerate(block.phis))
-        if need := stack_need(function):
-            self.trap_if(self.let(f"icmp ult i64 %stack, {need}"), TrapKind.STACK)
-            self.stack = self.let(f"sub i64 %stack, {need}")
         self.do("br label %b0")
         starts: dict[Block, int] = {}
         edges: dict[Value, list[tuple[Block, str]]] = {}
@@ -358,9 +363,13 @@ def _definitions(
 ) -> list[str]:
     """The function, or for an extern the stub that calls the host, and its entry from `assay_call`."""
     params, results = function.signature.flattened
-    name = plan.names[function]
+    name, frame = plan.names[function], frame_of(function)
     values = [f"%p{index}" for index in range(len(params))]
+    formals = [f"{type_name(type)} {value}" for type, value in zip(params, values, strict=True)]
     w = Writer(plan, declarations, quiet_nans)
+    checker = Writer(plan, declarations, quiet_nans) if frame.split else w
+    if frame.need:
+        checker.take_stack(frame.need)
     if function.external:
         w.prologue.append(f"  %words = alloca i64, i64 {max(len(params), len(results), 1)}")
         w.write_words(values, params)
@@ -369,7 +378,11 @@ def _definitions(
     else:
         w.names.update(zip(function.params, values, strict=True))
         w.body(function)
-    formals = "".join(f", {type_name(type)} {value}" for type, value in zip(params, values, strict=True))
+    writers = {name: checker}
+    if frame.split:
+        checker.ret(checker.call_function(f"@{name}.body", formals, results), results)
+        writers[f"{name}.body"] = w
+    rest = f"({', '.join(('i64 %stack', *formals))}){' noinline' * frame.split}"
 
     entry = Writer(plan, declarations, quiet_nans)
     arguments = [
@@ -378,7 +391,7 @@ def _definitions(
     entry.write_words(entry.call_function(f"@{name}", arguments, results), results)
     entry.do("ret void")
     return [
-        w.finish(f"{_result_type(results)} @{name}(i64 %stack{formals})"),
+        *(writer.finish(f"{_result_type(results)} @{each}{rest}") for each, writer in writers.items()),
         entry.finish(f"void @{name}.entry(i64 %stack, ptr %words)"),
     ]
 

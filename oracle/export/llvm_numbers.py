@@ -124,6 +124,18 @@ def _select(w: Writer, form: Form, condition: str, x: str, y: str) -> str:
     return w.let(f"select i1 {condition}, {type_name(form.type)} {x}, {type_name(form.type)} {y}")
 
 
+def _float_extreme(w: Writer, form: Form, x: str, y: str) -> str:
+    """LLVM 14 cannot compile `llvm.minimum` for x86. Equal operands differ at most in the sign of zero."""
+    name, bits = type_name(form.type), f"i{form.type.bits}"
+    beats, merge = ("olt", "or") if form.op.opcode is t.FMIN else ("ogt", "and")
+    x_bits, y_bits = (w.let(f"bitcast {name} {each} to {bits}") for each in (x, y))
+    tie = w.let(f"bitcast {bits} {w.let(f'{merge} {bits} {x_bits}, {y_bits}')} to {name}")
+    result, nan = y, constant(form.type, ieee.QUIET_NAN[form.type.bits])
+    for predicate, value in ((beats, x), ("oeq", tie), ("uno", nan)):
+        result = _select(w, form, w.let(f"fcmp {predicate} {name} {x}, {y}"), value, result)
+    return result
+
+
 def quieted(w: Writer, type: Type, x: str) -> str:
     name, nan = type_name(type), constant(type, ieee.QUIET_NAN[type.bits])
     return w.let(f"select i1 {w.let(f'fcmp uno {name} {x}, {x}')}, {name} {nan}, {name} {x}")
@@ -131,8 +143,8 @@ def quieted(w: Writer, type: Type, x: str) -> str:
 
 _INTRINSICS = {
     t.POPCNT: "ctpop", t.SMIN: "smin", t.SMAX: "smax", t.UMIN: "umin", t.UMAX: "umax", t.FSQRT: "sqrt",
-    t.FABS: "fabs", t.FCOPYSIGN: "copysign", t.FMIN: "minimum", t.FMAX: "maximum", t.FCEIL: "ceil",
-    t.FFLOOR: "floor", t.FTRUNC: "trunc", t.FNEAREST: "roundeven",
+    t.FABS: "fabs", t.FCOPYSIGN: "copysign", t.FCEIL: "ceil", t.FFLOOR: "floor", t.FTRUNC: "trunc",
+    t.FNEAREST: "roundeven",
 }  # fmt: skip
 
 NUMBERS: dict[Opcode, Callable[..., str | tuple[str, ...]]] = {
@@ -143,6 +155,7 @@ NUMBERS: dict[Opcode, Callable[..., str | tuple[str, ...]]] = {
     **dict.fromkeys((t.AND, t.OR, t.XOR, t.FREEZE, t.FADD, t.FSUB, t.FMUL, t.FDIV, t.FNEG), _plain),
     **dict.fromkeys((t.ZEXT, t.SEXT, t.TRUNC, t.BITCAST, t.SITOFP, t.UITOFP, t.FPEXT, t.FPTRUNC), _cast),
     **dict.fromkeys((t.FPTOSI, t.FPTOUI), _to_integer),
+    **dict.fromkeys((t.FMIN, t.FMAX), _float_extreme),
     **dict.fromkeys((t.ICMP, t.FCMP), _compare),
     **{opcode: _calling(intrinsic) for opcode, intrinsic in _INTRINSICS.items()},
     t.CLZ: _calling("ctlz", "i1 false"),

@@ -24,7 +24,7 @@ from assay.spec.ops.opcode import TrapKind
 KINDS = tuple(TrapKind)
 STATIC_BYTES = 1 << 24  # a larger region is allocated when the module is reset
 _STATIC_TOTAL = 1 << 28
-_FREE_FRAME = 1 << 14  # a function that calls nothing needs no stack check up to this size
+_SMALL_SLOTS, _SMALL_FRAME = 1 << 10, 1 << 16  # the most that may be allocated before it is checked
 
 
 def status_of(kind: TrapKind) -> int:
@@ -39,7 +39,10 @@ class Step(NamedTuple):
 
 
 def identifier(prefix: str, index: int, name: str) -> str:
-    """Safe in all three languages and in their comments, whatever the name, and unique by its index."""
+    """Safe in all three languages and in their comments, whatever the name, and unique by its index.
+
+    No name of an export's own may start like one of these, as `f32_bits` would.
+    """
     return f"{prefix}{index}_" + re.sub(r"[^A-Za-z0-9]+", "_", name)[:40]
 
 
@@ -71,15 +74,26 @@ def _reads_as_number(user: Instruction) -> bool:
     return opcode.meaning is not None and not opcode.deterministic and opcode is not table.FREEZE
 
 
-def stack_need(function: Function) -> int:
-    """What a call takes from the stack budget: a generous bound on its frame, or 0 if it need not check.
+class Frame(NamedTuple):
+    """How a function in C or LLVM keeps within the stack. It makes two checks.
 
-    The budget is an argument, so a compiler that turns recursion into a loop still runs out.
+    A budget is passed as an argument, so recursion that a compiler turns into a loop still runs out.
+    The frame's address is compared with a limit, because inlining makes frames larger than estimated.
+
+    A compiler makes a frame before the function's first statement. So a large function is split into
+    one that checks and a body, and neither may be inlined.
     """
+
+    need: int  # a generous estimate in bytes, or 0 if the function need not check
+    split: bool
+
+
+def frame_of(function: Function) -> Frame:
     instructions = function.instructions()
     slots = sum(each.attr + 16 for each in instructions if each.op.opcode is table.SLOT)
     need = 128 + slots + 16 * (len(instructions) + len(function.params))
-    return need if slots > _FREE_FRAME or any(each.op.opcode is table.CALL for each in instructions) else 0
+    split = slots > _SMALL_SLOTS or need > _SMALL_FRAME
+    return Frame(need if split or any(each.op.opcode is table.CALL for each in instructions) else 0, split)
 
 
 class Memory(NamedTuple):
@@ -116,6 +130,11 @@ class Plan:
         """From 1, and by the source's types, which is what an indirect call checks."""
         return self._signatures.setdefault(signature, len(self._signatures) + 1)
 
+    def callable_as(self, steps: Sequence[Step]) -> list[int]:
+        """Each function's `signature_id`, or 0 for those of a test, which the module itself does not have."""
+        added = {step.function for step in steps}
+        return [0 if at in added else self.signature_id(each.signature) for each, at in self.indices.items()]
+
     def space_of(self, pointer: Type) -> Memory | None:
         return None if pointer.is_host else self.memories[pointer.space]
 
@@ -126,6 +145,7 @@ class Plan:
             "memories": list(self.memories.values()),
             "statuses": statuses,
             "aborted": ABORTED,
+            "signatures": self.callable_as(steps),
         }
         return _templates().get_template(template).render(**shared, steps=steps, **parts)
 

@@ -313,7 +313,7 @@ def export_wat(module: Module, *, steps: Sequence[Step] = ()) -> str:
 
 def wat_of(plan: WasmPlan, steps: Sequence[Step] = ()) -> str:
     functions = [_definition(plan, function) for function in plan.indices]
-    identities = b"".join(plan.signature_id(each.signature).to_bytes(4, "little") for each in plan.indices)
+    identities = b"".join(each.to_bytes(4, "little") for each in plan.callable_as(steps))
     return plan.render(
         "module.wat.jinja",
         steps,
