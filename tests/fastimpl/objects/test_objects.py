@@ -87,3 +87,17 @@ def test_several_objects_link_into_one_shared_library(tmp_path):
 )
 def test_the_prefix_is_the_stem_as_an_identifier(path, prefix):
     assert prefix_for(path) == prefix
+
+
+@native_only
+@pytest.mark.parametrize(
+    "compiler", ["cc -std=c99", "clang -x c++", "musl-gcc -std=c99", "musl-gcc -std=c99 -static"]
+)
+def test_calls_fit_any_thread_and_any_float_mode(tmp_path, compiler):
+    tool, *flags = compiler.split()
+    need_tool(tool, "apt-get install gcc clang musl-tools")
+    write(load_module(HERE / "threads.air"), tmp_path, "timer")
+    source, program = [*flags, HERE / "threads.c", "-x", "none"], tmp_path / "program"
+    output(tool, *STRICT, "-I", tmp_path, *source, tmp_path / "timer.o", "-pthread", "-o", program)
+    assert output(program) == "main thread: 1 MiB\nlowered: 64 KiB\nraised: 4 MiB\n"
+    assert output("sh", "-c", 'ulimit -s 256 && exec "$0" small', program) == ""
