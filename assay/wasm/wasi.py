@@ -13,7 +13,6 @@ import struct
 import time
 from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from io import BufferedIOBase
 from itertools import accumulate
 
 from assay.spec.diagnostics import shown
@@ -35,18 +34,35 @@ _RIGHT_TO_READ, _RIGHT_TO_WRITE = 1 << 1, 1 << 6
 
 
 class Errno(IntEnum):
+    """Each is named as the host's, less the E."""
+
     SUCCESS = 0
+    ACCES = 2
     AGAIN = 6
     BADF = 8
+    CONNREFUSED = 14
+    CONNRESET = 15
+    DESTADDRREQ = 17
+    DQUOT = 19
     FAULT = 21
+    FBIG = 22
     INVAL = 28
     IO = 29
+    ISDIR = 31
+    MSGSIZE = 35
+    NOBUFS = 42
+    NOMEM = 48
     NOSPC = 51
+    NOTCONN = 53
     NOTSUP = 58
+    NXIO = 60
+    PERM = 63
+    PIPE = 64
     SPIPE = 70
+    TIMEDOUT = 73
 
 
-_HOST_ERRORS = {errno.EAGAIN: Errno.AGAIN, errno.EBADF: Errno.BADF, errno.ENOSPC: Errno.NOSPC}
+_HOST_ERRORS = {getattr(errno, f"E{each.name}"): each for each in Errno if each}
 
 
 class GuestExit(Exception):
@@ -62,17 +78,22 @@ class _Failure(Exception):
 
 
 class Wasi:
-    """The external functions of one run. `streams` are input, output and error; None is a closed one."""
+    """The external functions of one run.
+
+    `streams` are the host's descriptors for input, output and error; None is a closed one. Nothing is
+    buffered, so counts and errors are the host's own.
+    """
 
     def __init__(
         self,
         module: Module,
         imports: Mapping[str, Import],
         args: Sequence[bytes],
-        streams: Sequence[BufferedIOBase | None],
+        streams: Sequence[int | None],
     ) -> None:
         self._args = [each + b"\0" for each in args]
         self._streams = {number: stream for number, stream in enumerate(streams) if stream is not None}
+        self._broken_pipes: set[int] = set()
         self._calls = {
             name: _bind(wanted, module.functions[name].signature) for name, wanted in imports.items()
         }
@@ -87,7 +108,7 @@ class Wasi:
         except _Failure as failure:
             return [failure.code.value]
         except BrokenPipeError:
-            raise  # the guest has no signals, so it would never notice that nobody is reading
+            raise
         except OSError as error:
             return [_HOST_ERRORS.get(error.errno or 0, Errno.IO).value]
         return [Errno.SUCCESS.value]
@@ -102,7 +123,7 @@ class Wasi:
         for span, (_, data) in zip(spans, pieces, strict=True):
             span[:] = data
 
-    def _stream(self, descriptor: int, usable: Sequence[int] = (0, 1, 2)) -> BufferedIOBase:
+    def _stream(self, descriptor: int, usable: Sequence[int] = (0, 1, 2)) -> int:
         if descriptor not in self._streams or descriptor not in usable:
             raise _Failure(Errno.BADF)
         return self._streams[descriptor]
@@ -146,22 +167,20 @@ class Wasi:
 
     def fd_write(self, descriptor: int, address: int, count: int, result: int) -> None:
         stream, vectors = self._stream(descriptor, (1, 2)), self._vectors(address, count, result)
-        stream.writelines(vectors)
-        stream.flush()
-        self._put((result, _u32(sum(map(len, vectors)))))
+        try:
+            self._put((result, _u32(os.writev(stream, vectors))))
+        except BrokenPipeError:
+            if stream in self._broken_pipes:
+                raise  # in place of SIGPIPE, without which a guest that ignores errors might never end
+            self._broken_pipes.add(stream)
+            raise _Failure(Errno.PIPE) from None
 
     def fd_read(self, descriptor: int, address: int, count: int, result: int) -> None:
-        """Like `readv`, it waits only for the first bytes."""
         stream, vectors = self._stream(descriptor, (0,)), self._vectors(address, count, result)
-        wanted = min(sum(map(len, vectors)), _CHUNK)
-        data = rest = memoryview(stream.read1(wanted) if wanted else b"")
-        for vector in vectors:
-            piece, rest = rest[: len(vector)], rest[len(vector) :]
-            vector[: len(piece)] = piece
-        self._put((result, _u32(len(data))))
+        self._put((result, _u32(os.readv(stream, vectors))))
 
     def fd_fdstat_get(self, descriptor: int, result: int) -> None:
-        kind = _CHARACTER_DEVICE if self._stream(descriptor).isatty() else _UNKNOWN_FILE
+        kind = _CHARACTER_DEVICE if os.isatty(self._stream(descriptor)) else _UNKNOWN_FILE
         rights = _RIGHT_TO_WRITE if descriptor else _RIGHT_TO_READ
         self._put((result, struct.pack("<B7x2Q", kind, rights, 0)))
 

@@ -1,10 +1,10 @@
-import io
 import json
 import os
 import signal
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from assay.wasm.wasi import MODULE, Wasi
 from tests.support import command, need_tool
 from tests.wasm.modules import from_c, need_wasmtime
 
-BADF, FAULT, INVAL, NOTSUP, SPIPE = 8, 21, 28, 58, 70
+AGAIN, BADF, FAULT, INVAL, NOSPC, NOTSUP, PIPE, SPIPE = 6, 8, 21, 28, 51, 58, 64, 70
 END = 65536
 CALLS = {
     **dict.fromkeys(("args_get", "args_sizes_get", "environ_get", "environ_sizes_get"), "i32 i32"),
@@ -45,9 +45,10 @@ class Guest:
             for name, params in CALLS.items()
         )
         module, imported, *_ = translate_text("".join(imports) + '(memory (export "memory") 1)', "guest.wat")
-        self.streams = [io.BytesIO(b"abcdef"), io.BytesIO(), io.BytesIO()]
+        self.streams = [tempfile.TemporaryFile(buffering=0) for _ in range(3)]  # noqa: SIM115
+        os.pwrite(self.streams[0].fileno(), b"abcdef", 0)
         self.instance = Interpreter(module).instantiate(
-            Wasi(module, imported, [b"p", b"\xff x"], self.streams)
+            Wasi(module, imported, [b"p", b"\xff x"], [each.fileno() for each in self.streams])
         )
         self.memory = self.instance.memory("memory").view()
 
@@ -72,7 +73,7 @@ def test_the_streams_gather_and_scatter():
     )
     assert guest("fd_read", 0, 0, 3, 62) == 0
     assert struct.unpack_from("<4I", guest.memory, 50) == (5, 5, 1, 0)
-    assert [each.getvalue() for each in guest.streams[1:]] == [b"", b"abcde"]
+    assert [os.pread(each.fileno(), 9, 0) for each in guest.streams[1:]] == [b"", b"abcde"]
     assert [guest("fd_close", 2), guest("fd_close", 2), guest("fd_write", 2, 0, 1, 54)] == [0, BADF, BADF]
 
 
@@ -153,6 +154,49 @@ def test_how_a_program_ends(tmp_path, ending, flags, status, complaint):
     done = command("assay", "run", path, *flags)
     assert (done.returncode, done.stdout) == (status, "hi\n")
     assert complaint in done.stderr and bool(done.stderr) == bool(complaint)
+
+
+def transferring(tmp_path, call, descriptor, rounds=1):
+    """It makes the call on 200,000 bytes, writes the count to standard error, and exits with the error."""
+    transfer = f"(call $call (i32.const {descriptor}) (i32.const 32) (i32.const 1) (i32.const 48))"
+    text = f"""(import "{MODULE}" "{call}" (func $call (param i32 i32 i32 i32) (result i32)))
+      {PRINTING.replace('"memory") 1', '"memory") 4')}
+      (data (i32.const 32) "\\00\\01\\00\\00\\40\\0d\\03\\00\\30\\00\\00\\00\\04\\00\\00\\00")
+      (func (export "_start") (local $error i32)
+        {f"(local.set $error {transfer})" * rounds}
+        (drop (call $write (i32.const 2) (i32.const 40) (i32.const 1) (i32.const 16)))
+        (call $exit (local.get $error)))"""
+    return program(tmp_path, text)
+
+
+def error_and_count(path, **streams):
+    assay = os.path.join(os.path.dirname(sys.executable), "assay")
+    done = subprocess.run([assay, "run", path], stderr=subprocess.PIPE, timeout=60, **streams)
+    return done.returncode, int.from_bytes(done.stderr, "little")
+
+
+def test_a_pipe_that_does_not_block_gives_short_counts_and_again(tmp_path):
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+    os.set_blocking(writer, False)
+    assert error_and_count(transferring(tmp_path, "fd_read", 0), stdin=reader) == (AGAIN, 0)
+    error, count = error_and_count(transferring(tmp_path, "fd_write", 1, rounds=2), stdout=writer)
+    assert error == AGAIN and 0 < count < 200_000
+    assert error_and_count(transferring(tmp_path, "fd_read", 0), stdin=reader) == (0, count)
+    os.close(reader)
+    assert error_and_count(transferring(tmp_path, "fd_write", 1), stdout=writer) == (PIPE, 0)
+    endless = program(tmp_path, f'{PRINTING}(func (export "_start") (loop (call $greet) (br 0)))')
+    assert error_and_count(endless, stdout=writer) == (3, 0)
+    os.close(writer)
+
+
+def test_the_exit_status_is_the_guests_after_a_failed_write(tmp_path):
+    if not os.path.exists("/dev/full"):
+        pytest.skip("there is no /dev/full")
+    with open("/dev/full", "wb") as full:
+        assert error_and_count(transferring(tmp_path, "fd_write", 1), stdout=full) == (NOSPC, 0)
+        greeting = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet))')
+        assert error_and_count(greeting, stdout=full) == (0, 0)
 
 
 def test_json_holds_the_output(tmp_path):

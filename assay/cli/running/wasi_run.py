@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import io
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING
 
 from assay.api.interrupt import exit_interrupted, exit_on_interrupt
 from assay.cli.common import Exit, note, print_json, usage_error
@@ -94,28 +94,31 @@ def run_program(
     translation: Translation, spec: EngineSpec, config: Config | None, options: argparse.Namespace
 ) -> int:
     module, runs = translation.module, _runs(translation, options)
-    streams = [
-        cast("io.BufferedIOBase", each.buffer) if each else None
-        for each in (sys.stdin, sys.stdout, sys.stderr)
-    ]
-    captured = {"stdout": io.BytesIO(), "stderr": io.BytesIO()}
-    if options.json:
-        streams[1:] = captured.values() if options.function is None else [streams[2]] * 2
-    with translation.origin.reporting():
-        host = wasi.Wasi(
-            module, translation.imports, list(map(os.fsencode, [options.file, *options.guest_args])), streams
-        )
-
+    streams = [each.fileno() if each else None for each in (sys.stdin, sys.stdout, sys.stderr)]
+    args = list(map(os.fsencode, [options.file, *options.guest_args]))
     status: int | None = None
     outcome = Outcome(Ending.VALUES)
-    with _loaded(module, spec, config) as program, exit_on_interrupt():
-        instance = program.instantiate(host)
-        try:
-            for run in runs:
-                if outcome.ending is Ending.VALUES:
-                    outcome = instance.call(run.function, run.args)
-        except wasi.GuestExit as ended:
-            status = ended.status & 0xFF
+    with ExitStack() as files:
+        captured = {}
+        if options.json and options.function is None:
+            captured = {name: files.enter_context(tempfile.TemporaryFile()) for name in ("stdout", "stderr")}
+            streams[1:] = (each.fileno() for each in captured.values())
+        elif options.json:
+            streams[1] = streams[2]
+        with translation.origin.reporting():
+            host = wasi.Wasi(module, translation.imports, args, streams)
+        with _loaded(module, spec, config) as program, exit_on_interrupt():
+            instance = program.instantiate(host)
+            try:
+                for run in runs:
+                    if outcome.ending is Ending.VALUES:
+                        outcome = instance.call(run.function, run.args)
+            except wasi.GuestExit as ended:
+                status = ended.status & 0xFF
+        texts = {"stdout": "", "stderr": ""}
+        for name, file in captured.items():
+            file.seek(0)
+            texts[name] = file.read().decode(errors="backslashreplace")
     if outcome.ending not in _EXITS:
         raise ToolError(outcome.reason)
     if options.function is not None and status is None:
@@ -125,9 +128,6 @@ def run_program(
     exited = outcome.ending is Ending.VALUES
     summary = f"exit {status}" if exited else describe(outcome, ())
     if options.json:
-        texts = {
-            name: stream.getvalue().decode(errors="backslashreplace") for name, stream in captured.items()
-        }
         ending = "exit" if exited else outcome.ending.json_name
         print_json({"outcome": summary, "ending": ending, "trap": outcome.trap, "status": status, **texts})
     elif not exited:
