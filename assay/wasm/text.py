@@ -18,6 +18,9 @@ _COMMENT_EDGE = re.compile(r"\(;|;\)")
 _STRING = re.compile(r'"((?:[^"\\]|\\.)*+)"')
 _ESCAPE = re.compile(rb"\\(?:([0-9a-fA-F]{2})|u\{([0-9a-fA-F][0-9a-fA-F_]*)\}|(.))")
 _ESCAPED = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b'"': b'"', b"'": b"'", b"\\": b"\\"}
+# A direction mark, with any backslash that stands before it. An escaped backslash is matched to skip it.
+_DIRECTION_MARK = re.compile(rb"\\\\|(\\?)(\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xaf])")
+_ESCAPED_MARK = re.compile(r"\\u\{0_20..\}")
 _CONVERTER_ERROR = re.compile(r"(.*?)(?:\s+-->| at) <anon>:(\d+):(\d+)", re.DOTALL)
 
 
@@ -109,17 +112,29 @@ class BadText(Exception):
         self.column = column
 
 
+def _escape_mark(match: re.Match[bytes]) -> bytes:
+    """Strings and comments may hold direction marks, but the converter takes them only escaped."""
+    backslash, mark = match.groups()
+    if mark is None:
+        return match[0]
+    return rb"\?" if backslash else rb"\u{0_%x}" % ord(mark.decode())  # a bad escape must stay bad
+
+
 def to_binary(text: str | bytes) -> bytes:
     try:
         import wasmtime
     except ImportError:
         message = "WebAssembly text needs the wasmtime package; install it with: pip install 'assay-ir[wasm]'"
         raise ToolError(message) from None
+    escaped = _DIRECTION_MARK.sub(_escape_mark, text.encode() if isinstance(text, str) else text)
     try:
-        return bytes(wasmtime.wat2wasm(text))
+        return bytes(wasmtime.wat2wasm(escaped))
     except wasmtime.WasmtimeError as error:
         if found := _CONVERTER_ERROR.match(str(error)):
-            raise BadText(found[1], int(found[2]), int(found[3])) from None
+            line, column = int(found[2]), int(found[3])
+            before = b"".join(escaped.split(b"\n")[line - 1 : line]).decode(errors="replace")[: column - 1]
+            column -= sum(len(each) - 1 for each in _ESCAPED_MARK.findall(before))
+            raise BadText(found[1], line, column) from None
         raise BadText(str(error), 1, 1) from None
 
 

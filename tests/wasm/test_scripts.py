@@ -10,6 +10,7 @@ from assay.oracle.engines.registry import make_engine
 from assay.spec.errors import InvalidInput, Unsupported
 from assay.spec.run.judge import Status
 from assay.spec.verify.module import verify
+from assay.wasm.load import translate_text
 from assay.wasm.script.judge import Script
 from tests.support import command, shared
 from tests.wasm.modules import need_wasmtime
@@ -150,3 +151,30 @@ def test_unsupported_assertions_are_counted_by_cause_and_are_no_pass(tmp_path):
 def test_a_broken_script_is_refused_with_its_line(text):
     with pytest.raises(InvalidInput, match=r"s\.wast:2:\d+: error\[wasm-syntax\]"):
         Script("\n" + text, "s.wast")
+
+
+def test_a_name_or_a_comment_may_hold_any_character():
+    # All of the first plane but what a string must escape, and the edges of the others.
+    points = [*range(0x20, 0xD800), *range(0xE000, 0x10010), 0xE0001, 0x10FFFF]
+    raw = "".join(chr(each) for each in points if chr(each) not in '"\\\x7f')
+    names = {raw[at : at + 400]: raw[at : at + 400] for at in range(0, len(raw), 400)}
+    names |= {f"\\{each:02x}": chr(each) for each in (*range(0x20), 0x7F)} | {
+        "": "",
+        "\\\\\u202e": "\\\u202e",
+    }
+    functions = (f'(func (export "{name}") (result i32) (i32.const {at}))' for at, name in enumerate(names))
+    text = "(module (; \\\u2066 ;) ;; \u202e\n" + "\n".join(functions) + ")"
+    for at, name in enumerate(names.values()):
+        escaped = "".join(f"\\u{{{ord(each):x}}}" for each in name)
+        text += f'\n(assert_return (invoke "{escaped}") (i32.const {at}))'
+    assert Counter(statuses(text)) == {Status.PASSED: len(names)}
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [('(func (export "\u202e\u202e") nope)', 21), ('(func (export "\\\u202e"))', 17), ("(func \u202e)", 7)],
+)
+def test_direction_marks_neither_hide_nor_move_an_error(text, column):
+    with pytest.raises(InvalidInput) as caught:
+        translate_text(text, "marks.wat")
+    assert caught.value.diagnostics[0].location.column == column
