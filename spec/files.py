@@ -1,7 +1,9 @@
 """Writing a file so that it is never seen, or left, half written."""
 
+import errno
 import os
 import stat
+import tempfile
 from contextlib import suppress
 
 
@@ -32,3 +34,18 @@ def write_atomically(path: str | os.PathLike[str], data: str | bytes) -> None:
     finally:
         with suppress(OSError):
             os.unlink(temporary)
+
+
+def check_writable(path: str | os.PathLike[str]) -> None:
+    """Raise now the error that `write_atomically` would raise after a long run. It changes nothing."""
+    try:
+        if os.path.isdir(path):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        with suppress(FileNotFoundError):
+            if not stat.S_ISREG(os.stat(path).st_mode):
+                if os.access(path, os.W_OK):
+                    return
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        tempfile.NamedTemporaryFile(dir=os.path.dirname(os.path.realpath(path)), prefix=".assay-").close()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

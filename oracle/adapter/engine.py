@@ -24,6 +24,7 @@ from assay.spec.text.printer import print_module
 
 Answer = TypeVar("Answer")
 
+DECLINED = "the adapter says"  # how the reason starts when it answers `unsupported`
 _LINE_BYTES = 1 << 24  # besides what the final memory takes
 _ALL_MEMORY_BYTES = 1 << 28
 _GIVEAWAYS = re.compile(r"^[ \t]*;(?:![ \t]*reject\b|(?!!)).*", re.MULTILINE)  # whole comments, and `reject`
@@ -88,7 +89,7 @@ class AdapterEngine:
             hint = f" (did you mean {fault.suggestion}?)" if fault.suggestion else ""
             raise Misbehaved(f"said {excerpt(line)}, but {fault}{hint}") from None
         if type == "unsupported":
-            raise Unsupported(f"the adapter says {reason}")
+            raise Unsupported(f"{DECLINED} {reason}")
         raise Misbehaved(f"reported the error {reason}")
 
     def _load(self, module: Json | str) -> tuple[str, ...] | None:

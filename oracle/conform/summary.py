@@ -7,7 +7,9 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from assay.oracle.conform.grading import CaseResult, Grade, Problem
-from assay.spec.conformance.suite import VERSION, rule_text
+from assay.oracle.conform.missing import missing_operations
+from assay.oracle.engines.choice import EngineSpec
+from assay.spec.conformance.suite import VERSION, Case, rule_text
 from assay.spec.run.judge import Status
 
 Json = dict[str, Any]
@@ -47,7 +49,7 @@ def totals(parts: Sequence[Json]) -> dict[str, int]:
     return {key: sum(part[key] for part in parts) for key in COUNTS}
 
 
-def _implementation(grade: Grade, expected: Collection[str]) -> Json:
+def _implementation(grade: Grade, spec: EngineSpec, suite: Sequence[Case], expected: Collection[str]) -> Json:
     label, name, version, features = grade.implementation
     cases = [_case(result, result.name in expected) for result in grade.results]
     topics = dict.fromkeys(case["topic"] for case in cases)
@@ -58,13 +60,19 @@ def _implementation(grade: Grade, expected: Collection[str]) -> Json:
         "features": sorted(features),
         **totals(cases),
         "unexpected_passes": [case["name"] for case in cases if case["status"] == UNEXPECTED_PASS],
+        "missing": [each._asdict() for each in missing_operations(spec, grade.results, suite)],
         "topics": {topic: totals([case for case in cases if case["topic"] == topic]) for topic in topics},
         "cases": cases,
     }
 
 
-def summarise(grades: Sequence[Grade], expected: Collection[str]) -> Json:
-    implementations = [_implementation(grade, expected) for grade in grades]
+def summarise(
+    grades: Sequence[Grade], specs: Sequence[EngineSpec], cases: Sequence[Case], expected: Collection[str]
+) -> Json:
+    implementations = [
+        _implementation(grade, spec, cases, expected)
+        for grade, spec in zip(grades, dict.fromkeys(specs), strict=True)
+    ]
     cited = {
         rule
         for grade in grades
@@ -78,3 +86,10 @@ def summarise(grades: Sequence[Grade], expected: Collection[str]) -> Json:
         "implementations": implementations,
         "rules": {rule: rule_text(rule) for rule in sorted(cited)},
     }
+
+
+def failures_to_save(summary: Json, expected: Collection[str]) -> set[str]:
+    """The cases that failed, and the expected failures that this run left out."""
+    cases = [case for each in summary["implementations"] for case in each["cases"]]
+    left_out = set(expected).difference(case["name"] for case in cases)
+    return left_out.union(case["name"] for case in cases if case["failures"])

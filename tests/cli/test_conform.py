@@ -1,6 +1,7 @@
 """`assay conform`, with the interpreter behind a filter as the implementation."""
 
 import json
+import re
 import shlex
 import sys
 from xml.etree import ElementTree
@@ -8,9 +9,9 @@ from xml.etree import ElementTree
 import pytest
 
 from assay.spec.conformance import suite
-from tests.support import OWN_ADAPTER, command
+from tests.support import OWN_ADAPTER, command, command_here
 
-HOSTILE_NAME = '<script>alert("&")</script>\x01'
+HOSTILE_NAME = '<script>alert("&")</script>\x01\x1b\x85\u202e'
 # It declares no features, and calls every division by zero an overflow.
 CONFUSED = f"""
 import json, sys
@@ -22,6 +23,20 @@ for line in serve(sys.stdin.buffer, "json"):
     print(json.dumps(reply), flush=True)
 """
 ADAPTER = shlex.join([sys.executable, "-c", CONFUSED])
+# It declines each module that matches its argument, always for the same reason.
+LACKING = """
+import json, re, sys
+from assay.oracle.adapter.server import serve
+def requests():
+    global request
+    for line in sys.stdin.buffer:
+        request = json.loads(line)
+        yield line
+for line in serve(requests(), "text"):
+    if re.search(sys.argv[1], request.get("module", "")):
+        line = json.dumps({"id": request["id"], "type": "unsupported", "reason": "cannot grow"})
+    print(line.strip(), flush=True)
+"""
 
 
 def first(topic, wanted):
@@ -53,6 +68,7 @@ def test_a_failure_shows_the_case_both_outcomes_and_the_rule(tmp_path):
 
     page = files["--html"].read_text()
     assert "&lt;script&gt;" in page and "<script>" not in page and f'id="1-{DIVIDES}"' in page
+    assert r"\x01\x1b\x85\u202e" in page and page.replace("\n", "").isprintable()
     assert files["--save-failures"].read_text().splitlines()[1:] == [DIVIDES]
 
 
@@ -100,3 +116,32 @@ def test_the_export_passes_as_plain_files(tmp_path):
     files = [tmp_path / case[form] for case in index["cases"] for form in ("text", "json") if case[form]]
     assert index["suite_version"] == suite.VERSION and len(files) == 3
     assert command("assay", "test", *files, "--engine", "spec").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("topic", "lacks"),
+    [("bits", ["clz", "bswap", "popcnt i16"]), ("spaces", ["grow"])],
+    ids=["numbers", "memory"],
+)
+def test_the_report_leads_with_the_missing_operations_that_cost_most(topic, lacks):
+    adapter = shlex.join([sys.executable, "-c", LACKING, "|".join(f"= {each} " for each in lacks)])
+    costs = {each: sum(f"= {each} " in case.text for case in suite.cases(topic)) for each in lacks}
+    shown = re.findall(r", in (\d+) cases?: (.*)", conform("--adapter", adapter, "--topic", topic).stderr)
+    assert [(name, int(count)) for count, name in shown] == sorted(costs.items(), key=lambda x: (-x[1], x[0]))
+
+
+@pytest.mark.parametrize("flag", ["--junit", "--html", "--save-failures"])
+def test_a_report_that_cannot_be_written_is_found_before_the_run(tmp_path, capsys, flag):
+    for path in (tmp_path / "absent" / "report", tmp_path):
+        code, out, err = command_here(capsys, "conform", "--engine", "spec", "--only", PLAIN, flag, path)
+        assert (code, out) == (3, "") and str(path) in err
+    assert not list(tmp_path.iterdir())
+
+
+def test_no_report_loses_what_a_file_held(tmp_path, capsys):
+    listed = tmp_path / "expected.txt"
+    listed.write_text(f"{DIVIDES}\n{PLAIN}\n")
+    words = ("conform", "--engine", "spec", "--jobs", 1, "--only", PLAIN, "--expected-failures", listed)
+    assert command_here(capsys, *words, "--html", listed)[0] == 2
+    command("assay", *words, "--save-failures", listed)
+    assert listed.read_text().splitlines()[1:] == [DIVIDES]

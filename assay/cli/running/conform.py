@@ -1,6 +1,7 @@
 """`assay conform`: grade implementations with the conformance suite."""
 
 import argparse
+import os
 import textwrap
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -14,14 +15,14 @@ from assay.cli.running.tally import counts_text, exit_for
 from assay.oracle.adapter.messages import DECLARABLE, UNDEFINED, VALIDATION
 from assay.oracle.conform import expectations
 from assay.oracle.conform.grading import grade
-from assay.oracle.conform.summary import Json, summarise
+from assay.oracle.conform.summary import Json, failures_to_save, summarise
 from assay.proofs.jobs import cores
 from assay.spec.conformance import suite
 from assay.spec.diagnostics import closest, counted
-from assay.spec.files import write_atomically
+from assay.spec.files import check_writable, write_atomically
 from assay.spec.run.judge import Status
 
-_SHOWN_CASES, _SHOWN_FAILURES, _SHOWN_CAUSES = 20, 3, 5  # the reports have them all
+_SHOWN_CASES, _SHOWN_FAILURES, _SHOWN_CAUSES, _SHOWN_MISSING = 20, 3, 5, 10  # the reports have them all
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -99,7 +100,15 @@ def _show_failures(implementation: Json) -> None:
 
 def _show_causes(implementation: Json) -> None:
     """What the implementation should take up next."""
-    causes = Counter(case["reason"] for case in implementation["cases"] if case["unsupported"])
+    missing = implementation["missing"]
+    for each in missing[:_SHOWN_MISSING]:
+        cost = counted(len(each["cases"]), "case")
+        note(f"missing on {implementation['engine']}, in {cost}: {each['operation']}")
+    if rest := missing[_SHOWN_MISSING:]:
+        note(f"and {counted(len(rest), 'more operation')}; --json gives them all")
+    explained = {name for each in missing for name in each["cases"]}
+    others = (case for case in implementation["cases"] if case["name"] not in explained)
+    causes = Counter(case["reason"] for case in others if case["unsupported"])
     for cause, count in causes.most_common(_SHOWN_CAUSES):
         note(f"unsupported on {implementation['engine']}, in {counted(count, 'case')}: {cause}")
     if len(causes) > _SHOWN_CAUSES:
@@ -108,8 +117,8 @@ def _show_causes(implementation: Json) -> None:
 
 def _show(report: Json) -> None:
     for each in report["implementations"]:
-        _show_failures(each)
         _show_causes(each)
+        _show_failures(each)
     print(f"conformance suite {report['suite_version']}")
     for each in report["implementations"]:
         known = each["expected_failures"]
@@ -119,11 +128,22 @@ def _show(report: Json) -> None:
         )
 
 
-def _write_reports(report: Json, cases: Sequence[suite.Case], options: argparse.Namespace) -> None:
+def _check_reports(options: argparse.Namespace) -> None:
+    reports = [path for path in (options.junit, options.html) if path]
+    lists = [path for path in (options.save_failures, options.expected_failures) if path]
+    for path in filter(None, (*reports, options.save_failures)):
+        check_writable(path)
+    files = [os.path.realpath(path) for path in (*reports, *lists)]
+    for path, file in zip(reports, files, strict=False):
+        if files.count(file) > 1 and not Path(file).is_char_device():
+            raise usage_error(f"{path} is named twice, so a report would overwrite it")
+
+
+def _write_reports(
+    report: Json, cases: Sequence[suite.Case], expected: Collection[str], options: argparse.Namespace
+) -> None:
     if options.save_failures:
-        failing = {
-            case["name"] for each in report["implementations"] for case in each["cases"] if case["failures"]
-        }
+        failing = failures_to_save(report, expected)
         write_atomically(options.save_failures, expectations.format_expectations(failing))
     if options.junit or options.html:
         from assay.oracle.conform import reports
@@ -163,12 +183,13 @@ def run(options: argparse.Namespace) -> int:
         expected = expectations.read_expectations(
             options.expected_failures, {case.name for case in everything}
         )
+    _check_reports(options)
     with progress("grading", len(cases) * len(specs)) as advance:
-        report = summarise(grade(specs, cases, options.jobs, advance), expected)
+        report = summarise(grade(specs, cases, options.jobs, advance), specs, cases, expected)
     try:
         (print_json if options.json else _show)(report)
     finally:  # even if nobody reads the output to its end
-        _write_reports(report, cases, options)
+        _write_reports(report, cases, expected, options)
     if any(each["unexpected_passes"] for each in report["implementations"]):
         return Exit.FAILED
     counts = _counts(report)
