@@ -6,39 +6,19 @@ They are read off the opcode table, so a new opcode is an empty cell until the g
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
 
+from assay.oracle.triage.forms import SPACE, form_name
 from assay.spec.features import features_of_op, features_of_type
-from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import CODE, Type, pointer
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, Role, Stage
 
-Cell = tuple[str, str]  # an operation, and its typing; all declared spaces count as one
-
-_SPACE = "s"
 _POINTERS = [
     pointer(space, bounds, cap)
-    for space in (_SPACE, None)
+    for space in (SPACE, None)
     for cap in (False, True)
     for bounds in (False, True)
 ]
-
-
-@cache
-def _cell(op: Op, type: Type | None, target: Type | None) -> Cell:
-    if type is not None and type.space:
-        type = pointer(_SPACE, type.bounds, type.cap)
-    return op.name, f"{type or ''}{f' to {target}' if target else ''}"
-
-
-def cell_of(instruction: Instruction) -> Cell:
-    opcode = instruction.op.opcode
-    if opcode.domain is not None:
-        return _cell(*instruction.form)
-    return _cell(
-        instruction.op, instruction.operands[0].type if Role.POINTER in opcode.operands else None, None
-    )
 
 
 def _typings(op: Op) -> Iterator[tuple[Type | None, Type | None]]:
@@ -55,10 +35,10 @@ def _typings(op: Op) -> Iterator[tuple[Type | None, Type | None]]:
         yield None, None
 
 
-def all_cells(features: frozenset[str]) -> list[Cell]:
+def all_cells(features: frozenset[str]) -> list[str]:
     """Those that programs with these features can have, in the table's order."""
     return [
-        _cell(op, *typing)
+        form_name(op, *typing)
         for opcode in table.OPCODES.values()
         if Stage.SOURCE in opcode.stages
         for op in opcode.ops

@@ -1,8 +1,9 @@
 """A campaign's findings, merged by cause, and their files.
 
 A failure is written as soon as it is known, and the reduced program takes its place later. Once a
-finding has been reported, its file is never removed. Where the cause is only a guess, merging or
-reducing could hide a second fault, so each such program is also kept as it failed: its original.
+finding has been reported, its file is never removed. Where no rule or exception pins the cause, the
+first programs are also kept as they failed: the originals. A write that fails is remembered and not
+raised, so that the campaign can still report what it found.
 """
 
 from __future__ import annotations
@@ -14,14 +15,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
 
 from assay.oracle.campaign.work import Reduced
 from assay.oracle.triage.finding import Finding
+from assay.spec.errors import ToolError
 from assay.spec.files import write_atomically
 
 # Not `.air`, so that a folder of findings can serve as a suite, a corpus or `--known` without them.
 ORIGINAL_SUFFIX = ".original"
+_MOST_ORIGINALS = 20  # for one finding
 
 
 @dataclass(eq=False)
@@ -32,21 +36,11 @@ class Entry:
     count: int = 1  # the programs that failed in this way
     known: bool = False
     settled: bool = False  # its reduction is over, and it has been reported
+    fails: bool | None = None  # on today's engine, once that is known; only then can it explain another
+    left_out: int = 0  # originals
+    written: bool = True
     attachment: str = ""  # a path
     disassembly: str = ""
-
-
-@contextmanager
-def _locked(folder: str) -> Iterator[None]:
-    """Against other campaigns that write there, if the file system has locks."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 class Ledger:
@@ -57,90 +51,104 @@ class Ledger:
         self.tag = tag
         self.entries: list[Entry] = []
         self.known = [Entry(finding, path, count=0, known=True, settled=True) for path, finding in known]
+        self.error: OSError | ToolError | None = None  # the first, which ends the campaign
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Locked against other campaigns that write there, if the file system has locks."""
+        try:
+            descriptor = None
+            with suppress(OSError):  # if the folder is at fault, the write itself says so
+                Path(self.folder).mkdir(parents=True, exist_ok=True)
+                fcntl.flock(descriptor := os.open(self.folder, os.O_RDONLY), fcntl.LOCK_EX)
+            yield
+        except OSError as error:
+            self.error = self.error or error
+        finally:
+            if descriptor is not None:
+                os.close(descriptor)
 
     def _stem(self, finding: Finding) -> str:
         words = f"{finding.engine.name} {finding.rule or finding.pass_name} {finding.failure.kind}"
         return re.sub("[^a-z0-9_]+", "-", words.lower())[:80] + self.tag
 
-    def _create(self, finding: Finding) -> str:
-        """Write it under a name that nothing has yet."""
-        with _locked(self.folder):
-            number = 1
-            while os.path.lexists(path := os.path.join(self.folder, f"{self._stem(finding)}-{number}.air")):
-                number += 1
-            write_atomically(path, finding.text(path))
-        return path
+    def _write(self, entry: Entry, *, rename: bool) -> None:
+        """With `rename`, under a name that nothing has yet."""
+        earlier, entry.written = entry.path, False
+        with self.writing():
+            taken = {each.path for each in self.entries}
+            paths = (os.path.join(self.folder, f"{self._stem(entry.finding)}-{n}.air") for n in count(1))
+            if rename:
+                entry.path = next(each for each in paths if each not in taken and not os.path.lexists(each))
+            write_atomically(entry.path, entry.finding.text(entry.path))
+            entry.written = True
+            if rename and earlier:
+                Path(earlier).unlink(missing_ok=True)
 
     def originals(self, entry: Entry) -> str:
         """The folder for the programs that were counted towards it. It exists only if any were kept."""
         return os.path.join(self.folder, "originals", "known-" * entry.known + Path(entry.path).stem)
 
     def _keep(self, original: Finding, entry: Entry) -> None:
-        if original.body and not (entry.finding.is_pinned and entry.finding.explains(original)):
-            folder = self.originals(entry)
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            path = os.path.join(folder, sha256(original.body.encode()).hexdigest()[:16] + ORIGINAL_SUFFIX)
-            write_atomically(path, original.text(path))
+        if not original.body or (entry.finding.is_pinned and entry.finding.explains(original)):
+            return
+        folder = Path(self.originals(entry))
+        path = folder / (sha256(original.body.encode()).hexdigest()[:16] + ORIGINAL_SUFFIX)
+        with self.writing():
+            folder.mkdir(parents=True, exist_ok=True)
+            if path.exists() or len(os.listdir(folder)) < _MOST_ORIGINALS:
+                write_atomically(path, original.text(str(path)))
+            else:
+                entry.left_out += 1
+
+    def causes(self) -> list[Entry]:
+        """Those that may explain another failure."""
+        return [each for each in (*self.known, *self.entries) if each.fails]
+
+    def _explaining(self, finding: Finding) -> Entry | None:
+        return next(
+            (each for each in self.causes() if each.finding.explains(finding, strictly=each.known)), None
+        )
 
     def admit(self, finding: Finding, seconds: float) -> Entry | None:
-        """A new entry to reduce, or None if the failure was counted towards an earlier one.
-
-        A match before reduction is only likely, unless the cause is pinned. So every failure that
-        doubles an entry's count is reduced all the same, and so is each that would be excused.
-        """
-        for entry in (*self.known, *self.entries):
-            if not entry.finding.explains(finding):
-                continue
-            doubles = entry.count & (entry.count - 1) == 0
-            if entry.finding.is_pinned or (entry.settled and not entry.known and not doubles):
-                self._keep(finding, entry)
-                entry.count += 1
-                return None
-        self.entries.append(entry := Entry(finding, self._create(finding), seconds))
+        """A new entry to reduce, or None if the failure was counted towards an earlier one."""
+        if other := self._explaining(finding):
+            self._keep(finding, other)
+            other.count += 1
+            return None
+        entry = Entry(finding, "", seconds, fails=finding.is_pinned or None)
+        self._write(entry, rename=True)
+        self.entries.append(entry)
         return entry
 
-    def _write(self, entry: Entry, reduced: Reduced) -> None:
+    def update(self, entry: Entry, reduced: Reduced) -> None:
         """Until it is reported, the file is named after what is known of the cause."""
-        if entry.settled or self._stem(reduced.finding) == self._stem(entry.finding):
-            write_atomically(entry.path, reduced.finding.text(entry.path))
-        else:
-            earlier, entry.path = entry.path, self._create(reduced.finding)
-            Path(earlier).unlink(missing_ok=True)
-        entry.finding, entry.disassembly = reduced.finding, reduced.disassembly
+        rename = not entry.settled and self._stem(reduced.finding) != self._stem(entry.finding)
+        entry.finding, entry.disassembly, entry.fails = reduced.finding, reduced.disassembly, True
+        if entry.known:
+            return
+        self._write(entry, rename=rename)
         if reduced.attachment is not None:
             suffix, text = reduced.attachment
-            path = entry.path.removesuffix(".air") + suffix
-            write_atomically(path, text)
-            entry.attachment = path
+            with self.writing():
+                write_atomically(path := entry.path.removesuffix(".air") + suffix, text)
+                entry.attachment = path
 
-    def settle(self, entry: Entry, reduced: Reduced) -> bool:
-        """Whether it is a new finding, and not one more case of another."""
-        original, finding = entry.finding, reduced.finding
-        if entry.settled:  # before the campaign was resumed
-            self._write(entry, reduced)
-            return False
-        other = next((each for each in (*self.known, *self.entries) if _takes_in(each, finding)), None)
+    def settle(self, entry: Entry, reduced: Reduced, other: Entry | None = None) -> bool:
+        """Whether it is a new finding, and not one more case of another, such as `other`."""
+        original, finding, entry.fails = entry.finding, reduced.finding, None
+        other = other or self._explaining(finding)
         if other is None:
-            self._write(entry, reduced)
+            self.update(entry, reduced)
             self._keep(original, entry)
             entry.settled = True
             return True
         self._keep(original, other)
-        if not other.known and _size(finding) < _size(other.finding):
-            self._write(other, reduced)
+        smaller = finding.module.instruction_count() < other.finding.module.instruction_count()
+        if smaller and not other.known and other.finding.is_pinned:
+            self.update(other, reduced)
         self.entries.remove(entry)
         other.count += entry.count
-        Path(entry.path).unlink(missing_ok=True)
+        with self.writing():
+            Path(entry.path).unlink(missing_ok=True)
         return False
-
-
-def _takes_in(entry: Entry, finding: Finding) -> bool:
-    theirs = entry.finding
-    both_whole = theirs.place == finding.place and not (theirs.reduced or finding.reduced)
-    return entry.settled and (
-        theirs.explains(finding) or (not entry.known and (both_whole or finding.explains(theirs)))
-    )
-
-
-def _size(finding: Finding) -> int:
-    return finding.module.instruction_count()

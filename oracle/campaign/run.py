@@ -1,4 +1,4 @@
-"""The loop of a campaign: hand out programs, tally the answers, and have each new failure reduced."""
+"""The loop of a campaign: replay earlier findings, hand out programs, and have each failure explained."""
 
 from __future__ import annotations
 
@@ -21,19 +21,22 @@ from assay.oracle.campaign.work import (
     Plan,
     Reduce,
     Reduced,
+    Replay,
+    Replayed,
     Task,
     last_allowance,
     uninvestigated,
     without_program,
 )
 from assay.oracle.triage.culprit import of_death
+from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.watchdog import Death
-from assay.spec.errors import AssayError
+from assay.spec.errors import AssayError, ToolError
 
 _REDUCE_SECONDS = 60.0  # for one finding; `assay reduce` can go on from there
 _GRACE = 2.0  # past the time limit, for the reductions under way
 _LAST_CALL = 1.5  # and then for their answers
-_SAVE_EVERY = 10.0
+SAVE_EVERY = 10.0
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,10 @@ class Campaign:
         self._report = report
         self._origin = started - state.seconds
         self._deadline = math.inf if limits.seconds is None else started + limits.seconds
-        self._urgent: deque[Entry | tuple[int, Death]] = deque(state.ledger.entries)
+        earlier = (*state.ledger.known, *state.ledger.entries)
+        self._to_replay = deque(each for each in earlier if each.settled)
+        self._urgent: deque[Entry | tuple[int, Death]] = deque(x for x in earlier if not x.settled)
+        self._replaying: dict[int, Entry] = {}
         self._reducing: dict[int, Entry] = {}
         self._deaths: dict[int, Death] = {}
         self._keys = count()
@@ -84,8 +90,13 @@ class Campaign:
     def _next_task(self, programs: Iterator[int]) -> Task | None:
         now = time.monotonic()
         seconds = min(_REDUCE_SECONDS, self._deadline + _GRACE - now)
+        if self._to_replay:
+            self._replaying[key := next(self._keys)] = entry = self._to_replay.popleft()
+            return Replay(key, entry.finding, _REDUCE_SECONDS)
+        if self._replaying:
+            return None
         if not self._urgent:
-            program = next(programs, None) if now < self._deadline else None
+            program = next(programs, None) if now < self._deadline and not self._state.ledger.error else None
             if program is None:
                 return None
             self.unfinished.add(program)
@@ -95,22 +106,41 @@ class Campaign:
             return Investigate(*item, seconds)
         key = next(self._keys)
         self._reducing[key] = item
-        return Reduce(key, item.finding, seconds)
+        causes = (each.finding for each in self._state.ledger.causes() if each is not item)
+        earlier = tuple(each for each in causes if each.engine.label == item.finding.engine.label)
+        return Reduce(key, item.finding, seconds, earlier)
 
     def _settle(self, entry: Entry, reduced: Reduced) -> None:
-        if self._state.ledger.settle(entry, reduced):
+        ledger = self._state.ledger
+        if entry.settled:  # reported, but not reduced, before the campaign was resumed
+            ledger.update(entry, reduced._replace(finding=entry.finding) if reduced.same_as else reduced)
+            return
+        other = next((each for each in ledger.causes() if each.finding == reduced.same_as), None)
+        is_new = ledger.settle(entry, reduced, other)
+        if reduced.remainder:
+            self._admit(reduced.remainder)
+        if is_new:
             self._state.save()
             self._report(entry)
 
-    def _examined(self, program: int, answer: Examined) -> None:
-        state = self._state
-        for finding in answer.findings:
-            if (entry := state.ledger.admit(finding, round(state.seconds, 3))) is None:
-                continue
+    def _replayed(self, entry: Entry, answer: Replayed) -> None:
+        entry.fails = answer.fails
+        if answer.reduced:
+            self._state.ledger.update(entry, answer.reduced)
+            if not (entry.known or entry.finding.reduced):
+                self._urgent.append(entry)
+
+    def _admit(self, finding: Finding) -> None:
+        if entry := self._state.ledger.admit(finding, round(self._state.seconds, 3)):
             if finding.body:
                 self._urgent.append(entry)
             else:
                 self._settle(entry, Reduced(finding))
+
+    def _examined(self, program: int, answer: Examined) -> None:
+        state = self._state
+        for finding in answer.findings:
+            self._admit(finding)
         state.tally.add(answer.tally)
         state.tally.totals["programs"] += 1
         state.finish(program // self._limits.shards)
@@ -119,7 +149,10 @@ class Campaign:
     def _receive(self, task: Task, answer: Answer) -> None:
         if isinstance(answer, AssayError):
             raise answer
-        if isinstance(task, Reduce):
+        if isinstance(task, Replay):
+            entry = self._replaying.pop(task.key)
+            self._replayed(entry, answer if isinstance(answer, Replayed) else Replayed(None))
+        elif isinstance(task, Reduce):
             entry = self._reducing.pop(task.key)
             self._settle(entry, answer if isinstance(answer, Reduced) else Reduced(entry.finding))
         elif isinstance(answer, Examined):
@@ -133,7 +166,7 @@ class Campaign:
             self._urgent.append((task.program, answer))
 
     def run(self, pool: Pool, tick: Callable[[], None]) -> None:
-        """However this ends, each failure that was seen has its file."""
+        """However this ends, each failure that was seen is in the ledger, and so is any error."""
         state, programs = self._state, self._programs()
         try:
             while not self.interrupted and time.monotonic() < self._deadline + _GRACE + _LAST_CALL:
@@ -148,16 +181,19 @@ class Campaign:
                     self._outstanding -= 1
                     self._receive(task, answer)
                 state.advance((now := time.monotonic()) - self._origin)
-                if now - self._saved > _SAVE_EVERY:
+                if now - self._saved > SAVE_EVERY:
                     self._saved = now
                     state.save()
                 tick()
             if self._outstanding:
                 for task, answer in pool.last_answers(last_allowance(self._plan)):
                     self._receive(task, answer)
+        except ToolError as error:
+            state.ledger.error = error
         finally:
             pool.close()
         for program, death in self._deaths.items():
             self._examined(program, Examined(Tally(), [uninvestigated(self._plan, program, death)]))
         for entry in [each for each in state.ledger.entries if not each.settled]:
             self._settle(entry, Reduced(entry.finding))
+        state.finished = not (self.interrupted or state.ledger.error)

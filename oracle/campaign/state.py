@@ -1,24 +1,32 @@
-"""How far a campaign has come, and the file from which it resumes."""
+"""How far a campaign has come, and the file from which it resumes.
+
+`campaign.json` belongs to the campaign that saved last. Saving moves any other campaign's state into the
+folder `campaigns`, from which it resumes just as well.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass, field
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from assay.oracle.campaign.ledger import Entry, Ledger
-from assay.oracle.campaign.tally import Tally
+from assay.oracle.campaign.tally import Tally, form_key
 from assay.oracle.triage.finding import read_finding
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.files import write_atomically
 from assay.spec.ir.location import Location
 from assay.spec.text.source import decode_source, read_bytes
 
-VERSION = 1
+VERSION = 2
 _MOST_POINTS = 120
 _MOST = 2**63
+_OTHERS = "campaigns"
 _DAMAGED = "this is not the state of a campaign, or it is damaged"
 
 
@@ -33,6 +41,8 @@ class State:
     ahead: set[int] = field(default_factory=set)
     seconds: float = 0.0
     timeline: list[tuple[float, int]] = field(default_factory=list)  # seconds, and programs by then
+    finished: bool = False  # it came to its count or its time
+    name: str = field(default_factory=lambda: os.urandom(6).hex())
 
     def finish(self, number: int) -> None:
         self.ahead.add(number)
@@ -53,6 +63,8 @@ class State:
         ledger = self.ledger
         stored = {
             "version": VERSION,
+            "name": self.name,
+            "finished": self.finished,
             "identity": self.identity,
             "done_below": self.mark,
             "also_done": sorted(self.ahead),
@@ -65,29 +77,42 @@ class State:
                     "count": each.count,
                     "seconds": each.seconds,
                     "reported": each.settled,
+                    "origin": each.finding.origin,
+                    "left_out": each.left_out,
                 }
                 for each in ledger.entries
             ],
             "known": {each.path: each.count for each in ledger.known},
+            "known_left_out": {each.path: each.left_out for each in ledger.known},
         }
-        Path(ledger.folder).mkdir(parents=True, exist_ok=True)
-        write_atomically(_path(ledger.folder, ledger.tag), json.dumps(stored) + "\n")
+        with ledger.writing():
+            path, others = _path(ledger.folder, ledger.tag), Path(ledger.folder, _OTHERS)
+            if os.path.exists(path) and (name := _name_in(path)) != self.name:
+                others.mkdir(exist_ok=True)
+                os.replace(path, others / f"{name}{ledger.tag}.json")
+            write_atomically(path, json.dumps(stored) + "\n")
+            (others / f"{self.name}{ledger.tag}.json").unlink(missing_ok=True)
 
-    def restore(self, stored: dict[str, Any]) -> None:
-        """A finding whose file has been deleted is forgotten."""
-        ledger = self.ledger
-        path = _path(ledger.folder, ledger.tag)
-        changed = [key for key, value in self.identity.items() if stored["identity"].get(key) != value]
-        if changed:
-            raise _refusal(path, f"the campaign to resume differs in: {', '.join(changed)}")
+    def discard(self) -> None:
+        """Remove the state, and the folder if that leaves it empty."""
+        with self.ledger.writing(), suppress(OSError):
+            if _name_in(path := _path(self.ledger.folder, self.ledger.tag)) == self.name:
+                os.unlink(path)
+                os.rmdir(self.ledger.folder)
+
+    def restore(self, path: str, stored: dict[str, Any]) -> None:
+        """A finding whose file has been deleted, or is now another campaign's, is forgotten."""
+        ledger, self.name = self.ledger, _name_in(path)
         try:
             self.mark, self.ahead = _count(stored["done_below"]), set(map(_count, stored["also_done"]))
             self.seconds = _seconds(stored["seconds"])
             self.timeline = [(_seconds(at), _count(programs)) for at, programs in stored["timeline"]]
+            tally = stored["tally"] if stored["version"] == VERSION else _upgraded(stored)
             for name, counter in self.tally.counters().items():
-                counter.update({key: _count(count) for key, count in stored["tally"][name].items()})
+                counter.update({key: _count(count) for key, count in tally[name].items()})
             for entry in ledger.known:
                 entry.count = _count(stored["known"].get(entry.path, 0))
+                entry.left_out = _count(stored.get("known_left_out", {}).get(entry.path, 0))
             for each in stored["findings"]:
                 file = os.path.join(ledger.folder, os.path.basename(each["file"]))
                 seconds, count = _seconds(each["seconds"]), _count(each["count"])
@@ -95,14 +120,32 @@ class State:
                     finding = read_finding(decode_source(read_bytes(file), file), file)
                     if finding is None:
                         raise _refusal(file, "this finding has lost its header")
-                    ledger.entries.append(
-                        Entry(finding, file, seconds, count, settled=bool(each["reported"]))
-                    )
+                    entry = Entry(finding, file, seconds, count, settled=bool(each["reported"]))
+                    entry.left_out = _count(each.get("left_out", 0))
+                    if each.get("origin", finding.origin) == finding.origin:
+                        ledger.entries.append(entry)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise _refusal(path, _DAMAGED) from None
         times = [0.0, *(at for at, _ in self.timeline)]
         if times != sorted(set(times)) or self.mark + len(self.ahead) != self.tally.totals["programs"]:
             raise _refusal(path, _DAMAGED)
+
+
+def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 counted the interpreter's forms, which hold for an engine that declined nothing."""
+    tally = stored["tally"]
+    engines = [each for each in stored["identity"]["engines"] if not tally["unsupported"].get(each)]
+    covered = {form_key(engine, form): count for engine in engines for form, count in tally["cells"].items()}
+    return {**tally, "covered": covered, "declined": {}}
+
+
+def _name_in(path: str) -> str:
+    """A state that has none, being older or damaged, is named after its bytes."""
+    data = Path(path).read_bytes()
+    with suppress(ValueError, LookupError, TypeError, RecursionError):
+        if re.fullmatch("[0-9a-f]{12}", name := json.loads(data)["name"]):
+            return str(name)
+    return sha256(data).hexdigest()[:12]
 
 
 def _count(value: object) -> int:
@@ -122,23 +165,53 @@ def _path(folder: str, tag: str) -> str:
 
 
 def _refusal(path: str, message: str, line: int = 1, column: int = 1) -> InvalidInput:
-    message += "; without --resume, a new campaign starts and the findings stay"
+    message += "; without --resume, a new campaign starts and this one's files stay"
     return InvalidInput([Diagnostic("usage", message, Location(path, line, column))])
 
 
-def read_stored(folder: str, tag: str) -> dict[str, Any] | None:
-    """None if no campaign has run there. `tag` is the ledger's."""
-    path = _path(folder, tag)
-    if not os.path.exists(path):
-        return None
+def _read(path: str) -> dict[str, Any]:
     try:
         stored: dict[str, Any] = json.loads(decode_source(read_bytes(path), path))
         if (version := _count(stored["version"])) > VERSION:
             raise _refusal(path, f"this campaign's state is of version {version}, and needs a newer Assay")
-        if version == VERSION and type(stored["identity"]["seed"]) is int:
+        if version and type(stored["identity"]["seed"]) is int:
+            _count(stored["done_below"])
             return stored
     except json.JSONDecodeError as error:
         raise _refusal(path, _DAMAGED, error.lineno, error.colno) from None
     except (ValueError, LookupError, TypeError, RecursionError):
         pass
     raise _refusal(path, _DAMAGED)
+
+
+def _differences(identity: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
+    """A campaign outlasts an upgrade, which may change the generator and add features."""
+    changed = [key for key, value in identity.items() if theirs.get(key) != value]
+    features = theirs.get("features")
+    kept = isinstance(features, list) and all(each in identity["features"] for each in features)
+    excused = ("generator", *["features"] * kept) if "generator" in changed else ()
+    return [key for key in changed if key not in excused]
+
+
+def find_stored(folder: str, tag: str, identity: dict[str, Any]) -> tuple[str, dict[str, Any]] | None:
+    """The path and state of the campaign to resume. None if none has run there.
+
+    `identity` may lack the seed. An unfinished campaign comes first, and then the latest, or of several
+    with its seed the one that has come furthest.
+    """
+    latest = _path(folder, tag)
+    states = {latest: _read(latest)} if os.path.exists(latest) else {}
+    for path in sorted(
+        Path(folder, _OTHERS).glob(f"{'?' * 12}{tag}.json"), key=os.path.getmtime, reverse=True
+    ):
+        with suppress(InvalidInput):  # it was damaged when it was moved, and must not block the others
+            states[str(path)] = _read(str(path))
+    fitting = [each for each in states.items() if not _differences(identity, each[1]["identity"])]
+    if unfinished := [each for each in fitting if not each[1].get("finished")]:
+        alike = (each for each in unfinished if each[1]["identity"] == unfinished[0][1]["identity"])
+        return max(alike, key=lambda each: each[1]["done_below"])
+    if states and not fitting:
+        changes = {path: _differences(identity, stored["identity"]) for path, stored in states.items()}
+        closest = min(changes, key=lambda path: len(changes[path]))
+        raise _refusal(closest, f"the campaign to resume differs in: {', '.join(changes[closest])}")
+    return next(iter(fitting), None)

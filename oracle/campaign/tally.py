@@ -6,6 +6,11 @@ from collections import Counter
 from dataclasses import dataclass, field, fields
 
 
+def form_key(engine: str, form: str) -> str:
+    """For the counters `covered` and `declined`."""
+    return f"{form} on {engine}"
+
+
 @dataclass
 class Tally:
     # programs, mutants, instructions, looping, runs, discarded, passes_interpreted, allocations_checked,
@@ -15,7 +20,8 @@ class Tally:
     discards: Counter[str] = field(default_factory=Counter)  # by reason
     compared: Counter[str] = field(default_factory=Counter)  # runs, by engine
     unsupported: Counter[str] = field(default_factory=Counter)  # programs, by engine
-    cells: Counter[str] = field(default_factory=Counter)  # programs that executed `OP TYPING`
+    covered: Counter[str] = field(default_factory=Counter)  # programs whose compared runs executed a form
+    declined: Counter[str] = field(default_factory=Counter)  # programs with a form that is declined
     rules: Counter[str] = field(default_factory=Counter)  # firings
 
     def counters(self) -> dict[str, Counter[str]]:

@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from assay.fastimpl.config import Stats
-from assay.oracle.campaign.coverage import cell_of
+from assay.oracle.campaign.declined import DeclinedForms
 from assay.oracle.campaign.fingerprint import origin_of
-from assay.oracle.campaign.tally import Tally
+from assay.oracle.campaign.tally import Tally, form_key
 from assay.oracle.engines.choice import COMPILED, COMPILERS, EngineSpec
-from assay.oracle.generate.expect import Case, Generated, expect, fuel_for
+from assay.oracle.generate.expect import Case, expect, fuel_for
 from assay.oracle.generate.program import dice_for
 from assay.oracle.generate.source import Source
+from assay.oracle.triage.cause import Inquiry
 from assay.oracle.triage.culprit import (
     attachment,
     check_apart,
     describe,
     disassembly,
     of_death,
-    reduce_failure,
 )
 from assay.oracle.triage.finding import Finding
-from assay.oracle.triage.oracles import Failure, Subject, Variant, every_pass, of_exception
+from assay.oracle.triage.forms import form_of
+from assay.oracle.triage.oracles import Failure, Subject, Variant, Verdict, every_pass, of_exception
 from assay.oracle.triage.trace import Trace
 from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import AssayError, Unsupported
@@ -67,12 +70,23 @@ class Investigate(NamedTuple):
 
 
 class Reduce(NamedTuple):
+    """Find the cause of a failure, which may be that of one of the `earlier` findings."""
+
+    key: int
+    finding: Finding
+    seconds: float
+    earlier: tuple[Finding, ...] = ()
+
+
+class Replay(NamedTuple):
+    """Whether a finding from before this run still fails."""
+
     key: int
     finding: Finding
     seconds: float
 
 
-Task = Examine | Investigate | Reduce
+Task = Examine | Investigate | Reduce | Replay
 
 
 class Examined(NamedTuple):
@@ -86,9 +100,18 @@ class Reduced(NamedTuple):
     finding: Finding
     attachment: tuple[str, str] | None = None
     disassembly: str = ""
+    same_as: Finding | None = None  # an earlier finding that explains it
+    remainder: Finding | None = None  # a second failure in the same program
 
 
-Answer = Examined | Reduced | Death | AssayError
+class Replayed(NamedTuple):
+    """`fails` is None if the campaign's engines cannot say."""
+
+    fails: bool | None
+    reduced: Reduced | None = None
+
+
+Answer = Examined | Reduced | Replayed | Death | AssayError
 
 
 def allowance(plan: Plan, task: Task) -> float:
@@ -142,12 +165,18 @@ def _count(case: Case, trace: Trace) -> Tally:
     )
     tally.outcomes.update(_outcome_name(each.outcome) for each in case.expected)
     tally.discards.update(_outcome_name(each.outcome) for each in case.discarded)
-    if runs:
-        present = (each for each in instructions if each.op.opcode is table.UNREACHABLE)
-        tally.cells.update(
-            " ".join(cell).rstrip() for cell in set(map(cell_of, (*trace.executed(), *present)))
-        )
     return tally
+
+
+def _executed(case: Case, trace: Trace) -> set[str]:
+    present = (each for each in case.module.instructions() if each.op.opcode is table.UNREACHABLE)
+    return set(map(form_of, (*trace.executed(), *present)))
+
+
+def _executed_by(case: Case, runs: Sequence[int]) -> set[str]:
+    trace = Trace(case.module, fuel_for(case.module))
+    expect(trace.interpreter, [case.runs[index] for index in runs], after_run=trace.after_run)
+    return _executed(case, trace) if runs else set()
 
 
 class Workshop:
@@ -156,6 +185,7 @@ class Workshop:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._subjects: dict[tuple[EngineSpec, Variant], Subject] = {}
+        self._declined: dict[EngineSpec, DeclinedForms] = defaultdict(DeclinedForms)
 
     def _subject(self, spec: EngineSpec, variant: Variant) -> Subject:
         key = spec, variant if spec.name in COMPILED else Variant.STANDARD
@@ -172,6 +202,8 @@ class Workshop:
                     return self._investigate(task)
                 case Reduce():
                     return self._reduce(task)
+                case Replay():
+                    return self._replay(task)
         except AssayError as error:
             return error
 
@@ -201,6 +233,21 @@ class Workshop:
             subject, failure = standard, again
         return describe(subject, case, failure, origin_of(self._plan.source, program))
 
+    def _offer(
+        self, subject: Subject, case: Case, check: Callable[[Case], Verdict]
+    ) -> tuple[Case, Verdict] | None:
+        """The program as the engine took it, without the forms that it declines, and the verdict."""
+        declined = self._declined[subject.spec]
+        deadline = time.monotonic() + self._plan.patience / 6 / len(self._plan.engines)
+        while offered := declined.avoided_in(case):
+            verdict = None
+            with suppress(Unsupported):
+                verdict = check(offered)
+            done = subject.spec.name in COMPILED or (verdict and (verdict.failure or not verdict.declined))
+            if done or not declined.learn(subject, offered, deadline):
+                return (offered, verdict) if verdict else None
+        return None
+
     def _examine(self, program: int) -> Examined:
         source = self._plan.source
         try:
@@ -211,17 +258,24 @@ class Workshop:
             return Examined(Tally(), [without_program(self._plan, program, of_exception(error))])
         tally, findings = _count(case, trace), []
         tally.totals["mutants"] += source.is_mutant(program)
+        executed = _executed(case, trace)
         for spec in self._plan.engines if case.runs else ():
             subject, stats = self._subject_for(spec, program), Stats()
             passes, allocation = self._oracles(program)
-            try:
-                verdict = subject.check(
-                    case, passes, allocation=allocation, debug=trace.debug_values, stats=stats
-                )
-            except Unsupported:
+            check = partial(
+                subject.check, passes=passes, allocation=allocation, debug=trace.debug_values, stats=stats
+            )
+            taken, declined = self._offer(subject, case, check), self._declined[spec]
+            tally.declined.update(form_key(spec.label, form) for form in declined.present_in(case))
+            if taken is None:
                 tally.unsupported[spec.label] += 1
                 continue
-            tally.compared[spec.label] += verdict.compared
+            offered, verdict = taken
+            whole = offered is case and len(verdict.compared) == len(generated.runs)
+            covered = executed if whole else _executed_by(offered, verdict.compared)
+            declined.accepted |= covered
+            tally.covered.update(form_key(spec.label, form) for form in covered)
+            tally.compared[spec.label] += len(verdict.compared)
             tally.totals["passes_interpreted"] += verdict.passes_interpreted
             tally.totals["allocations_checked"] += verdict.allocation_checked
             tally.rules.update(stats.rules)
@@ -230,7 +284,7 @@ class Workshop:
             tally.totals["took_a_side_exit"] |= bool(traced.exits)
             tally.totals["grew_a_side_trace"] |= bool(traced.side_traces)
             if verdict.failure is not None:
-                findings.append(self._finding(subject, case, verdict.failure, program))
+                findings.append(self._finding(subject, offered, verdict.failure, program))
             elif self._plan.certify and spec.name in COMPILERS:
                 findings += self._certify(subject, case, program, tally)
         return Examined(tally, findings)
@@ -254,14 +308,32 @@ class Workshop:
         failure = failure._replace(detail=f"{failure.detail}; no engine was seen to do that again")
         return Examined(Tally(), [describe(subjects[-1], case, failure, origin)])
 
+    def _subject_of(self, finding: Finding) -> Subject | None:
+        """Always one of the campaign's own, so that no command in a file is run."""
+        engines = self._plan.engines
+        specs = (*engines, *(each._replace(mode="stress") for each in engines if each.label == "trace"))
+        spec = next((each for each in specs if each.label == finding.engine.label), None)
+        return self._subject(spec, finding.variant) if spec else None
+
     def _reduce(self, task: Reduce) -> Reduced:
-        finding = task.finding
-        spec = next(
-            (each for each in self._plan.engines if each.label == finding.engine.label), finding.engine
-        )
-        subject = self._subject(spec, finding.variant)
-        if task.seconds > 0 and not finding.reduced:
-            case = Generated(finding.module, finding.module.runs).case()
-            deadline, patience = time.monotonic() + task.seconds, min(self._plan.patience, task.seconds)
-            finding = reduce_failure(subject, case, finding.failure, finding.origin, deadline, patience)
-        return Reduced(finding, attachment(subject, finding), disassembly(subject, finding))
+        finding, remainder, subject = task.finding, None, self._subject_of(task.finding)
+        if subject is None:
+            return Reduced(finding)
+        if task.seconds > 0:
+            inquiry = Inquiry(subject, finding, min(self._plan.patience, task.seconds))
+            finding, same_as, remainder = inquiry.diagnose(task.earlier, time.monotonic() + task.seconds)
+            if same_as:
+                return Reduced(finding, same_as=same_as)
+        return _presented(subject, finding)._replace(remainder=remainder)
+
+    def _replay(self, task: Replay) -> Replayed:
+        finding, subject = task.finding, self._subject_of(task.finding)
+        if subject and (subject.rules or not finding.user_rules):
+            with suppress(Unsupported):
+                again = Inquiry(subject, finding, self._plan.patience).replayed()
+                return Replayed(True, _presented(subject, again)) if again else Replayed(False)
+        return Replayed(None)
+
+
+def _presented(subject: Subject, finding: Finding) -> Reduced:
+    return Reduced(finding, attachment(subject, finding), disassembly(subject, finding))

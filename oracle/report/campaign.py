@@ -10,6 +10,7 @@ from typing import Any
 from assay.oracle.campaign.coverage import all_cells
 from assay.oracle.campaign.ledger import Entry
 from assay.oracle.campaign.state import State
+from assay.oracle.campaign.tally import form_key
 from assay.oracle.report.junit import Result, Suite, Test, junit_xml
 from assay.proofs.report import Verdict
 from assay.spec.diagnostics import counted
@@ -37,6 +38,8 @@ def _finding(state: State, entry: Entry) -> Json:
         "replay": finding.replay_command(entry.path),
         "standalone": entry.attachment or None,
         "originals": originals if os.path.isdir(originals) else None,
+        "originals_left_out": entry.left_out,
+        "forms": sorted(finding.forms),
     }
 
 
@@ -44,11 +47,40 @@ def known_seen(state: State) -> list[Entry]:
     return [each for each in state.ledger.known if each.count]
 
 
+def _fixed(state: State) -> list[Entry]:
+    return [each for each in state.ledger.known if each.fails is False]
+
+
+def programs_covering(state: State, form: str) -> int:
+    """On the engine that had the fewest."""
+    return min(state.tally.covered[form_key(engine, form)] for engine in state.identity["engines"])
+
+
+def _coverage(state: State) -> Json:
+    forms, tally = all_cells(frozenset(state.identity["features"])), state.tally
+
+    def counts(missing: list[str]) -> Json:
+        return {"executed": len(forms) - len(missing), "total": len(forms), "missing": missing}
+
+    engines = {
+        engine: counts([form for form in forms if not tally.covered[form_key(engine, form)]])
+        | {"declined": [form for form in forms if tally.declined[form_key(engine, form)]]}
+        for engine in state.identity["engines"]
+    }
+    return counts([form for form in forms if not programs_covering(state, form)]) | {"engines": engines}
+
+
+def _by_operation(forms: list[str]) -> str:
+    """As in `clz (i8, i32), copy`."""
+    typings: dict[str, list[str]] = {}
+    for op, _, typing in (form.partition(" ") for form in forms):
+        typings.setdefault(op, []).append(typing)
+    return ", ".join(f"{op} ({', '.join(each)})" if any(each) else op for op, each in typings.items())
+
+
 def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
     tally, identity = state.tally, state.identity
     totals = tally.totals
-    cells = [" ".join(cell).rstrip() for cell in all_cells(frozenset(identity["features"]))]
-    missing = [cell for cell in cells if not tally.cells[cell]]
     certified = {verdict.value: totals[verdict.value] for verdict in Verdict}
     traced = any(engine.partition(":")[0] == "trace" for engine in identity["engines"])
     return {
@@ -75,16 +107,20 @@ def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
         "allocations_checked": totals["allocations_checked"],
         "certified": certified if any(certified.values()) else None,
         "tracing": {key: totals[key] for key in _TRACING} if traced else None,
-        "coverage": {"executed": len(cells) - len(missing), "total": len(cells), "missing": missing},
+        "coverage": _coverage(state),
         "rules": dict(tally.rules.most_common()),
         "findings": [_finding(state, each) for each in state.ledger.entries],
         "known": [_finding(state, each) for each in known_seen(state)],
+        "fixed": [each.path for each in _fixed(state)],
+        "error": str(state.ledger.error) if state.ledger.error else None,
     }
 
 
 def verdict(report: Json) -> str:
     if report["findings"]:
         return counted(len(report["findings"]), "finding")
+    if report["error"]:
+        return "stopped by an error"
     if idle := idle_engines(report):
         return f"nothing was compared on {', '.join(idle)}"
     return "no new findings" if report["known"] else "no findings"
@@ -112,6 +148,11 @@ def plain_lines(report: Json) -> Iterator[str]:
         f"  executed {coverage['executed']} of {coverage['total']} forms (opcode, mode and type); "
         f"{counted(len(report['rules']), 'rule')} fired"
     )
+    for engine, own in coverage["engines"].items():
+        if own["executed"] != coverage["executed"]:
+            yield f"  {engine} executed {own['executed']} of them"
+        if own["declined"]:
+            yield f"  {engine} declines, so its programs avoid: {_by_operation(own['declined'])}"
     if certified := report["certified"]:
         yield f"  certified: {', '.join(f'{count:,} {name}' for name, count in certified.items())}"
     if tracing := report["tracing"]:
@@ -132,9 +173,10 @@ def plain_lines(report: Json) -> Iterator[str]:
             cause = f"{each['engine']}: {each['kind']}" + (f", {culprit}" if culprit else "")
             sizes = f"{counted(each['instructions'], 'instruction')}, {counted(each['count'], 'program')}"
             yield f"  {label}{each['path']}: {cause} ({sizes})"
-    guessed = [each for each in report["findings"] if each["count"] > 1] + report["known"]
-    if folder := next((os.path.dirname(each["originals"]) for each in guessed if each["originals"]), None):
-        yield f"some programs were matched by their opcodes; after a fix, replay those in {folder}"
+            if left_out := each["originals_left_out"]:
+                yield f"    {counted(left_out, 'more program')} left out of {each['originals']}"
+    for path in report["fixed"]:
+        yield f"  fixed: {path} no longer fails, and excuses nothing"
 
 
 def junit(state: State, report: Json) -> str:
@@ -149,5 +191,9 @@ def junit(state: State, report: Json) -> str:
             if finding.engine.label == engine or finding.engine.label not in report["compared"]:
                 result, name = Result.SKIPPED if entry.known else Result.FAILED, Path(entry.path).stem
                 tests.append(Test(name, group, result, finding.title, finding.text(entry.path)))
+        fixed = (each for each in _fixed(state) if each.finding.engine.label == engine)
+        tests += (Test(f"{Path(each.path).stem} is fixed", group) for each in fixed)
+        if report["error"]:
+            tests.append(Test("the campaign ran to its end", group, Result.ERROR, report["error"]))
         suites.append(Suite(engine, tests))
     return junit_xml("assay fuzz", suites)

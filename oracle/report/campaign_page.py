@@ -9,7 +9,7 @@ from pathlib import Path
 
 from assay.oracle.campaign.coverage import all_cells
 from assay.oracle.campaign.state import State
-from assay.oracle.report.campaign import Json, idle_engines, known_seen, verdict
+from assay.oracle.report.campaign import Json, idle_engines, known_seen, programs_covering, verdict
 from assay.oracle.report.pages import render
 
 _MAP_ROWS = 48
@@ -52,11 +52,12 @@ def _chart(state: State) -> Json | None:
 def _maps(state: State) -> Iterator[tuple[list[str], Sequence[tuple[str, list[int | None]]]]]:
     """A table for each family of typings. A cast has a row for each type that it starts from."""
     families: dict[str, dict[str, dict[str, int]]] = {}
-    for op, typing in all_cells(frozenset(state.identity["features"])):
+    for form in all_cells(frozenset(state.identity["features"])):
+        op, _, typing = form.partition(" ")
         source, _, target = typing.rpartition(" to ")
         family = "cast" if source else target[:1]
         row = families.setdefault(family, {}).setdefault(f"{op} {source} to" if source else op, {})
-        row[target] = state.tally.cells[f"{op} {typing}".rstrip()]
+        row[target] = programs_covering(state, form)
     for rows in families.values():
         columns = list(
             dict.fromkeys(column for row in sorted(rows.values(), key=len, reverse=True) for column in row)
@@ -72,7 +73,7 @@ def page(state: State, report: Json) -> str:
         Path(__file__).parent / "templates" / "campaign.html.jinja",
         report=report,
         verdict=verdict(report),
-        tone="bad" if report["findings"] else "warn" if idle_engines(report) else "good",
+        tone="bad" if report["findings"] else "warn" if idle_engines(report) or report["error"] else "good",
         findings=list(zip(entries, (*report["findings"], *report["known"]), strict=True)),
         outcomes=report["outcomes"] | {f"discarded: {why}": runs for why, runs in report["discards"].items()},
         chart=_chart(state),

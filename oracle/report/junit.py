@@ -50,6 +50,7 @@ def _totals(name: str, tests: Sequence[Test]) -> dict[str, str]:
 
 def junit_xml(name: str, suites: Sequence[Suite]) -> str:
     root = Element("testsuites", _totals(name, [test for suite in suites for test in suite.tests]))
+    del root.attrib["skipped"]  # Jenkins's schema has it only on a suite
     for suite in suites:
         parent = SubElement(root, "testsuite", _totals(*suite))
         for test in suite.tests:

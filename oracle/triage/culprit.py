@@ -19,7 +19,7 @@ from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
 from assay.oracle.triage.blame import guilty_rule, trigger_among
 from assay.oracle.triage.finding import Finding
-from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass, opcodes_of
+from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
 from assay.oracle.triage.trace import DebugValues
 from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import Unsupported
@@ -60,7 +60,7 @@ def describe(
     body, sources = print_module(case.asserted()), {rule.name: rule.source for rule in subject.rules}
     finding = Finding(
         subject.spec, failure, body, origin=origin, reduced=reduced,
-        user_rules=tuple(sources.values()), variant=subject.variant, opcodes=opcodes_of(case.module),
+        user_rules=tuple(sources.values()), variant=subject.variant,
     )  # fmt: skip
     if subject.spec.name != "jit" or failure.kind in (*FATAL, Kind.COMPILER_HANG):
         return finding
@@ -84,7 +84,7 @@ def describe(
         rule=rule,
         trigger="" if rule else trigger,
         user_rules=tuple(source for name, source in sources.items() if name in stats.rules),
-        opcodes=finding.opcodes if verdict.opcodes is None else verdict.opcodes,
+        stage_forms=verdict.forms or frozenset(),
     )
 
 
@@ -96,6 +96,7 @@ def reduce_failure(
     deadline: float,
     patience: float,
     tick: Callable[[], None] = lambda: None,
+    allowed: Callable[[Case], bool] = lambda candidate: True,
 ) -> Finding:
     """`deadline` is a `time.monotonic()`, and `patience` how long a check may take before it has hung."""
     latest = failure
@@ -118,7 +119,7 @@ def reduce_failure(
 
     if not still_fails(case):
         return describe(subject, case, failure, origin)
-    case, finished = reduce_case(case, still_fails, deadline)
+    case, finished = reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
     # In a smaller program, the machine code may show it too.
     if failure.kind in (Kind.WRONG_IR, Kind.WRONG_ALLOCATION):
         latest = subject.check(case).failure or latest

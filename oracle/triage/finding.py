@@ -26,6 +26,8 @@ from assay.oracle.engines.choice import (
     FOREIGN,
     EngineSpec,
 )
+from assay.oracle.reduce.observed import computes
+from assay.oracle.triage.forms import all_match, all_occur, matches_any, shape_of, shapes_of
 from assay.oracle.triage.oracles import Failure, Kind, Variant
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
@@ -52,8 +54,9 @@ class Finding:
     reduced: bool = False
     user_rules: tuple[str, ...] = ()
     variant: Variant = Variant.STANDARD
-    opcodes: frozenset[str] = frozenset()  # in what the stage at fault was given
+    forms: frozenset[str] = frozenset()  # its construct: patterns for the forms that the failure needs
     trigger: str = ""  # a rule that the failure needs, but that was not shown to be wrong
+    stage_forms: frozenset[str] = frozenset()  # in what the JIT's stage at fault was given; not in the file
 
     def __getstate__(self) -> dict[str, object]:
         """Without what is cached: a graph is too deep to pickle."""
@@ -84,21 +87,44 @@ class Finding:
         """Findings with different places have different causes."""
         if self.rule:
             return self.engine.label, self.rule
-        kind, _, site = self.failure
-        symptom = site if kind is Kind.COMPILER_ERROR else kind if kind in _OWN_CAUSE else ""
-        return self.engine.label, "" if kind is Kind.COMPILER_ERROR else self.pass_name, symptom
+        kind, detail, _ = self.failure
+        if kind is Kind.COMPILER_ERROR:
+            return self.engine.label, "", detail.partition(": ")[0]  # the exception, and its line
+        return self.engine.label, self.pass_name, kind if kind in _OWN_CAUSE else ""
 
     @property
     def is_pinned(self) -> bool:
         """Whether the place alone settles the cause."""
         return bool(self.rule) or self.failure.kind is Kind.COMPILER_ERROR
 
-    def explains(self, other: Finding) -> bool:
-        """Whether the other probably has this one's cause: it has the place, and all the same opcodes."""
+    @property
+    def has_construct(self) -> bool:
+        return self.reduced and not self.is_pinned
+
+    @property
+    def is_one_operation(self) -> bool:
+        """Whether its construct is a single operation on numbers, which can be tried alone."""
+        operations = map(shape_of, filter(computes, self.module.instructions()))
+        return len(self.forms) == 1 and any(matches_any(self.forms, each) for each in operations)
+
+    def explains(self, other: Finding, *, strictly: bool = False) -> bool:
+        """Whether the other has this one's cause, as far as the two findings themselves show it.
+
+        Unless `strictly`, a reduced program that contains a construct of several forms is put down to it.
+        """
         if self.rule and not other.reduced and self.place == (other.engine.label, other.trigger):
             return True
-        alike = self.opcodes <= other.opcodes if self.opcodes else not (other.reduced and other.opcodes)
-        return self.place == other.place and (self.is_pinned or alike)
+        if self.place != other.place:
+            return False
+        if self.is_pinned or self.body == other.body:
+            return True
+        if not (self.forms and other.forms):
+            return False
+        if self.stage_forms and self.stage_forms == other.stage_forms:
+            return True
+        forms = shapes_of(other.module)
+        same = all_match(self.forms, other.forms) or all_match(self.forms, forms)
+        return all_occur(self.forms, forms) and (same or not (strictly or self.is_one_operation))
 
     def replay_command(self, path: str) -> str:
         safe = f"./{path}" if path.startswith("-") else path
@@ -123,7 +149,7 @@ class Finding:
             ("pass", self.pass_name),
             ("rule", self.rule),
             ("trigger", self.trigger),
-            ("opcodes", " ".join(sorted(self.opcodes))),
+            ("forms", ", ".join(sorted(self.forms))),
             ("origin", self.origin),
             ("reduced", "yes" if self.reduced else "no"),
             *(("user rule", source) for source in self.user_rules),
@@ -160,7 +186,7 @@ _CHOICES: dict[str, Sequence[str]] = {
     "reduced": ("yes", "no"),
 }
 _NUMBERS = {"fuel": r"[1-9][0-9]{0,29}", "timeout": r"(?=.*[1-9])[0-9]{1,7}(\.[0-9]+)?(e-[0-9]{1,2})?"}
-_KEYS = (*_CHOICES, *_NUMBERS, "command", "detail", "site", "pass", "rule", "trigger", "opcodes", "origin")
+_KEYS = (*_CHOICES, *_NUMBERS, "command", "detail", "site", "pass", "rule", "trigger", "forms", "origin")
 
 
 def _value(key: str, spelled: str) -> str:
@@ -237,6 +263,6 @@ def read_finding(text: str, name: str) -> Finding | None:
         reduced=get("reduced") == "yes",
         user_rules=tuple(rules),
         variant=Variant(get("variant", Variant.STANDARD)),
-        opcodes=frozenset(get("opcodes", "").split()),
+        forms=frozenset(filter(None, get("forms", "").split(", "))),
         trigger=get("trigger", ""),
     )

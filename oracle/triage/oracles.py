@@ -26,14 +26,14 @@ from assay.oracle.allocation.checker import check_record
 from assay.oracle.engines.choice import COMPILED, EngineSpec
 from assay.oracle.engines.compiled import compile_image, observe_image, options_for
 from assay.oracle.generate.expect import FUEL, Case
+from assay.oracle.triage.forms import shapes_of
 from assay.oracle.triage.trace import DebugValues, Trace, wrong_debug_value
 from assay.oracle.triage.watchdog import TooSlow, cpu_limit
 from assay.spec.abi.image import Image
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.ir.module import Module
-from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
-from assay.spec.run.engine import Engine
+from assay.spec.run.engine import Engine, PartlyUnsupported
 from assay.spec.run.judge import format_call
 from assay.spec.run.outcome import Observation
 from assay.spec.run.refine import difference
@@ -67,6 +67,8 @@ class Variant(StrEnum):
     INTERRUPTIBLE = "interruptible"
 
 
+# These need not show in any outcome.
+INTERNAL = (Kind.WRONG_IR, Kind.INVALID_IR, Kind.WRONG_DEBUG_VALUE, Kind.WRONG_ALLOCATION)
 _OF_DIFFERENCE = {"crash": Kind.CRASH, "hang": Kind.HANG}
 _MODULES = {
     "ref": ("assay.refimpl.compiler", "keystone", "assay.oracle.engines.emulator"),
@@ -92,29 +94,24 @@ def of_exception(error: Exception) -> Failure:
     return Failure(Kind.COMPILER_ERROR, f"{site}, line {frame.lineno}: {error}", site)
 
 
-def _conclusive(case: Case, observed: Sequence[Observation]) -> list[int]:
-    """Not a run that is out of stack, nor a later one in its memory, which is not what that expects."""
-    indices, void = [], False
+def _conclusive(case: Case, observed: Sequence[Observation | str]) -> dict[int, Observation]:
+    """Not a run that is declined or out of stack, nor a later one in its memory, which is then unknown."""
+    found, void = {}, False
     for index, (run, actual) in enumerate(zip(case.runs, observed, strict=True)):
-        void = (void and not run.fresh) or actual.outcome.trap is TrapKind.STACK
-        if not void:
-            indices.append(index)
-    return indices
+        if isinstance(actual, str) or actual.outcome.trap is TrapKind.STACK:
+            void = True
+        elif run.fresh or not void:
+            found[index], void = actual, False
+    return found
 
 
-def compare(case: Case, observed: Sequence[Observation]) -> Failure | None:
-    for index in _conclusive(case, observed):
+def compare(case: Case, observed: Sequence[Observation | str]) -> Failure | None:
+    for index, actual in _conclusive(case, observed).items():
         run = case.runs[index]
-        if found := difference(case.module, run, case.expected[index], observed[index]):
+        if found := difference(case.module, run, case.expected[index], actual):
             call = format_call(case.module, run.function, run.args)
             return Failure(_OF_DIFFERENCE.get(found.kind, Kind.WRONG_OUTCOME), f"{call}: {found}")
     return None
-
-
-def opcodes_of(module: Module) -> frozenset[str]:
-    """Without jumps and returns, which are in every program and so tell no causes apart."""
-    found = (each.op.opcode for each in module.instructions())
-    return frozenset(each.name for each in found if each is not table.RET and each is not table.BR)
 
 
 class _AfterPasses:
@@ -130,7 +127,7 @@ class _AfterPasses:
         self._fired = stats.rules.copy()
         self.failure: Failure | None = None
         self.count = 0
-        self.opcodes: frozenset[str] | None = None  # of the last module that was interpreted and right
+        self.forms: frozenset[str] | None = None  # of the last module that was interpreted and right
         self.suspects: list[str] = []  # the rules that fired in the failing pass
 
     def since_last_pass(self) -> list[str]:
@@ -141,7 +138,7 @@ class _AfterPasses:
             self.count += 1
             self.failure = self._interpret(name, module)
             self.suspects = self.since_last_pass()
-            self.opcodes = self.opcodes if self.failure else opcodes_of(module)
+            self.forms = self.forms if self.failure else shapes_of(module)
         self._fired = self._stats.rules.copy()
 
     def _interpret(self, name: str, module: Module) -> Failure | None:
@@ -167,8 +164,9 @@ class Verdict(NamedTuple):
     suspects: Sequence[str] = ()  # the rules that fired where it went wrong, in order
     passes_interpreted: int = 0
     allocation_checked: bool = False
-    opcodes: frozenset[str] | None = None  # that the stage at fault was given, if a pass had changed them
-    compared: int = 0  # runs
+    forms: frozenset[str] | None = None  # that the stage at fault was given, if a pass had changed them
+    compared: Sequence[int] = ()  # the indices of those runs
+    declined: bool = False  # some others
 
 
 def every_pass(name: str) -> bool:
@@ -212,6 +210,16 @@ class Subject:
                 record.clear()
             return compile_image(self.spec.name, module, config)
 
+    def _check_outcomes(self, case: Case) -> Verdict:
+        """An engine that declines some runs is held to the others."""
+        try:
+            observed = self.engine.observe(case.module, case.runs, memory=True)
+        except PartlyUnsupported as error:
+            if not (compared := list(_conclusive(case, error.answers))):
+                raise
+            return Verdict(compare(case, error.answers), compared=compared, declined=True)
+        return Verdict(compare(case, observed), compared=list(_conclusive(case, observed)))
+
     def check(
         self,
         case: Case,
@@ -225,15 +233,14 @@ class Subject:
         """`without` names rules to disable. With `every_pass`, all is checked that can be."""
         spec, thorough = self.spec, passes is every_pass
         if spec.name not in COMPILED:
-            observed = self.engine.observe(case.module, case.runs, memory=True)
-            return Verdict(compare(case, observed), compared=len(_conclusive(case, observed)))
+            return self._check_outcomes(case)
         stats = stats or Stats()
         after = _AfterPasses(case, debug, passes, stats)
         config = replace(
             self.config, stats=stats, after_pass=after, checking=thorough, disabled_rules=without
         )
         record: Record | None = {} if spec.name == "jit" and (allocation or thorough) else None
-        compared = len(case.runs)  # a compiler that fails, fails them all
+        compared = list(range(len(case.runs)))  # a compiler that fails, fails them all
         try:
             image = self.image(case.module, config, record)
         except Exception as error:
@@ -244,13 +251,13 @@ class Subject:
         else:
             fuel = spec.fuel or max(FUEL, 2 * case.steps)
             observed = observe_image(case.module, image, case.runs, spec.on, fuel=fuel, memory=True)
-            failure, compared = compare(case, observed), len(_conclusive(case, observed))
+            failure, compared = compare(case, observed), list(_conclusive(case, observed))
         earliest = after.failure or (failure if failure and failure.kind is Kind.INVALID_IR else None)
         suspects = after.suspects if after.failure else after.since_last_pass()
         if earliest is None and record and (faults := check_record(record)):
             earliest, suspects = Failure(Kind.WRONG_ALLOCATION, faults[0], ALLOCATOR), []
         return Verdict(
-            failure or earliest, earliest, suspects, after.count, bool(record), after.opcodes, compared
+            failure or earliest, earliest, suspects, after.count, bool(record), after.forms, compared
         )
 
     def shows(self, case: Case, failure: Failure, without: frozenset[str] = frozenset()) -> Failure | None:

@@ -3,16 +3,18 @@
 import argparse
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
 from assay.cli.arguments import add_jobs_flag, duration
-from assay.cli.common import INTERRUPTED, Exit, add_json_flag, print_json, usage_error
+from assay.cli.common import INTERRUPTED, Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of
 from assay.cli.fuzzing.suspect import patience_of
@@ -22,8 +24,8 @@ from assay.loading import read_source
 from assay.oracle.campaign.fingerprint import generator_fingerprint
 from assay.oracle.campaign.ledger import Ledger
 from assay.oracle.campaign.pool import LocalPool, Pool
-from assay.oracle.campaign.run import Campaign, Limits
-from assay.oracle.campaign.state import State, read_stored
+from assay.oracle.campaign.run import SAVE_EVERY, Campaign, Limits
+from assay.oracle.campaign.state import State, find_stored
 from assay.oracle.campaign.work import Plan
 from assay.oracle.engines.choice import COMPILERS
 from assay.oracle.generate.settings import Settings, usable
@@ -145,10 +147,18 @@ def _page(state: State, report: reports.Json) -> str:
 
 
 def _publish(state: State, report: reports.Json, options: argparse.Namespace) -> None:
+    """A report that cannot be written does not cost the others."""
+    for entry in state.ledger.entries:
+        if not entry.written:
+            text = entry.finding.text(entry.path)
+            print(f"{printable(entry.path)} could not be written:\n{text}", file=sys.stderr)
     for path, make in ((options.junit, reports.junit), (options.html, _page)):
-        if path:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            write_atomically(path, make(state, report))
+        try:
+            if path:
+                Path(path).parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(path, make(state, report))
+        except OSError as error:
+            state.ledger.error = state.ledger.error or error
     if options.json:
         print_json(report)
     else:
@@ -159,25 +169,34 @@ def run(options: argparse.Namespace) -> int:
     started, out = time.monotonic(), options.out or _DEFAULT_OUT
     _check_usage(options, out)
     tag = "-shard{}of{}".format(*options.shard) if options.shard[1] > 1 else ""
-    stored = read_stored(out, tag) if options.resume else None
-    plan = _plan(options, stored["identity"]["seed"] if stored and options.seed is None else seed_of(options))
+    plan, keep = _plan(options, seed_of(options)), options.out or options.resume or os.path.isdir(out)
+    wanted = {k: v for k, v in _identity(plan, options).items() if k != "seed" or options.seed is not None}
+    if stored := find_stored(out, tag, wanted) if options.resume else None:
+        plan = replace(plan, source=replace(plan.source, seed=stored[1]["identity"]["seed"]))
     state = State(_identity(plan, options), Ledger(out, list(_known(options.known)), tag))
     if stored:
-        state.restore(stored)
+        state.restore(*stored)
     count = options.count or (None if options.time else _DEFAULT_COUNT)
     limits = Limits(count, options.time, options.shard[0] - 1, options.shard[1])
     pool, display = _pool(plan, options), Display(state, limits)
     campaign = Campaign(plan, limits, state, started, display.finding)
     try:
-        display.say(f"fuzzing {', '.join(state.identity['engines'])} with seed {plan.source.seed}")
         with _stopping(campaign):
+            state.save()
+            display.say(f"fuzzing {', '.join(state.identity['engines'])} with seed {plan.source.seed}")
+            if stored and stored[1]["identity"].get("generator") != generator_fingerprint():
+                display.say("the campaign began under another generator, and goes on with this one")
             campaign.run(pool, display.tick)
     finally:
         display.close()
-    if options.out or campaign.interrupted or os.path.isdir(out):
-        state.save()
+    state.save()
+    if state.finished and not (keep or state.ledger.entries or state.seconds > SAVE_EVERY):
+        state.discard()
     report = reports.summary(state, interrupted=campaign.interrupted, unfinished=len(campaign.unfinished))
     _publish(state, report, options)
+    if state.ledger.error:
+        note(printable(f"error: {state.ledger.error}"))
+        return Exit.CANNOT
     if campaign.interrupted:
         return INTERRUPTED
     return Exit.FAILED if report["findings"] else Exit.CANNOT if reports.idle_engines(report) else Exit.OK

@@ -61,8 +61,7 @@ def test_resuming_another_campaign_is_refused(assay):
     assert code == 2 and "differs in: seed, size" in err
     stored = json.loads(Path("out/campaign.json").read_text())
     changes = {
-        "needs a newer Assay": [{"version": 2}],
-        "differs in: generator": [{"identity": stored["identity"] | {"generator": "another"}}],
+        "needs a newer Assay": [{"version": 3}],
         "damaged": [{"tally": 3}, {"done_below": 7}, {"seconds": math.nan}, {"timeline": [[0, 0]]}],
     }
     texts = [(message, json.dumps(stored | each)) for message in changes for each in changes[message]]
@@ -168,15 +167,16 @@ def test_a_worker_that_hangs_until_the_time_is_up_is_reported(assay, monkeypatch
     )
 
 
-def test_a_failure_that_is_excused_by_its_likeness_is_kept(fuzz, assay, plant, monkeypatch):
+def test_the_first_excused_programs_are_kept_and_the_others_counted(fuzz, assay, plant, monkeypatch):
     plant("ref-xor-is-or")
     fuzz(*REF, "--count", 8, "--out", "known")
-    monkeypatch.setattr(run, "_REDUCE_SECONDS", 0.0)
-    report = fuzz(*REF, "--count", 8, "--known", "known", "--out", "new")[1]
+    monkeypatch.setattr(ledger, "_MOST_ORIGINALS", 2)
+    report = fuzz(*REF, "--count", 12, "--known", "known", "--out", "new")[1]
     (known,) = report["known"]
-    assert list(plain_lines(report))[-1].endswith("replay those in new/originals")
+    assert known["originals_left_out"] == known["count"] - 2 > 0
+    assert list(plain_lines(report))[-1].endswith(f"left out of {known['originals']}")
     results = json.loads(assay("replay", known["originals"], "--json")[1])["results"]
-    assert [each["failed"] for each in results] == [True] * known["count"]
+    assert [each["failed"] for each in results] == [True, True]
 
 
 def test_a_full_disk_stops_the_campaign_and_loses_no_finding(assay, plant, monkeypatch):

@@ -164,20 +164,6 @@ def test_a_rule_is_blamed_though_its_damage_shows_in_a_later_pass():
     assert finding.pass_name != "user-rules"
 
 
-def test_no_program_is_lost_when_failures_are_merged_by_their_opcodes():
-    def failing(value, opcodes, reduced=False):
-        body = FINDING.body.replace("7, 3) => 4", f"{value}, 0) => {value}")
-        return replace(FINDING, body=body, opcodes=frozenset(opcodes.split()), reduced=reduced)
-
-    ledger, wholes = Ledger("out", ()), [failing(value, "sub mul") for value in range(6)]
-    for whole in wholes:
-        if entry := ledger.admit(whole, 0.0):
-            ledger.settle(entry, Reduced(failing(99, "sub", reduced=True)))
-    (entry,) = ledger.entries
-    kept = [read_finding(each.read_text(), "") for each in Path(ledger.originals(entry)).iterdir()]
-    assert entry.count == 6 and sorted(kept, key=lambda each: each.body) == wholes
-
-
 def test_a_file_is_named_after_the_cause_that_reduction_finds():
     ledger = Ledger("out", ())
     ledger.settle(ledger.admit(replace(FINDING, trigger="r"), 0.0), Reduced(replace(FINDING, rule="r")))

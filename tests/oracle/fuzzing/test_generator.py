@@ -2,7 +2,7 @@ import pytest
 
 from assay.fastimpl.config import Stats
 from assay.fastimpl.rewrite.library import parse_rules
-from assay.oracle.campaign.coverage import all_cells, cell_of
+from assay.oracle.campaign.coverage import all_cells
 from assay.oracle.engines.choice import EngineSpec
 from assay.oracle.generate.boundaries import find_edge, number
 from assay.oracle.generate.dice import Dice
@@ -11,6 +11,7 @@ from assay.oracle.generate.program import generate
 from assay.oracle.generate.series import scattered, series
 from assay.oracle.generate.settings import Settings, with_prerequisites
 from assay.oracle.generate.source import Source
+from assay.oracle.triage.forms import form_of
 from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trace import Trace
 from assay.spec.features import ALL_FEATURES, FEATURES, features_of
@@ -53,14 +54,14 @@ def test_programs_are_sizeable_defined_and_sometimes_trap(sample):
 
 def test_every_source_opcode_is_executed_in_every_mode(sample):
     """This fails when the table gains one that the generator lacks. `tests.campaigns.coverage` adds types."""
-    executed = {cell_of(each)[0] for _, trace in sample for each in trace.executed()}
+    executed = {each.op.name for _, trace in sample for each in trace.executed()}
     present = {each.op.name for case, _ in sample for each in instructions(case.module)}
-    assert {op for op, _ in all_cells(ALL_FEATURES)} - executed == {"unreachable"}
+    assert {form.split()[0] for form in all_cells(ALL_FEATURES)} - executed == {"unreachable"}
     assert "unreachable" in present
 
 
 def test_the_map_has_a_cell_for_whatever_is_generated(sample):
-    cells = {cell_of(each) for case, _ in sample for each in instructions(case.module)}
+    cells = {form_of(each) for case, _ in sample for each in instructions(case.module)}
     assert cells <= set(all_cells(ALL_FEATURES))
 
 

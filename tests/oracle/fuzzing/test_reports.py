@@ -38,7 +38,7 @@ def state():
     made.tally.totals.update(programs=1200, runs=4800, instructions=120_000)
     made.tally.outcomes.update({"values": 4000, "trap bounds": 800})
     made.tally.compared.update(jit=4800)
-    made.tally.cells.update({"add i32": 77})
+    made.tally.covered.update({"add i32 on jit": 77, "add i32 on ref": 80})
     made.tally.rules.update(add_zero=5)
     finding = Finding(EngineSpec("jit"), Failure(Kind.CRASH, HOSTILE), BODY, "combine", HOSTILE)
     made.ledger.entries.append(Entry(finding, "out/a.air", 2.0, disassembly="mov eax, 0x2"))
@@ -80,6 +80,7 @@ def test_the_page_in_a_browser(state, tmp_path):
 def test_junit_is_well_formed_and_fails_what_failed(state):
     root = ElementTree.fromstring(reports.junit(state, reports.summary(state, interrupted=False)).encode())
     assert [root.get(key) for key in ("tests", "failures", "errors")] == ["3", "1", "1"]
+    assert "skipped" not in root.attrib and root.find("testsuite").get("skipped") == "0"
     assert BODY in root.find("testsuite[@name='jit']/testcase/failure").text
 
 
