@@ -54,11 +54,6 @@ def using_slot(size):
     )
 
 
-def spilling(count):
-    loads = [f"%v{at} = load.volatile i64 @g" for at in range(count)]
-    return "\n".join((*loads, *(f"store.volatile i64 %v{at}, @g" for at in range(count)), "ret 0"))
-
-
 def exit_status(tmp_path, target, compiler, module, steps):
     """Of the export as a program, on a stack of 8 MiB."""
     words = [need_tool(compiler, f"apt-get install {compiler}"), "-O2", "-w"]
@@ -80,10 +75,10 @@ def test_a_large_slot_stays_out_of_its_recursive_caller(name):
 @pytest.mark.parametrize(
     "text",
     [
-        recursion(-1, "trap stack", spilling(400)),
+        recursion(-1, "trap stack", using_slot(1000)),
         f";! run @f(5) => trap stack\nfunc @f(%i: i64) -> i64 {{\nentry:\n{using_slot(16_000_000)}\n}}",
     ],
-    ids=["inlined spills", "large slot"],
+    ids=["inlined slot", "large slot"],
 )
 def test_the_stack_traps_before_it_is_overrun(tmp_path, target, compiler, text):
     module = parse_module(text)

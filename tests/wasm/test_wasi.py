@@ -171,7 +171,8 @@ def transferring(tmp_path, call, descriptor, rounds=1):
 
 def error_and_count(path, **streams):
     assay = os.path.join(os.path.dirname(sys.executable), "assay")
-    done = subprocess.run([assay, "run", path], stderr=subprocess.PIPE, timeout=60, **streams)
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run([assay, "run", path], stderr=subprocess.PIPE, env=buffered, timeout=60, **streams)
     return done.returncode, int.from_bytes(done.stderr, "little")
 
 
