@@ -5,6 +5,8 @@ An export has one memory for each loaded copy, so only the newest instance of a 
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -81,6 +83,12 @@ class _Pointer(Reference):
         self._loaded.host_bytes(self._address + offset, len(data))[:] = data
 
 
+def _default_float_mode() -> None:
+    """C, LLVM and wasmtime all assume it, and a new thread has its creator's."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).fesetenv(ctypes.c_void_p(-1))  # FE_DFL_ENV
+
+
 class ForeignProgram:
     """`load` compiles. It is put off until the first call, so that it too happens in the worker."""
 
@@ -93,7 +101,7 @@ class ForeignProgram:
     @cached_property
     def thread(self) -> ThreadPoolExecutor:
         threading.stack_size(4 * STACK_BUDGET)
-        return ThreadPoolExecutor(1)
+        return ThreadPoolExecutor(1, initializer=_default_float_mode)
 
     @cached_property
     def loaded(self) -> Loaded:

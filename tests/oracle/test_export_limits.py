@@ -1,5 +1,6 @@
 """What the C and LLVM exports must get right themselves, so that no compiler is blamed for it."""
 
+import ctypes
 import re
 import subprocess
 
@@ -15,7 +16,7 @@ from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.judge import Status
 from assay.spec.text.parser import parse_module
 from tests.oracle.test_foreign import engine, statuses
-from tests.support import need_tool
+from tests.support import native_only, need_tool
 
 COMPILERS = [("c", "gcc"), ("c", "clang"), ("llvm", "clang")]
 
@@ -121,3 +122,17 @@ def test_bytes_that_are_invariant_in_one_run_may_change_in_the_next():
         "global @g size 8\nfunc @f() -> i64 {\nentry:\n  %x = load.invariant i64 @g\n  ret %x\n}"
     )
     assert "invariant" not in export_llvm(module)
+
+
+@native_only
+@pytest.mark.parametrize("name", FOREIGN)
+def test_the_hosts_rounding_mode_does_not_reach_an_engine(name):
+    module = parse_module(
+        ";! run @f(1e-30) => 1.0\nfunc @f(%x: f64) -> f64 {\nentry:\n  %y = fadd f64 %x, 1.0\n  ret %y\n}"
+    )
+    made, libc, upward, nearest = engine(name), ctypes.CDLL(None), 0x800, 0
+    libc.fesetround(upward)
+    try:
+        assert statuses(module, made) == {Status.PASSED}
+    finally:
+        libc.fesetround(nearest)
