@@ -5,12 +5,11 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-import struct
 from collections.abc import Sequence
 from typing import Any, Final
 from weakref import WeakSet
 
-from assay.spec.ir.types import F32, I1, I64, READ, TAG, WRITE, Type
+from assay.spec.ir.types import I1, I64, READ, TAG, WRITE, Type
 from assay.spec.run.data import Buffer, Datum, Marker, Reference
 from assay.spec.semantics import ieee
 
@@ -62,16 +61,21 @@ def integer_bits(value: Any, type: Type) -> int:
 def _float_bits(value: Any, type: Type) -> int:
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{value.__class__.__name__!r} is not a real number")
-    number = float(value)
-    if math.isnan(number):  # its sign and payload are kept
-        return int.from_bytes(struct.pack("<f" if type is F32 else "<d", number), "little")
-    if isinstance(value, numbers.Integral):  # going through an f64 would round twice
-        bits = ieee.nearest_float(int(value), type.bits)
+    if isinstance(value, numbers.Rational):  # going through an f64 would round twice
+        bits, finite = ieee.nearest_ratio(int(value.numerator), int(value.denominator), type.bits), True
     else:
-        bits = ieee.encode(number, type.bits)
-    if math.isinf(ieee.decode(bits, type.bits)) and not math.isinf(number):
-        raise OverflowError(f"{number!r} is too large")
+        number = _double(value)
+        bits, finite = ieee.encode(number, type.bits), math.isfinite(number)
+    if finite and not ieee.is_finite(bits, type.bits):
+        raise OverflowError("the number is too large")
     return bits
+
+
+def _double(value: Any) -> float:
+    """The host would widen a NumPy `float32` in its own float mode."""
+    if getattr(value, "dtype", None) == "float32":
+        return ieee.decode(int(value.view("uint32")), 32)
+    return float(value)
 
 
 def _fat_words(value: Any, type: Type) -> tuple[int, ...]:

@@ -293,7 +293,7 @@ class Numbers:
         signed = op.opcode is table.FPTOSI
         least, greatest = value_range(BITS[target], signed)
         # Where the format cannot hold `least - 1`, it holds nothing between that and `least` either.
-        exact = ieee.decode(ieee.encode(float(least - 1), BITS[type]), BITS[type]) == least - 1
+        exact = BITS[target] <= ieee.FRACTION_BITS[BITS[type]] + 1 or not signed
         low = (ops.FOGT if exact else ops.FOGE, type, x, self._real(type, float(least - exact)))
         high = (ops.FOLT, type, x, self._real(type, float(greatest + 1)))
         if op.traps:

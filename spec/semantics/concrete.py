@@ -1,4 +1,4 @@
-"""The concrete algebra: each primitive is a Python expression on `int` and `float`.
+"""The concrete algebra: each primitive is a Python expression on `int`.
 
 Running a meaning over it gives the source of one small function per operation and typing, which
 is compiled once. The interpreter, the constant folder and the CrossHair contracts all call those
@@ -7,7 +7,6 @@ functions, so none of them pays for the generality of the algebra.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -36,13 +35,27 @@ class Code:
         self.parts = parts
 
 
+class Real(Code):
+    """An expression for the bits of a float."""
+
+    __slots__ = ("width",)
+
+    def __init__(self, width: int, template: str, *parts: Code) -> None:
+        super().__init__(template, *parts)
+        self.width = width
+
+
 TRUE, FALSE = Code("True"), Code("False")
-_ROUNDERS = {
-    Rounding.UP: "math.ceil",
-    Rounding.DOWN: "math.floor",
-    Rounding.TOWARD_ZERO: "math.trunc",
-    Rounding.NEAREST_EVEN: "round",
-}
+
+
+def _width(real: Code) -> int:
+    assert isinstance(real, Real)
+    return real.width
+
+
+def _ieee(function: str, *reals: Code, more: str = "") -> Real:
+    operands = "".join(f"{{{index}}}, " for index in range(len(reals)))
+    return Real(_width(reals[0]), f"ieee.{function}({operands}{_width(reals[0])}{more})", *reals)
 
 
 class Concrete:
@@ -127,33 +140,46 @@ class Concrete:
         return y if p is FALSE or x is y else Code("({1} if {0} else {2})", p, x, y)
 
     def decode(self, x: Code, width: int) -> Code:
-        return Code(f"ieee.decode({{0}}, {width})", x)
+        return Real(width, "{0}", x) if x.parts else Real(width, x.template)
 
     def encode(self, x: Code, width: int) -> Code:
-        return Code(f"ieee.encode({{0}}, {width})", x)
+        return x if _width(x) == width else _ieee("convert", x, more=f", {width}")
 
     def real(self, value: float, width: int) -> Code:
-        return Code("math.nan" if math.isnan(value) else f"({value!r})")
+        return Real(width, str(ieee.encode(value, width)))
 
-    real_plus, real_minus, real_times, real_less, real_equal = plus, minus, times, less, equal
+    def real_plus(self, x: Code, y: Code) -> Code:
+        return _ieee("add", x, y)
+
+    def real_minus(self, x: Code, y: Code) -> Code:
+        return _ieee("subtract", x, y)
+
+    def real_times(self, x: Code, y: Code) -> Code:
+        return _ieee("multiply", x, y)
 
     def real_over(self, x: Code, y: Code) -> Code:
-        return Code("ieee.divide({0}, {1})", x, y)
+        return _ieee("divide", x, y)
 
     def real_root(self, x: Code) -> Code:
-        return Code("ieee.root({0})", x)
+        return _ieee("square_root", x)
 
     def real_round(self, x: Code, rounding: Rounding) -> Code:
-        return Code(f"ieee.whole({{0}}, {_ROUNDERS[rounding]})", x)
+        return _ieee("round_to_whole", x, more=f", ieee.Rounding.{rounding.name}")
+
+    def real_less(self, x: Code, y: Code) -> Code:
+        return _ieee("less", x, y)
+
+    def real_equal(self, x: Code, y: Code) -> Code:
+        return _ieee("equal", x, y)
 
     def is_nan(self, x: Code) -> Code:
-        return Code("({0} != {0})", x)
+        return _ieee("is_nan", x)
 
     def nearest_float(self, x: Code, width: int) -> Code:
         return Code(f"ieee.nearest_float({{0}}, {width})", x)
 
     def real_to_word(self, x: Code, width: int, signed: bool) -> Code:
-        return self.wrap(Code("ieee.to_integer({0})", x), width)
+        return self.wrap(_ieee("whole_part", x), width)
 
 
 CONCRETE = Concrete()
@@ -189,7 +215,7 @@ def function_of(params: Sequence[Code], faults: Sequence[Fault[Code]], result: C
             lines.append(f"{named[code]} = {text}")
         return named.get(code, text)
 
-    scope: dict[str, Any] = {"ieee": ieee, "math": math}
+    scope: dict[str, Any] = {"ieee": ieee}
     for index, fault in enumerate(faults):
         scope[f"failure{index}"] = Failure(fault.trap, fault.reason)
         lines.append(f"if {render(fault.condition)}: return failure{index}")

@@ -11,8 +11,6 @@ _INTEGER = re.compile(r"[-+]?(?:([0-9]+)|0[xX][0-9a-fA-F]+)")
 _DECIMAL = re.compile(r"(?=\.?[0-9])([0-9]*)(?:\.([0-9]*))?(?:[eE]([-+]?[0-9]+))?")
 _HEXADECIMAL = re.compile(r"0[xX](?=\.?[0-9a-fA-F])([0-9a-fA-F]*)(?:\.([0-9a-fA-F]*))?(?:[pP]([-+]?[0-9]+))?")
 _PAYLOAD = re.compile(r"nan:(0x[0-9a-fA-F]+)")
-_FRACTION_BITS = {32: 23, 64: 52}
-_LEAST_EXPONENT = {32: -149, 64: -1074}  # of the last place of a subnormal
 _FARTHEST = 8 * limits.LITERAL_CHARS  # past this exponent, every literal is zero or too large
 
 
@@ -40,27 +38,13 @@ def parse_integer(text: str, type: Type) -> int:
     return value & type.mask
 
 
-def _nearest(numerator: int, denominator: int, width: int) -> int:
-    """The bits of a ratio that is not negative, ties to even. Too large a one gives infinity or more."""
-    if not numerator:
-        return 0
-    fraction, least = _FRACTION_BITS[width], _LEAST_EXPONENT[width]
-    leading = numerator.bit_length() - denominator.bit_length()
-    leading -= numerator << max(-leading, 0) < denominator << max(leading, 0)
-    last = max(leading - fraction, least)
-    denominator <<= max(last, 0)
-    units, rest = divmod(numerator << max(-last, 0), denominator)
-    units += 2 * rest > denominator or (2 * rest == denominator and units & 1)
-    return ((last - least) << fraction) + units  # the hidden bit carries into the exponent
-
-
 def _finite(text: str, width: int) -> int | None:
     for pattern, radix, base, places in ((_DECIMAL, 10, 10, 1), (_HEXADECIMAL, 16, 2, 4)):
         if match := pattern.fullmatch(text):
             whole, fraction, written = match.groups("")
             exponent = max(-_FARTHEST, min(int(written or 0), _FARTHEST)) - places * len(fraction)
             digits = int(whole + fraction, radix)
-            return _nearest(digits * base ** max(exponent, 0), base ** max(-exponent, 0), width)
+            return ieee.nearest_ratio(digits * base ** max(exponent, 0), base ** max(-exponent, 0), width)
     return None
 
 
@@ -73,7 +57,7 @@ def parse_float(text: str, type: Type) -> int:
     if body in ("inf", "nan"):
         return sign | (infinity if body == "inf" else ieee.QUIET_NAN[width])
     if match := _PAYLOAD.fullmatch(body):
-        payload, most = int(match[1], 16), (1 << _FRACTION_BITS[width]) - 1
+        payload, most = int(match[1], 16), (1 << ieee.FRACTION_BITS[width]) - 1
         if not 1 <= payload <= most:
             raise Fault("literal-range", f"the payload of an {type} NaN is from 0x1 to {most:#x}", text)
         return sign | infinity | payload
@@ -94,12 +78,18 @@ def format_float(bits: int, type: Type) -> str:
     if magnitude > ieee.INFINITY[width]:
         payload = "" if magnitude == ieee.QUIET_NAN[width] else f":{magnitude ^ ieee.INFINITY[width]:#x}"
         return f"{sign}nan{payload}"
-    value = ieee.decode(magnitude, width)
-    if width == 32 and magnitude != ieee.INFINITY[32]:
-        subnormal = not magnitude >> _FRACTION_BITS[32]
-        spellings = (f"{value:.{digits}g}" for digits in range(1 if subnormal else 6, 10))
-        value = float(next(text for text in spellings if _finite(text, 32) == magnitude))
-    return sign + repr(value)
+    subnormal = 0 < magnitude < 1 << ieee.FRACTION_BITS[width]
+    if magnitude in (0, ieee.INFINITY[width]) or (width == 64 and not subnormal):
+        return sign + repr(ieee.decode(magnitude, width))
+    # Python's own conversions of the rest depend on the host's float mode.
+    from decimal import ROUND_HALF_EVEN, Context
+
+    units, exponent = ieee.exact(magnitude, width)
+    ratio = units << max(exponent, 0), 1 << max(-exponent, 0)
+    contexts = (Context(digits, ROUND_HALF_EVEN) for digits in range(1 if subnormal else 6, 18))
+    spellings = (f"{each.divide(*ratio).normalize(each):e}" for each in contexts)
+    text = next(text for text in spellings if _finite(text, width) == magnitude)
+    return sign + (text if width == 64 else repr(ieee.decode(_finite(text, 64) or 0, 64)))
 
 
 def parse_number(text: str, type: Type) -> int:

@@ -40,9 +40,7 @@ _RESERVED = frozenset(
         "view",
         "type",
         "int",
-        "math",
         "ieee",
-        "round",
         "alike",
         "POINTER",
         "TrapKind",
@@ -75,7 +73,7 @@ def _render(code: Code) -> str:
         return code.template
     parts = [_render(part) for part in code.parts]
     text = code.template.format(*parts)
-    if all(_NUMBER.fullmatch(part) for part in parts) and "ieee" not in text and "math" not in text:
+    if all(_NUMBER.fullmatch(part) for part in parts) and "ieee" not in text:
         value = eval(text, {})
         return f"({value})" if value < 0 else str(value)
     return text

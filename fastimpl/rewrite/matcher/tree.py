@@ -20,7 +20,6 @@ FEW = 1  # so many rules are tried without another branch
 MOST_BRANCHES = 2000  # in one module; past it, leaves are longer
 _ANY_CONSTANT = "a constant"
 _HEADER = """\
-import math
 from assay.fastimpl.rewrite.helpers import helper_evaluator
 from assay.fastimpl.rewrite.matcher.runtime import alike, both_ways, fold_constants, fold_failure, nothing
 from assay.fastimpl.rewrite.model import POINTER

@@ -5,7 +5,6 @@ Each rewrite here is an identity for all inputs, and every proof trusts that.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -18,13 +17,16 @@ from assay.spec.semantics.algebra import Rounding
 
 def _inner_limit(x: Node, bits: int) -> int | None:
     """The float that the operand of `x` is below exactly when `x` is below this one, in the easy cases."""
-    limit = ieee.decode(bits, x.width)
-    if x.kind is Kind.REFORMAT and x.width == 64 and math.isfinite(limit):
-        nearest = ieee.encode(limit, 32)
-        return nearest + (ieee.decode(nearest, 32) < limit) * (-1 if limit < 0 else 1)
-    if x.kind is Kind.ROUND and x.data is Rounding.TOWARD_ZERO and limit.is_integer():
-        before = ieee.nearest_float(int(limit) - 1, x.width)
-        return before - 1 if limit <= 0 and ieee.decode(before, x.width) == int(limit) - 1 else bits
+    if not ieee.is_finite(bits, x.width):
+        return None
+    if x.kind is Kind.REFORMAT and x.width == 64:
+        nearest = ieee.convert(bits, 64, 32)
+        return nearest + ieee.less(ieee.convert(nearest, 32, 64), bits, 64) * (-1 if bits >> 63 else 1)
+    if x.kind is Kind.ROUND and x.data is Rounding.TOWARD_ZERO:
+        limit = ieee.whole_part(bits, x.width)
+        if ieee.equal(ieee.nearest_float(limit, x.width), bits, x.width):
+            before = ieee.nearest_float(limit - 1, x.width)
+            return before - 1 if limit <= 0 and ieee.whole_part(before, x.width) == limit - 1 else bits
     return None
 
 

@@ -6,14 +6,12 @@ float operation that gives NaN gives `QUIET_NAN`: only `CHOOSE_NAN` puts another
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Container, Iterable
 from enum import StrEnum, auto
 from typing import Any, TypeAlias
 
 from assay.spec.semantics import ieee
-from assay.spec.semantics.algebra import Rounding
 
 Truth: TypeAlias = Any  # a node of width 0, or the very `TRUE` or `FALSE`
 
@@ -138,24 +136,20 @@ def _remainder(x: int, y: int) -> int:
     return x - y * _quotient(x, y) if y else 0
 
 
-def _whole(real: float, least: int) -> int:
-    fits = math.isfinite(real) and least <= int(real) < least + (1 << 64)
-    return int(real) % (1 << 64) if fits else 1 << 63
+def _whole(x: int, width: int, least: int) -> int:
+    whole = ieee.whole_part(x, width)
+    return whole % (1 << 64) if ieee.is_finite(x, width) and least <= whole < least + (1 << 64) else 1 << 63
 
 
-_ROUNDERS: dict[Rounding, Callable[[float], int]] = {
-    Rounding.UP: math.ceil,
-    Rounding.DOWN: math.floor,
-    Rounding.TOWARD_ZERO: math.trunc,
-    Rounding.NEAREST_EVEN: round,
-}
-_ON_REALS: dict[Kind, Callable[..., float]] = {
-    Kind.FADD: operator.add,
-    Kind.FSUB: operator.sub,
-    Kind.FMUL: operator.mul,
+_ON_FLOATS: dict[Kind, Callable[..., int]] = {
+    Kind.FADD: ieee.add,
+    Kind.FSUB: ieee.subtract,
+    Kind.FMUL: ieee.multiply,
     Kind.FDIV: ieee.divide,
-    Kind.FSQRT: ieee.root,
-    Kind.REFORMAT: float,
+    Kind.FSQRT: ieee.square_root,
+    Kind.FLESS: ieee.less,
+    Kind.FEQUAL: ieee.equal,
+    Kind.IS_NAN: ieee.is_nan,
 }
 _PLAIN: dict[Kind, Callable[..., int]] = {
     Kind.AND: operator.and_,
@@ -210,18 +204,14 @@ def meaning(kind: Kind, width: int, widths: tuple[int, ...], data: Any) -> Calla
 def _float_meaning(kind: Kind, width: int, first: int, data: Any) -> Callable[..., int]:
     match kind:
         case Kind.ROUND:
-            return lambda x: ieee.encode(ieee.whole(ieee.decode(x, width), _ROUNDERS[data]), width)
+            return lambda x: ieee.round_to_whole(x, width, data)
         case Kind.TO_FLOAT:
             return lambda x: ieee.nearest_float(signed(x, first), width)
         case Kind.TO_SIGNED | Kind.TO_UNSIGNED:
-            return lambda x: _whole(ieee.decode(x, first), -(1 << 63) if kind is Kind.TO_SIGNED else 0)
+            return lambda x: _whole(x, first, -(1 << 63) if kind is Kind.TO_SIGNED else 0)
         case Kind.CHOOSE_NAN:
             return lambda x, nan: nan | ieee.QUIET_NAN[width] if ieee.is_nan(x, width) else x
-        case Kind.FLESS:
-            return lambda x, y: ieee.decode(x, first) < ieee.decode(y, first)
-        case Kind.FEQUAL:
-            return lambda x, y: ieee.decode(x, first) == ieee.decode(y, first)
-        case Kind.IS_NAN:
-            return lambda x: ieee.is_nan(x, first)
-    operation = _ON_REALS[kind]
-    return lambda *xs: ieee.encode(operation(*(ieee.decode(x, first) for x in xs)), width)
+        case Kind.REFORMAT:
+            return lambda x: ieee.convert(x, first, width)
+    operation = _ON_FLOATS[kind]
+    return lambda *xs: operation(*xs, first)
