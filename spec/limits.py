@@ -13,4 +13,4 @@ FRAME_BYTES = 1 << 28  # the slots of one function together
 
 # The interpreter traps `stack` beyond either of these.
 CALL_DEPTH = 100_000
-STACK_BYTES = 1 << 28
+STACK_BYTES = 1 << 28  # for the slots of all frames, and as much again for their values

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numbers import Real
+from numbers import Integral, Real
 from typing import Literal
 
 from assay.api.instance import Imports, Instance
@@ -10,23 +10,34 @@ from assay.api.modules import check_module
 from assay.spec.ir.module import Module
 
 
-def _check(module: Module, time_limit: float | None) -> None:
+def _check(module: Module, time_limit: float | None, memory_limit: int | None) -> None:
     check_module(module)
+    if not isinstance(memory_limit, Integral | None):
+        raise TypeError(f"the memory limit is a whole number of bytes, not {memory_limit!r}")
+    if memory_limit is not None and memory_limit < 0:
+        raise ValueError(f"the memory limit cannot be negative, as {memory_limit!r} is")
     if not isinstance(time_limit, Real | None):
         raise TypeError(f"the time limit is a number of seconds, not {time_limit!r}")
     if time_limit is not None and not time_limit > 0:
         raise ValueError(f"the time limit must be above 0 seconds, not {time_limit!r}")
 
 
-def interpret(module: Module, imports: Imports | None = None, *, time_limit: float | None = None) -> Instance:
+def interpret(
+    module: Module,
+    imports: Imports | None = None,
+    *,
+    time_limit: float | None = None,
+    memory_limit: int | None = None,
+) -> Instance:
     """An instance that the specification runs. It also reports poison and undefined behaviour.
 
-    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take.
+    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take, and
+    `memory_limit` the bytes that all spaces and globals may hold.
     """
     from assay.spec.interpreter.program import Interpreter
 
-    _check(module, time_limit)
-    return Instance(Interpreter(module, fuel=None), imports, time_limit)
+    _check(module, time_limit, memory_limit)
+    return Instance(Interpreter(module, fuel=None, memory_limit=memory_limit), imports, time_limit)
 
 
 def jit(
@@ -34,18 +45,20 @@ def jit(
     imports: Imports | None = None,
     *,
     time_limit: float | None = None,
+    memory_limit: int | None = None,
     on: Literal["native", "unicorn"] | None = None,
     tracing: bool = False,
 ) -> Instance:
     """An instance of compiled code. Unless `on` says otherwise, it is native where the host allows.
 
-    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take.
+    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take, and
+    `memory_limit` the bytes that all spaces and globals may hold.
     With `tracing`, the code starts lightly optimised, and its hot loops are compiled as they run.
     """
     from assay.fastimpl.config import Config
     from assay.oracle.engines.compiled import best_machine, compile_image, load_image, options_for
 
-    _check(module, time_limit)
+    _check(module, time_limit, memory_limit)
     if on not in (None, "native", "unicorn"):
         raise ValueError(f"`on` is 'native', 'unicorn' or None, not {on!r}")
     if not isinstance(tracing, bool):
@@ -53,4 +66,5 @@ def jit(
     machine = best_machine() if on is None else on
     config = Config(options_for(machine, interruptible=time_limit is not None))
     image = compile_image("trace" if tracing else "jit", module, config, fallback=True)
-    return Instance(load_image(module, image, machine, audited=False), imports, time_limit)
+    program = load_image(module, image, machine, audited=False, memory_limit=memory_limit)
+    return Instance(program, imports, time_limit)

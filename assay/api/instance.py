@@ -7,9 +7,11 @@ do not wait for the cycle collector.
 from __future__ import annotations
 
 import operator
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
+from weakref import WeakSet
 
 from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
 from assay.api.values import Exchange, integer_bits, raw_bytes
@@ -35,6 +37,33 @@ def _absent(what: str, name: str, known: Mapping[str, object]) -> str:
     return f"no {what} is named {name!r}" + (f" (did you mean {suggestion!r}?)" if suggestion else "")
 
 
+class _Orphaned:
+    """In a forked child, the lock of an instance that another thread of the parent was using."""
+
+    def __enter__(self) -> None:
+        raise ToolError(
+            "another thread was in a call on this instance when the process forked, so its memory may be "
+            "half written; `fresh` gives one that works"
+        )
+
+    def __exit__(self, *_: object) -> None: ...
+
+
+_hosts: WeakSet[_Host] = WeakSet()
+
+
+def _orphan_busy_instances() -> None:
+    for host in _hosts:
+        if isinstance(host.lock, _Orphaned) or not host.lock.acquire(blocking=False):
+            host.lock = _Orphaned()
+        else:
+            host.lock.release()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_orphan_busy_instances)
+
+
 class _Host:
     """Serves an instance's external calls. `exchange` is that of the outermost call in progress."""
 
@@ -47,6 +76,14 @@ class _Host:
         self.imports = dict(imports)
         self.time_limit = time_limit
         self.exchange: Exchange | None = None
+        self.running = False  # the program's own code, and not an import
+        self.lock: threading.RLock | _Orphaned = threading.RLock()
+        _hosts.add(self)
+
+    def require_idle(self) -> None:
+        """The lock is held, so only a signal's handler or a finaliser can find the code running."""
+        if self.running:
+            raise RuntimeError("a signal's handler cannot call or grow the instance that it interrupted")
 
     def overdue(self) -> TimeLimitExceeded:
         return TimeLimitExceeded(f"the call ran for more than {self.time_limit} seconds")
@@ -58,7 +95,11 @@ class _Host:
             raise ToolError(
                 f"the program calls an extern, but {_absent('import', function.name, self.imports)}"
             )
-        returned = self.imports[function.name](*map(exchange.value, args, params))
+        self.running = False
+        try:
+            returned = self.imports[function.name](*map(exchange.value, args, params))
+        finally:
+            self.running = True
         if caller.interrupted:
             raise self.overdue()
         if not results:
@@ -74,9 +115,9 @@ class _Host:
 class Memory:
     """A space or a global of one instance. A range outside it is an `IndexError`."""
 
-    def __init__(self, memory: EngineMemory, lock: threading.RLock) -> None:
+    def __init__(self, memory: EngineMemory, host: _Host) -> None:
         self._memory = memory
-        self._lock = lock
+        self._host = host
 
     @property
     def size(self) -> int:
@@ -90,8 +131,9 @@ class Memory:
         self._memory.write(operator.index(offset), bytes(raw_bytes(data)))
 
     def grow(self, amount: int) -> int:
-        """Add zeroed bytes and give the old size, or give -1 past `max`."""
-        with self._lock:
+        """Add zeroed bytes and give the old size, or give -1 past `max` or the memory limit."""
+        with self._host.lock:
+            self._host.require_idle()
             return self._memory.grow(operator.index(amount))
 
     def view(self) -> memoryview:
@@ -128,7 +170,8 @@ class Function:
                 f"{self._spelled} takes {counted(len(self._params), 'argument')}, not {len(args)}"
             )
         instance, host = self._instance, self._instance._host
-        with instance._lock:
+        with host.lock:
+            host.require_idle()
             outer = host.exchange
             limit = host.time_limit if outer is None else None
             exchange = outer or Exchange()
@@ -140,13 +183,14 @@ class Function:
                 ]
                 if limit is not None:
                     watchdog.arm(instance._engine, limit)
+                host.running = True
                 outcome = instance._engine.call(self.name, data)
             except RecursionError:
                 if outer is None:
                     raise
                 raise Trap(TrapKind.STACK) from None  # recursion through an import fills Python's stack first
             finally:
-                host.exchange = outer
+                host.exchange, host.running = outer, False
                 if limit is not None:
                     watchdog.disarm(instance._engine)
                 if outer is None:
@@ -175,7 +219,6 @@ class Instance:
     def __init__(self, program: engine.Program, imports: Imports | None, time_limit: float | None) -> None:
         self._program = program
         self._functions = program.module.functions
-        self._lock = threading.RLock()
         self._host = _Host({} if imports is None else imports, time_limit)
         self._engine: Any = program.instantiate(self._host)
         if _START in self and not self._functions[_START].params:
@@ -200,7 +243,7 @@ class Instance:
         regions = self._program.module.regions
         if name not in regions:
             raise KeyError(_absent("space or global", name, regions))
-        return Memory(self._engine.memory(name), self._lock)
+        return Memory(self._engine.memory(name), self._host)
 
     def fresh(self, imports: Imports | None = None) -> Instance:
         """Another instance of the same code, with fresh memory. The imports are these, unless given."""
@@ -215,7 +258,7 @@ class Instance:
 
     @thread_pointer.setter
     def thread_pointer(self, value: int) -> None:
-        with self._lock:
+        with self._host.lock:
             if self._host.exchange is not None:
                 raise RuntimeError("the thread pointer cannot change during a call")
             self._engine.specials[THREADPTR.name] = integer_bits(value, I64)

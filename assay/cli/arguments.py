@@ -82,6 +82,14 @@ def _timeout(text: str) -> float:
     return seconds
 
 
+def byte_count(text: str) -> int:
+    """An argument type: bytes, or with K, M or G, so many times 2**10, 2**20 or 2**30."""
+    match = re.fullmatch(r"([0-9]{1,19}) ?(?:([kmg])i?)?b?", text.lower())
+    if match is None:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size, such as 65536, 64K, 256M or 2G")
+    return int(match[1]) << 10 * " kmg".index(match[2] or " ")
+
+
 def add_timeout_flag(parser: Flags, what: str, seconds: float) -> None:
     parser.add_argument(
         "--timeout", type=_timeout, default=seconds, metavar="TIME", help=f"{what} (default: {seconds:g}s)"

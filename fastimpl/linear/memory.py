@@ -312,11 +312,18 @@ class Memory:
 
     def grow(self, space: Space, amount: int) -> int:
         numbers, folder, old = self._numbers, self._folder, self.size(space)
-        fits = numbers.compare(
-            ops.ULE, I64, amount, numbers.plain(ops.SUB, I64, folder.number(I64, space.max), old)
+        place, room = (
+            self._layout.regions[space.name],
+            numbers.plain(ops.SUB, I64, folder.number(I64, space.max), old),
         )
-        if space.max > space.size:
-            word = self._layout.regions[space.name].size_word
+        withheld, word = place.withheld_word, place.size_word
+        if withheld is not None:
+            # If the amount is too large, the difference wraps to more than is ever withheld.
+            request = folder.number(I64, withheld), numbers.plain(ops.SUB, I64, room, amount)
+            self._written[withheld] = self._buffer.append(ops.COMMIT, VOID, self._buffer.chain(request))
+            room = numbers.plain(ops.SUB, I64, room, self.word(withheld))
+        fits = numbers.compare(ops.ULE, I64, amount, room)
+        if withheld is not None:
             new = folder.select(I64, fits, numbers.plain(ADD, I64, old, amount), old)
             self._write(word, (AT_CONTEXT, NONE, word), new)
             if space is self._guarded:
@@ -364,12 +371,13 @@ class Memory:
 
     def fill(self, space: Space | None, pointer: int, byte: int, length: int) -> None:
         self._check_range(space, pointer, length, True)
+        self._clear_tags(space, pointer, length)  # first, since a signal's handler may end the call anywhere
         self._fill(space, self._address(space, pointer), byte, length)
-        self._clear_tags(space, pointer, length)
 
     def copy(self, space: Space | None, pointer: int, origin: Space | None, source: int, length: int) -> None:
         self._check_range(origin, source, length, False)
         self._check_range(space, pointer, length, True)
+        self._clear_tags(space, pointer, length)
         to, start, pieces = self._address(space, pointer), self._address(origin, source), self._pieces(length)
         if pieces is None:
             arguments = self._buffer.chain((self._value_of(to), self._value_of(start), length))
@@ -380,7 +388,6 @@ class Memory:
             ]
             for offset, value in values:
                 self._write(space, self._moved(to, offset), value)
-        self._clear_tags(space, pointer, length)
 
     # Tags.
 

@@ -72,6 +72,7 @@ POLL = _op("poll", effect=True)  # traps if the stack limit has been raised
 CALL = _op("call", effect=True)  # and the function's index
 CALL_INDIRECT = _op("call.indirect", effect=True)  # the last argument is an index; and a signature's number
 COPY, FILL = _ops("copy fill", effect=True)  # on machine addresses
+COMMIT = _op("commit", effect=True)  # before growth, on the two words of `abi.image.COMMIT`
 RESULT = _op("result", effect=True)
 
 # Memory. An address is an optional variable and a constant displacement, and has one user.
@@ -111,6 +112,7 @@ FUEQ, FUNE, FULT, FULE, FUGT, FUGE, FUNO = _ops("ueq une ult ule ugt uge uno", p
 FIRST_COMPARISON, FIRST_FLOAT_COMPARISON = EQ, FOEQ
 
 CODES = {name: code for code, name in enumerate(NAMES)}
-CALLS = frozenset((CALL, CALL_INDIRECT, COPY, FILL))
+ROUTINES = (COPY, FILL, COMMIT)
+CALLS = frozenset((CALL, CALL_INDIRECT, *ROUTINES))
 WRITES = CALLS | {STORE, STORE_VOLATILE}
 ADDRESSES = frozenset((AT_POINTER, AT_FRAME, AT_CONTEXT))

@@ -7,8 +7,9 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 
-from assay.spec.abi.machine import PAGE, address_of, pages
+from assay.spec.abi.machine import PAGE, pages
 from assay.spec.errors import ToolError
+from assay.spec.zeroed import address_of, protect
 
 _BREAKPOINT = b"\xcc"
 
@@ -28,18 +29,6 @@ _FEATURE_BITS = {  # leaf, register, bit
 }
 
 
-@cache
-def _mprotect() -> "ctypes._NamedFuncPointer":
-    function = ctypes.CDLL(None, use_errno=True).mprotect
-    function.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int)
-    return function
-
-
-def protect(address: int, size: int, protection: int) -> None:
-    if _mprotect()(address, size, protection):
-        raise ToolError(f"the system refuses to protect memory for code: {os.strerror(ctypes.get_errno())}")
-
-
 class Executable:
     """Code that is never writable and executable at once. It is freed with this object."""
 
@@ -47,16 +36,21 @@ class Executable:
         self._pages = pages(len(code) + room)
         self._pages.write(code + _BREAKPOINT * (-len(code) % PAGE))
         self.address = address_of(self._pages)
-        protect(self.address, len(self._pages), mmap.PROT_READ | mmap.PROT_EXEC)
+        self.size = len(self._pages)
+        self._protect(mmap.PROT_EXEC)
+
+    def _protect(self, protection: int) -> None:
+        if not protect(self._pages, 0, self.size, mmap.PROT_READ | protection):
+            raise ToolError("the system refuses to protect memory for code")
 
     def patch(self, changes: Iterable[tuple[int, bytes]]) -> None:
         """No thread may run the code meanwhile."""
         try:
-            protect(self.address, len(self._pages), mmap.PROT_READ | mmap.PROT_WRITE)
+            self._protect(mmap.PROT_WRITE)
             for offset, code in changes:
                 self._pages[offset : offset + len(code)] = code
         finally:
-            protect(self.address, len(self._pages), mmap.PROT_READ | mmap.PROT_EXEC)
+            self._protect(mmap.PROT_EXEC)
 
 
 @cache

@@ -6,43 +6,76 @@ import ctypes
 import mmap
 from collections.abc import Callable, Sequence
 from functools import cache
+from struct import unpack_from
+from threading import get_ident
 
-from assay.fastimpl.native.loader import Executable, protect, runs_natively
+from assay.fastimpl.native.loader import Executable, runs_natively
+from assay.fastimpl.native.preemption import (
+    CODE_ADDRESS,
+    CODE_SIZE,
+    LINK,
+    PREEMPTED,
+    RECORD_BYTES,
+    Preemption,
+)
 from assay.spec.abi import bridge
 from assay.spec.abi.image import Image
-from assay.spec.abi.machine import PAGE, RawAccess, address_of, pages
+from assay.spec.abi.machine import PAGE, RawAccess, pages
 from assay.spec.errors import ToolError
 from assay.spec.ir.module import Module
+from assay.spec.zeroed import address_of, protect
 
 _RESERVE = 1 << 17  # below the limit: a guard page, the ABI's slack, and room for a signal's handler
 _MOST_IDLE = 4
 
 
 @cache
-def _bridge() -> tuple[Executable, Callable[[int, int], None]]:
+def _bridge() -> tuple[Executable, Callable[[int, int], None], Preemption]:
     """A call through ctypes releases the interpreter's lock, so other threads run meanwhile."""
     code = Executable(bridge.CODE)
-    return code, ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(code.address)
+    cross = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(code.address)
+    return code, cross, Preemption(code.address + bridge.HOST_CALL)
 
 
 class NativeProcessor:
     def __init__(self, stack_bytes: int) -> None:
         whole = memoryview(pages(_RESERVE + stack_bytes))
-        protect(address_of(whole), PAGE, 0)
+        protect(whole, 0, PAGE, 0)
         self.stack_bytes = stack_bytes
-        self.stack = whole[PAGE:]
+        self.stack = whole[PAGE:-RECORD_BYTES]
         self.stack_address = address_of(self.stack)
         self.stack_limit = address_of(whole) + _RESERVE
-        code, self._cross = _bridge()
-        self.bridge_address = code.address
+        self._record = whole[-RECORD_BYTES:].cast("Q")
+        self._record_address = address_of(self._record)
+        self._bridge, self._cross, self._preemption = _bridge()
+        self.bridge_address = self._bridge.address
         self.code_address = self.context_address = 0
         self.volatile: list[RawAccess] = []
+
+    def prepare(self, code: Executable, context: mmap.mmap) -> None:
+        self.code_address = self._record[CODE_ADDRESS] = code.address
+        self._record[CODE_SIZE] = code.size
+        self.context_address = address_of(context)
 
     def expose(self, data: memoryview) -> int:
         return address_of(data)
 
     def cross(self, link: int, frame: int) -> None:
-        self._cross(link, frame)
+        preemption, record = self._preemption, self._record
+        if get_ident() != preemption.thread:  # Python runs signal handlers only in the main thread
+            self._cross(link, frame)
+            return
+        record[LINK], outer = link, 0
+        try:
+            outer = preemption.watch(self._record_address)
+            while True:
+                record[PREEMPTED] = 0
+                self._cross(link, frame)
+                if not record[PREEMPTED]:
+                    return
+                (frame,) = unpack_from("<Q", self.stack, link + 8 - self.stack_address)
+        finally:
+            preemption.watch(outer)
 
     def release(self) -> None:
         _idle.append(self)
@@ -66,8 +99,7 @@ class NativeCode:
             processor = NativeProcessor(stack_bytes)
         if processor.stack_bytes != stack_bytes:
             processor = NativeProcessor(stack_bytes)
-        processor.code_address = self._executable.address
-        processor.context_address = address_of(context)
+        processor.prepare(self._executable, context)
         return processor
 
 

@@ -18,7 +18,7 @@ from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
 from assay.fastimpl.linear.flow import Block
 from assay.fastimpl.linear.place import Placed
-from assay.fastimpl.trace.counters import Counter, label_at, move_stack
+from assay.fastimpl.trace.counters import Counter, label_at
 from assay.fastimpl.trace.points import (
     FRAME_BYTES,
     SPILL_BYTES,
@@ -37,6 +37,7 @@ from assay.fastimpl.x86.encode import NO_REGISTER, RSP
 from assay.fastimpl.x86.fragments import Fragment, Label
 from assay.fastimpl.x86.linkage import Linkage
 from assay.fastimpl.x86.select.operands import Selector
+from assay.fastimpl.x86.stubs import move_stack
 
 _SPARE = 1  # registers that a snapshot leaves free
 LINK_BYTES = len(move_stack(x.ADD, FRAME_BYTES) + x.JUMP)  # that end an exit with no inlined frame

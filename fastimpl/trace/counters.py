@@ -16,16 +16,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from assay.fastimpl.x86 import encode as x
-from assay.fastimpl.x86.allocate.moves import move
-from assay.fastimpl.x86.convention import CONTEXT, STACK
-from assay.fastimpl.x86.encode import RAX, RBX, RDI, RDX, RSI, RSP
+from assay.fastimpl.x86.convention import CONTEXT
 from assay.fastimpl.x86.fragments import Fragment, Label
-from assay.spec.abi.image import ABORTED
-from assay.spec.abi.layout import HOST_CALL
 
 HOT_CALL = 0  # no function has this index
-SAVED_BYTES = 8 * STACK  # each register's word, by its location; the return address follows
-_REGISTERS = [each for each in range(STACK) if each != RSP]
 
 
 class Patch(NamedTuple):
@@ -43,28 +37,8 @@ def jump_at(offset: int, target: int) -> Patch:
     return Patch(offset, x.near_jump(x.ALWAYS, target - offset - len(x.JUMP)))
 
 
-def move_stack(digit: int, size: int) -> bytes:
-    return x.with_immediate(digit, 64, x.DIRECT[RSP], size)
-
-
 def increment(word: int) -> bytes:
     return x.with_immediate(x.ADD, 64, x.at(CONTEXT, word), 1)
-
-
-def hot_routine(leave: Label) -> list[Fragment]:
-    """The host's `words` are the saved registers. The stack may have any alignment."""
-    start = Fragment().add(
-        move_stack(x.SUB, SAVED_BYTES),
-        *(move(STACK + 8 * register, register) for register in _REGISTERS),
-        *(move(RBX, RSP), move(RDX, RSP), move(RDI, CONTEXT), x.move_immediate(RSI, HOT_CALL)),
-        move_stack(x.AND, -16),
-        x.INDIRECT.of(x.CALL_TO, x.at(CONTEXT, HOST_CALL)),
-        x.TEST[32].between(RAX, RAX),
-    )
-    restore = (move(register, STACK + 8 * register) for register in _REGISTERS)
-    resume = Fragment().add(move(RSP, RBX), *restore, move_stack(x.ADD, SAVED_BYTES), x.RET)
-    abort = Fragment().add(x.move_immediate(RAX, ABORTED), x.JUMP, leave)
-    return [start.branch(x.NOT_EQUAL, abort, resume), resume, abort]
 
 
 class Counter:

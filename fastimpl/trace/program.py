@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from struct import unpack_from
 
@@ -17,15 +17,16 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.fastimpl.passes.pipeline import COPYING
 from assay.fastimpl.trace.baseline import compile_baseline
-from assay.fastimpl.trace.counters import HOT_CALL, SAVED_BYTES
+from assay.fastimpl.trace.counters import HOT_CALL
 from assay.fastimpl.trace.points import FRAME_BYTES
 from assay.fastimpl.trace.record.stopped import Span, StoppedProgram
 from assay.fastimpl.trace.report import Report, TracingImage
 from assay.fastimpl.trace.tier import Tier
 from assay.fastimpl.x86.convention import STACK
+from assay.fastimpl.x86.stubs import SAVED_BYTES
 from assay.spec.abi.bridge import Frame
-from assay.spec.abi.instance import CompiledInstance
-from assay.spec.abi.machine import Machine, Stopped
+from assay.spec.abi.instance import CompiledInstance, CompiledProgram
+from assay.spec.abi.machine import Stopped
 from assay.spec.abi.words import Edge
 from assay.spec.errors import AssayError
 from assay.spec.ir.module import Module
@@ -46,19 +47,18 @@ def compile_module(module: Module, config: Config) -> TracingImage:
 
 
 class TracingProgram:
-    def __init__(
-        self, module: Module, image: TracingImage, machine: Machine, *, audited: bool = True
-    ) -> None:
-        self.module = module
-        self._parts = image.baseline, machine, audited, image.report
-        self._first = Tier(module, *self._parts)
+    def __init__(self, image: TracingImage, load: Callable[..., CompiledProgram]) -> None:
+        """`load` takes an image, and the `room` that it may grow by."""
+        self._parts = image.baseline, image.report, load
+        self._first = Tier(*self._parts)
+        self.module = self._first.program.module
         self._idle = [self._first]  # each use of it is one atomic list operation
 
     def borrow(self) -> Tier:
         try:
             return self._idle.pop()
         except IndexError:
-            return Tier(self.module, *self._parts)
+            return Tier(*self._parts)
 
     def release(self, tier: Tier) -> None:
         self._idle.append(tier)

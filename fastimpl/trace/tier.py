@@ -8,7 +8,7 @@ aside, and is patched in only once it is whole.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from assay.fastimpl.linear.buffer import Buffer, BufferOverflow, Kept
@@ -16,13 +16,12 @@ from assay.fastimpl.linear.place import Placer
 from assay.fastimpl.trace.assemble import LINK_BYTES, Exit, Plan, TraceAssembler
 from assay.fastimpl.trace.baseline import PATCH, Baseline
 from assay.fastimpl.trace.counters import (
+    HOT_CALL,
     Counter,
     Patch,
-    hot_routine,
     increment,
     jump_at,
     label_at,
-    move_stack,
 )
 from assay.fastimpl.trace.dump import dump_trace, format_point
 from assay.fastimpl.trace.points import FRAME_BYTES, Origin, Point, Snapshot, origins_at
@@ -36,12 +35,11 @@ from assay.fastimpl.x86.fragments import Fragment, Label
 from assay.fastimpl.x86.link import Linker
 from assay.fastimpl.x86.linkage import Linkage
 from assay.fastimpl.x86.select.memory import compare_with_stack_limit
+from assay.fastimpl.x86.stubs import move_stack, suspend
 from assay.spec.abi.image import TrapSite
 from assay.spec.abi.instance import CompiledProgram
-from assay.spec.abi.machine import Machine
 from assay.spec.collector import collector_paused
 from assay.spec.ir.location import best_location
-from assay.spec.ir.module import Module
 from assay.spec.ops.opcode import TrapKind
 
 _OPEN_FRAME = move_stack(x.SUB, FRAME_BYTES) + compare_with_stack_limit(x.RSP) + x.JUMP_IF[x.BELOW]
@@ -96,9 +94,7 @@ def _ends_of(fragments: Sequence[Fragment]) -> dict[Label, list[int]]:
 class Tier:
     """Only one call at a time may run in it, besides the calls that this one's externs make."""
 
-    def __init__(
-        self, module: Module, baseline: Baseline, machine: Machine, audited: bool, report: Report
-    ) -> None:
+    def __init__(self, baseline: Baseline, report: Report, load: Callable[..., CompiledProgram]) -> None:
         self.baseline = baseline
         self.tuning = tuning = baseline.unit.config.tracing
         self.report = report
@@ -111,7 +107,7 @@ class Tier:
         self._image = baseline.image
         self._leave = label_at(next(each.offset for each in self._image.symbols if each.name == "leave"))
         linker = self._linker(self._linkage())
-        routine = hot_routine(self._leave)
+        routine = suspend(HOT_CALL, self._leave)
         linker.add("hot", routine)
         self._hot = routine[0]
         for header, loop in self._loops.items():
@@ -125,7 +121,7 @@ class Tier:
         self._adopt(linker)
         room = tuning.code_bytes if self._loops else 0
         self._limit = len(self._image.code) + room
-        self.program = CompiledProgram(module, self._image, machine, audited=audited, room=room)
+        self.program = load(self._image, room=room)
 
     # The code.
 

@@ -119,7 +119,7 @@ def assemble_module(
             add(name, fragments, function.name)
             entries[function.name] = stubs.entry(start, params, results, guarded, leave)
     for opcode, start in linkage.routines.items():
-        add(ops.NAMES[opcode], stubs.ROUTINES[opcode](start))
+        add(ops.NAMES[opcode], stubs.routine(opcode, start, leave))
     for name, entry in entries.items():
         linker.add(f"entry @{spell_name(name)}", [entry])
     linker.add("leave", [leave])

@@ -1,4 +1,4 @@
-"""The code that no function's IR describes: the ways into and out of an image, and block copy and fill."""
+"""The code that no function's IR describes: the ways into and out of an image, and its routines."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,10 +12,11 @@ from assay.fastimpl.x86.encode import DIRECT, R10, R11, RAX, RCX, RDI, RDX, RSI,
 from assay.fastimpl.x86.fragments import Fragment, Label
 from assay.fastimpl.x86.linkage import Guarded
 from assay.fastimpl.x86.select.memory import set_limit
-from assay.spec.abi.image import ABORTED, RETURNED, TrapSite
+from assay.spec.abi.image import ABORTED, COMMIT, RETURNED, TrapSite
 from assay.spec.abi.layout import HOST_CALL, UNWIND
 
 _SAVED = (x.RBX, x.RBP, x.R12, x.R13, x.R14, x.R15)
+SAVED_BYTES = 8 * STACK  # of the registers that `suspend` saves
 _VECTOR = 16
 _BY_STRING = 256  # bytes from which `rep` beats a loop
 
@@ -106,6 +107,30 @@ def external(
     return [start.branch(x.NOT_EQUAL, abort, resume), resume, abort]
 
 
+def move_stack(digit: int, size: int) -> bytes:
+    return x.with_immediate(digit, 64, DIRECT[RSP], size)
+
+
+def suspend(index: int, leaving: Label) -> list[Fragment]:
+    """A routine that calls the host and keeps every register. The stack may have any alignment.
+
+    The host's `words` are the saved registers, by their locations, and then the return address.
+    """
+    registers = [each for each in range(STACK) if each != RSP]
+    start = Fragment().add(
+        move_stack(x.SUB, SAVED_BYTES),
+        *(move(STACK + 8 * register, register) for register in registers),
+        *(move(x.RBX, RSP), move(RDX, RSP), move(RDI, CONTEXT), x.move_immediate(RSI, index)),
+        move_stack(x.AND, -16),
+        x.INDIRECT.of(x.CALL_TO, at(CONTEXT, HOST_CALL)),
+        x.TEST[32].between(RAX, RAX),
+    )
+    restore = (move(register, STACK + 8 * register) for register in registers)
+    resume = Fragment().add(move(RSP, x.RBX), *restore, move_stack(x.ADD, SAVED_BYTES), x.RET)
+    abort = Fragment().add(x.move_immediate(RAX, ABORTED), x.JUMP, leaving)
+    return [start.branch(x.NOT_EQUAL, abort, resume), resume, abort]
+
+
 def _compare_length(value: int) -> bytes:
     return x.with_immediate(x.CMP, 64, DIRECT[RCX], value)
 
@@ -190,4 +215,12 @@ def fill(start: Fragment) -> list[Fragment]:
     return [*_by_length(start, cases, Fragment(x.RET)), down, front]
 
 
-ROUTINES = {ops.COPY: copy, ops.FILL: fill}
+def commit(start: Fragment, leaving: Label) -> list[Fragment]:
+    """Ask the host for memory if the withheld word at offset `rax` is above `rcx`."""
+    ask, done = suspend(COMMIT, leaving), Fragment(x.RET)
+    start.add(x.INTO_REGISTER[x.CMP][64].of(RCX, at(CONTEXT, 0, RAX)))
+    return [start.branch(x.BELOW, ask[0], done), done, *ask]
+
+
+def routine(opcode: int, start: Fragment, leaving: Label) -> list[Fragment]:
+    return commit(start, leaving) if opcode == ops.COMMIT else {ops.COPY: copy, ops.FILL: fill}[opcode](start)

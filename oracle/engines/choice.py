@@ -27,6 +27,7 @@ class EngineSpec(NamedTuple):
     fuel: int | None = None
     seconds: float = DEFAULT_SECONDS  # that an adapter or a foreign engine may take over one run
     mode: str = ""  # of the tracing tier, a key of `trace.tuning.MODES`; without one it is eager
+    memory_limit: int | None = None  # in bytes, for each instance of a built-in engine
 
     @property
     def label(self) -> str:
@@ -61,5 +62,11 @@ class EngineSpec(NamedTuple):
         from assay.oracle.engines.registry import make_engine
 
         return make_engine(
-            self.name, on=self.on, config=config, fuel=self.fuel, fallback=fallback, mode=self.mode
+            self.name,
+            on=self.on,
+            config=config,
+            fuel=self.fuel,
+            fallback=fallback,
+            mode=self.mode,
+            memory_limit=self.memory_limit,
         )

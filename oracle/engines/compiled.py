@@ -11,6 +11,7 @@ import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.native.loader import host_features, runs_natively
@@ -78,16 +79,25 @@ def _budget(fuel: int | None) -> int | None:
     return None if fuel is None else _FEWEST_INSTRUCTIONS + _INSTRUCTIONS_PER_FUEL * fuel
 
 
-def _program(module: Module, image: Image, machine: Machine, audited: bool = True) -> Program:
+def _program(
+    module: Module, image: Image, machine: Machine, memory_limit: int | None, audited: bool = True
+) -> Program:
+    load = partial(CompiledProgram, module, machine=machine, audited=audited, memory_limit=memory_limit)
     if not isinstance(image, TracingImage):
-        return CompiledProgram(module, image, machine, audited=audited)
+        return load(image)
     from assay.fastimpl.trace.program import TracingProgram
 
-    return TracingProgram(module, image, machine, audited=audited)
+    return TracingProgram(image, load)
 
 
 def load_image(
-    module: Module, image: Image, on: str, *, fuel: int | None = None, audited: bool = True
+    module: Module,
+    image: Image,
+    on: str,
+    *,
+    fuel: int | None = None,
+    audited: bool = True,
+    memory_limit: int | None = None,
 ) -> Program:
     """The program runs in this process. Only unicorn can enforce `fuel`; None is no limit.
 
@@ -104,7 +114,7 @@ def load_image(
         machine = UnicornMachine(_budget(fuel), audited=audited)
     else:
         raise ValueError(f"no machine is named {on!r}")
-    return _program(module, image, machine, audited)
+    return _program(module, image, machine, memory_limit, audited)
 
 
 def observe_image(
@@ -116,11 +126,12 @@ def observe_image(
     fuel: int | None,
     memory: bool = False,
     improvise: Improviser | None = None,
+    memory_limit: int | None = None,
 ) -> list[Observation]:
     """Play runs on code that may crash or hang."""
     report = image.report if isinstance(image, TracingImage) else None
     if on == "native":
-        program = load_image(module, image, on)
+        program = load_image(module, image, on, memory_limit=memory_limit)
         fewest = _FEWEST_SECONDS if report is None else _FEWEST_SECONDS + _TRACING_SECONDS
         seconds = None if fuel is None else fewest + _SECONDS_PER_FUEL * fuel
         return observe_in_worker(
@@ -131,10 +142,10 @@ def observe_image(
     if improvise is None:  # scripted runs can be played again, so most need never be counted
         with suppress(Impatient):
             machine = UnicornMachine(_budget(fuel), patience=_PATIENCE_SECONDS)
-            return observe(_program(module, image, machine), runs, memory=memory)
+            return observe(_program(module, image, machine, memory_limit), runs, memory=memory)
         if report is not None:
             report.take()
-    player = Player(load_image(module, image, on, fuel=fuel), improvise)
+    player = Player(load_image(module, image, on, fuel=fuel, memory_limit=memory_limit), improvise)
     return [player.play(run, memory=memory) for run in runs]
 
 
@@ -150,7 +161,16 @@ class CompiledEngine:
 
     detects_undefined = False
 
-    def __init__(self, name: str, on: str, config: Config, fuel: int | None, fallback: bool) -> None:
+    def __init__(
+        self,
+        name: str,
+        on: str,
+        config: Config,
+        fuel: int | None,
+        fallback: bool,
+        memory_limit: int | None = None,
+    ) -> None:
+        self.memory_limit = memory_limit
         self.name = name
         self.on = on
         self.config = config
@@ -179,4 +199,13 @@ class CompiledEngine:
             if isinstance(error, AssayError | MemoryError):
                 raise
             return [_compiler_crash(error)] * len(runs)
-        return observe_image(module, image, runs, self.on, fuel=self.fuel, memory=memory, improvise=improvise)
+        return observe_image(
+            module,
+            image,
+            runs,
+            self.on,
+            fuel=self.fuel,
+            memory=memory,
+            improvise=improvise,
+            memory_limit=self.memory_limit,
+        )

@@ -21,9 +21,10 @@ from assay.oracle.engines.monitor import Monitor
 from assay.spec.abi import bridge, watchdog
 from assay.spec.abi.context import CANARY
 from assay.spec.abi.image import STACK_SLACK, Image
-from assay.spec.abi.machine import PAGE, RawAccess, Stopped, address_of, pages
+from assay.spec.abi.machine import PAGE, RawAccess, Stopped, pages
 from assay.spec.ir.module import Module
 from assay.spec.run.outcome import Ending
+from assay.spec.zeroed import address_of, commit
 
 BRIDGE, CALLER_STACK, CODE, CONTEXT, STACK, BUFFERS = (n << 40 for n in (0x11, 0x22, 0x33, 0x44, 0x55, 0x66))
 SHARED = 0x77 << 40
@@ -71,10 +72,11 @@ class _ContextMap:
             self._touched(None, None, CONTEXT)
 
     def _touched(self, _uc: object, _access: object, address: int, *_: object) -> bool:
-        if address - CONTEXT >= self._size:
-            return False
         start = (address - CONTEXT) // self._chunk * self._chunk
-        size = min(self._chunk, self._size - start)
+        size, context = min(self._chunk, self._size - start), self._context and self._context()
+        # The whole chunk is committed, or a stray write within it would kill this process.
+        if address - CONTEXT >= self._size or context is None or not commit(context, start, start + size):
+            return False
         self._uc.mem_map_ptr(CONTEXT + start, size, _READ_WRITE, self._host + start)
         self._chunks.append((CONTEXT + start, size))
         return True

@@ -22,6 +22,7 @@ def make_engine(
     fuel: int | None = None,
     fallback: bool = False,
     mode: str = "",
+    memory_limit: int | None = None,
 ) -> Engine:
     """`fuel` bounds each run, in IR instructions; None is the interpreter's default.
 
@@ -34,11 +35,16 @@ def make_engine(
         raise ValueError(f"no built-in engine {name!r} runs on {on!r}")
     limit = DEFAULT_FUEL if fuel is None else None if fuel == UNLIMITED else fuel
     if name == "spec":
-        return SpecEngine(limit)
+        return SpecEngine(limit, memory_limit=memory_limit)
     config = config or Config()
     if config.tracing is NORMAL:
         config = replace(config, tracing=MODES[mode or "eager"])
     options = config.options._replace(features=config.options.features & options_for(on).features)
     return CompiledEngine(
-        f"{name}:{mode}" if mode else name, on, replace(config, options=options), limit, fallback
+        f"{name}:{mode}" if mode else name,
+        on,
+        replace(config, options=options),
+        limit,
+        fallback,
+        memory_limit,
     )

@@ -4,6 +4,7 @@ from assay.refimpl.emitter import PARTS, Emitter
 from assay.refimpl.frame import WORD
 from assay.refimpl.templates.pointers import load_bounds, rights_word
 from assay.spec.abi import layout
+from assay.spec.abi.image import ABORTED, COMMIT
 from assay.spec.ir.graph import Instruction, Value
 from assay.spec.ir.types import READ, TAG, WRITE
 from assay.spec.ops.opcode import Mode, TrapKind
@@ -138,12 +139,33 @@ def size(e: Emitter, i: Instruction) -> None:
     e.store(i, "rax")
 
 
-def grow(e: Emitter, i: Instruction) -> None:
-    """The bytes up to `max` are there already, and zero."""
-    space, amount = i.operands
-    place = e.layout.regions[space.name]
+def _commit(e: Emitter, place: layout.Placement, amount: Value) -> None:
+    """An amount past `max` wraps to more spare bytes than are ever withheld."""
     e.load("rcx", amount)
     e.number("rdx", place.reserved)
+    e.emit(f"sub rdx, [rbx + {place.size_word}]", "sub rdx, rcx", f"cmp rdx, [rbx + {place.withheld_word}]")
+    with e.skipped_if("jae"):
+        e.emit("push rdx", f"mov eax, {place.withheld_word}", "push rax", "mov rdi, rbx", "mov rdx, rsp")
+        e.number("rsi", COMMIT)
+        e.emit(
+            f"call qword ptr [rbx + {layout.HOST_CALL}]",
+            "add rsp, 16",
+            "test eax, eax",
+            f"mov eax, {ABORTED}",
+        )
+        e.refer("jnz", e.leave)
+
+
+def grow(e: Emitter, i: Instruction) -> None:
+    """The bytes that are not withheld are there already, and zero."""
+    space, amount = i.operands
+    place = e.layout.regions[space.name]
+    if place.withheld_word is not None:
+        _commit(e, place, amount)
+    e.load("rcx", amount)
+    e.number("rdx", place.reserved)
+    if place.withheld_word is not None:
+        e.emit(f"sub rdx, [rbx + {place.withheld_word}]")
     e.emit("mov rax, -1", f"sub rdx, [rbx + {place.size_word}]", "cmp rcx, rdx")
     with e.skipped_if("ja"):
         e.emit(f"mov rax, [rbx + {place.size_word}]", f"add [rbx + {place.size_word}], rcx")

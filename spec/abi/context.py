@@ -2,24 +2,59 @@
 
 from __future__ import annotations
 
-from assay.spec.abi.layout import GAP, Layout
-from assay.spec.abi.machine import pages
+import mmap
+
+from assay.spec.abi.layout import GAP, Layout, Placement
+from assay.spec.abi.machine import PAGE, whole_pages
 from assay.spec.ir.module import Module, Region
-from assay.spec.run.memory import Memory
+from assay.spec.run.memory import Memory, Quota
+from assay.spec.zeroed import commit, reserved_pages
 
 CANARY = bytes(range(0x81, 0x81 + GAP))
 _MOST_SCANNED = 1 << 16  # of the room that a space has yet to grow into
 
 
+class _Growth:
+    """Hands out the bytes that spaces grow into. Under a quota, only one space has any in advance."""
+
+    def __init__(self, module: Module, layout: Layout, pages: mmap.mmap, limit: int | None) -> None:
+        self._pages = pages
+        self._header = header = memoryview(pages)[: layout.header_size].cast("Q")
+        places = layout.regions.values()
+        self.places = {each.withheld_word: each for each in places if each.withheld_word is not None}
+        self._quota = Quota(module, limit, lambda: (header[each.size_word // 8] for each in places))
+
+    def commit(self, place: Placement, start: int, end: int) -> bool:
+        return all(commit(self._pages, at + start, at + end) for at in (place.start, place.shadow) if at)
+
+    def withhold_all(self) -> None:
+        for word, place in self.places.items():
+            self._header[word // 8] = place.reserved - self._header[place.size_word // 8]
+
+    def grant(self, word: int, spare: int) -> bool:
+        """Whether the space with this withheld word may now grow until `spare` bytes remain."""
+        place, header = self.places[word], self._header
+        size, wanted = header[place.size_word // 8], place.reserved - spare
+        if self._quota.limit is not None:
+            self.withhold_all()
+        for end in (min(wanted + wanted // 8 + PAGE, place.reserved), wanted):
+            if self._quota.allows(end - size) and self.commit(place, size, end):
+                header[word // 8] = place.reserved - end
+                return True
+        return False
+
+
 class RegionMemory(Memory):
-    def __init__(self, context: memoryview, layout: Layout, region: Region) -> None:
+    def __init__(self, context: memoryview, place: Placement, region: Region, growth: _Growth) -> None:
         super().__init__(region)
-        place = layout.regions[region.name]
         self.start = place.start
         self.room = context[place.start : place.start + place.reserved]
         self._shadow = None if place.shadow is None else context[place.shadow : place.shadow + place.reserved]
         self._size = context[place.size_word : place.size_word + 8].cast("Q")
         self._size[0] = region.size
+        self._growth, self._withheld_word = growth, place.withheld_word
+        if not growth.commit(place, 0, region.size):
+            raise MemoryError
         for data in region.data:
             self.room[data.offset : data.offset + len(data.payload)] = data.payload
 
@@ -31,8 +66,11 @@ class RegionMemory(Memory):
         if self._shadow is not None:
             self._shadow[span] = bytes(len(data))
 
-    def _extend(self, amount: int) -> None:
-        self._size[0] += amount
+    def _extend(self, amount: int) -> bool:
+        assert self._withheld_word is not None
+        granted = self._growth.grant(self._withheld_word, len(self.room) - self._size[0] - amount)
+        self._size[0] += amount * granted
+        return granted
 
     def damage(self) -> str | None:
         size = self._size[0]
@@ -60,13 +98,23 @@ def gaps(layout: Layout) -> list[range]:
 class Context:
     """Fresh memory for one instance. If `guarded`, every gap is filled with a canary."""
 
-    def __init__(self, module: Module, layout: Layout, guarded: bool) -> None:
-        self.pages = pages(layout.size)
+    def __init__(self, module: Module, layout: Layout, guarded: bool, limit: int | None) -> None:
+        self.pages = reserved_pages(whole_pages(layout.size))
         view = memoryview(self.pages)
+        fenced = gaps(layout) if guarded else []
+        if not all(
+            commit(self.pages, each.start, each.stop) for each in (range(layout.header_size), *fenced)
+        ):
+            raise MemoryError
+        self.growth = _Growth(module, layout, self.pages, limit)
         self.header = view[: layout.header_size].cast("Q")
-        self.regions = {name: RegionMemory(view, layout, region) for name, region in module.regions.items()}
+        self.regions = {
+            name: RegionMemory(view, layout.regions[name], region, self.growth)
+            for name, region in module.regions.items()
+        }
+        self.growth.withhold_all()
         self._canaries = []
-        for gap in gaps(layout) if guarded else ():
+        for gap in fenced:
             view[gap.start : gap.stop] = pattern = (CANARY * 2)[: len(gap)]
             self._canaries.append((gap, pattern))
 

@@ -28,6 +28,10 @@ An external call goes through the context's `HOST_CALL` word, also by System V:
 
 Its `words` work in the same way, and in both directions the bits above a narrow value are junk. It
 returns 0 to go on; otherwise the entry returns `ABORTED`.
+
+Growth that would leave a space fewer spare bytes below its `max` than are withheld first calls the host
+with the index `COMMIT`, and two words: the offset of the withheld word, and that number of spare bytes.
+The host may then change any withheld word. If too many bytes are still withheld, the growth gives -1.
 """
 
 from collections.abc import Mapping
@@ -38,6 +42,7 @@ from assay.spec.ir.location import Location
 from assay.spec.ops.opcode import TrapKind
 
 RETURNED, ABORTED, FIRST_SITE = 0, 1, 2
+COMMIT = 0xFFFF_FFFF  # no function has this index
 STACK_SLACK = 1024
 FEATURES = frozenset(("popcnt", "lzcnt", "bmi1", "bmi2"))  # unicorn runs all but bzhi, pdep and blsi
 

@@ -18,7 +18,7 @@ from assay.spec import limits
 from assay.spec.abi import bridge, layout
 from assay.spec.abi.bridge import FRAME, Frame
 from assay.spec.abi.context import CANARY, Context, RegionMemory
-from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
+from assay.spec.abi.image import ABORTED, COMMIT, FIRST_SITE, RETURNED, Image
 from assay.spec.abi.machine import Machine, Stopped
 from assay.spec.abi.words import ONES, Edge, data_of, junk
 from assay.spec.errors import ToolError
@@ -71,8 +71,16 @@ class CompiledProgram:
     """
 
     def __init__(
-        self, module: Module, image: Image, machine: Machine, *, audited: bool = True, room: int = 0
+        self,
+        module: Module,
+        image: Image,
+        machine: Machine,
+        *,
+        audited: bool = True,
+        room: int = 0,
+        memory_limit: int | None = None,
     ) -> None:
+        self.memory_limit = memory_limit
         self.module = module
         self.image = image
         self.audited = audited
@@ -96,7 +104,7 @@ class CompiledInstance:
         self.sees_volatile = program.sees_volatile
         self.specials: dict[str, int] = {}
         self.on_volatile: Callable[[VolatileAccess], None] | None = None
-        self._context = Context(program.module, program.image.layout, program.audited)
+        self._context = Context(program.module, program.image.layout, program.audited, program.memory_limit)
         self._interrupted = False
         self._edge: Edge | None = None  # during a call
         self._free = 0  # the stack is unused below this offset
@@ -264,6 +272,12 @@ class CompiledInstance:
     def _serve(self, edge: Edge, at: int, frame: Frame) -> None:
         """Make the external call that the code is suspended in."""
         processor = edge.processor
+        if frame.rsi & 0xFFFF_FFFF == COMMIT:
+            word, spare = unpack_from("<2Q", processor.stack, frame.rdx - processor.stack_address)
+            if word not in self._context.growth.places:
+                raise _crash("the code asked to grow what is no growing space")
+            self._context.growth.grant(word, spare)
+            return
         function = self.program.externs.get(frame.rsi & 0xFFFF_FFFF)
         if function is None or frame.rdi != processor.context_address:
             raise _crash("an external call names no external function, or another context")

@@ -2,8 +2,12 @@
 
 An instance is one zeroed block, the *context*: a header, then every global and space at a fixed
 offset with room for its `max`. One register therefore addresses all of them, memory never moves,
-and growth only raises a size word. Regions are placed smallest first, so that all but the largest
+and growth raises a size word. Regions are placed smallest first, so that all but the largest
 have offsets that fit a 32-bit displacement; compilers must handle those that do not.
+
+A space that can grow also has a *withheld* word: how many of its last bytes the host has yet to make
+writable. Growth into those must first ask the host, as `image.py` says. A host that commits the whole
+context at once leaves the word at 0.
 
 A tagged space has a shadow of the same size. A store or copy zeroes the shadow of the bytes that
 it writes; storing a valid capability writes `tag_pattern` there instead, and a load finds the tag
@@ -33,6 +37,7 @@ class Placement(NamedTuple):
     start: int
     reserved: int  # the region's `max`
     size_word: int  # holds the present size; it changes only if the space can grow
+    withheld_word: int | None  # for a space that can grow
     shadow: int | None  # for a tagged space
 
 
@@ -44,7 +49,9 @@ class Layout(NamedTuple):
 
 def layout_of(module: Module) -> Layout:
     regions = sorted(module.regions.values(), key=lambda region: region.max)
-    header_size = end = _FIXED_WORDS_END + 8 * len(regions)
+    growing = [region for region in regions if region.max > region.size]
+    withheld = {region: _FIXED_WORDS_END + 8 * index for index, region in enumerate(growing, len(regions))}
+    header_size = end = _FIXED_WORDS_END + 8 * (len(regions) + len(growing))
 
     def reserve(size: int) -> int:
         nonlocal end
@@ -56,7 +63,8 @@ def layout_of(module: Module) -> Layout:
     for index, region in enumerate(regions):
         start = reserve(region.max)
         shadow = reserve(region.max) if region.tagged else None
-        placements[region.name] = Placement(start, region.max, _FIXED_WORDS_END + 8 * index, shadow)
+        size_word = _FIXED_WORDS_END + 8 * index
+        placements[region.name] = Placement(start, region.max, size_word, withheld.get(region), shadow)
     return Layout(placements, header_size, end + GAP)
 
 

@@ -6,7 +6,6 @@ and checked, once for all machines, by `instance.py`.
 
 from __future__ import annotations
 
-import ctypes
 import mmap
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
@@ -69,11 +68,10 @@ class Machine(Protocol):
         """The code may grow by `room` bytes."""
 
 
+def whole_pages(size: int) -> int:
+    return max(size + -size % PAGE, PAGE)
+
+
 def pages(size: int) -> mmap.mmap:
-    """At least so many zeroed bytes, in whole pages, freed with their last reference."""
-    return zeroed_pages(max(size + -size % PAGE, PAGE))
-
-
-def address_of(data: mmap.mmap | memoryview) -> int:
-    """Where writable bytes lie in this process. The caller must keep them alive and in place."""
-    return ctypes.addressof((ctypes.c_char * 0).from_buffer(data))
+    """At least so many zeroed bytes, freed with their last reference."""
+    return zeroed_pages(whole_pages(size))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from assay.spec.interpreter.storage import NULL, PIECE, TAGGED, UNWRITTEN, Piece, Storage
+from assay.spec.interpreter.storage import CHANGED, INVARIANT, NULL, PIECE, TAGGED, UNWRITTEN, Piece, Storage
 from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Loan, Pointer, Poison, Stop, in_force
 from assay.spec.ir.types import I64, Type
@@ -12,7 +12,6 @@ from assay.spec.ops.opcode import Form, Op
 from assay.spec.semantics import pointers
 from assay.spec.semantics.algebra import Step
 from assay.spec.semantics.concrete import CONCRETE, Code, Failure, function_of, parameters
-from assay.spec.zeroed import Zeroed, zeroed
 
 Checker = Callable[..., Failure | None]
 
@@ -125,10 +124,8 @@ def _hold(thread: Thread, clashes: int, size: int, breach: str) -> None:
         raise Stop(None, breach)
 
 
-def _mark(table: dict[Storage, Zeroed], storage: Storage, span: slice, flags: int) -> None:
-    if storage not in table:
-        table[storage] = zeroed(len(storage.data))
-    marks = table[storage]
+def _mark(storage: Storage, table: str, span: slice, flags: int) -> None:
+    marks = storage.table(table)
     marks[span] = (flags | _number(marks[span])).to_bytes(span.stop - span.start, "little")
 
 
@@ -140,15 +137,15 @@ def change(thread: Thread, storage: Storage, at: int, size: int, write: Callable
     before = _contents(storage, at, size)
     write()
     changes, span = _changes(before, _contents(storage, at, size), size), slice(at, at + size)
-    if storage in thread.invariant and (clashes := changes & _number(thread.invariant[storage][span])):
+    if clashes := changes & _number(storage.table(INVARIANT)[span]):
         _hold(thread, clashes, size, "it changes bytes that an invariant load has read")
-    _mark(thread.changed, storage, span, changes)
+    _mark(storage, CHANGED, span, changes)
 
 
 def promise_invariant(thread: Thread, storage: Storage, at: int, type: Type) -> None:
     """Only the load of a capability reads tags."""
     span = slice(at, at + type.size)
     read = _number(bytes((_VALUE | _CHOICE | _TAG * type.cap,)) * type.size)
-    if storage in thread.changed and (clashes := read & _number(thread.changed[storage][span])):
+    if clashes := read & _number(storage.table(CHANGED)[span]):
         _hold(thread, clashes, type.size, "the bytes of an invariant load have changed during the run")
-    _mark(thread.invariant, storage, span, read)
+    _mark(storage, INVARIANT, span, read)

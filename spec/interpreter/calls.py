@@ -22,9 +22,9 @@ def push(thread: Thread, function: Function, arguments: list[Any]) -> None:
     frame_bytes = _REGISTER_BYTES * len(template)
     if len(thread.frames) >= limits.CALL_DEPTH:
         raise Stop(TrapKind.STACK, f"calls are nested more than {limits.CALL_DEPTH} deep")
-    if thread.stack_bytes + frame_bytes > limits.STACK_BYTES:
-        raise Stop(TrapKind.STACK, f"the frames exceed {limits.STACK_BYTES} bytes")
-    thread.stack_bytes += frame_bytes
+    if thread.register_bytes + frame_bytes > limits.STACK_BYTES:
+        raise Stop(TrapKind.STACK, f"the values of all frames exceed {limits.STACK_BYTES} bytes")
+    thread.register_bytes += frame_bytes
     frame = Frame(body, template.copy(), thread.pure_floor)
     for index, direction in body.promises:
         argument = arguments[index]
@@ -41,13 +41,10 @@ def push(thread: Thread, function: Function, arguments: list[Any]) -> None:
 def pop(thread: Thread) -> None:
     frame = thread.frames.pop()
     thread.pure_floor = frame.outer_floor
-    thread.stack_bytes -= _REGISTER_BYTES * len(frame.registers)
+    thread.register_bytes -= _REGISTER_BYTES * len(frame.registers)
     for slot in frame.slots:
         slot.live = False
-        thread.stack_bytes -= slot.size
-        if thread.tracks_changes:
-            thread.changed.pop(slot, None)
-            thread.invariant.pop(slot, None)
+        thread.slot_bytes -= slot.size
     for loan in frame.loans:
         loan.active = False
 

@@ -9,7 +9,7 @@ from typing import Any
 from assay.spec.interpreter import calls, edge
 from assay.spec.interpreter.access import change
 from assay.spec.interpreter.execute import Halted, execute, halted
-from assay.spec.interpreter.storage import Storage
+from assay.spec.interpreter.storage import CHANGED, INVARIANT, Storage
 from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.translate import Body
 from assay.spec.interpreter.values import Chosen, Pointer, Registers, Stop
@@ -20,7 +20,7 @@ from assay.spec.ir.types import spell_name
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import Datum
 from assay.spec.run.engine import Externals
-from assay.spec.run.memory import Memory
+from assay.spec.run.memory import Memory, Quota
 from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot, VolatileAccess
 from assay.spec.run.script import observe
 from assay.spec.zeroed import zeroed
@@ -35,8 +35,13 @@ class Interpreter:
     """
 
     def __init__(
-        self, module: Module, fuel: int | None = DEFAULT_FUEL, watcher: Watcher | None = None
+        self,
+        module: Module,
+        fuel: int | None = DEFAULT_FUEL,
+        watcher: Watcher | None = None,
+        memory_limit: int | None = None,
     ) -> None:
+        self.memory_limit = memory_limit
         self.module = module
         self.fuel = fuel
         self.watching = watcher and Watching(watcher)
@@ -58,8 +63,9 @@ class Interpreter:
 
 
 class InterpretedMemory(Memory):
-    def __init__(self, region: Region, thread: Thread, storage: Storage) -> None:
+    def __init__(self, region: Region, quota: Quota, thread: Thread, storage: Storage) -> None:
         super().__init__(region)
+        self._quota = quota
         self._thread = thread
         self._storage = storage
 
@@ -70,8 +76,8 @@ class InterpretedMemory(Memory):
         storage = self._storage
         change(self._thread, storage, span.start, len(data), lambda: storage.write(span.start, data))
 
-    def _extend(self, amount: int) -> None:
-        self._storage.size += amount
+    def _extend(self, amount: int) -> bool:
+        return self._quota.allows(amount) and self._storage.extend(amount)
 
     def read(self, offset: int, size: int) -> bytes:
         data = super().read(offset, size)
@@ -83,7 +89,7 @@ class InterpretedMemory(Memory):
 
 
 def _initial_storage(region: Region) -> Storage:
-    storage = Storage(f"@{spell_name(region.name)}", zeroed(region.max), region.size)
+    storage = Storage(f"@{spell_name(region.name)}", zeroed(region.size, region.max), region.size)
     storage.readonly, storage.tagged = region.readonly, region.tagged
     for data in region.data:
         storage.write(data.offset, data.payload)
@@ -108,7 +114,12 @@ class InterpretedInstance:
         self.steps = 0
         self.halted: Halted | None = None
         self.results: Sequence[Any] = ()
-        self._storages = {name: _initial_storage(region) for name, region in self.module.regions.items()}
+        storages: dict[str, Storage] = {}
+        self._storages = storages
+        self._quota = Quota(
+            self.module, program.memory_limit, lambda: (each.size for each in storages.values())
+        )
+        storages.update((name, _initial_storage(region)) for name, region in self.module.regions.items())
         self.region_names = {storage: name for name, storage in self._storages.items()}
         self._thread = Thread(self, program.has_invariant_loads)
         self._prepared: dict[Function, tuple[Body, Registers]] = {}
@@ -125,7 +136,7 @@ class InterpretedInstance:
         return self._prepared[function]
 
     def memory(self, name: str) -> InterpretedMemory:
-        return InterpretedMemory(self.module.regions[name], self._thread, self._storages[name])
+        return InterpretedMemory(self.module.regions[name], self._quota, self._thread, self._storages[name])
 
     def call(self, function: str, args: Sequence[Datum]) -> Outcome:
         thread = self._thread
@@ -165,22 +176,25 @@ class InterpretedInstance:
         thread = self._thread
         for storage in (*self._storages.values(), *thread.buffers.values()):
             thread.marked |= storage.shows_choice(0, storage.size)
+            storage.tables.pop(CHANGED, None)
+            storage.tables.pop(INVARIANT, None)
         for buffer, storage in thread.buffers.items():
             buffer.unknown = (
                 frozenset() if storage.states is None else storage.snapshot(0, storage.size).unknown
             )
             storage.live = False
             storage.data = bytearray()  # a dangling pointer must not keep the caller's bytes exported
-        thread.buffers, thread.changed, thread.invariant = {}, {}, {}
+        thread.buffers = {}
 
 
 class SpecEngine:
     name = "spec"
     detects_undefined = True
 
-    def __init__(self, fuel: int | None = DEFAULT_FUEL, watcher: Watcher | None = None) -> None:
-        self.fuel = fuel
-        self.watcher = watcher
+    def __init__(
+        self, fuel: int | None = DEFAULT_FUEL, watcher: Watcher | None = None, memory_limit: int | None = None
+    ) -> None:
+        self._settings = fuel, watcher, memory_limit
 
     def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
-        return observe(Interpreter(module, self.fuel, self.watcher), runs, memory=memory)
+        return observe(Interpreter(module, *self._settings), runs, memory=memory)

@@ -10,13 +10,17 @@ from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import READ, TAG, WRITE, Type
 from assay.spec.run.data import AnyNaN
 from assay.spec.run.outcome import Snapshot
-from assay.spec.zeroed import Zeroed, zeroed
+from assay.spec.zeroed import Zeroed, commit, zeroed
 
 # A byte's state.
 PLAIN = 0
 UNWRITTEN = 1  # poison, with no more to say about it
 PIECE = 2  # part of poison, of a host pointer, or of a value that depends on a choice
 TAGGED = 3  # an ordinary byte that is also part of a valid capability
+
+# Tables for a module with invariant loads: flags for each byte that has changed during the run, and for
+# each that is promised not to.
+CHANGED, INVARIANT = "changed", "invariant"
 
 _WITHOUT_TAGS = bytes((PLAIN, UNWRITTEN, PIECE, PLAIN)).ljust(256)
 _MOST_EXPLAINED = 4096  # a longer fill with poison forgets where the poison arose
@@ -38,7 +42,8 @@ class Storage:
     """`states` is None while every byte is plain. `pieces` counts only where the state refers to it."""
 
     __slots__ = (
-        "data", "holds_choice", "live", "name", "pieces", "readonly", "serial", "size", "states", "tagged",
+        "data", "holds_choice", "live", "name", "pieces", "readonly", "serial", "size", "states", "tables",
+        "tagged",
     )  # fmt: skip
 
     def __init__(self, name: str, data: Zeroed | memoryview, size: int, serial: int = 0) -> None:
@@ -50,10 +55,25 @@ class Storage:
         self.readonly = self.tagged = self.holds_choice = False
         self.states: Zeroed | None = bytearray((UNWRITTEN,)) * size if serial else None
         self.pieces: dict[int, Piece] = {}
+        self.tables: dict[str, Zeroed] = {}
+
+    def table(self, name: str) -> Zeroed:
+        """A zeroed byte for each of the object's, which grows with it."""
+        if name not in self.tables:
+            self.tables[name] = zeroed(self.size, len(self.data))
+        return self.tables[name]
+
+    def extend(self, amount: int) -> bool:
+        """Whether the system had the memory."""
+        granted = all(
+            commit(each, self.size, self.size + amount) for each in (self.data, *self.tables.values())
+        )
+        self.size += amount * granted
+        return granted
 
     def _all_states(self) -> Zeroed:
         if self.states is None:
-            self.states = zeroed(len(self.data))
+            self.states = self.table("states")
         return self.states
 
     def _marked(self, at: int, size: int) -> Iterator[tuple[int, int]]:

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from assay.spec.interpreter.storage import Storage
 from assay.spec.interpreter.values import Loan, Poison, Registers, Stop
 from assay.spec.ir.graph import Function, Instruction
-from assay.spec.zeroed import Zeroed
 
 if TYPE_CHECKING:
     from assay.spec.interpreter.program import InterpretedInstance
@@ -65,14 +64,10 @@ class Thread:
         self.results: list[Any] = []
         self.buffers: dict[Any, Storage] = {}
         self.slot_count = 0
-        self.stack_bytes = 0
+        self.slot_bytes = self.register_bytes = 0  # of all frames
         self.pure_floor = 0  # within a pure function, the serial of the first slot that it may touch
         self.marked = False  # the outcome may depend on an open choice
-        # Only for a module with invariant loads: by object, flags for each byte that has changed, and
-        # for each that is promised not to.
-        self.tracks_changes = tracks_changes
-        self.changed: dict[Storage, Zeroed] = {}
-        self.invariant: dict[Storage, Zeroed] = {}
+        self.tracks_changes = tracks_changes  # the module has invariant loads
 
     def settled(self, value: Any, role: str) -> int:
         """A number on which the course of the run depends."""

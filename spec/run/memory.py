@@ -3,10 +3,25 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 
-from assay.spec.ir.module import Region
+from assay.spec.errors import ToolError
+from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import spell_name
 from assay.spec.run.outcome import Snapshot
+
+
+class Quota:
+    """A limit, or None, on the present sizes of one instance's spaces and globals together."""
+
+    def __init__(self, module: Module, limit: int | None, sizes: Callable[[], Iterable[int]]) -> None:
+        self.limit = limit
+        self._sizes = sizes
+        if limit is not None and (initial := sum(each.size for each in module.regions.values())) > limit:
+            raise ToolError(f"the module starts with {initial} bytes of memory, and the limit is {limit}")
+
+    def allows(self, amount: int) -> bool:
+        return self.limit is None or sum(self._sizes()) + amount <= self.limit
 
 
 class Memory(ABC):
@@ -31,7 +46,8 @@ class Memory(ABC):
     def _store(self, span: slice, data: bytes) -> None: ...
 
     @abstractmethod
-    def _extend(self, amount: int) -> None: ...
+    def _extend(self, amount: int) -> bool:
+        """Whether the instance's limit and the system allowed it."""
 
     def _span(self, offset: int, size: int) -> slice:
         if not 0 <= offset <= offset + size <= self.size:
@@ -51,15 +67,11 @@ class Memory(ABC):
         self._store(self._span(offset, len(data)), data)
 
     def grow(self, amount: int) -> int:
-        """The old size, or -1 past `max`."""
+        """The old size, or -1 past `max` or where the memory is refused."""
         if amount < 0:
             raise ValueError("a space cannot shrink")
         old = self.size
-        if old + amount > self.region.max:
-            return -1
-        if amount:
-            self._extend(amount)
-        return old
+        return old if not amount or (old + amount <= self.region.max and self._extend(amount)) else -1
 
     def view(self) -> memoryview:
         """The present bytes, without a copy. On a built-in engine it stays valid across growth.

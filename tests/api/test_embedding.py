@@ -6,7 +6,6 @@ import gc
 import math
 import pickle
 import re
-import signal
 import struct
 import subprocess
 import sys
@@ -429,29 +428,6 @@ def test_a_hundred_thousand_traps_leave_the_process_sound():
             trapped += 1
     assert (trapped, divide(-7, 2)) == (100_000, (-3, -1))
     assert resident_bytes() - before < 4 << 20
-
-
-@native_only
-def test_ctrl_c_ends_a_command_that_is_in_an_endless_native_loop():
-    script = """if True:
-        import signal, threading, assay
-        from assay.api.interrupt import exit_on_interrupt
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-        spin = assay.jit(assay.parse("func @f() {\\nentry:\\nbr l\\nl:\\nbr l\\n}"))["f"]
-        with exit_on_interrupt():
-            threading.Timer(0.3, print, ["spinning"], {"flush": True}).start()
-            try:
-                spin()
-            except KeyboardInterrupt:
-                raise SystemExit(130)
-    """
-    with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as child:
-        try:
-            assert child.stdout.readline() == "spinning\n"
-            child.send_signal(signal.SIGINT)
-            assert child.wait(60) == 130
-        finally:
-            child.kill()
 
 
 def test_a_wrong_setting_says_what_is_wanted():

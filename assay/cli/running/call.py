@@ -247,14 +247,18 @@ def report_call(
 
 
 def interpret_call(
-    module: Module, options: argparse.Namespace, fuel: int | None, trace: bool = False
+    module: Module,
+    options: argparse.Namespace,
+    fuel: int | None,
+    trace: bool = False,
+    memory_limit: int | None = None,
 ) -> Exit:
     from assay.spec.interpreter.explain import Explanation, Tracer
     from assay.spec.interpreter.program import InterpretedInstance, Interpreter
     from assay.spec.run.script import Player
 
     run, answers = requested_run(module, options), Answers(module, options)
-    player = Player(Interpreter(module, fuel, Tracer(note) if trace else None), answers)
+    player = Player(Interpreter(module, fuel, Tracer(note) if trace else None, memory_limit), answers)
     seen = player.play(run, memory=options.show_memory or getattr(options, "record", False))
     assert isinstance(player.instance, InterpretedInstance)
     run = run._replace(calls=tuple(answers.script))

@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from assay.cli.arguments import add_sanitize_flag
+from assay.cli.arguments import add_sanitize_flag, byte_count
 from assay.cli.common import add_json_flag, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
@@ -26,6 +26,12 @@ from assay.spec.sanitize import sanitize
 def configure(parser: argparse.ArgumentParser) -> None:
     call.add_call_arguments(parser)
     add_engine_flags(parser, repeatable=False, on=best_machine(), default="jit")
+    parser.add_argument(
+        "--memory-limit",
+        type=byte_count,
+        metavar="SIZE",
+        help="the most memory for the module's spaces and globals, as in 256M; growth past it gives -1",
+    )
     add_rule_flags(parser)
     add_sanitize_flag(parser)
     add_tracing_flags(parser)
@@ -36,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _call(module: Module, spec: EngineSpec, config: Config | None, options: argparse.Namespace) -> int:
     if spec.name == "spec":
-        return call.interpret_call(module, options, spec.fuel or DEFAULT_FUEL)
+        return call.interpret_call(module, options, spec.fuel or DEFAULT_FUEL, memory_limit=spec.memory_limit)
     run, answers = call.requested_run(module, options), call.Answers(module, options)
     if spec.name in COMPILED:
         engine = spec._replace(fuel=spec.fuel or UNLIMITED).make(config, fallback=True)
@@ -58,6 +64,9 @@ def run(options: argparse.Namespace) -> int:
         raise usage_error("`assay run` takes one engine; `assay test` takes several")
     if options.timeout is not None and spec.name in BUILT_IN:
         raise usage_error(f"--timeout does not limit the {spec.name} engine; --fuel does")
+    if options.memory_limit is not None and spec.name not in BUILT_IN:
+        raise usage_error(f"--memory-limit limits only the engines {', '.join(BUILT_IN)}")
+    spec = spec._replace(memory_limit=options.memory_limit)
     return run_traced(partial(_run, options), spec, jit_config(options, [spec]), options)
 
 

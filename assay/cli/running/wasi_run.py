@@ -11,8 +11,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from assay.api.interrupt import exit_interrupted, exit_on_interrupt
-from assay.cli.common import Exit, note, print_json, usage_error
+from assay.cli.common import INTERRUPTED, Exit, note, print_json, usage_error
 from assay.cli.running import call
 from assay.oracle.engines.choice import COMPILED, FOREIGN, EngineSpec
 from assay.spec.diagnostics import shown
@@ -40,14 +39,14 @@ def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator
     if spec.name == "spec":
         from assay.spec.interpreter.program import Interpreter
 
-        yield Interpreter(module, spec.fuel)
+        yield Interpreter(module, spec.fuel, memory_limit=spec.memory_limit)
     elif spec.name in COMPILED:
         from assay.fastimpl.config import Config
         from assay.oracle.engines.compiled import compile_image, load_image, options_for
 
         on = "unicorn" if spec.fuel else spec.on  # only the emulator can count
         image = compile_image(spec.name, module, replace(config or Config(), options=options_for(on)), True)
-        yield load_image(module, image, on, fuel=spec.fuel, audited=False)
+        yield load_image(module, image, on, fuel=spec.fuel, audited=False, memory_limit=spec.memory_limit)
     elif spec.name in FOREIGN:
         from assay.oracle.foreign.engine import ForeignEngine
 
@@ -55,7 +54,7 @@ def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator
             with ForeignEngine(spec).loaded(module) as program:
                 yield program
         except KeyboardInterrupt:
-            exit_interrupted()  # the code goes on, on a thread of its own
+            os._exit(INTERRUPTED)  # without waiting for the code, which runs on a thread of its own
     else:
         raise Unsupported("an adapter takes external calls only as a script, so it cannot run a WASI program")
 
@@ -107,7 +106,7 @@ def run_program(
             streams[1] = streams[2]
         with translation.origin.reporting():
             host = wasi.Wasi(module, translation.imports, args, streams)
-        with _loaded(module, spec, config) as program, exit_on_interrupt():
+        with _loaded(module, spec, config) as program:
             instance = program.instantiate(host)
             try:
                 for run in runs:

@@ -100,7 +100,7 @@ class Builder:
         self.folder.check(self.operand(condition, I1), self.folder.site.kind)
 
     def effect(self, opcode: int, arguments: Sequence[int] = ()) -> None:
-        """A poll, a growth, a copy or a fill."""
+        """A poll, a growth, or a call of a routine."""
         chain = self.buffer.chain([self.operand(each, I64) for each in arguments])
         ref = self.buffer.append(opcode, VOID, chain)
         if opcode == ops.POLL:

@@ -38,7 +38,7 @@ def _survey_memory(builder: Builder, changing: Mapping[int, int]) -> tuple[dict[
     buffer, memory = builder.buffer, builder.memory
     stores = {access for ref, access in memory.accesses.items() if buffer.opcodes[ref] in _STORES}
     loads = {access for ref, access in memory.accesses.items() if buffer.opcodes[ref] == ops.LOAD}
-    moves_blocks = buffer.heads[ops.COPY] or buffer.heads[ops.FILL]
+    moves_blocks = any(buffer.heads[each] for each in ops.ROUTINES)
     written = {each for each in loads if moves_blocks or any(map(each.may_overlap, stores))}
     varying = set(changing)
     for ref in range(BIAS, buffer.top):
@@ -82,7 +82,7 @@ def _emit_again(builder: Builder, ref: int, copies: _Copies) -> None:
         builder.check(copies[first])
     elif opcode in (ops.GUARD, ops.GUARD_INITIAL):
         memory.check_guarded(builder.operand(copies[first], I64), *divmod(buffer.bits[second], 1 << 16))
-    elif opcode in (ops.POLL, ops.GROWN, ops.COPY, ops.FILL):
+    elif opcode in (ops.POLL, ops.GROWN, *ops.ROUTINES):
         builder.effect(opcode, [copies[each] for each in buffer.unchain(first)])
     elif opcode == ops.SELECT:
         arms = copies[buffer.first[second]], copies[buffer.second[second]]

@@ -200,7 +200,7 @@ class Recorder:
 
     def _effect(self, ref: int, opcode: int, type: int, first: int, second: int) -> None:
         arguments = [self._value(each) for each in self._frame.routine.unchain(first)]
-        if opcode in ops.WRITES:
+        if opcode in (ops.COPY, ops.FILL):
             (_, target), (_, source), (_, size) = arguments
             if size > _LONGEST_BLOCK:
                 raise GiveUp(Reason.LARGE_BLOCK)
@@ -334,5 +334,5 @@ _METHODS: dict[int, Callable[[Recorder, int, int, int, int, int], None]] = {
     **dict.fromkeys((ops.GUARD, ops.GUARD_INITIAL), Recorder._bounds),
     **dict.fromkeys((ops.LOAD, ops.LOAD_VOLATILE), Recorder._load),
     **dict.fromkeys((ops.STORE, ops.STORE_VOLATILE), Recorder._store),
-    **dict.fromkeys((ops.POLL, ops.GROWN, ops.COPY, ops.FILL), Recorder._effect),
+    **dict.fromkeys((ops.POLL, ops.GROWN, *ops.ROUTINES), Recorder._effect),
 }

@@ -1,4 +1,4 @@
-"""Calls: of functions, through the table of functions, and of the routines that copy and fill."""
+"""Calls: of functions, through the table of functions, and of the routines that copy, fill and commit."""
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.place import Placed
@@ -7,7 +7,7 @@ from assay.fastimpl.x86.convention import CALLEE, EVERY_REGISTER, mask_of, posit
 from assay.fastimpl.x86.encode import R11, RAX, RCX, RDI, RSI
 from assay.fastimpl.x86.select.operands import Handler, Selector
 
-ROUTINE_ARGUMENTS = {ops.COPY: (RDI, RSI, RCX), ops.FILL: (RDI, RAX, RCX)}
+ROUTINE_ARGUMENTS = {ops.COPY: (RDI, RSI, RCX), ops.FILL: (RDI, RAX, RCX), ops.COMMIT: (RAX, RCX)}
 ROUTINE_CLOBBERS = mask_of((RAX, RCX, RSI, RDI))
 
 

@@ -71,6 +71,7 @@ class Memory:
         self.shadows: dict[Object, Contents] = {}
         self._regions: dict[int, _Area] = {}  # by their offset in the context
         self._size_words: dict[int, Object] = {}
+        self._withheld = {place.withheld_word for place in environment.layout.regions.values()} - {None}
         for name, object in environment.regions.items():
             place = environment.layout.regions[name]
             writable = not environment.module.regions[name].readonly
@@ -190,7 +191,13 @@ class Memory:
         if base is environment.code:
             return not write and 0 <= offset <= len(self._image.code) - size
         writable = (layout.UNWIND, *self._size_words)
-        readable = (*writable, layout.STACK_LIMIT, layout.HOST_CALL, *layout.SPECIAL_AT.values())
+        readable = (
+            *writable,
+            layout.STACK_LIMIT,
+            layout.HOST_CALL,
+            *layout.SPECIAL_AT.values(),
+            *self._withheld,
+        )
         if write:
             return base is environment.context and size == 8 and offset in writable
         return base is environment.context and offset & -8 in readable and offset % 8 + size <= 8
@@ -210,6 +217,8 @@ class Memory:
         return self.thread.stack if base is self._environment.stack else self.thread.words
 
     def _header(self, offset: int) -> Node:
+        if offset in self._withheld:  # a proof assumes that the host refuses no growth
+            return self._g.word(0, 64)
         if offset in self._size_words:
             if self.thread.exit is not None:  # as for `may_act`, the state does not know it
                 return self._a.havoc(64)

@@ -172,20 +172,13 @@ def tag_step(
     return set if instruction.op.writes else get
 
 
-def _grow(storage: Storage, amount: int) -> int:
-    old = storage.size
-    if old + amount > len(storage.data):
-        return -1
-    storage.size += amount
-    return old
-
-
 def size_step(instruction: Instruction, sources: Sequence[int], targets: Sequence[int]) -> StepFunction:
     """`size`, which is growth by nothing, and `grow`."""
+    name = instruction.operands[0].name
 
     def step(r: Registers) -> None:
         r[0].forbid_in_pure("reads or changes a space's size")
         amount = r[0].settled(r[sources[1]], "the amount") if len(sources) > 1 else 0
-        r[targets[0]] = _grow(r[sources[0]], amount) & I64.mask
+        r[targets[0]] = r[0].instance.memory(name).grow(amount) & I64.mask if amount else r[sources[0]].size
 
     return step

@@ -116,9 +116,9 @@ def slot_step(instruction: Instruction, sources: Sequence[int], targets: Sequenc
 
     def step(r: Registers) -> None:
         thread: Thread = r[0]
-        if thread.stack_bytes + size > limits.STACK_BYTES:
+        if thread.slot_bytes + size > limits.STACK_BYTES:
             raise Stop(TrapKind.STACK, f"the slots of all frames exceed {limits.STACK_BYTES} bytes")
-        thread.stack_bytes += size
+        thread.slot_bytes += size
         thread.slot_count += 1
         slot = Storage(name, bytearray(size), size, thread.slot_count)
         thread.frames[-1].slots.append(slot)
