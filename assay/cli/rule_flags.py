@@ -52,10 +52,10 @@ def load_user_rules(options: argparse.Namespace) -> tuple[Rule, ...]:
 def _require_proofs(rules: tuple[Rule, ...]) -> None:
     from assay.cli.proving.verdicts import describe
     from assay.proofs.cache import Cache, default_directory
-    from assay.proofs.jobs import cores
     from assay.proofs.report import Verdict
     from assay.proofs.rules.folding import folding_problem
     from assay.proofs.suite import overlap_warnings, prove_all, rule_goals
+    from assay.spec.processes import cores
 
     cache, faults = Cache(default_directory()), []
     with progress("proving the rules", len(rules)) as advance:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from assay.oracle.adapter import messages
-from assay.oracle.adapter.process import LineProcess, Misbehaved, excerpt
+from assay.oracle.adapter.process import LineProcess, Misbehaved, TimedOut, excerpt
 from assay.spec.diagnostics import Fault
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.features import features_of
@@ -68,7 +68,7 @@ class AdapterEngine:
             said = process.last_words
             process.kill()
             if isinstance(error, Misbehaved) and said:
-                raise Misbehaved(f"{error}; its standard error ends:\n{said}") from None
+                raise type(error)(f"{error}; its standard error ends:\n{said}") from None
             raise
 
     def _read(self, line: bytes, readers: dict[str, Callable[[Node], Answer]]) -> Answer:
@@ -131,10 +131,12 @@ class AdapterEngine:
                         seen.append(str(error))
                 return seen
             given = excerpt(", ".join(codes).encode(errors="replace"))
-            reason = f"the adapter refused a valid module, with the codes {given}"
+            failure = Outcome(
+                Ending.CRASH, reason=f"the adapter refused a valid module, with the codes {given}"
+            )
         except Misbehaved as error:
-            reason = f"the adapter {error}"
-        seen.append(Observation(Outcome(Ending.CRASH, reason=reason)))
+            failure = Outcome(Ending.CRASH, reason=f"the adapter {error}", hung=isinstance(error, TimedOut))
+        seen.append(Observation(failure))
         skipped = Observation(Outcome(Ending.CRASH, reason="the adapter failed earlier in this module"))
         return (seen + [skipped] * len(runs))[: len(runs)]
 

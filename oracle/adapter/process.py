@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 import selectors
 import shlex
-import signal
 import subprocess
 import time
 import weakref
 from contextlib import suppress
 
 from assay.spec.errors import ToolError
+from assay.spec.processes import Command
 
 _TAIL_BYTES = 2000  # of standard error
 _SHOWN_CHARS = 200
@@ -22,33 +22,28 @@ class Misbehaved(Exception):
     """The child broke the protocol. The message says how, as in "the adapter …"."""
 
 
+class TimedOut(Misbehaved):
+    pass
+
+
 def excerpt(data: bytes) -> str:
     text = data[: 4 * _SHOWN_CHARS].decode(errors="replace")
     return repr(text[:_SHOWN_CHARS]) + "…" * (len(text) > _SHOWN_CHARS)
 
 
-def _end(child: subprocess.Popen[bytes], owner: int, grace: float) -> None:
+def _end(child: Command, owner: int, grace: float) -> None:
     """Closing its input asks it to go. Whatever it started goes with it."""
-    if os.getpid() != owner:  # a fork inherited the object, and not the child
-        return
-    assert child.stdin and child.stdout and child.stderr
-    child.stdin.close()
-    with suppress(subprocess.TimeoutExpired):
-        child.wait(grace)
-    with suppress(ProcessLookupError, PermissionError):
-        os.killpg(child.pid, signal.SIGKILL)
-    child.wait()
-    child.stdout.close()
-    child.stderr.close()
+    if os.getpid() == owner and child.stdin:  # a fork inherits the object, and not the child
+        with child, suppress(subprocess.TimeoutExpired):
+            child.stdin.close()
+            child.wait(grace)
 
 
 class LineProcess:
     def __init__(self, command: str) -> None:
         pipe = subprocess.PIPE
         try:
-            self._child = subprocess.Popen(
-                shlex.split(command), bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True
-            )
+            self._child = Command(shlex.split(command), bufsize=0, stdin=pipe, stdout=pipe, stderr=pipe)
         except OSError as error:
             raise ToolError(f"the adapter {command!r} cannot be started: {error.strerror}") from None
         streams = self._child.stdin, self._child.stdout, self._child.stderr
@@ -121,6 +116,4 @@ class LineProcess:
                             return line
                         if len(heard) > most_bytes:
                             raise failure(f"wrote more than {most_bytes} bytes without ending the line")
-        raise Misbehaved(
-            f"{failure(f'gave no answer within {seconds:g} seconds')} (does it flush each line?)"
-        )
+        raise TimedOut(f"{failure(f'gave no answer within {seconds:g} seconds')} (does it flush each line?)")

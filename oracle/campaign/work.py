@@ -31,9 +31,9 @@ from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.forms import form_of
 from assay.oracle.triage.oracles import Failure, Subject, Variant, Verdict, every_pass, of_exception
 from assay.oracle.triage.trace import Trace
-from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ops import table
+from assay.spec.processes import Death, isolated
 from assay.spec.run.outcome import Ending, Outcome
 
 # The oracles inside the JIT cost several times all the rest, so programs take turns: these percentages.

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import signal
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
-from concurrent.futures.process import BrokenProcessPool
+from functools import partial
 from importlib.metadata import version
-from multiprocessing import get_context
 from typing import NamedTuple
 
 from assay.oracle.adapter.engine import AdapterEngine
@@ -19,6 +16,7 @@ from assay.oracle.engines.choice import BUILT_IN, EngineSpec
 from assay.spec.conformance.suite import Case
 from assay.spec.errors import InvalidInput, ToolError, Unsupported
 from assay.spec.features import supported_by
+from assay.spec.processes import run_jobs
 from assay.spec.run.engine import Engine
 from assay.spec.run.judge import Status, Verdict, check_assertions, judge_rejections
 from assay.spec.text.parser import parse_module
@@ -120,17 +118,8 @@ def grade_case(case: Case, engine: Engine) -> CaseResult:
 
 
 def _grade_batch(spec: EngineSpec, cases: Sequence[Case]) -> list[CaseResult]:
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        engine = spec.make()
-        return [grade_case(case, engine) for case in cases]
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _ignore_interrupts() -> None:
-    """An idle worker would only print a traceback."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    engine = spec.make()
+    return [grade_case(case, engine) for case in cases]
 
 
 def grade(
@@ -138,19 +127,13 @@ def grade(
 ) -> list[Grade]:
     grades = {spec: Grade(_identify(spec), []) for spec in specs}
     count = min(len(cases), jobs * _BATCHES_PER_JOB)
-    pool = ProcessPoolExecutor(max(min(jobs, count), 1), get_context("spawn"), _ignore_interrupts)
-    try:
-        batches = {
-            pool.submit(_grade_batch, spec, cases[at::count]): spec for spec in specs for at in range(count)
-        }
-        for batch in as_completed(batches):
-            for result in batch.result():
-                grades[batches[batch]].results.append(result)
-                advance()
-    except BrokenProcessPool:
-        raise ToolError("a worker process died, so the grading is incomplete") from None
-    finally:
-        pool.shutdown(cancel_futures=True)
+    batches = [(spec, cases[at::count]) for spec in specs for at in range(count)]
+    for index, results in run_jobs([partial(_grade_batch, *batch) for batch in batches], jobs):
+        if results is None:
+            raise ToolError("a worker process died, so the grading is incomplete")
+        for result in results:
+            grades[batches[index][0]].results.append(result)
+            advance()
     for each in grades.values():
         each.results.sort(key=lambda result: result.name)
     return list(grades.values())

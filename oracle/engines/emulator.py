@@ -10,7 +10,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import unicorn
@@ -57,14 +57,14 @@ class _ContextMap:
 
     def __init__(self, emulator: Any) -> None:
         self._uc = emulator
-        self._context: weakref.ref[mmap.mmap] | None = None
+        self._context: Callable[[], mmap.mmap | None] = lambda: None
         self._host = self._size = self._chunk = 0
         self._chunks: list[tuple[int, int]] = []
         unmapped = uc.UC_HOOK_MEM_READ_UNMAPPED | uc.UC_HOOK_MEM_WRITE_UNMAPPED
         emulator.hook_add(unmapped, self._touched, None, CONTEXT, STACK - 1)
 
     def use(self, context: mmap.mmap) -> None:
-        if self._context is None or self._context() is not context:
+        if self._context() is not context:
             while self._chunks:
                 self._uc.mem_unmap(*self._chunks.pop())
             self._context, self._host, self._size = weakref.ref(context), address_of(context), len(context)
@@ -73,7 +73,7 @@ class _ContextMap:
 
     def _touched(self, _uc: object, _access: object, address: int, *_: object) -> bool:
         start = (address - CONTEXT) // self._chunk * self._chunk
-        size, context = min(self._chunk, self._size - start), self._context and self._context()
+        size, context = min(self._chunk, self._size - start), self._context()
         # The whole chunk is committed, or a stray write within it would kill this process.
         if address - CONTEXT >= self._size or context is None or not commit(context, start, start + size):
             return False

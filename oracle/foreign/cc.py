@@ -2,7 +2,6 @@
 
 import ctypes
 import shlex
-import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,6 +11,7 @@ from assay.oracle.export.c import export_c
 from assay.oracle.foreign.instance import Loaded, Rejected
 from assay.oracle.foreign.native import NativeExport
 from assay.spec.ir.module import Module
+from assay.spec.processes import run_command
 
 _SECONDS = 120
 # It has something for each sanitiser to check, so that it needs the sanitiser's runtime.
@@ -28,18 +28,13 @@ def build(source: str, command: str, level: int, folder: Path) -> Path:
     if not any(word.startswith("-O") for word in words):
         words.append(f"-O{level}")
     words += ["-std=c11", "-ffp-contract=off", "-shared", "-fPIC"]
-    try:
-        done = subprocess.run(
-            [*words, "-o", str(library), str(path), "-lm"],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_SECONDS,
+    code, said = run_command([*words, "-o", str(library), str(path), "-lm"], _SECONDS)
+    if code is None:
+        raise Rejected(f"{program} took more than {_SECONDS} seconds")
+    if code or not library.exists():
+        raise Rejected(
+            said.replace(f"{folder}/", "") or f"{program} ended with status {code}, and made no library"
         )
-    except subprocess.TimeoutExpired:
-        raise Rejected(f"{program} took more than {_SECONDS} seconds") from None
-    if done.returncode or not library.exists():
-        said = done.stderr.decode(errors="replace").replace(f"{folder}/", "").strip()
-        raise Rejected(said or f"{program} ended with status {done.returncode}, and made no library")
     return library
 
 
@@ -47,12 +42,11 @@ def _probe(command: str, level: int) -> None:
     """The library is loaded in another process, because a sanitiser's runtime may end that."""
     with tempfile.TemporaryDirectory(prefix="assay-") as folder:
         library = build(_PROBE, command, level, Path(folder))
-        done = subprocess.run(
-            [sys.executable, "-I", "-S", "-c", _LOAD, library], stdin=subprocess.DEVNULL, capture_output=True
-        )
-        if done.returncode:
-            said = done.stderr.decode(errors="replace").replace(f"{folder}/", "").strip()
-            raise Rejected(said or f"loading it ended the process with status {done.returncode}")
+        code, said = run_command([sys.executable, "-I", "-S", "-c", _LOAD, str(library)], _SECONDS)
+        if code != 0:
+            raise Rejected(
+                said.replace(f"{folder}/", "") or f"loading it ended the process with status {code}"
+            )
 
 
 def usable_command(command: str, level: int) -> str:

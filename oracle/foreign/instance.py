@@ -65,8 +65,9 @@ class _Memory(Memory):
         if self.region.tagged:
             self._loaded.region_bytes(self.region, tags=True)[span] = bytes(len(data))
 
-    def _extend(self, amount: int) -> None:
+    def _extend(self, amount: int) -> bool:
         self._loaded.grow(self.region, amount)
+        return True
 
 
 class _Pointer(Reference):

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 import shlex
-import subprocess
 import tempfile
-from contextlib import suppress
 
-from assay.oracle.triage.watchdog import kill_group
+from assay.spec.processes import run_command
 
 
 class CommandTest:
@@ -31,21 +29,5 @@ class CommandTest:
     def accepts(self, text: str) -> bool:
         with open(self._path, "w", encoding="utf-8") as file:
             file.write(text)
-        with tempfile.TemporaryFile() as output:
-            process = subprocess.Popen(
-                self._command,
-                shell=True,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                process_group=0,
-            )
-            try:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(self._seconds)
-            finally:
-                if process.returncode is None:
-                    kill_group(process.pid)
-            output.seek(0)
-            self.output = output.read(4096).decode(errors="replace").strip()
-        return process.wait() == 0
+        code, self.output = run_command(self._command, self._seconds, shell=True)
+        return code == 0

@@ -13,8 +13,8 @@ from functools import cache
 
 from assay.fastimpl.rewrite.library import parse_rules, shipped_rule_named
 from assay.fastimpl.rewrite.model import Rule
-from assay.oracle.triage.watchdog import Death, isolated
 from assay.proofs.report import Verdict
+from assay.spec.processes import Death, isolated
 
 FailsWithout = Callable[[frozenset[str]], object]
 

@@ -21,9 +21,9 @@ from assay.oracle.triage.blame import guilty_rule, trigger_among
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
 from assay.oracle.triage.trace import DebugValues
-from assay.oracle.triage.watchdog import Death, isolated
 from assay.spec.errors import Unsupported
 from assay.spec.ir.module import Module
+from assay.spec.processes import Death, isolated
 from assay.spec.text.printer import print_module
 
 FATAL = (Kind.WORKER_CRASH, Kind.WORKER_HANG)

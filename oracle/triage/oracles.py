@@ -26,9 +26,9 @@ from assay.oracle.allocation.checker import check_record
 from assay.oracle.engines.choice import COMPILED, EngineSpec
 from assay.oracle.engines.compiled import compile_image, observe_image, options_for
 from assay.oracle.generate.expect import FUEL, Case
+from assay.oracle.triage.cpu_limit import TooSlow, cpu_limit
 from assay.oracle.triage.forms import shapes_of
 from assay.oracle.triage.trace import DebugValues, Trace, wrong_debug_value
-from assay.oracle.triage.watchdog import TooSlow, cpu_limit
 from assay.spec.abi.image import Image
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.ir.module import Module

@@ -30,6 +30,7 @@ class Outcome(NamedTuple):
     location: Location | None = None  # of the instruction that ended the run
     reason: str = ""
     depends_on_choice: bool = False  # then a differential comparison discards the run
+    hung: bool = False  # a `CRASH` in which the engine gave no answer in time
 
     @property
     def inconclusive(self) -> bool:

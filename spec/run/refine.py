@@ -79,7 +79,7 @@ def difference(module: Module, run: Run, expected: Observation, actual: Observat
     if got.ending is Ending.TRAP and got.inconclusive:
         return None
     if not same_ending(wanted, got, types, False):
-        kinds = {Ending.CRASH: "crash", Ending.NO_FUEL: "hang"}
+        kinds = {Ending.CRASH: "hang" if got.hung else "crash", Ending.NO_FUEL: "hang"}
         kind = kinds.get(got.ending, "results" if wanted.ending is got.ending is Ending.VALUES else "ending")
         return Difference(kind, describe(wanted, types), describe(got, types))
     volatile = expected.saw_volatile and actual.saw_volatile

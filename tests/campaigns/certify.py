@@ -32,11 +32,11 @@ from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.oracle.triage.oracles import compare
 from assay.proofs.certify import verdict
-from assay.proofs.jobs import run_jobs
 from assay.proofs.report import Verdict
 from assay.spec.abi.image import FEATURES
 from assay.spec.features import ALL_FEATURES, features_of
 from assay.spec.ops import table
+from assay.spec.processes import run_jobs
 from assay.spec.text.parser import parse_module
 from tests.faults.planting import replacing
 from tests.support import KNOWN_MISCOMPILES

@@ -15,12 +15,12 @@ from assay.fastimpl.rewrite.helpers import helper_evaluator
 from assay.fastimpl.rewrite.library import parse_rules, shipped_rules
 from assay.fastimpl.rewrite.model import POINTER, Call, Fact, Literal, Question, Trap
 from assay.fastimpl.rewrite.sample import interesting
-from assay.proofs.jobs import cores, run_jobs
 from assay.proofs.report import Verdict
 from assay.proofs.rules.prove import prove_rule
 from assay.spec.errors import InvalidInput
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, TrapKind
+from assay.spec.processes import cores, run_jobs
 from assay.spec.semantics.concrete import Failure, poison_evaluator
 from assay.spec.semantics.ieee import is_quiet_nan
 

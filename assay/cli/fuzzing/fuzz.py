@@ -35,9 +35,9 @@ from assay.oracle.report.progress import Display, printable
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
 from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trust import trust
-from assay.proofs.jobs import cores
 from assay.spec.features import supported_by
 from assay.spec.files import write_atomically
+from assay.spec.processes import cores
 
 _DEFAULT_OUT, _DEFAULT_COUNT = "findings", 1000
 

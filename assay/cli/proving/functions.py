@@ -10,12 +10,12 @@ from assay.cli.common import add_json_flag, note, print_json, progress, usage_er
 from assay.cli.proving import verdicts
 from assay.proofs.core.solving.smtlib import write_queries
 from assay.proofs.core.solving.solver import Query
-from assay.proofs.jobs import run_jobs
 from assay.proofs.report import Kind, Report, Verdict
 from assay.proofs.suite import DIED
 from assay.spec.diagnostics import closest, counted
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
+from assay.spec.processes import run_jobs
 
 Judge = Callable[[str, list[Query] | None], Report]  # of a function's name; it collects its queries
 
