@@ -1,9 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
-PACKAGES := spec refimpl fastimpl proofs oracle
 
-.PHONY: run test lint bench docs setup tree clean
+.PHONY: run test lint bench docs setup clean
 
 run: setup
 	$(BIN)/assay prove --quick
@@ -12,11 +11,11 @@ run: setup
 test: setup
 	$(BIN)/pytest -q -n 2 $(PYTEST_FLAGS)
 
-lint: $(READY) tree
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	cd .tree && ../$(BIN)/mypy --config-file ../pyproject.toml -p assay
-	cd .tree && ../$(BIN)/lint-imports ../pyproject.toml
+	$(BIN)/mypy
+	$(BIN)/lint-imports
 
 bench: setup
 	$(BIN)/python -m bench.programs
@@ -24,18 +23,9 @@ bench: setup
 docs: $(READY)
 	$(BIN)/python -m tests.docs.pages
 
-# mypy, import-linter and editors need the installed shape: one package with five subpackages.
-tree:
-	@mkdir -p .tree/assay
-	@find .tree/assay -maxdepth 1 -type l ! -exec test -e {} \; -delete
-	@for path in assay/* $(PACKAGES); do \
-	  name=$${path##*/}; \
-	  [ $$name = __pycache__ ] || [ -L .tree/assay/$$name ] || ln -s ../../$$path .tree/assay/$$name; \
-	done
-
 # An editable install compiles nothing, and under PYTHONDONTWRITEBYTECODE every start would do it again.
 setup: $(READY)
-	@$(BIN)/python -m compileall -q assay $(PACKAGES)
+	@$(BIN)/python -m compileall -q assay/*
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
@@ -43,4 +33,4 @@ $(READY): pyproject.toml
 	@touch $@
 
 clean:
-	rm -rf .venv .tree .tools build dist *.egg-info
+	rm -rf .venv .tools build dist *.egg-info

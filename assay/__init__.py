@@ -4,13 +4,6 @@ The names in `__all__` and `assay.strategies` are public; every other module is 
 is imported when it is first used, so that the commands start quickly.
 """
 
-import os
-
-# In a checkout the five subpackages sit beside this one; a wheel has them inside it.
-_root = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
-if not os.path.isdir(os.path.join(__path__[0], "spec")):
-    __path__.append(_root)
-
 _HOMES = {
     "api.modules": ("load", "parse", "unparse"),
     "api.engines": ("interpret", "jit"),
@@ -55,7 +48,7 @@ if TYPE_CHECKING:
     from assay.api.instance import Function, Instance, Memory
     from assay.api.modules import load, parse, unparse
     from assay.api.values import POISON, Pointer
-    from assay.oracle.engines.compiled import FallbackWarning
+    from assay.runtime.compiled import FallbackWarning
     from assay.spec.builder import Builder, FunctionBuilder
     from assay.spec.errors import AssayError, InvalidInput
     from assay.spec.ir.graph import Block, Value

@@ -13,7 +13,7 @@ from rich.table import Table
 
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
-from assay.fastimpl.passes.checks.account import is_check
+from assay.fastimpl.passes.checks.remarks import is_check
 from assay.fastimpl.passes.editing.edges import branches_to_trap
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.interpreter.watch import View, Watcher

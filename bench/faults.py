@@ -15,7 +15,7 @@ from functools import partial
 from statistics import median
 
 from assay.cli.fuzzing.flags import shard
-from assay.spec.processes import Death, isolated
+from assay.runtime.processes import Death, isolated
 from tests.faults.catalogue import ALL, Fault
 from tests.faults.hunt import Hunt, examine, hunt, workshop_for
 from tests.faults.planting import Stale, encoder_forms

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 
-from assay.wasm.load import translate_binary
-from assay.wasm.text import to_binary
+from assay.bridges.wasm.load import translate_binary
+from assay.bridges.wasm.text import to_binary
 from tests.support import ROOT, command
 from tests.wasm.modules import from_c
 

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 from statistics import median
 
-from assay.loading import load_module
+from assay.bridges.loading import load_module
 from assay.spec.interpreter.program import Interpreter
 
 HERE = Path(__file__).parent

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from assay.fastimpl.config import Config, Fate, Remark
-from assay.fastimpl.passes.checks.account import account_for_checks
-from assay.fastimpl.passes.lowering.flow import unmark_flow
+from assay.fastimpl.passes.checks.remarks import remark_on_other_checks
+from assay.fastimpl.passes.flags import unmark_flow
 from assay.fastimpl.passes.manager import Context
 from assay.fastimpl.passes.pipeline import COPYING, WITHOUT_COPIES, schedule
 from assay.spec.abi.image import Image
@@ -53,7 +53,7 @@ def optimise(module: Module, config: Config = DEFAULT) -> Module:
         for each in passes:
             context.run(each)
         if config.remarks is not None:
-            account_for_checks(module, context.module, config.remarks, earlier)
+            remark_on_other_checks(module, context.module, config.remarks, earlier)
         return context.module
 
 

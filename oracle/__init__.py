@@ -1,1 +1,1 @@
-"""Engines, program generation, and the comparisons between them."""
+"""Whether a compiler is wrong: generated programs, campaigns, conformance and outside engines."""

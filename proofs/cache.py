@@ -1,47 +1,26 @@
 """Proofs that are kept on disk, under a digest of all that they depend on.
 
-That is the claim's own text, the solver's version, and the source of the semantics, the rule language
-and the prover. Only "proved" is kept. A cache that cannot be read or written is just no cache.
+That is the claim's own text, the solver's version, and the digest of the build. Only "proved" is kept.
+A cache that cannot be read or written is just no cache.
 """
 
 from __future__ import annotations
 
 import hashlib
 import json
-import os
 from contextlib import suppress
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from assay import fastimpl, proofs, spec
+from assay.spec.build import build_digest, cache_folder, is_current
 from assay.spec.files import write_atomically
-
-_SOURCES = (
-    (
-        spec,
-        (
-            "semantics/*.py",
-            "ops/*.py",
-            "ir/types.py",
-            "interpreter/access.py",
-            "text/numbers.py",
-            "limits.py",
-        ),
-    ),
-    (fastimpl, ("rewrite/model.py", "rewrite/helpers.py", "rewrite/language/*.py", "analysis/transfer.py")),
-    (proofs, ("**/*.py",)),
-)
 
 
 @cache
 def _foundations() -> bytes:
-    digest = hashlib.sha256()
-    for package, patterns in _SOURCES:
-        root = Path(str(package.__file__)).parent
-        for path in sorted(path for pattern in patterns for path in root.glob(pattern)):
-            digest.update(hashlib.sha256(path.read_bytes()).digest())
+    digest = hashlib.sha256(build_digest().encode())
     for tool in ("z3-solver", "crosshair-tool"):
         with suppress(metadata.PackageNotFoundError):
             digest.update(f"{tool} {metadata.version(tool)}".encode())
@@ -49,8 +28,7 @@ def _foundations() -> bytes:
 
 
 def default_directory() -> Path | None:
-    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(root, "assay", "proofs") if os.path.isabs(root) else None
+    return cache_folder("proofs")
 
 
 class Cache:
@@ -75,7 +53,7 @@ class Cache:
         return None
 
     def put(self, text: str, value: object) -> None:
-        if self._directory is not None:
+        if self._directory is not None and is_current():
             payload = json.dumps(value)
             with suppress(OSError):
                 self._directory.mkdir(parents=True, exist_ok=True)

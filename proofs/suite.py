@@ -14,7 +14,7 @@ from assay.fastimpl.rewrite.model import Apply, Rule
 from assay.proofs.cache import Cache
 from assay.proofs.report import Kind, Report, Verdict
 from assay.proofs.rules.folding import folding_problem
-from assay.spec.processes import run_jobs
+from assay.runtime.processes import run_jobs
 
 DEFAULT_SECONDS = 120  # of CPU time, for one rule at all its typings
 DIED = "the process that worked on it died"

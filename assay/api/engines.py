@@ -56,7 +56,7 @@ def jit(
     With `tracing`, the code starts lightly optimised, and its hot loops are compiled as they run.
     """
     from assay.fastimpl.config import Config
-    from assay.oracle.engines.compiled import best_machine, compile_image, load_image, options_for
+    from assay.runtime.compiled import best_machine, compile_image, load_image, options_for
 
     _check(module, time_limit, memory_limit)
     if on not in (None, "native", "unicorn"):

@@ -15,7 +15,7 @@ from weakref import WeakSet
 
 from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
 from assay.api.values import Exchange, integer_bits, raw_bytes
-from assay.spec.abi import watchdog
+from assay.runtime import watchdog
 from assay.spec.diagnostics import closest, counted
 from assay.spec.errors import ToolError
 from assay.spec.ir import graph

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from assay.loading import load_module, module_from, source_of
+from assay.bridges.loading import load_module, module_from, source_of
 from assay.spec.ir.module import Module
 from assay.spec.text.source import check_size
 

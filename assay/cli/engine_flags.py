@@ -7,15 +7,8 @@ from collections.abc import Sequence
 from assay.cli.arguments import add_timeout_flag
 from assay.cli.common import positive, usage_error
 from assay.fastimpl.trace.tuning import MODES
-from assay.oracle.engines.choice import (
-    ADAPTER,
-    BUILT_IN,
-    DEFAULT_CC,
-    DEFAULT_LEVEL,
-    DEFAULT_SECONDS,
-    FOREIGN,
-    EngineSpec,
-)
+from assay.oracle.engine_spec import ADAPTER, DEFAULT_CC, DEFAULT_LEVEL, DEFAULT_SECONDS, FOREIGN, EngineSpec
+from assay.runtime.engine_names import BUILT_IN
 from assay.spec.diagnostics import closest
 
 _NAMES = (*BUILT_IN, *FOREIGN)

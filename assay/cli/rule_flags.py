@@ -12,7 +12,7 @@ from assay.spec.errors import Diagnostic, InvalidInput
 if TYPE_CHECKING:
     from assay.fastimpl.config import Config
     from assay.fastimpl.rewrite.model import Rule
-    from assay.oracle.engines.choice import EngineSpec
+    from assay.oracle.engine_spec import EngineSpec
     from assay.proofs.report import Report
 
 
@@ -55,7 +55,7 @@ def _require_proofs(rules: tuple[Rule, ...]) -> None:
     from assay.proofs.report import Verdict
     from assay.proofs.rules.folding import folding_problem
     from assay.proofs.suite import overlap_warnings, prove_all, rule_goals
-    from assay.spec.processes import cores
+    from assay.runtime.processes import cores
 
     cache, faults = Cache(default_directory()), []
     with progress("proving the rules", len(rules)) as advance:

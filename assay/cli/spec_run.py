@@ -6,12 +6,12 @@ import argparse
 import sys
 from collections.abc import Sequence
 
+from assay.bridges.loading import load_module
 from assay.cli.arguments import Parser
 from assay.cli.common import add_json_flag, guarded, note, positive
 from assay.cli.running import call
 from assay.cli.running.checking import check_file
 from assay.cli.running.tally import Tally
-from assay.loading import load_module
 from assay.spec.interpreter.explain import Tracer
 from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
 

@@ -14,7 +14,7 @@ from assay.cli.common import note, print_json, usage_error
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.trace.report import Failure, Listing, Report
 from assay.fastimpl.trace.tuning import MODES, Tuning
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.spec.diagnostics import counted
 from assay.spec.interpreter.explain import location_json
 from assay.spec.ir.types import spell_name

@@ -22,8 +22,8 @@ from rich.table import Table
 from assay.cli.common import Exit, guarded, note, positive
 from assay.fastimpl.compiler import compile_module, optimise
 from assay.fastimpl.config import Config
-from assay.fastimpl.native.loader import runs_natively
-from assay.oracle.engines.compiled import options_for
+from assay.runtime.compiled import options_for
+from assay.runtime.native.loader import runs_natively
 from assay.spec.errors import ToolError
 from assay.spec.ir.module import Module
 from assay.spec.text.parser import parse_module

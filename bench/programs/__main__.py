@@ -5,7 +5,7 @@ import json
 import sys
 
 from assay.cli.common import Exit, guarded, note, positive, progress, usage_error
-from assay.fastimpl.native.loader import runs_natively
+from assay.runtime.native.loader import runs_natively
 from assay.spec.diagnostics import closest
 from assay.spec.errors import ToolError
 from assay.spec.files import write_atomically

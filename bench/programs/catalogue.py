@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from assay.loading import load_module
+from assay.bridges.loading import load_module
 from assay.spec.errors import ToolError
 from assay.spec.ir.module import Module
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from assay.fastimpl.config import Config, Stats
-from assay.oracle.engines.compiled import compile_image, load_image, options_for
+from assay.runtime.compiled import compile_image, load_image, options_for
 from assay.spec.abi.image import RETURNED
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.module import Module
@@ -60,7 +60,7 @@ def rule_firings(benchmark: Benchmark) -> dict[str, int]:
 
 def _llvm(benchmark: Benchmark) -> Compile:
     """Writing the export is our work and not LLVM's, so it is not timed."""
-    from assay.oracle.export.llvm import export_llvm
+    from assay.bridges.llvm.export.module import export_llvm
     from assay.oracle.foreign.llvm import compile_llvm
     from assay.oracle.foreign.native import NativeExport
 

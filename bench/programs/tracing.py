@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from assay.fastimpl.config import Config, Stats
-from assay.oracle.engines.compiled import options_for
+from assay.runtime.compiled import options_for
 from bench.programs.catalogue import Benchmark
 from bench.programs.contestants import SUBJECT, compiled_entry
 from bench.programs.measure import Ratio, WrongResult, take_turns

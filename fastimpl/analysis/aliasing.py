@@ -10,9 +10,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from assay.fastimpl.analysis.cache import Analyses, Analysis
 from assay.fastimpl.analysis.calls import CALL_GRAPH, HOST, called
 from assay.fastimpl.analysis.loops import LOOPS
-from assay.fastimpl.passes.manager import Analysis, Context
 from assay.spec.ir.effects import accesses
 from assay.spec.ir.graph import Constant, Direction, Function, Instruction, Parameter, Value
 from assay.spec.ir.module import Global, Module
@@ -96,9 +96,9 @@ def _uses_of(pointer: Value) -> _Uses:
 class Aliasing:
     """It stays true while a pass only removes, moves and shares instructions."""
 
-    def __init__(self, function: Function, context: Context) -> None:
+    def __init__(self, function: Function, analyses: Analyses) -> None:
         self._function = function
-        self._context = context
+        self._analyses = analyses
         self._objects: dict[Value, Value] = {}
         self._formals: dict[Parameter, _Uses] = {}
         self.captures: dict[Value, set[Instruction]] = {}  # by slot, the instructions that capture it
@@ -160,7 +160,7 @@ class Aliasing:
         callee = call.callee
         if callee is not None and callee.pure:
             return False
-        graph = self._context.get(CALL_GRAPH, self._function)
+        graph = self._analyses.get(CALL_GRAPH, self._function)
         effects = graph.effects[called(call)]
         if not (effects.writes if write else effects.reads) & graph.bit[place.space]:
             return False
@@ -181,7 +181,7 @@ class Aliasing:
         """Whether the slot is sure to be uncaptured when the call starts."""
         if self.captures[slot] != {call}:
             return False
-        loops = self._context.get(LOOPS, self._function)
+        loops = self._analyses.get(LOOPS, self._function)
         return not loops.irreducible and call.block not in loops.innermost
 
     def may_touch(self, instruction: Instruction, place: Place, size: int, write: bool) -> bool:
@@ -195,7 +195,7 @@ class Aliasing:
 
     def may_grow(self, instruction: Instruction, space: Value) -> bool:
         if instruction.op.opcode is table.CALL:
-            graph = self._context.get(CALL_GRAPH, self._function)
+            graph = self._analyses.get(CALL_GRAPH, self._function)
             return bool(graph.effects[called(instruction)].grows & graph.bit[space.name])
         return instruction.op.opcode is table.GROW and instruction.operands[0] is space
 

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from assay.fastimpl.passes.manager import Analysis, Context
+from assay.fastimpl.analysis.cache import Analyses, Analysis
 from assay.spec.ir.effects import accesses
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.ir.module import Module
@@ -150,11 +150,11 @@ class CallGraph:
 
 CALL_GRAPH: Analysis[CallGraph] = Analysis(
     "call graph",
-    lambda _, context: CallGraph(context.module),
+    lambda _, analyses: CallGraph(analyses.module),
     lambda graph, _: ({node: set(callees) for node, callees in graph.callees.items()}, graph.effects),
     whole_module=True,
 )
 
 
-def may_speculate_reads(function: Function, context: Context) -> bool:
-    return not context.has_pure or function not in context.get(CALL_GRAPH, function).under_pure
+def may_speculate_reads(function: Function, analyses: Analyses) -> bool:
+    return not analyses.has_pure or function not in analyses.get(CALL_GRAPH, function).under_pure

@@ -9,9 +9,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
+from assay.fastimpl.analysis.cache import Analyses, Analysis
 from assay.fastimpl.analysis.loops import DOMINATORS
 from assay.fastimpl.analysis.transfer import TRANSFERS, Facts, Words, exactly, join, tighten, transfer
-from assay.fastimpl.passes.manager import Analysis, Context
 from assay.spec.ir.graph import Constant, Function, Instruction, Value
 from assay.spec.ir.types import FLOW, I1, Type
 from assay.spec.ops import table
@@ -115,10 +115,10 @@ class KnownFacts:
                     pending.append(user)
 
 
-def all_facts(function: Function, context: Context) -> dict[Value, Facts[int]]:
+def all_facts(function: Function, analyses: Analyses) -> dict[Value, Facts[int]]:
     """Of every integer that an instruction defines. A pass that asks about few uses `KnownFacts`."""
     known = KnownFacts()
-    blocks = context.get(DOMINATORS, function).order
+    blocks = analyses.get(DOMINATORS, function).order
     return {value: known.of(value) for block in blocks for value in block if value.type.is_int}
 
 

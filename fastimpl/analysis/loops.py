@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from assay.fastimpl.passes.manager import Analysis, Context
+from assay.fastimpl.analysis.cache import Analyses, Analysis
 from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import Block, Function
 
@@ -151,16 +151,16 @@ DOMINATORS: Analysis[Dominators] = Analysis(
     "dominators", lambda function, _: Dominators(function), lambda dominators, _: dominators.idom
 )
 LOOPS: Analysis[Loops] = Analysis(
-    "loops", lambda function, context: Loops(context.get(DOMINATORS, function)), _loops_digest
+    "loops", lambda function, analyses: Loops(analyses.get(DOMINATORS, function)), _loops_digest
 )
 CONTROL_FLOW = (DOMINATORS, LOOPS)  # what a pass preserves if it changes no edge
 
 
-def remove_unreachable(function: Function, context: Context) -> bool:
+def remove_unreachable(function: Function, analyses: Analyses) -> bool:
     """Says whether there were any unreachable blocks. Neither analysis knows of them, so both stay true."""
     if len(function.blocks) == 1:
         return False
-    dominators = context.get(DOMINATORS, function)
+    dominators = analyses.get(DOMINATORS, function)
     if len(dominators.order) == len(function.blocks):
         return False
     function.remove_blocks([block for block in function.blocks if not dominators.reaches(block)])

@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 from assay.fastimpl.objects.names import Names
 from assay.fastimpl.objects.tables import tables_of
-from assay.spec.abi.image import Image
-from assay.spec.abi.machine import PAGE
+from assay.spec.abi.image import PAGE, Image
 from assay.spec.ir.module import Module
 
 _FILE_HEADER = Struct("<16sHHIQQQIHHHHHH")

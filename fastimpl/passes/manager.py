@@ -1,4 +1,4 @@
-"""The pass manager: it runs passes, caches the analyses that they ask for, and drops the stale ones.
+"""The pass manager: it runs passes, and drops the analyses that they make stale.
 
 A pass that changed a function loses every cached analysis of it that it does not declare preserved.
 A pass is skipped for a function that has not changed since that pass last left it.
@@ -11,36 +11,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from assay.fastimpl.analysis.cache import Analyses, Analysis
 from assay.fastimpl.config import Config, Fate, Remark
 from assay.spec.errors import InvalidInput
 from assay.spec.ir.effects import possible_traps
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ops.opcode import TrapKind
-
-Result = TypeVar("Result")
-
-
-class Analysis(Generic[Result]):
-    """`digest` turns a result into something that checking mode can compare with `==`.
-
-    An analysis of the `whole_module` is computed once, for whichever function asks first.
-    """
-
-    def __init__(
-        self,
-        name: str,
-        compute: Callable[[Function, Context], Result],
-        digest: Callable[[Result, Function], object],
-        *,
-        whole_module: bool = False,
-    ) -> None:
-        self.name = name
-        self.compute = compute
-        self.digest = digest
-        self.whole_module = whole_module
 
 
 class Pass(NamedTuple):
@@ -70,32 +49,14 @@ class BrokenPass(Exception):
         return f"after the pass `{self.pass_name}`, {self.problem}"
 
 
-class Context:
+class Context(Analyses):
     """One compilation of one module: what a pass is given besides its function."""
 
     def __init__(self, module: Module, config: Config, scheduled: Iterable[Pass] = ()) -> None:
-        self.module = module
+        super().__init__(module)
         self.scheduled = {each.name for each in scheduled}
         self.config = config
-        self._cached: dict[Function, dict[Analysis[Any], Any]] = {
-            function: {} for function in module.functions.values()
-        }
-        self._cached_for_module: dict[Analysis[Any], Any] = {}
-        self.by_index = list(module.functions.values())
-        self.has_pure = any(function.pure for function in self.by_index)
         self._settled: dict[Function, set[str]] = {function: set() for function in self.by_index}
-
-    def get(self, analysis: Analysis[Result], function: Function) -> Result:
-        cached = self._cached_for_module if analysis.whole_module else self._cached[function]
-        if analysis not in cached:
-            cached[analysis] = analysis.compute(function, self)
-        result: Result = cached[analysis]
-        return result
-
-    def invalidate(self, function: Function, preserved: tuple[Analysis[Any], ...] = ()) -> None:
-        """For a pass that edits a function and then asks for an analysis of it again."""
-        cached = self._cached[function]
-        self._cached[function] = {each: cached[each] for each in preserved if each in cached}
 
     def count(self, event: str, times: int = 1) -> None:
         if self.config.stats is not None and times:
@@ -132,8 +93,7 @@ class Context:
             changed |= graph_pass.finish(self)
         # Only now, or a pass over many functions would recompute these after each of them.
         if changed:
-            kept = self._cached_for_module
-            self._cached_for_module = {each: kept[each] for each in graph_pass.preserves if each in kept}
+            self.invalidate_module(graph_pass.preserves)
         if config.stats is not None:
             config.stats.spent(graph_pass.name, time.process_time() - started)
         if config.checking:
@@ -148,11 +108,5 @@ class Context:
             verify(self.module)
         except InvalidInput as error:
             raise BrokenPass(pass_name, f"the module is invalid: {error}") from error
-        fresh = Context(self.module, self.config)
-        for_module = self._cached_for_module
-        for function, cached in self._cached.items():
-            for analysis, result in (*cached.items(), *for_module.items()):
-                now = fresh.get(analysis, function)
-                if analysis.digest(result, function) != analysis.digest(now, function):
-                    raise BrokenPass(pass_name, f"the cached {analysis.name} of @{function.name} is stale")
-            for_module = {}
+        if stale := self.stale():
+            raise BrokenPass(pass_name, f"the cached {stale[0].name} of @{stale[1].name} is stale")

@@ -8,11 +8,11 @@ from assay.fastimpl.passes.control.cfg import CFG
 from assay.fastimpl.passes.control.inline import INLINE
 from assay.fastimpl.passes.control.select import SELECT
 from assay.fastimpl.passes.control.thread import THREAD
+from assay.fastimpl.passes.flags import MARK_FLOW
 from assay.fastimpl.passes.loops.hoist import HOIST
 from assay.fastimpl.passes.loops.rotate import ROTATE
 from assay.fastimpl.passes.loops.version import VERSION
-from assay.fastimpl.passes.lowering.flow import MARK_FLOW
-from assay.fastimpl.passes.lowering.lower import LOWER
+from assay.fastimpl.passes.lower import LOWER
 from assay.fastimpl.passes.manager import Pass
 from assay.fastimpl.passes.memory.promote import PROMOTE
 from assay.fastimpl.passes.memory.stores import DEAD_STORES

@@ -14,13 +14,15 @@ from typing import NamedTuple
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import Buffer
+from assay.fastimpl.linear.buffer import Buffer, BufferOverflow
 from assay.fastimpl.linear.emit import Emitter, Unit
 from assay.fastimpl.linear.flow import Block
 from assay.fastimpl.linear.memory import Address, Memory, Region, Spaces
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.place import Placed
+from assay.fastimpl.passes.pipeline import COPYING
 from assay.fastimpl.trace.points import Point, Routine
+from assay.fastimpl.trace.report import Report
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.registers import Pairs
 from assay.fastimpl.x86.assembler import Assembled, Assembler
@@ -254,3 +256,21 @@ def compile_baseline(module: Module, config: Config) -> Baseline:
         [point for places in stages.places for point, _, _ in places if point.is_header],
         range(start, start + counters.size, 8),
     )
+
+
+class TracingImage(Image):
+    """The baseline's image, with what the tier needs in order to grow it, and where it reports."""
+
+    baseline: Baseline
+    report: Report
+
+
+def compile_module(module: Module, config: Config) -> TracingImage:
+    """Raises `BufferOverflow`. The report is that of `config.stats`, if there are any."""
+    try:
+        baseline = compile_baseline(module, config)
+    except BufferOverflow:
+        baseline = compile_baseline(module, replace(config, disabled_passes=config.disabled_passes | COPYING))
+    image = TracingImage(*baseline.image)
+    image.baseline, image.report = baseline, config.stats.tracing if config.stats else Report()
+    return image

@@ -5,13 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from assay.spec.abi.image import Image
 from assay.spec.ir.location import Location
-
-if TYPE_CHECKING:
-    from assay.fastimpl.trace.baseline import Baseline
 
 
 class Reason(StrEnum):
@@ -78,10 +75,3 @@ class Report:
         taken = Report(**vars(self))
         vars(self).update(vars(Report()))
         return taken
-
-
-class TracingImage(Image):
-    """The baseline's image, with what the tier needs in order to grow it, and where it reports."""
-
-    baseline: Baseline
-    report: Report

@@ -36,8 +36,7 @@ from assay.fastimpl.x86.link import Linker
 from assay.fastimpl.x86.linkage import Linkage
 from assay.fastimpl.x86.select.memory import compare_with_stack_limit
 from assay.fastimpl.x86.stubs import move_stack, suspend
-from assay.spec.abi.image import TrapSite
-from assay.spec.abi.instance import CompiledProgram
+from assay.spec.abi.image import Image, TrapSite
 from assay.spec.collector import collector_paused
 from assay.spec.ir.location import best_location
 from assay.spec.ops.opcode import TrapKind
@@ -94,7 +93,9 @@ def _ends_of(fragments: Sequence[Fragment]) -> dict[Label, list[int]]:
 class Tier:
     """Only one call at a time may run in it, besides the calls that this one's externs make."""
 
-    def __init__(self, baseline: Baseline, report: Report, load: Callable[..., CompiledProgram]) -> None:
+    patch: Callable[[Image, Sequence[Patch]], None]  # whoever loads `image` sets this
+
+    def __init__(self, baseline: Baseline, report: Report) -> None:
         self.baseline = baseline
         self.tuning = tuning = baseline.unit.config.tracing
         self.report = report
@@ -104,8 +105,8 @@ class Tier:
         self._loops = {header: Loop(header) for header in baseline.headers}
         self._words: Iterator[int] = iter(baseline.counters[1:])
         self._exits = 0
-        self._image = baseline.image
-        self._leave = label_at(next(each.offset for each in self._image.symbols if each.name == "leave"))
+        self.image = baseline.image
+        self._leave = label_at(next(each.offset for each in self.image.symbols if each.name == "leave"))
         linker = self._linker(self._linkage())
         routine = suspend(HOT_CALL, self._leave)
         linker.add("hot", routine)
@@ -119,9 +120,8 @@ class Tier:
             self.spots[counter.return_offset] = Spot(counter, loop, (header,))
         linker.finish(self._leave, ())
         self._adopt(linker)
-        room = tuning.code_bytes if self._loops else 0
-        self._limit = len(self._image.code) + room
-        self.program = load(self._image, room=room)
+        self.room = tuning.code_bytes if self._loops else 0
+        self._limit = len(self.image.code) + self.room
 
     # The code.
 
@@ -133,7 +133,7 @@ class Tier:
 
     def _linker(self, linkage: Linkage) -> Linker:
         """It goes on from the end of the image."""
-        image, linker = self._image, Linker(linkage)
+        image, linker = self.image, Linker(linkage)
         linker.code += image.code
         linker.symbols += image.symbols
         linker.trap_sites += image.trap_sites
@@ -141,7 +141,7 @@ class Tier:
         return linker
 
     def _adopt(self, linker: Linker) -> None:
-        self._image = self._image._replace(
+        self.image = self.image._replace(
             code=bytes(linker.code),
             symbols=tuple(linker.symbols),
             trap_sites=tuple(linker.trap_sites),
@@ -149,8 +149,7 @@ class Tier:
         )
 
     def _write(self, patches: Sequence[Patch]) -> None:
-        self.program.image = self._image
-        self.program.code.patch(self._image, patches)
+        self.patch(self.image, patches)
 
     # Growth.
 
@@ -266,7 +265,7 @@ class Tier:
         if location := spot.points[-1].source:
             title += f" ; {location}"
         lines = dump_trace(assembler.placed.buffer, assembler.selector.plan, assembler.guard_exits)
-        image = self._image
+        image = self.image
         own = image._replace(code=image.code[trace.offset :], symbols=image.symbols[first_symbol:])
         self.report.listings.append(Listing([title, *lines], own))
 

@@ -10,8 +10,8 @@ import time
 import weakref
 from contextlib import suppress
 
+from assay.runtime.processes import Command
 from assay.spec.errors import ToolError
-from assay.spec.processes import Command
 
 _TAIL_BYTES = 2000  # of standard error
 _SHOWN_CHARS = 200

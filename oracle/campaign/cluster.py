@@ -17,8 +17,8 @@ from typing import Any
 from assay.oracle.campaign.fingerprint import generator_fingerprint
 from assay.oracle.campaign.pool import LocalPool
 from assay.oracle.campaign.work import Answer, Examine, Plan, Task
+from assay.runtime.processes import Death
 from assay.spec.errors import ToolError
-from assay.spec.processes import Death
 
 _BATCH = 8  # programs in one Dask task, which costs some milliseconds
 _CONNECT_SECONDS = 10

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from assay.oracle.campaign.work import Answer, Examine, Plan, Task, Workshop, allowance
 from assay.oracle.triage.oracles import of_exception
-from assay.spec.processes import Death, Worker, answered, hang
+from assay.runtime.processes import Death, Worker, answered, hang
 
 _FULL_COLLECTION_EVERY = 256  # tasks
 

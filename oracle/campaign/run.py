@@ -30,8 +30,8 @@ from assay.oracle.campaign.work import (
 )
 from assay.oracle.triage.culprit import of_death
 from assay.oracle.triage.finding import Finding
+from assay.runtime.processes import Death
 from assay.spec.errors import AssayError, ToolError
-from assay.spec.processes import Death
 
 _REDUCE_SECONDS = 60.0  # for one finding; `assay reduce` can go on from there
 _GRACE = 2.0  # past the time limit, for the reductions under way

@@ -15,7 +15,7 @@ from assay.fastimpl.config import Stats
 from assay.oracle.campaign.declined import DeclinedForms
 from assay.oracle.campaign.fingerprint import origin_of
 from assay.oracle.campaign.tally import Tally, form_key
-from assay.oracle.engines.choice import COMPILED, COMPILERS, EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Case, expect, fuel_for
 from assay.oracle.generate.program import dice_for
 from assay.oracle.generate.source import Source
@@ -31,9 +31,10 @@ from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.forms import form_of
 from assay.oracle.triage.oracles import Failure, Subject, Variant, Verdict, every_pass, of_exception
 from assay.oracle.triage.trace import Trace
+from assay.runtime.engine_names import COMPILED, COMPILERS
+from assay.runtime.processes import Death, isolated
 from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ops import table
-from assay.spec.processes import Death, isolated
 from assay.spec.run.outcome import Ending, Outcome
 
 # The oracles inside the JIT cost several times all the rest, so programs take turns: these percentages.

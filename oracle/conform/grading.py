@@ -12,11 +12,12 @@ from typing import NamedTuple
 from assay.oracle.adapter.engine import AdapterEngine
 from assay.oracle.adapter.messages import UNDEFINED, VALIDATION
 from assay.oracle.adapter.process import Misbehaved
-from assay.oracle.engines.choice import BUILT_IN, EngineSpec
+from assay.oracle.engine_spec import EngineSpec
+from assay.runtime.engine_names import BUILT_IN
+from assay.runtime.processes import run_jobs
 from assay.spec.conformance.suite import Case
 from assay.spec.errors import InvalidInput, ToolError, Unsupported
 from assay.spec.features import supported_by
-from assay.spec.processes import run_jobs
 from assay.spec.run.engine import Engine
 from assay.spec.run.judge import Status, Verdict, check_assertions, judge_rejections
 from assay.spec.text.parser import parse_module

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from assay.oracle.adapter.engine import DECLINED
 from assay.oracle.conform.grading import CaseResult
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.spec.conformance.suite import Case
 from assay.spec.errors import Unsupported
 from assay.spec.ops.opcode import Form

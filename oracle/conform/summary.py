@@ -8,7 +8,7 @@ from typing import Any
 
 from assay.oracle.conform.grading import CaseResult, Grade, Problem
 from assay.oracle.conform.missing import missing_operations
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.spec.conformance.suite import VERSION, Case, rule_text
 from assay.spec.run.judge import Status
 

@@ -7,11 +7,11 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from assay.oracle.export.c import export_c
+from assay.bridges.c.export import export_c
 from assay.oracle.foreign.instance import Loaded, Rejected
 from assay.oracle.foreign.native import NativeExport
+from assay.runtime.processes import run_command
 from assay.spec.ir.module import Module
-from assay.spec.processes import run_command
 
 _SECONDS = 120
 # It has something for each sanitiser to check, so that it needs the sanitiser's runtime.

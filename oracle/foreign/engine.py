@@ -10,11 +10,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from assay.oracle.engines.choice import EngineSpec
-from assay.oracle.engines.worker import observe_in_worker
-from assay.oracle.export.standalone import self_checking
-from assay.oracle.export.targets import TARGETS
+from assay.bridges.export.standalone import self_checking
+from assay.bridges.targets import TARGETS
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.foreign.instance import ForeignProgram, Loaded, Rejected
+from assay.runtime.isolation import observe_in_worker
 from assay.spec.errors import ToolError
 from assay.spec.features import ALL_FEATURES
 from assay.spec.ir.module import Module

@@ -13,9 +13,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Protocol
 
-from assay.oracle.export.plan import KINDS
+from assay.bridges.export.plan import KINDS
+from assay.runtime.marshalling import data_of
 from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED
-from assay.spec.abi.words import data_of
 from assay.spec.errors import ToolError
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region

@@ -8,7 +8,7 @@ from typing import Any
 
 from llvmlite import binding
 
-from assay.oracle.export.llvm import export_llvm
+from assay.bridges.llvm.export.module import export_llvm
 from assay.oracle.foreign.instance import Loaded, Rejected
 from assay.oracle.foreign.native import NativeExport
 from assay.spec.ir.module import Module

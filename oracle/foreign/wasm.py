@@ -6,8 +6,8 @@ from typing import Any
 
 import wasmtime
 
-from assay.oracle.export.plan import status_of
-from assay.oracle.export.wasm import PAGE, WORDS, WasmPlan, wat_of
+from assay.bridges.export.plan import status_of
+from assay.bridges.wasm.export.module import PAGE, WORDS, WasmPlan, wat_of
 from assay.oracle.foreign.instance import Host, Loaded, Rejected
 from assay.spec.abi.image import RETURNED
 from assay.spec.ir.module import Module, Region

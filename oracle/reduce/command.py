@@ -6,7 +6,7 @@ import os
 import shlex
 import tempfile
 
-from assay.spec.processes import run_command
+from assay.runtime.processes import run_command
 
 
 class CommandTest:

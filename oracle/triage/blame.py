@@ -14,7 +14,7 @@ from functools import cache
 from assay.fastimpl.rewrite.library import parse_rules, shipped_rule_named
 from assay.fastimpl.rewrite.model import Rule
 from assay.proofs.report import Verdict
-from assay.spec.processes import Death, isolated
+from assay.runtime.processes import Death, isolated
 
 FailsWithout = Callable[[frozenset[str]], object]
 

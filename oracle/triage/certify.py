@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from assay.oracle.engines.certified import certify_image
 from assay.oracle.generate.expect import Case, Generated
 from assay.oracle.triage.oracles import Failure, Kind, Subject
+from assay.proofs.certify.image import certify_image
 from assay.proofs.report import Verdict
 from assay.spec.text.parser import parse_module
 

@@ -14,16 +14,16 @@ from functools import partial
 from assay.fastimpl.config import Stats
 from assay.fastimpl.passes.pipeline import schedule
 from assay.fastimpl.x86.listing import listing
-from assay.oracle.engines.choice import COMPILED
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
 from assay.oracle.triage.blame import guilty_rule, trigger_among
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
 from assay.oracle.triage.trace import DebugValues
+from assay.runtime.engine_names import COMPILED
+from assay.runtime.processes import Death, isolated
 from assay.spec.errors import Unsupported
 from assay.spec.ir.module import Module
-from assay.spec.processes import Death, isolated
 from assay.spec.text.printer import print_module
 
 FATAL = (Kind.WORKER_CRASH, Kind.WORKER_HANG)

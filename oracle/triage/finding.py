@@ -17,18 +17,11 @@ from itertools import takewhile
 
 from assay.fastimpl.passes.combine import USER_RULES
 from assay.fastimpl.trace.tuning import MODES
-from assay.oracle.engines.choice import (
-    ADAPTER,
-    BUILT_IN,
-    DEFAULT_CC,
-    DEFAULT_LEVEL,
-    DEFAULT_SECONDS,
-    FOREIGN,
-    EngineSpec,
-)
+from assay.oracle.engine_spec import ADAPTER, DEFAULT_CC, DEFAULT_LEVEL, DEFAULT_SECONDS, FOREIGN, EngineSpec
 from assay.oracle.reduce.observed import computes
 from assay.oracle.triage.forms import all_match, all_occur, matches_any, shape_of, shapes_of
 from assay.oracle.triage.oracles import Failure, Kind, Variant
+from assay.runtime.engine_names import BUILT_IN
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module

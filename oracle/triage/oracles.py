@@ -23,12 +23,13 @@ from assay.fastimpl.trace.tuning import MODES
 from assay.fastimpl.x86 import backend
 from assay.fastimpl.x86.backend import Record
 from assay.oracle.allocation.checker import check_record
-from assay.oracle.engines.choice import COMPILED, EngineSpec
-from assay.oracle.engines.compiled import compile_image, observe_image, options_for
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import FUEL, Case
 from assay.oracle.triage.cpu_limit import TooSlow, cpu_limit
 from assay.oracle.triage.forms import shapes_of
 from assay.oracle.triage.trace import DebugValues, Trace, wrong_debug_value
+from assay.runtime.compiled import compile_image, observe_image, options_for
+from assay.runtime.engine_names import COMPILED
 from assay.spec.abi.image import Image
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.ir.module import Module
@@ -71,9 +72,9 @@ class Variant(StrEnum):
 INTERNAL = (Kind.WRONG_IR, Kind.INVALID_IR, Kind.WRONG_DEBUG_VALUE, Kind.WRONG_ALLOCATION)
 _OF_DIFFERENCE = {"crash": Kind.CRASH, "hang": Kind.HANG}
 _MODULES = {
-    "ref": ("assay.refimpl.compiler", "keystone", "assay.oracle.engines.emulator"),
-    "jit": ("assay.oracle.engines.emulator",),
-    "trace": ("assay.fastimpl.trace.program", "assay.oracle.engines.emulator"),
+    "ref": ("assay.refimpl.compiler", "keystone", "assay.runtime.emulator.machine"),
+    "jit": ("assay.runtime.emulator.machine",),
+    "trace": ("assay.runtime.tracing", "assay.runtime.emulator.machine"),
 }
 
 

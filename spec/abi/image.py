@@ -43,6 +43,7 @@ from assay.spec.ops.opcode import TrapKind
 
 RETURNED, ABORTED, FIRST_SITE = 0, 1, 2
 COMMIT = 0xFFFF_FFFF  # no function has this index
+PAGE = 4096
 STACK_SLACK = 1024
 FEATURES = frozenset(("popcnt", "lzcnt", "bmi1", "bmi2"))  # unicorn runs all but bzhi, pdep and blsi
 

@@ -142,3 +142,9 @@ SETTAG = record("settag", [POINTER, Role.I1], [], "If the flag is 1, mark the by
 
 # An extending load means a load and then this cast.
 EXTENSION_OF = {ZLOAD: ZEXT, SLOAD: SEXT}
+
+
+def without_check(op: Op) -> Op:
+    """What a checked operation becomes where it cannot fail."""
+    bare = op.opcode.bare
+    return OPS[f"{bare.name}.unchecked.{op.suffix}".rstrip(".")] if bare.traps else bare

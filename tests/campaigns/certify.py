@@ -22,21 +22,21 @@ from unittest.mock import patch
 
 import iced_x86 as iced
 
+from assay.bridges.loading import load_module
 from assay.fastimpl.config import Config
 from assay.fastimpl.rewrite.library import parse_rules
-from assay.loading import load_module
-from assay.oracle.engines.certified import certify_image
-from assay.oracle.engines.choice import COMPILERS
-from assay.oracle.engines.compiled import compile_image, observe_image
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.oracle.triage.oracles import compare
 from assay.proofs.certify import verdict
+from assay.proofs.certify.image import certify_image
 from assay.proofs.report import Verdict
+from assay.runtime.compiled import compile_image, observe_image
+from assay.runtime.engine_names import COMPILERS
+from assay.runtime.processes import run_jobs
 from assay.spec.abi.image import FEATURES
 from assay.spec.features import ALL_FEATURES, features_of
 from assay.spec.ops import table
-from assay.spec.processes import run_jobs
 from assay.spec.text.parser import parse_module
 from tests.faults.planting import replacing
 from tests.support import KNOWN_MISCOMPILES

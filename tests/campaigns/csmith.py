@@ -20,8 +20,8 @@ from pathlib import Path
 
 import wasmtime
 
+from assay.bridges.loading import load_module
 from assay.cli.common import note, positive
-from assay.loading import load_module
 from tests.support import command
 
 LEVELS = ("-O0", "-O1", "-O2")

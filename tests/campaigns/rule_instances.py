@@ -9,7 +9,7 @@ from random import Random
 
 from assay.fastimpl.rewrite.library import shipped_rules
 from assay.fastimpl.rewrite.sample import sample_of
-from assay.oracle.engines.registry import make_engine
+from assay.runtime.engines import make_engine
 from tests.fastimpl.rewrite.firing import compare, fires, module_of, runs_of
 
 

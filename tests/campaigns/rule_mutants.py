@@ -17,10 +17,10 @@ from assay.fastimpl.rewrite.model import POINTER, Call, Fact, Literal, Question,
 from assay.fastimpl.rewrite.sample import interesting
 from assay.proofs.report import Verdict
 from assay.proofs.rules.prove import prove_rule
+from assay.runtime.processes import cores, run_jobs
 from assay.spec.errors import InvalidInput
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, TrapKind
-from assay.spec.processes import cores, run_jobs
 from assay.spec.semantics.concrete import Failure, poison_evaluator
 from assay.spec.semantics.ieee import is_quiet_nan
 

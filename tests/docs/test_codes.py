@@ -2,9 +2,9 @@
 
 import re
 
+from assay.bridges.wasm.refusal import Cause
+from assay.bridges.wasm.text import SYNTAX
 from assay.spec.diagnostics import CODES
-from assay.wasm.refusal import Cause
-from assay.wasm.text import SYNTAX
 from tests.support import ROOT
 
 RAISED = re.compile(r'(?:Diagnostic|Fault|RuleError)\(\s*"([a-z-]+)"')

@@ -21,7 +21,7 @@ from functools import partial
 from pathlib import Path
 
 from assay.fastimpl.rewrite.library import load_rules
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.triage.oracles import Subject, Variant
 from assay.spec.text.parser import parse_module

@@ -7,7 +7,7 @@ from importlib.resources import files
 
 import pytest
 
-from assay.loading import load_module
+from assay.bridges.loading import load_module
 from assay.oracle.adapter import messages
 from assay.oracle.adapter.engine import AdapterEngine
 from assay.oracle.adapter.server import serve

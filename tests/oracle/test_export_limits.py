@@ -6,11 +6,11 @@ import subprocess
 
 import pytest
 
-from assay.oracle.engines.choice import FOREIGN
-from assay.oracle.export.llvm import export_llvm
-from assay.oracle.export.plan import Step, status_of
-from assay.oracle.export.standalone import self_checking
-from assay.oracle.export.targets import TARGETS
+from assay.bridges.export.plan import Step, status_of
+from assay.bridges.export.standalone import self_checking
+from assay.bridges.llvm.export.module import export_llvm
+from assay.bridges.targets import TARGETS
+from assay.oracle.engine_spec import FOREIGN
 from assay.spec.conformance import suite
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.judge import Status

@@ -7,11 +7,11 @@ import subprocess
 
 import pytest
 
-from assay.loading import load_module
-from assay.oracle.engines.choice import FOREIGN, EngineSpec
-from assay.oracle.export.c import export_c
-from assay.oracle.export.llvm import export_llvm
-from assay.oracle.export.wasm import export_wat
+from assay.bridges.c.export import export_c
+from assay.bridges.llvm.export.module import export_llvm
+from assay.bridges.loading import load_module
+from assay.bridges.wasm.export.module import export_wat
+from assay.oracle.engine_spec import FOREIGN, EngineSpec
 from assay.spec.errors import ToolError
 from assay.spec.ir.types import quote
 from assay.spec.run.judge import Status, check_assertions

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from assay.loading import load_module
+from assay.bridges.loading import load_module
 from tests.support import EXAMPLES, command, need_tool
 
 

@@ -12,7 +12,7 @@ from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.fastimpl.passes import pipeline
 from assay.fastimpl.passes.combine import USER_RULES
 from assay.fastimpl.x86 import backend
-from assay.spec.processes import run_jobs
+from assay.runtime.processes import run_jobs
 
 DOUBLE = "func @f(%x: i8) -> i8 {\nentry:\n  %r = mul i8 %x, 2\n  ret %r\n}\n"
 GOOD, BAD = "rule good: mul(x: i8, 2) => add(x, x)\n", "rule bad: mul(x: i8, 2) => shl(x, 2)\n"

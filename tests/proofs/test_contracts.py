@@ -4,8 +4,8 @@ import pytest
 
 from assay.proofs.contracts.confirm import confirm
 from assay.proofs.report import Verdict
+from assay.runtime.processes import run_jobs
 from assay.spec.interpreter.access import checker
-from assay.spec.processes import run_jobs
 from assay.spec.semantics import concrete
 from tests.support import need_module
 

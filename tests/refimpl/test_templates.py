@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from assay.oracle.engines.compiled import best_machine, compile_image, load_image
 from assay.proofs.core.corner_values import corner_values
 from assay.refimpl.templates import TEMPLATES
+from assay.runtime.compiled import best_machine, compile_image, load_image
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ops.opcode import Stage
 from assay.spec.ops.table import OPCODES

@@ -2,7 +2,7 @@
 
 import subprocess
 
-from assay.wasm.load import translate_text
+from assay.bridges.wasm.load import translate_text
 from tests.support import need_module, need_tool
 
 HEADER = b"\0asm\1\0\0\0"

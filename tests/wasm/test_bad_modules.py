@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from assay.bridges.wasm.load import translate_binary
+from assay.bridges.wasm.text import to_binary
 from assay.spec.errors import InvalidInput
 from assay.spec.verify.module import verify
-from assay.wasm.load import translate_binary
-from assay.wasm.text import to_binary
 from tests.support import command
 from tests.wasm.modules import HEADER, RandomFunction, from_text, leb, need_wasmtime, one_function, section
 from tests.wasm.test_translation import EVERYTHING

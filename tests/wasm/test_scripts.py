@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from assay.oracle.engines.compiled import best_machine
-from assay.oracle.engines.registry import make_engine
+from assay.bridges.wasm.load import translate_text
+from assay.bridges.wasm.script.judge import Script
+from assay.runtime.compiled import best_machine
+from assay.runtime.engines import make_engine
 from assay.spec.errors import InvalidInput, Unsupported
 from assay.spec.run.judge import Status
 from assay.spec.verify.module import verify
-from assay.wasm.load import translate_text
-from assay.wasm.script.judge import Script
 from tests.support import command, shared
 from tests.wasm.modules import need_wasmtime
 

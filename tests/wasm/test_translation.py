@@ -3,11 +3,11 @@ import random
 import pytest
 
 import assay
+from assay.bridges.wasm.load import translate_binary
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ops.opcode import Mode
 from assay.spec.text.parser import parse_module
 from assay.spec.verify.module import verify
-from assay.wasm.load import translate_binary
 from tests.wasm.modules import RandomFunction, from_text, leb, need_wasmtime, one_function
 
 

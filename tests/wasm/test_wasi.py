@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from assay.bridges.wasm.load import translate_text
+from assay.runtime.wasi import MODULE, Wasi
 from assay.spec.interpreter.program import Interpreter
-from assay.wasm.load import translate_text
-from assay.wasm.wasi import MODULE, Wasi
 from tests.support import command, need_tool
 from tests.wasm.modules import from_c, need_wasmtime
 

@@ -5,9 +5,9 @@ import os
 import re
 from collections.abc import Iterator
 
+from assay.bridges.loading import load_module
 from assay.cli.arguments import files_under
 from assay.cli.common import note, positive, usage_error
-from assay.loading import load_module
 from assay.oracle.generate.settings import MOST_SIZE, Settings, usable, with_prerequisites
 from assay.spec.diagnostics import closest, counted
 from assay.spec.features import ALL_FEATURES, FEATURES, features_of

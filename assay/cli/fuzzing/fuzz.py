@@ -13,6 +13,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from assay.bridges.loading import read_source
 from assay.cli.arguments import add_jobs_flag, duration
 from assay.cli.common import INTERRUPTED, Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
@@ -20,14 +21,12 @@ from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, s
 from assay.cli.fuzzing.suspect import patience_of
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import shipped_rule_makers
-from assay.loading import read_source
 from assay.oracle.campaign.fingerprint import generator_fingerprint
 from assay.oracle.campaign.ledger import Ledger
 from assay.oracle.campaign.pool import LocalPool, Pool
 from assay.oracle.campaign.run import SAVE_EVERY, Campaign, Limits
 from assay.oracle.campaign.state import State, find_stored
 from assay.oracle.campaign.work import Plan
-from assay.oracle.engines.choice import COMPILERS
 from assay.oracle.generate.settings import Settings, usable
 from assay.oracle.generate.source import Source
 from assay.oracle.report import campaign as reports
@@ -35,9 +34,10 @@ from assay.oracle.report.progress import Display, printable
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
 from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trust import trust
+from assay.runtime.engine_names import COMPILERS
+from assay.runtime.processes import cores
 from assay.spec.features import supported_by
 from assay.spec.files import write_atomically
-from assay.spec.processes import cores
 
 _DEFAULT_OUT, _DEFAULT_COUNT = "findings", 1000
 

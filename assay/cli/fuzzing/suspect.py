@@ -4,16 +4,17 @@ import argparse
 import shlex
 from typing import NamedTuple
 
+from assay.bridges.loading import Format, module_from, read_source
 from assay.cli.common import usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import parse_rules
-from assay.loading import Format, module_from, read_source
-from assay.oracle.engines.choice import COMPILERS, DEFAULT_CC, EngineSpec
+from assay.oracle.engine_spec import DEFAULT_CC, EngineSpec
 from assay.oracle.generate.expect import Case, expect
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
 from assay.oracle.triage.oracles import Subject, Variant
 from assay.oracle.triage.trust import is_trusted
+from assay.runtime.engine_names import COMPILERS
 from assay.spec.errors import ToolError
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
 from assay.spec.ir.module import Module

@@ -2,9 +2,9 @@
 
 import argparse
 
+from assay.bridges.loading import load_module
 from assay.cli.arguments import files_under
 from assay.cli.common import Exit, add_json_flag, diagnostic_json, note, print_json, show_diagnostic
-from assay.loading import load_module
 from assay.spec.diagnostics import counted
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.module import Module

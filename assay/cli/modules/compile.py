@@ -11,6 +11,7 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 
+from assay.bridges.loading import load_module
 from assay.cli.arguments import add_output_flag, add_sanitize_flag
 from assay.cli.common import Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.modules.compile_report import remark_json, remark_line, stats_json, stats_lines
@@ -19,7 +20,6 @@ from assay.cli.proving.validation import add_validation_flags, validate
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.passes.pipeline import PASSES, schedule
-from assay.loading import load_module
 from assay.spec.abi.image import Image, Options
 from assay.spec.diagnostics import closest
 from assay.spec.errors import ToolError
@@ -171,7 +171,7 @@ def _compile(module: Module, engine: str, stage: str | None, config: Config) -> 
     from assay.fastimpl.compiler import optimise
     from assay.fastimpl.linear.buffer import BufferOverflow
     from assay.fastimpl.passes.manager import BrokenPass
-    from assay.oracle.engines.compiled import compile_image
+    from assay.runtime.compiled import compile_image
 
     try:
         if stage == "opt":

@@ -4,10 +4,10 @@ import argparse
 import importlib.util
 import os
 
+from assay.bridges.loading import load_module
 from assay.cli.arguments import add_output_flag
 from assay.cli.common import Exit, add_json_flag, print_json, usage_error
 from assay.cli.modules.output import deliver
-from assay.loading import load_module
 from assay.spec.errors import ToolError
 
 _SUFFIXES = {".ll": "llvm", ".c": "c", ".wat": "wasm", ".wasm": "wasm", ".json": "json"}
@@ -46,7 +46,7 @@ def run(options: argparse.Namespace) -> int:
 
         text = print_json_form(module)
     else:
-        from assay.oracle.export.targets import TARGETS
+        from assay.bridges.targets import TARGETS
 
         text = TARGETS[target].export(module)
     report = deliver(text, options, _binary if (target, suffix) == ("wasm", ".wasm") else None)

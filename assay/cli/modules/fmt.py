@@ -9,6 +9,7 @@ import json
 import os
 import sys
 
+from assay.bridges.loading import Format, Source, module_from, read_source
 from assay.cli.arguments import files_under
 from assay.cli.common import (
     Exit,
@@ -18,7 +19,6 @@ from assay.cli.common import (
     print_json,
     show_diagnostic,
 )
-from assay.loading import Format, Source, module_from, read_source
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.files import write_atomically
 from assay.spec.text.formatter import format_source

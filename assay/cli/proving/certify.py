@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import argparse
 
+from assay.bridges.loading import load_module
 from assay.cli.common import usage_error
 from assay.cli.proving import functions
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config
 from assay.fastimpl.linear.buffer import BufferOverflow
-from assay.loading import load_module
-from assay.oracle.engines.certified import certify_image
-from assay.oracle.engines.choice import COMPILERS
-from assay.oracle.engines.compiled import compile_image
+from assay.proofs.certify.image import certify_image
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Kind, Report
+from assay.runtime.compiled import compile_image
+from assay.runtime.engine_names import COMPILERS
 from assay.spec.abi.image import FEATURES, Options
 from assay.spec.errors import ToolError
 

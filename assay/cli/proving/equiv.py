@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
+from assay.bridges.loading import load_module
 from assay.cli.common import usage_error
 from assay.cli.proving import functions
-from assay.loading import load_module
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.equiv.compare import compare
 from assay.proofs.equiv.interface import check_interfaces

@@ -12,10 +12,10 @@ from assay.proofs.core.solving.smtlib import write_queries
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Kind, Report, Verdict
 from assay.proofs.suite import DIED
+from assay.runtime.processes import run_jobs
 from assay.spec.diagnostics import closest, counted
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
-from assay.spec.processes import run_jobs
 
 Judge = Callable[[str, list[Query] | None], Report]  # of a function's name; it collects its queries
 

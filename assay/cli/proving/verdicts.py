@@ -11,10 +11,10 @@ from typing import Any
 from assay.cli.arguments import Flags, add_jobs_flag, add_timeout_flag
 from assay.cli.common import Exit, note, positive
 from assay.proofs.report import Kind, Report, Verdict, file_stem, tally
+from assay.runtime.processes import cores
 from assay.spec.diagnostics import counted
 from assay.spec.files import write_atomically
 from assay.spec.ir.types import spell_name
-from assay.spec.processes import cores
 
 DEFAULT_UNROLL = 8
 FUNCTION_SECONDS = 30

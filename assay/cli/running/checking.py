@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from assay.bridges.loading import Format, Source, module_from, read_source
 from assay.cli.running.tally import Tally
-from assay.loading import Format, Source, module_from, read_source
 from assay.spec.errors import InvalidInput
 from assay.spec.ir.module import Module
 from assay.spec.run.engine import Engine
@@ -28,7 +28,7 @@ def check_source(
         tally.add("verifier", judge_rejections(rejections, _codes(source), source.name))
         return
     if source.format is Format.WAST:
-        from assay.wasm.script.judge import Script
+        from assay.bridges.wasm.script.judge import Script
 
         script = Script(source.text, source.name)
         for engine in engines:

@@ -16,10 +16,10 @@ from assay.oracle.adapter.messages import DECLARABLE, UNDEFINED, VALIDATION
 from assay.oracle.conform import expectations
 from assay.oracle.conform.grading import grade
 from assay.oracle.conform.summary import Json, failures_to_save, summarise
+from assay.runtime.processes import cores
 from assay.spec.conformance import suite
 from assay.spec.diagnostics import closest, counted
 from assay.spec.files import check_writable, write_atomically
-from assay.spec.processes import cores
 from assay.spec.run.judge import Status
 
 _SHOWN_CASES, _SHOWN_FAILURES, _SHOWN_CAUSES, _SHOWN_MISSING = 20, 3, 5, 10  # the reports have them all

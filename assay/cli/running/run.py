@@ -3,6 +3,7 @@
 import argparse
 from functools import partial
 
+from assay.bridges.loading import Format, module_from, read_source, translation_from
 from assay.cli.arguments import add_sanitize_flag, byte_count
 from assay.cli.common import add_json_flag, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
@@ -12,10 +13,10 @@ from assay.cli.running.checking import check_source
 from assay.cli.running.tally import Tally
 from assay.cli.tracing import add_tracing_flags, run_traced
 from assay.fastimpl.config import Config
-from assay.loading import Format, module_from, read_source, translation_from
-from assay.oracle.engines.choice import BUILT_IN, COMPILED, EngineSpec
-from assay.oracle.engines.compiled import CompiledEngine, best_machine
-from assay.oracle.engines.registry import UNLIMITED
+from assay.oracle.engine_spec import EngineSpec
+from assay.runtime.compiled import CompiledEngine, best_machine
+from assay.runtime.engine_names import BUILT_IN, COMPILED
+from assay.runtime.engines import UNLIMITED
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
 from assay.spec.ir.module import Module
 from assay.spec.run import record

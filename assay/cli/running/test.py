@@ -8,7 +8,7 @@ from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.running.checking import check_file
 from assay.cli.running.tally import Tally
-from assay.oracle.engines.choice import BUILT_IN
+from assay.runtime.engine_names import BUILT_IN
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -11,9 +11,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from assay.bridges.wasm.load import Translation
 from assay.cli.common import INTERRUPTED, Exit, note, print_json, usage_error
 from assay.cli.running import call
-from assay.oracle.engines.choice import COMPILED, FOREIGN, EngineSpec
+from assay.oracle.engine_spec import FOREIGN, EngineSpec
+from assay.runtime import wasi
+from assay.runtime.engine_names import COMPILED
 from assay.spec.diagnostics import shown
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.ir.module import Module
@@ -22,8 +25,6 @@ from assay.spec.run.assertions import Run
 from assay.spec.run.engine import Program
 from assay.spec.run.judge import describe
 from assay.spec.run.outcome import Ending, Observation, Outcome
-from assay.wasm import wasi
-from assay.wasm.load import Translation
 
 if TYPE_CHECKING:
     from assay.fastimpl.config import Config
@@ -42,7 +43,7 @@ def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator
         yield Interpreter(module, spec.fuel, memory_limit=spec.memory_limit)
     elif spec.name in COMPILED:
         from assay.fastimpl.config import Config
-        from assay.oracle.engines.compiled import compile_image, load_image, options_for
+        from assay.runtime.compiled import compile_image, load_image, options_for
 
         on = "unicorn" if spec.fuel else spec.on  # only the emulator can count
         image = compile_image(spec.name, module, replace(config or Config(), options=options_for(on)), True)

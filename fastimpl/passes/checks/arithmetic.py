@@ -5,7 +5,7 @@ from typing import NamedTuple
 from assay.fastimpl.analysis.conditions import QUICK, Conditions, limits
 from assay.spec.ir.graph import Constant, Instruction
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Op, TrapKind
+from assay.spec.ops.opcode import TrapKind
 from assay.spec.semantics.concrete import Failure, evaluator
 
 _SHIFTS = frozenset((table.SHL, table.LSHR, table.ASHR))
@@ -16,12 +16,6 @@ class Verdict(NamedTuple):
 
     trap: TrapKind | None
     reason: str
-
-
-def without_check(op: Op) -> Op:
-    """What a checked operation becomes where it cannot fail."""
-    bare = op.opcode.bare
-    return table.OPS[f"{bare.name}.unchecked.{op.suffix}".rstrip(".")] if bare.traps else bare
 
 
 def _overflow(instruction: Instruction, known: Conditions) -> Verdict | None:

@@ -19,7 +19,6 @@ from assay.fastimpl.passes.checks.arithmetic import (
     Verdict,
     classify_arithmetic,
     learn_from_passing,
-    without_check,
 )
 from assay.fastimpl.passes.checks.counters import learn_counters
 from assay.fastimpl.passes.control.cfg import simplify_cfg
@@ -36,6 +35,7 @@ from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Mode, Role, TrapKind
+from assay.spec.ops.table import without_check
 
 _CHECK, _SWITCH = table.CHECK.bare, table.SWITCH.bare
 _LSHR, _ASHR = table.LSHR.bare, table.ASHR.bare

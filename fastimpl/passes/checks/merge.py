@@ -1,6 +1,6 @@
 """Merging the checks of neighbouring accesses through one pointer. Needs the lowered stage.
 
-For bounded pointers see `lowering/neighbours.py`. Here are the thin ones, whose checks are cheaper.
+For bounded pointers see `merge_bounded.py`. Here are the thin ones, whose checks are cheaper.
 
 A *run* is a stretch of a block in which nothing is written and nothing can trap but an access out of
 bounds; it may end with a store. If any access of a run fails, the trap and the memory are the same
@@ -13,13 +13,13 @@ from assay.fastimpl.analysis.aliasing import locate
 from assay.fastimpl.analysis.loops import CONTROL_FLOW
 from assay.fastimpl.config import Fate
 from assay.fastimpl.passes.checks.accesses import Extent, extent_of
-from assay.fastimpl.passes.checks.arithmetic import without_check
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.fastimpl.passes.memory.forward import LOADS, STORES, stored_type
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant, Function, Instruction
 from assay.spec.ir.location import merge_locations
 from assay.spec.ir.types import I8, I64
+from assay.spec.ops.table import without_check
 
 Run = list[Instruction]
 

@@ -13,7 +13,6 @@ from assay.fastimpl.analysis.induction import NEGATED, SWAPPED, Induction
 from assay.fastimpl.analysis.loops import DOMINATORS, LOOPS, Loop
 from assay.fastimpl.config import Fate
 from assay.fastimpl.passes.checks.accesses import narrow_index
-from assay.fastimpl.passes.checks.arithmetic import without_check
 from assay.fastimpl.passes.control.cfg import simplify_cfg
 from assay.fastimpl.passes.editing.builder import Builder
 from assay.fastimpl.passes.editing.duplicate import Duplicator
@@ -35,6 +34,7 @@ from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.ir.types import I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
+from assay.spec.ops.table import without_check
 
 _MOST_INSTRUCTIONS = 160
 _ALLOWANCE = 2000  # instructions that one function may gain, in its deepest loops first

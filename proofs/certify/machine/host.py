@@ -17,7 +17,7 @@ from assay.proofs.core.state.execution import Call, State
 from assay.proofs.core.state.memory import address
 from assay.proofs.core.state.values import Object, Value
 from assay.proofs.core.terms.node import Node, Truth, known
-from assay.spec.abi.bridge import KEPT
+from assay.runtime.trampoline import KEPT
 from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import I64, flatten

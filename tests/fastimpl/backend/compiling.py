@@ -15,10 +15,10 @@ from assay.fastimpl.x86.convention import mask_of
 from assay.fastimpl.x86.encode import RAX, RBX, RCX, RDX, RSI, XMM0
 from assay.fastimpl.x86.listing import instructions
 from assay.oracle.allocation.checker import check_record
-from assay.oracle.engines.compiled import best_machine, load_image, observe_image, options_for
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.proofs.core.corner_values import corner_values, draw
+from assay.runtime.compiled import best_machine, load_image, observe_image, options_for
 from assay.spec.abi.image import Options
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ir.types import I1

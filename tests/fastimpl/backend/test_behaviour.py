@@ -6,7 +6,7 @@ import random
 import pytest
 
 from assay.fastimpl.linear.memory import MARGIN
-from assay.oracle.engines.compiled import best_machine, load_image
+from assay.runtime.compiled import best_machine, load_image
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
 from assay.spec.run.outcome import Ending

@@ -12,7 +12,7 @@ from assay.fastimpl.linear.dump import dump
 from assay.fastimpl.linear.fold import Folder
 from assay.fastimpl.linear.place import Placer
 from assay.fastimpl.x86 import backend
-from assay.oracle.engines.compiled import FallbackWarning, best_machine, compile_image, load_image
+from assay.runtime.compiled import FallbackWarning, best_machine, compile_image, load_image
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant
 from assay.spec.ir.types import I64

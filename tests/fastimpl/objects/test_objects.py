@@ -3,11 +3,11 @@ from pathlib import Path
 
 import pytest
 
+from assay.bridges.loading import load_module
 from assay.fastimpl.objects.elf import object_file
 from assay.fastimpl.objects.header import c_header
 from assay.fastimpl.objects.names import prefix_for
-from assay.loading import load_module
-from assay.oracle.engines.compiled import compile_image
+from assay.runtime.compiled import compile_image
 from assay.spec.text.parser import parse_module
 from tests.support import EXAMPLES, command, native_only, need_tool
 

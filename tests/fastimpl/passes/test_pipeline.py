@@ -4,10 +4,10 @@ import random
 
 import pytest
 
+from assay.bridges.loading import load_module
 from assay.fastimpl.compiler import compile_module, optimise
 from assay.fastimpl.config import Config
 from assay.fastimpl.passes.pipeline import PASSES
-from assay.loading import load_module
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.interpreter.watch import Watcher
 from assay.spec.ir.debug import DebugRecord

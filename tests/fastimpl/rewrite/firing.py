@@ -4,7 +4,7 @@ from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.rewrite.model import POINTER
 from assay.fastimpl.rewrite.sample import instantiate, interesting
-from assay.oracle.engines.registry import make_engine
+from assay.runtime.engines import make_engine
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant, Function
 from assay.spec.ir.module import Data, Module, Space

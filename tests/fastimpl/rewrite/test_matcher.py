@@ -73,17 +73,12 @@ def value_cached(tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "RULES", rules)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
 
-    def get(value):
-        cache.fingerprint.cache_clear()
-        return eval(cache.cached("entry", lambda: compile(str(value), "", "eval")))
-
-    yield get
-    cache.fingerprint.cache_clear()
+    return lambda value: eval(cache.cached("entry", lambda: compile(str(value), "", "eval")))
 
 
-def test_a_stale_or_damaged_entry_is_not_used(value_cached, tmp_path):
+def test_a_stale_or_damaged_entry_is_not_used(value_cached, tmp_path, monkeypatch):
     assert (value_cached(1), value_cached(2)) == (1, 1)
-    (tmp_path / "rules" / "a.rules").write_text("; edited")
+    monkeypatch.setattr(cache, "build_digest", lambda: "another build")
     assert value_cached(3) == 3
     (entry,) = tmp_path.rglob("entry")
     entry.write_bytes(entry.read_bytes()[:-1])

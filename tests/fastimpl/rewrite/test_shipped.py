@@ -8,7 +8,7 @@ import pytest
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.rewrite.library import shipped_rules
 from assay.fastimpl.rewrite.matcher.rows import needs_graph
-from assay.oracle.engines.registry import make_engine
+from assay.runtime.engines import make_engine
 from tests.fastimpl.rewrite.firing import PASSES, compare, firing_program, runs_of
 from tests.support import command
 

@@ -7,7 +7,7 @@ a changing pointer. It logs each integer result by a `switch`, in memory that it
 from random import Random
 
 from assay.fastimpl.config import Stats
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings, usable

@@ -4,7 +4,7 @@ import pytest
 
 from assay.fastimpl.config import Stats
 from assay.fastimpl.trace.tuning import EAGER, STRESS
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.oracle.triage.oracles import Subject, Variant

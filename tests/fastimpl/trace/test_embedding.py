@@ -9,10 +9,10 @@ import pytest
 
 import assay
 from assay.cli.main import main
-from assay.fastimpl.native import loader
 from assay.fastimpl.trace import tier
 from assay.fastimpl.trace.report import Reason
 from assay.fastimpl.trace.tuning import NORMAL
+from assay.runtime.native import loader
 from assay.spec.collector import collector_paused
 from assay.spec.run.outcome import Ending
 from tests.fastimpl.trace.tracing import PROGRAMS, gave_up, load

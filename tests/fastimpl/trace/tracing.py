@@ -5,9 +5,9 @@ from pathlib import Path
 
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.trace.tuning import EAGER
-from assay.oracle.engines.compiled import compile_image, load_image, options_for
 from assay.oracle.generate.expect import Generated
 from assay.oracle.triage.oracles import compare
+from assay.runtime.compiled import compile_image, load_image, options_for
 from assay.spec.run.script import observe
 from assay.spec.text.parser import parse_module
 

@@ -5,12 +5,11 @@ import sys
 
 import pytest
 
-from assay.loading import load_module
-from assay.oracle.engines import compiled
-from assay.oracle.engines.compiled import FallbackWarning, compile_image, observe_image
-from assay.oracle.engines.registry import make_engine
+from assay.bridges.loading import load_module
 from assay.refimpl.assembler import encode
-from assay.spec.abi import bridge
+from assay.runtime import compiled, trampoline
+from assay.runtime.compiled import FallbackWarning, compile_image, observe_image
+from assay.runtime.engines import make_engine
 from assay.spec.abi.image import Image, Symbol
 from assay.spec.abi.layout import layout_of
 from assay.spec.errors import Unsupported
@@ -130,7 +129,7 @@ def test_the_bridge_is_what_its_listing_says():
     import keystone
 
     assembler = keystone.Ks(keystone.KS_ARCH_X86, keystone.KS_MODE_64)
-    for digits, text in bridge.LISTING:
+    for digits, text in trampoline.LISTING:
         assert bytes(assembler.asm(text)[0]).hex() == digits, text
 
 
@@ -174,7 +173,7 @@ def test_a_module_too_large_for_the_jit_falls_back_only_where_allowed(monkeypatc
 
 
 def test_code_that_is_resumed_after_every_few_instructions_gives_the_same_answers(monkeypatch):
-    from assay.oracle.engines import emulator
+    from assay.runtime.emulator import machine as emulator
 
     monkeypatch.setattr(emulator, "FIRST_SLICE", 1)
     monkeypatch.setattr(emulator, "LONGEST_SLICE", 3)
@@ -210,7 +209,7 @@ def test_memory_is_reached_across_chunks_and_beyond_a_32_bit_offset(name, on):
 def test_a_spinning_child_dies_with_its_parent():
     script = """if True:
         import os, signal
-        from assay.oracle.engines.registry import UNLIMITED, make_engine
+        from assay.runtime.engines import UNLIMITED, make_engine
         from assay.spec.run.assertions import Run
         from assay.spec.text.parser import parse_module
         module = parse_module("extern @e()\\nfunc @f() {\\nentry:\\ncall @e()\\nbr l\\nl:\\nbr l\\n}", "test")

@@ -5,8 +5,8 @@ from functools import cache
 
 import pytest
 
-from assay.loading import load_module
-from assay.oracle.engines.registry import make_engine
+from assay.bridges.loading import load_module
+from assay.runtime.engines import make_engine
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import AnyNaN

@@ -13,7 +13,7 @@ import pytest
 from assay.oracle.campaign import ledger, run, work
 from assay.oracle.campaign.state import State
 from assay.oracle.campaign.work import Workshop
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.source import Source
 from assay.oracle.report.campaign import plain_lines
 from assay.oracle.triage.finding import read_finding

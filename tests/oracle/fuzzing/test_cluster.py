@@ -12,7 +12,7 @@ import pytest
 
 from assay.oracle.campaign import cluster
 from assay.oracle.campaign.work import Examine, Plan
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.spec.errors import ToolError

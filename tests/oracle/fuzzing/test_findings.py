@@ -11,7 +11,7 @@ from assay.fastimpl import compiler
 from assay.fastimpl.rewrite.library import parse_rules
 from assay.oracle.campaign.ledger import Ledger
 from assay.oracle.campaign.work import Reduced
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.triage import oracles
 from assay.oracle.triage.culprit import describe

@@ -3,7 +3,7 @@ import pytest
 from assay.fastimpl.config import Stats
 from assay.fastimpl.rewrite.library import parse_rules
 from assay.oracle.campaign.coverage import all_cells
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.boundaries import find_edge, number
 from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.expect import Generated, expect

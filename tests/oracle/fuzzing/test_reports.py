@@ -12,7 +12,7 @@ import pytest
 
 from assay.oracle.campaign.ledger import Entry, Ledger
 from assay.oracle.campaign.state import State
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.report import campaign as reports
 from assay.oracle.report.campaign_page import page
 from assay.oracle.triage.finding import Finding

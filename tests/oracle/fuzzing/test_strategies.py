@@ -3,7 +3,7 @@ from hypothesis import Phase, find, given, settings
 from hypothesis.errors import InvalidArgument
 
 import assay
-from assay.oracle.engines.registry import make_engine
+from assay.runtime.engines import make_engine
 from assay.spec.features import features_of
 from assay.spec.run.refine import difference
 from assay.strategies import modules

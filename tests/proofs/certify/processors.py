@@ -19,7 +19,7 @@ from assay.proofs.core.algebra.symbolic import TRUE
 from assay.proofs.core.solving.portfolio import Model
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.samples import Samples
-from assay.spec.abi.bridge import KEPT
+from assay.runtime.trampoline import KEPT
 from assay.spec.zeroed import address_of
 
 FLAG_BITS = {Flag.CARRY: 0, Flag.PARITY: 2, Flag.ZERO: 6, Flag.SIGN: 7, Flag.OVERFLOW: 11}

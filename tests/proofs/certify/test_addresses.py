@@ -2,9 +2,9 @@
 
 import pytest
 
-from assay.oracle.engines.certified import certify_image
-from assay.oracle.engines.compiled import compile_image, load_image
+from assay.proofs.certify.image import certify_image
 from assay.proofs.report import Verdict
+from assay.runtime.compiled import compile_image, load_image
 from assay.spec.run.data import Buffer
 from tests.proofs.pairs import module
 

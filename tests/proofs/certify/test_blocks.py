@@ -2,11 +2,11 @@
 
 import pytest
 
-from assay.oracle.engines.certified import certify_image
-from assay.oracle.engines.compiled import compile_image
+from assay.proofs.certify.image import certify_image
 from assay.proofs.certify.machine.copy_routines import clobbered
 from assay.proofs.certify.x86.cpu import RAX, RDX
 from assay.proofs.report import Verdict
+from assay.runtime.compiled import compile_image
 from assay.spec.text.parser import parse_module
 
 keystone = pytest.importorskip("keystone")

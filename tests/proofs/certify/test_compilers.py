@@ -7,11 +7,11 @@ from random import Random
 
 import pytest
 
+from assay.bridges.loading import load_module
 from assay.cli.main import main
-from assay.loading import load_module
-from assay.oracle.engines.certified import certify_image
-from assay.oracle.engines.compiled import compile_image
+from assay.proofs.certify.image import certify_image
 from assay.proofs.report import Verdict
+from assay.runtime.compiled import compile_image
 from assay.spec.text.parser import parse_module
 from tests.campaigns import certify as campaign
 from tests.faults.catalogue import ALL

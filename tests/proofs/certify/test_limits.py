@@ -2,8 +2,7 @@
 
 import pytest
 
-from assay.oracle.engines import compiled
-from assay.oracle.engines.certified import certify_image
+from assay.proofs.certify.image import certify_image
 from assay.proofs.core.algebra.symbolic import TRUE
 from assay.proofs.core.solving import search
 from assay.proofs.core.solving.portfolio import Model, Portfolio
@@ -12,6 +11,7 @@ from assay.proofs.core.terms import normal_form
 from assay.proofs.core.terms.graph import Graph
 from assay.proofs.core.terms.samples import Samples
 from assay.proofs.report import Verdict
+from assay.runtime import compiled
 from assay.spec.text.parser import parse_module
 from tests.proofs.pairs import allocating_under
 

@@ -11,15 +11,15 @@ import iced_x86 as iced
 import pytest
 
 from assay.fastimpl.config import Config
-from assay.fastimpl.native.loader import host_features
-from assay.oracle.engines.compiled import compile_image
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.proofs.certify.x86.cpu import Flag
 from assay.proofs.certify.x86.decode import HANDLERS, decode
+from assay.runtime.compiled import compile_image
+from assay.runtime.native.loader import host_features
+from assay.runtime.processes import isolated
 from assay.spec.abi.image import FEATURES, Options
 from assay.spec.conformance.suite import cases
-from assay.spec.processes import isolated
 from assay.spec.text.parser import parse_module
 from tests.campaigns.certify import instructions_of
 from tests.support import native_only

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from assay.loading import load_module
+from assay.bridges.loading import load_module
 from assay.spec.conformance import suite
 from assay.spec.diagnostics import CODES, MOST_REPORTED
 from assay.spec.errors import InvalidInput

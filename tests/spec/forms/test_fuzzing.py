@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from assay.loading import module_from, source_of
+from assay.bridges.loading import module_from, source_of
 from assay.spec.diagnostics import CODES
 from assay.spec.errors import InvalidInput
 from assay.spec.interpreter.program import SpecEngine

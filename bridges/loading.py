@@ -1,0 +1,83 @@
+"""Reading a module from a file of any of the supported kinds."""
+
+from __future__ import annotations
+
+import os
+import re
+from enum import Enum
+from typing import TYPE_CHECKING, NamedTuple
+
+from assay.spec.errors import Diagnostic, InvalidInput
+from assay.spec.ir.location import Location
+from assay.spec.ir.module import Module
+from assay.spec.text.parser import parse_module
+from assay.spec.text.source import decode_source, read_bytes
+
+if TYPE_CHECKING:
+    from assay.bridges.wasm.load import Translation
+
+
+class Format(Enum):
+    AIR = ".air"
+    JSON = ".json"
+    WASM = ".wasm"
+    WAT = ".wat"
+    WAST = ".wast"
+
+
+class Source(NamedTuple):
+    name: str
+    format: Format
+    data: bytes
+
+    @property
+    def text(self) -> str:
+        return decode_source(self.data, self.name)
+
+
+def read_source(path: str | os.PathLike[str]) -> Source:
+    name = os.fspath(path)
+    return source_of("<stdin>" if name == "-" else name, read_bytes(name))
+
+
+def source_of(name: str, data: bytes) -> Source:
+    """The suffix gives the format. Without a known one, as for standard input, the first bytes do."""
+    for format in Format:
+        if name.lower().endswith(format.value):
+            return Source(name, format, data)
+    if data.startswith(b"\0asm"):
+        return Source(name, Format.WASM, data)
+    opening = re.search(r"^[^\S\n]*([^\s;])", decode_source(data, name), re.MULTILINE)
+    return Source(
+        name, {"{": Format.JSON, "(": Format.WAT}.get(opening[1] if opening else "", Format.AIR), data
+    )
+
+
+def translation_from(source: Source) -> Translation:
+    """Of a WebAssembly module. Toolchains do not always give a binary the suffix that it should have."""
+    from assay.bridges.wasm.load import translate_binary, translate_text
+
+    if source.format is Format.WASM or source.data.startswith(b"\0asm"):
+        return translate_binary(source.data, source.name)
+    return translate_text(source.text, source.name)
+
+
+def module_from(source: Source) -> Module:
+    match source.format:
+        case Format.AIR if source.name.endswith(".rules"):
+            message = "a rule file is not a module; give it to `assay prove` or to --rules"
+        case Format.AIR:
+            return parse_module(source.text, source.name)
+        case Format.JSON:
+            from assay.spec.json_form.reader import parse_json
+
+            return parse_json(source.text, source.name)
+        case Format.WASM | Format.WAT:
+            return translation_from(source).module
+        case Format.WAST:
+            message = "a .wast script is not a module; run it with `assay test`"
+    raise InvalidInput([Diagnostic("usage", message, Location(source.name, 1, 1))])
+
+
+def load_module(path: str | os.PathLike[str]) -> Module:
+    return module_from(read_source(path))

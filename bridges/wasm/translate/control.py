@@ -1,0 +1,217 @@
+"""Structured control, straight into SSA.
+
+The operand stack and the locals hold IR values. A branch records what it carries to its label: the
+label's operands, and the locals that `liveness` names. A block's phis are made at its end, where
+the records differ. A loop's are made at its start, and the branches fill them in. No local is
+copied or looked up along a path, so the work is the size of the input and of those records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from assay.bridges.wasm.binary.bodies import LocalTypes
+from assay.bridges.wasm.binary.operators import Family
+from assay.bridges.wasm.refusal import Budget
+from assay.bridges.wasm.translate import liveness, phis
+from assay.bridges.wasm.translate.items import Locator, Scope
+from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
+from assay.spec.ir.location import Locations
+from assay.spec.ir.types import I1, I32, VOID, Signature, Type
+from assay.spec.ops import table
+from assay.spec.ops.opcode import Op, TrapKind
+
+_BR, _PHI, _ZEXT, _NOT_EQUAL = table.BR.bare, table.PHI.bare, table.ZEXT.bare, table.OPS["icmp.ne"]
+
+
+class _Locals(dict[int, Value]):
+    def __init__(self, params: Sequence[Value], types: LocalTypes) -> None:
+        super().__init__(enumerate(params))
+        self._types = types
+
+    def __missing__(self, index: int) -> Value:
+        return Constant(self._types[index], 0)
+
+
+class _Label:
+    """`alternative` is an `if` whose second arm has not begun: its block, operands and locals."""
+
+    __slots__ = ("alternative", "arity", "block", "carried", "edges", "height", "loop_phis")
+
+    def __init__(self, block: Block, arity: int, height: int, carried: Sequence[int]) -> None:
+        self.block = block
+        self.arity = arity
+        self.height = height
+        self.carried = carried
+        self.edges: list[tuple[Block, list[Value]]] = []
+        self.loop_phis: list[Instruction] | None = None
+        self.alternative: tuple[Block, list[Value], dict[int, Value]] | None = None
+
+
+class Control:
+    """The state of one function's translation. `block` means nothing while `reachable` is false."""
+
+    def __init__(self, scope: Scope, place: int, locator: Locator, budget: Budget) -> None:
+        self.scope = scope
+        self.body = scope.binary.bodies[place]
+        self.function: Function = scope.functions[scope.binary.first_body + place]
+        self.operator, _, self.at = self.body.code[0]
+        self.stack: list[Value] = []
+        self.locals = _Locals(self.function.params, LocalTypes(self.function.signature.params, self.body))
+        self.block = self.function.add_block()
+        self.reachable = True
+        self.pointers: dict[tuple[int, Value], Value] = {}  # by memory and address; all dominate `block`
+        self._place = place
+        self._locator = locator
+        self._budget = budget
+        self._constructs = liveness.analyse(self.body, budget)
+        self._labels = [_Label(Block(self.function), len(self.function.signature.results), 0, ())]
+        self._phis: list[Instruction] = []
+        self._flags: list[Instruction] = []
+
+    def here(self) -> Locations:
+        return self._locator(self._place, self.at)
+
+    def emit(self, op: Op, type: Type | Sequence[Type], *operands: Value, attr: Any = None) -> Instruction:
+        return self.block.append(Instruction(op, type, operands, attr, self.here() if op.traps else ()))
+
+    def take(self, count: int) -> list[Value]:
+        start = len(self.stack) - count
+        taken = self.stack[start:]
+        del self.stack[start:]
+        return taken
+
+    def push_flag(self, flag: Value) -> None:
+        self._flags.append(self.emit(_ZEXT, I32, flag))
+        self.stack.append(self._flags[-1])
+
+    def pop_flag(self) -> Value:
+        value = self.stack.pop()
+        if type(value) is Instruction and value.op is _ZEXT and value.operands[0].type is I1:
+            return value.operands[0]
+        return self.emit(_NOT_EQUAL, I1, value, Constant(I32, 0))
+
+    def _begin(self, block: Block, *, continues: bool = False) -> None:
+        """`continues` says that the block which has just ended dominates this one."""
+        self.function.blocks.append(block)
+        self.block, self.reachable = block, True
+        if not continues:
+            self.pointers = {}
+
+    def trap_unless(self, flag: Value, kind: TrapKind) -> None:
+        passed, failed = Block(self.function), self.function.add_block()
+        self.emit(_BR, VOID, flag, passed, failed)
+        failed.append(Instruction(table.TRAP.bare, VOID, (), kind, self.here()))
+        self._begin(passed, continues=True)
+
+    def _carried(self, label: _Label) -> list[Value]:
+        self._budget.spend(self.at, label.arity + len(label.carried))
+        return [*self.stack[len(self.stack) - label.arity :], *map(self.locals.__getitem__, label.carried)]
+
+    def _receive(self, label: _Label, values: Sequence[Value]) -> None:
+        self.stack[label.height :] = values[: label.arity]
+        self.locals.update(zip(label.carried, values[label.arity :], strict=True))
+
+    def _edge(self, depth: int) -> Block:
+        """Record an edge from the present block, which has at most one to each label."""
+        label = self._labels[-1 - depth]
+        if label.loop_phis is None:
+            label.edges.append((self.block, self._carried(label)))
+        else:
+            for phi, value in zip(label.loop_phis, self._carried(label), strict=True):
+                phi.add_incoming(value, self.block)
+        return label.block
+
+    def _phi(self, values: Sequence[Value], sources: Sequence[Block]) -> Instruction:
+        operands = [operand for pair in zip(values, sources, strict=True) for operand in pair]
+        self._phis.append(self.emit(_PHI, values[0].type, *operands))
+        return self._phis[-1]
+
+    def _open(self, immediate: Signature | int) -> _Label:
+        params, results = self.scope.binary.block_type(immediate)
+        arity = len(params if self.operator.family is Family.LOOP else results)
+        carried = self._constructs[self.at].carried
+        self._labels.append(_Label(Block(self.function), arity, len(self.stack) - len(params), carried))
+        return self._labels[-1]
+
+    # The operators.
+
+    def open_block(self, immediate: Signature | int) -> None:
+        self._open(immediate)
+
+    def open_loop(self, immediate: Signature | int) -> None:
+        label, source = self._open(immediate), self.block
+        self.emit(_BR, VOID, label.block)
+        self._begin(label.block, continues=True)
+        label.loop_phis = [self._phi([value], [source]) for value in self._carried(label)]
+        self._receive(label, label.loop_phis)
+
+    def open_if(self, immediate: Signature | int) -> None:
+        flag = self.pop_flag()
+        label, first, second = self._open(immediate), Block(self.function), Block(self.function)
+        restored = {index: self.locals[index] for index in self._constructs[self.at].restored}
+        label.alternative = second, self.stack[label.height :], restored
+        self.emit(_BR, VOID, flag, first, second)
+        self._begin(first, continues=True)
+
+    def otherwise(self, _: object = None) -> None:
+        label = self._labels[-1]
+        assert label.alternative is not None
+        if self.reachable:
+            self.emit(_BR, VOID, self._edge(0))
+        block, self.stack[label.height :], restored = label.alternative
+        label.alternative = None
+        self.locals.update(restored)
+        self._begin(block)
+
+    def end(self, _: object) -> None:
+        label = self._labels[-1]
+        if label.alternative is not None:
+            self.otherwise()
+        if label.edges:
+            if self.reachable:
+                self.emit(_BR, VOID, self._edge(0))
+            self._begin(label.block)
+            sources = [source for source, _ in label.edges]
+            columns = zip(*(values for _, values in label.edges), strict=True)
+            self._receive(label, [phis.sole_value(each) or self._phi(each, sources) for each in columns])
+        self._labels.pop()
+
+    def br(self, depth: int) -> None:
+        if depth == len(self._labels) - 1:
+            self.leave()
+        else:
+            self.emit(_BR, VOID, self._edge(depth))
+            self.reachable = False
+
+    def br_if(self, depth: int) -> None:
+        flag, following = self.pop_flag(), Block(self.function)
+        self.emit(_BR, VOID, flag, self._edge(depth), following)
+        self._begin(following, continues=True)
+
+    def br_table(self, depths: list[int]) -> None:
+        index, default = self.stack.pop(), depths[-1]
+        targets = {depth: self._edge(depth) for depth in dict.fromkeys(depths)}
+        cases = {case: targets[depth] for case, depth in enumerate(depths) if depth != default}
+        if cases:
+            self.emit(table.SWITCH.bare, VOID, index, targets[default], *cases.values(), attr=tuple(cases))
+        else:
+            self.emit(_BR, VOID, targets[default])
+        self.reachable = False
+
+    def leave(self, _: object = None) -> None:
+        self.emit(table.RET.bare, VOID, *self.take(len(self.function.signature.results)))
+        self.reachable = False
+
+    def unreachable(self, _: object) -> None:
+        self.emit(table.TRAP.bare, VOID, attr=TrapKind.USER)
+        self.reachable = False
+
+    def finish(self) -> None:
+        if self.reachable:
+            self.leave()
+        phis.prune(self._phis)
+        for widened in self._flags:
+            if not widened.uses:
+                widened.erase()

@@ -1,1 +1,0 @@
-"""From the source stage to what the back end takes: thin pointers, explicit checks and `flow`."""

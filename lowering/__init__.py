@@ -1,0 +1,1 @@
+"""From IR to plainer IR. The JIT and the exporters share it."""

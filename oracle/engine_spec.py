@@ -1,0 +1,70 @@
+"""A user's choice of engine, as plain data that can be sent to a worker or written into a finding."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
+
+from assay.runtime.engine_names import COMPILED
+from assay.spec.run.engine import Engine
+
+if TYPE_CHECKING:
+    from assay.fastimpl.config import Config
+
+FOREIGN = ("llvm", "cc", "wasmtime")
+ADAPTER = "adapter"
+DEFAULT_LEVEL = 2
+DEFAULT_CC = "cc"
+DEFAULT_SECONDS = 10.0
+
+
+class EngineSpec(NamedTuple):
+    name: str
+    on: str = "unicorn"
+    level: int = DEFAULT_LEVEL  # of a foreign engine's optimiser
+    command: str = DEFAULT_CC  # the C compiler with its flags, or the adapter
+    fuel: int | None = None
+    seconds: float = DEFAULT_SECONDS  # that an adapter or a foreign engine may take over one run
+    mode: str = ""  # of the tracing tier, a key of `trace.tuning.MODES`; without one it is eager
+    memory_limit: int | None = None  # in bytes, for each instance of a built-in engine
+
+    @property
+    def label(self) -> str:
+        if self.name == ADAPTER:
+            return self.command
+        if self.mode:
+            return f"{self.name}:{self.mode}"
+        return self.name if self.level == DEFAULT_LEVEL else f"{self.name}:O{self.level}"
+
+    @property
+    def flags(self) -> list[str]:
+        """The words of a command line that make this choice again."""
+        if self.name == ADAPTER:
+            return ["--adapter", self.command]
+        words = ["--engine", self.label]
+        if self.name in COMPILED:
+            words += ["--on", self.on]
+        if self.name == "cc" and self.command != DEFAULT_CC:
+            words += ["--cc", self.command]
+        return words
+
+    def make(self, config: Config | None = None, *, fallback: bool = False) -> Engine:
+        """`config` and `fallback` concern only `jit` and `trace`. A missing tool is a `ToolError`."""
+        if self.name == ADAPTER:
+            from assay.oracle.adapter.engine import AdapterEngine
+
+            return AdapterEngine(self.command, self.seconds)
+        if self.name in FOREIGN:
+            from assay.oracle.foreign.engine import ForeignEngine
+
+            return ForeignEngine(self)
+        from assay.runtime.engines import make_engine
+
+        return make_engine(
+            self.name,
+            on=self.on,
+            config=config,
+            fuel=self.fuel,
+            fallback=fallback,
+            mode=self.mode,
+            memory_limit=self.memory_limit,
+        )

@@ -1,0 +1,1 @@
+"""How a module runs: the built-in engines, the machines, instances and WASI."""

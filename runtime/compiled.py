@@ -1,0 +1,211 @@
+"""Our compilers as engines: compile a module, load the image on a machine, and play the runs.
+
+Whatever goes wrong in a compiler or in its code comes back as an outcome. Native code plays in a
+child process, since a fault there kills the process that it is in.
+"""
+
+from __future__ import annotations
+
+import os
+import traceback
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from assay.fastimpl.config import Config
+from assay.fastimpl.trace.baseline import TracingImage
+from assay.runtime.instance import CompiledProgram
+from assay.runtime.isolation import Improviser, observe_in_worker
+from assay.runtime.machine import Machine
+from assay.runtime.native.loader import host_features, runs_natively
+from assay.spec.abi.image import FEATURES, Image, Options
+from assay.spec.errors import AssayError, Unsupported
+from assay.spec.ir.module import Module
+from assay.spec.run.assertions import Run
+from assay.spec.run.engine import Program
+from assay.spec.run.outcome import Ending, Observation, Outcome
+from assay.spec.run.script import Player, observe
+
+MACHINES = ("native", "unicorn")
+
+# Fuel counts IR instructions. These turn it into limits that correct code stays well within.
+_INSTRUCTIONS_PER_FUEL, _FEWEST_INSTRUCTIONS = 40, 1 << 22
+_SECONDS_PER_FUEL, _FEWEST_SECONDS = 2e-7, 1.0
+_TRACING_SECONDS = 4.0  # more, for a run that may stop to make traces
+_PATIENCE_SECONDS = 0.1
+
+
+class FallbackWarning(UserWarning):
+    """A function was too large for the JIT, so the reference compiler compiled the module."""
+
+
+def best_machine() -> str:
+    return "native" if runs_natively() else "unicorn"
+
+
+def options_for(on: str, *, interruptible: bool = False) -> Options:
+    """What a compiler may assume of the machine."""
+    return Options(FEATURES & host_features() if on == "native" else FEATURES, interruptible)
+
+
+def compile_image(name: str, module: Module, config: Config | None = None, fallback: bool = False) -> Image:
+    """Without `fallback`, a function too large for the JIT raises `BufferOverflow`."""
+    config = config or Config()
+    if name == "ref":
+        from assay.refimpl import compiler as reference
+
+        return reference.compile_module(module, config.options)
+    compile: Callable[[Module, Config], Image]
+    if name == "jit":
+        from assay.fastimpl.compiler import compile_module as compile
+    elif name == "trace":
+        from assay.fastimpl.trace.baseline import compile_module as compile
+    else:
+        raise ValueError(f"no compiler is named {name!r}")
+    from assay.fastimpl.linear.buffer import BufferOverflow
+
+    try:
+        return compile(module, config)
+    except BufferOverflow as overflow:
+        if not fallback:
+            raise
+        message = f"{overflow}; the reference compiler compiles this module instead, and its code is slower"
+    warnings.warn(message, FallbackWarning, stacklevel=3)  # the caller of `assay.jit`
+    return compile_image("ref", module, config)
+
+
+def _budget(fuel: int | None) -> int | None:
+    return None if fuel is None else _FEWEST_INSTRUCTIONS + _INSTRUCTIONS_PER_FUEL * fuel
+
+
+def _program(
+    module: Module, image: Image, machine: Machine, memory_limit: int | None, audited: bool = True
+) -> Program:
+    load = partial(CompiledProgram, module, machine=machine, audited=audited, memory_limit=memory_limit)
+    if not isinstance(image, TracingImage):
+        return load(image)
+    from assay.runtime.tracing import TracingProgram
+
+    return TracingProgram(image, load)
+
+
+def load_image(
+    module: Module,
+    image: Image,
+    on: str,
+    *,
+    fuel: int | None = None,
+    audited: bool = True,
+    memory_limit: int | None = None,
+) -> Program:
+    """The program runs in this process. Only unicorn can enforce `fuel`; None is no limit.
+
+    `audited` looks for stray accesses and, in unicorn, reports volatile ones.
+    """
+    machine: Machine
+    if on == "native":
+        from assay.runtime.native.machine import NativeMachine
+
+        machine = NativeMachine()
+    elif on == "unicorn":
+        from assay.runtime.emulator.machine import UnicornMachine
+
+        machine = UnicornMachine(_budget(fuel), audited=audited)
+    else:
+        raise ValueError(f"no machine is named {on!r}")
+    return _program(module, image, machine, memory_limit, audited)
+
+
+def observe_image(
+    module: Module,
+    image: Image,
+    runs: Sequence[Run],
+    on: str,
+    *,
+    fuel: int | None,
+    memory: bool = False,
+    improvise: Improviser | None = None,
+    memory_limit: int | None = None,
+) -> list[Observation]:
+    """Play runs on code that may crash or hang."""
+    report = image.report if isinstance(image, TracingImage) else None
+    if on == "native":
+        program = load_image(module, image, on, memory_limit=memory_limit)
+        fewest = _FEWEST_SECONDS if report is None else _FEWEST_SECONDS + _TRACING_SECONDS
+        seconds = None if fuel is None else fewest + _SECONDS_PER_FUEL * fuel
+        return observe_in_worker(
+            program, runs, memory=memory, seconds=seconds, improvise=improvise, report=report
+        )
+    from assay.runtime.emulator.machine import Impatient, UnicornMachine
+
+    if improvise is None:  # scripted runs can be played again, so most need never be counted
+        with suppress(Impatient):
+            machine = UnicornMachine(_budget(fuel), patience=_PATIENCE_SECONDS)
+            return observe(_program(module, image, machine, memory_limit), runs, memory=memory)
+        if report is not None:
+            report.take()
+    player = Player(load_image(module, image, on, fuel=fuel, memory_limit=memory_limit), improvise)
+    return [player.play(run, memory=memory) for run in runs]
+
+
+def _compiler_crash(error: Exception) -> Observation:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    where = f"{frame.name} ({os.path.basename(frame.filename)}:{frame.lineno})"
+    reason = f"the compiler raised {type(error).__name__} in {where}: {error}"
+    return Observation(Outcome(Ending.CRASH, reason=reason))
+
+
+class CompiledEngine:
+    """`fuel` bounds each run, in about the interpreter's units; None is no limit. `name` may have a mode."""
+
+    detects_undefined = False
+
+    def __init__(
+        self,
+        name: str,
+        on: str,
+        config: Config,
+        fuel: int | None,
+        fallback: bool,
+        memory_limit: int | None = None,
+    ) -> None:
+        self.memory_limit = memory_limit
+        self.name = name
+        self.on = on
+        self.config = config
+        self.fuel = fuel
+        self.fallback = fallback
+
+    def compile(self, module: Module) -> Image:
+        return compile_image(self.name.partition(":")[0], module, self.config, self.fallback)
+
+    def observe(
+        self,
+        module: Module,
+        runs: Sequence[Run],
+        *,
+        memory: bool = False,
+        improvise: Improviser | None = None,
+    ) -> list[Observation]:
+        try:
+            image = self.compile(module)
+        except Exception as error:
+            if self.name != "ref":
+                from assay.fastimpl.linear.buffer import BufferOverflow
+
+                if isinstance(error, BufferOverflow):
+                    raise Unsupported(str(error)) from error
+            if isinstance(error, AssayError | MemoryError):
+                raise
+            return [_compiler_crash(error)] * len(runs)
+        return observe_image(
+            module,
+            image,
+            runs,
+            self.on,
+            fuel=self.fuel,
+            memory=memory,
+            improvise=improvise,
+            memory_limit=self.memory_limit,
+        )

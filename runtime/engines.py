@@ -1,0 +1,50 @@
+"""The built-in engines, by name."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from assay.fastimpl.config import Config
+from assay.fastimpl.trace.tuning import MODES, NORMAL
+from assay.runtime.compiled import MACHINES, CompiledEngine, options_for
+from assay.runtime.engine_names import BUILT_IN
+from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
+from assay.spec.run.engine import Engine
+
+UNLIMITED = 0  # as `fuel`
+
+
+def make_engine(
+    name: str,
+    *,
+    on: str = "unicorn",
+    config: Config | None = None,
+    fuel: int | None = None,
+    fallback: bool = False,
+    mode: str = "",
+    memory_limit: int | None = None,
+) -> Engine:
+    """`fuel` bounds each run, in IR instructions; None is the interpreter's default.
+
+    With `fallback`, a module too large for the JIT goes to the reference compiler, with a warning.
+    Without, it is `Unsupported`, so that it never counts as the JIT's work.
+
+    `mode` tunes the tracing tier, unless `config` does. Without either, traces form at once.
+    """
+    if name not in BUILT_IN or on not in MACHINES:
+        raise ValueError(f"no built-in engine {name!r} runs on {on!r}")
+    limit = DEFAULT_FUEL if fuel is None else None if fuel == UNLIMITED else fuel
+    if name == "spec":
+        return SpecEngine(limit, memory_limit=memory_limit)
+    config = config or Config()
+    if config.tracing is NORMAL:
+        config = replace(config, tracing=MODES[mode or "eager"])
+    options = config.options._replace(features=config.options.features & options_for(on).features)
+    return CompiledEngine(
+        f"{name}:{mode}" if mode else name,
+        on,
+        replace(config, options=options),
+        limit,
+        fallback,
+        memory_limit,
+    )

@@ -1,0 +1,81 @@
+"""Executable memory, and what this processor can do."""
+
+import ctypes
+import mmap
+import os
+import sys
+from collections.abc import Iterable
+from functools import cache
+
+from assay.runtime.machine import pages
+from assay.spec.abi.image import PAGE
+from assay.spec.errors import ToolError
+from assay.spec.zeroed import address_of, protect
+
+_BREAKPOINT = b"\xcc"
+
+# void cpuid(uint32_t leaf, uint32_t registers[4]), with subleaf 0.
+_CPUID = bytes.fromhex(
+    "53 89f8 31c9 0fa2"  # push rbx; mov eax, edi; xor ecx, ecx; cpuid
+    "8906 895e04 894e08 89560c"  # store eax, ebx, ecx and edx at rsi
+    "5b c3"  # pop rbx; ret
+)
+_EBX, _ECX = 1, 2
+_FEATURE_BITS = {  # leaf, register, bit
+    "sse4.1": (1, _ECX, 19),
+    "popcnt": (1, _ECX, 23),
+    "lzcnt": (0x8000_0001, _ECX, 5),
+    "bmi1": (7, _EBX, 3),
+    "bmi2": (7, _EBX, 8),
+}
+
+
+class Executable:
+    """Code that is never writable and executable at once. It is freed with this object."""
+
+    def __init__(self, code: bytes, room: int = 0) -> None:
+        self._pages = pages(len(code) + room)
+        self._pages.write(code + _BREAKPOINT * (-len(code) % PAGE))
+        self.address = address_of(self._pages)
+        self.size = len(self._pages)
+        self._protect(mmap.PROT_EXEC)
+
+    def _protect(self, protection: int) -> None:
+        if not protect(self._pages, 0, self.size, mmap.PROT_READ | protection):
+            raise ToolError("the system refuses to protect memory for code")
+
+    def patch(self, changes: Iterable[tuple[int, bytes]]) -> None:
+        """No thread may run the code meanwhile."""
+        try:
+            self._protect(mmap.PROT_WRITE)
+            for offset, code in changes:
+                self._pages[offset : offset + len(code)] = code
+        finally:
+            self._protect(mmap.PROT_EXEC)
+
+
+@cache
+def host_features() -> frozenset[str]:
+    """Those of `abi.image.FEATURES`, and `sse4.1`, that the host has. None unless it is x86-64 Linux."""
+    if sys.platform != "linux" or os.uname().machine != "x86_64" or sys.maxsize < 1 << 32:
+        return frozenset()
+    code = Executable(_CPUID)
+    function = ctypes.CFUNCTYPE(None, ctypes.c_uint32, ctypes.c_void_p)(code.address)
+
+    def cpuid(leaf: int) -> list[int]:
+        registers = (ctypes.c_uint32 * 4)()
+        function(leaf, registers)
+        return list(registers)
+
+    return frozenset(
+        name
+        for name, (leaf, register, bit) in _FEATURE_BITS.items()
+        if leaf <= cpuid(leaf & 0x8000_0000)[0] and cpuid(leaf)[register] >> bit & 1
+    )
+
+
+def runs_natively() -> bool:
+    try:
+        return "sse4.1" in host_features()
+    except ToolError:  # the system forbids making memory executable
+        return False

@@ -1,0 +1,114 @@
+"""The real processor as a `Machine`. A fault in the code kills the process."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+from collections.abc import Callable, Sequence
+from functools import cache
+from struct import unpack_from
+from threading import get_ident
+
+from assay.runtime import trampoline
+from assay.runtime.machine import RawAccess, pages
+from assay.runtime.native.loader import Executable, runs_natively
+from assay.runtime.native.preemption import (
+    CODE_ADDRESS,
+    CODE_SIZE,
+    LINK,
+    PREEMPTED,
+    RECORD_BYTES,
+    Preemption,
+)
+from assay.spec.abi.image import PAGE, Image
+from assay.spec.errors import ToolError
+from assay.spec.ir.module import Module
+from assay.spec.zeroed import address_of, protect
+
+_RESERVE = 1 << 17  # below the limit: a guard page, the ABI's slack, and room for a signal's handler
+_MOST_IDLE = 4
+
+
+@cache
+def _trampoline() -> tuple[Executable, Callable[[int, int], None], Preemption]:
+    """A call through ctypes releases the interpreter's lock, so other threads run meanwhile."""
+    code = Executable(trampoline.CODE)
+    cross = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(code.address)
+    return code, cross, Preemption(code.address + trampoline.HOST_CALL)
+
+
+class NativeProcessor:
+    def __init__(self, stack_bytes: int) -> None:
+        whole = memoryview(pages(_RESERVE + stack_bytes))
+        protect(whole, 0, PAGE, 0)
+        self.stack_bytes = stack_bytes
+        self.stack = whole[PAGE:-RECORD_BYTES]
+        self.stack_address = address_of(self.stack)
+        self.stack_limit = address_of(whole) + _RESERVE
+        self._record = whole[-RECORD_BYTES:].cast("Q")
+        self._record_address = address_of(self._record)
+        self._trampoline, self._cross, self._preemption = _trampoline()
+        self.trampoline_address = self._trampoline.address
+        self.code_address = self.context_address = 0
+        self.volatile: list[RawAccess] = []
+
+    def prepare(self, code: Executable, context: mmap.mmap) -> None:
+        self.code_address = self._record[CODE_ADDRESS] = code.address
+        self._record[CODE_SIZE] = code.size
+        self.context_address = address_of(context)
+
+    def expose(self, data: memoryview) -> int:
+        return address_of(data)
+
+    def cross(self, link: int, frame: int) -> None:
+        preemption, record = self._preemption, self._record
+        if get_ident() != preemption.thread:  # Python runs signal handlers only in the main thread
+            self._cross(link, frame)
+            return
+        record[LINK], outer = link, 0
+        try:
+            outer = preemption.watch(self._record_address)
+            while True:
+                record[PREEMPTED] = 0
+                self._cross(link, frame)
+                if not record[PREEMPTED]:
+                    return
+                (frame,) = unpack_from("<Q", self.stack, link + 8 - self.stack_address)
+        finally:
+            preemption.watch(outer)
+
+    def release(self) -> None:
+        _idle.append(self)
+        del _idle[:-_MOST_IDLE]
+
+
+_idle: list[NativeProcessor] = []  # each use of it is one atomic list operation
+
+
+class NativeCode:
+    def __init__(self, image: Image, room: int) -> None:
+        self._executable = Executable(image.code, room)
+
+    def patch(self, image: Image, changes: Sequence[tuple[int, bytes]]) -> None:
+        self._executable.patch(changes)
+
+    def borrow(self, context: mmap.mmap, stack_bytes: int) -> NativeProcessor:
+        try:
+            processor = _idle.pop()
+        except IndexError:
+            processor = NativeProcessor(stack_bytes)
+        if processor.stack_bytes != stack_bytes:
+            processor = NativeProcessor(stack_bytes)
+        processor.prepare(self._executable, context)
+        return processor
+
+
+class NativeMachine:
+    sees_volatile = False
+
+    def __init__(self) -> None:
+        if not runs_natively():
+            raise ToolError("native code needs x86-64 Linux, SSE4.1 and executable memory; run it on unicorn")
+
+    def load(self, module: Module, image: Image, room: int = 0) -> NativeCode:
+        return NativeCode(image, room)
