@@ -103,9 +103,15 @@ class Context:
         self.pages = reserved_pages(whole_pages(layout.size))
         view = memoryview(self.pages)
         fenced = gaps(layout) if guarded else []
-        if not all(
-            commit(self.pages, each.start, each.stop) for each in (range(layout.header_size), *fenced)
-        ):
+        own = [
+            place for name, place in layout.regions.items() if name not in module.regions
+        ]  # the compiler's
+        needed = (
+            range(layout.header_size),
+            *fenced,
+            *(range(at.start, at.start + at.reserved) for at in own),
+        )
+        if not all(commit(self.pages, each.start, each.stop) for each in needed):
             raise MemoryError
         self.growth = _Growth(module, layout, self.pages, limit)
         self.header = view[: layout.header_size].cast("Q")

@@ -144,7 +144,7 @@ def _commit(e: Emitter, place: layout.Placement, amount: Value) -> None:
     e.load("rcx", amount)
     e.number("rdx", place.reserved)
     e.emit(f"sub rdx, [rbx + {place.size_word}]", "sub rdx, rcx", f"cmp rdx, [rbx + {place.withheld_word}]")
-    with e.skipped_if("jae"):
+    with e.skipped_if("jnc"):
         e.emit("push rdx", f"mov eax, {place.withheld_word}", "push rax", "mov rdi, rbx", "mov rdx, rsp")
         e.number("rsi", COMMIT)
         e.emit(

@@ -228,3 +228,12 @@ def test_slots_may_fill_the_documented_limit():
         f"func @f() -> i8 {{\nentry:\n{slots}  store i8 7, %s15\n  %v = load i8 %s15\n  ret %v\n}}"
     )
     assert assay.interpret(module)["f"]() == assay.jit(module)["f"]() == 7
+
+
+def test_traces_count_beside_a_space_that_is_only_reserved():
+    loop = "again:\n %i = phi i64 [0, entry], [%j, again]\n %j = add i64 %i, 1\n %more = icmp.ult i64 %j, %n"
+    text = (
+        f"func @count(%n: i64) -> i64 {{\nentry:\n br again\n{loop}\n br %more, again, out\nout:\n ret %j\n}}"
+    )
+    script = f"print(assay.jit(assay.parse({TWO_SPACES + text!r}), tracing=True)['count'](100000))"
+    assert output_of(script) == ["100000"]

@@ -37,7 +37,7 @@ def clobbered_by(s: Selector, ref: int) -> int:
     opcode = s.opcodes[ref]
     if opcode == ops.CALL:
         return s.linkage.clobbers.get(s.bits[s.second[ref]], EVERY_REGISTER)
-    return EVERY_REGISTER if opcode == ops.CALL_INDIRECT else ROUTINE_CLOBBERS
+    return ROUTINE_CLOBBERS if opcode in (ops.COPY, ops.FILL) else EVERY_REGISTER
 
 
 def _call(s: Selector, ref: int) -> None:

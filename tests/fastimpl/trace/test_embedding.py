@@ -137,12 +137,14 @@ def test_a_thread_never_patches_code_that_another_runs():
 def test_code_is_never_writable_and_executable_at_once(monkeypatch):
     seen, protect = set(), loader.protect
 
-    def watched(address, size, protection):
-        protect(address, size, protection)
+    def watched(pages, first, last, protection):
+        assert protect(pages, first, last, protection)
+        address, size = loader.address_of(pages) + first, last - first
         for line in Path("/proc/self/maps").read_text().splitlines():
             start, end = (int(each, 16) for each in line.split()[0].split("-"))
             if start < address + size and address < end:
                 seen.add(line.split()[1][:3])
+        return True
 
     monkeypatch.setattr(loader, "protect", watched)
     program, report = load(MODULE, on="native")
