@@ -29,7 +29,7 @@ from assay.oracle.triage.forms import (
     form_of,
     shapes_of,
 )
-from assay.oracle.triage.oracles import INTERNAL, Failure, Subject, every_pass, no_pass
+from assay.oracle.triage.oracles import ALLOCATOR, INTERNAL, Failure, Subject, every_pass, no_pass
 from assay.spec.errors import Unsupported
 from assay.spec.ir.types import I8, I16, I32, I64, NUMBERS
 
@@ -119,6 +119,14 @@ class Inquiry:
             forms = old.forms if all_match(forms, old.forms) else shapes_of(case.module)
         return replace(new, body=old.body, forms=forms)
 
+    def _failing_alone(self, case: Case, suspects: Sequence[Finding]) -> Finding | None:
+        """One whose operation fails on the operands that it has in this program."""
+        for suspect in (each for each in suspects if each.is_one_operation):
+            alone = self._described(on_own_inputs(case, suspect.forms))
+            if alone and alone.place == suspect.place:
+                return suspect
+        return None
+
     def diagnose(self, earlier: Sequence[Finding], deadline: float) -> Diagnosis:
         """`earlier` are findings of the same engine that still fail. `deadline` is a `time.monotonic()`."""
         case, failure = self._case, self._finding.failure
@@ -133,10 +141,8 @@ class Inquiry:
                 case, failure, gone = rewritten, other, False
                 break
             gone &= rewritten is not None and not rewritten.discarded
-        for suspect in (each for each in suspects if gone and each.is_one_operation):
-            alone = self._described(on_own_inputs(case, suspect.forms))
-            if alone and alone.place == suspect.place:
-                return Diagnosis(self._finding, suspect)
+        if gone and (suspect := self._failing_alone(case, suspects)):
+            return Diagnosis(self._finding, suspect)
         absent = [each.forms for each in earlier if not all_occur(each.forms, shapes_of(case.module))]
         finding = reduce_failure(
             self._subject, case, failure, self._finding.origin, deadline, self._patience,
@@ -145,6 +151,11 @@ class Inquiry:
         if finding.has_construct:
             reduced = Generated(finding.module, finding.module.runs).case()
             finding = replace(finding, forms=self._construct(reduced))
-        if not (finding.is_one_operation and all_occur(finding.forms, shapes_of(case.module))):
+            # A hang, for one, reduces to the wrong operation and the loop that it steers.
+            if len(finding.forms) > 1 and (suspect := self._failing_alone(reduced, suspects)):
+                return Diagnosis(self._finding, suspect)
+        # An allocator goes wrong whatever the operation, so the remainder would be its next symptom.
+        specific = finding.is_one_operation and finding.pass_name != ALLOCATOR
+        if not (specific and all_occur(finding.forms, shapes_of(case.module))):
             return Diagnosis(finding)
         return Diagnosis(finding, remainder=self._described(without_forms(case, single | finding.forms)))

@@ -103,7 +103,7 @@ class Finding:
     def explains(self, other: Finding, *, strictly: bool = False) -> bool:
         """Whether the other has this one's cause, as far as the two findings themselves show it.
 
-        Unless `strictly`, a reduced program that contains a construct of several forms is put down to it.
+        Unless `strictly`, it is enough that a construct of several forms occurs in the other reduced program.
         """
         if self.rule and not other.reduced and self.place == (other.engine.label, other.trigger):
             return True
@@ -117,7 +117,11 @@ class Finding:
             return True
         forms = shapes_of(other.module)
         same = all_match(self.forms, other.forms) or all_match(self.forms, forms)
-        return all_occur(self.forms, forms) and (same or not (strictly or self.is_one_operation))
+        if strictly or self.is_one_operation:
+            return same and all_occur(self.forms, forms)
+        return all_occur(self.forms, forms) or (
+            len(other.forms) > 1 and all_occur(other.forms, shapes_of(self.module))
+        )
 
     def replay_command(self, path: str) -> str:
         safe = f"./{path}" if path.startswith("-") else path

@@ -1,7 +1,8 @@
 """Forms by name: an opcode in a mode at a type, such as `ashr.checked i64`. All declared spaces count as one.
 
-The shape of an operation on numbers also says whether an operand is a literal, which compilers treat
-apart. A pattern is a form or a shape in which `.*` may stand for every mode, and `i*` for every integer type.
+The shape of an operation on numbers also says whether its last operand is a literal, which compilers
+treat apart. A pattern is a form or a shape in which `.*` may stand for every mode, and `i*` for every
+integer type.
 """
 
 from __future__ import annotations
@@ -39,7 +40,7 @@ def form_of(instruction: Instruction) -> str:
 
 
 def shape_of(instruction: Instruction) -> str:
-    literal = any(isinstance(each, Constant) for each in instruction.operands)
+    literal = any(isinstance(each, Constant) for each in instruction.operands[-1:])
     return form_of(instruction) + (LITERAL if literal else NO_LITERAL) * computes(instruction)
 
 

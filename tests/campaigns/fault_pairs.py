@@ -1,10 +1,10 @@
 """Whether two faults that share an opcode are told apart, on an outside engine.
 
-    python -m tests.campaigns.fault_pairs [FLAG...]
+    python -m tests.campaigns.fault_pairs [NUMBER...]
 
 For each pair, a campaign finds the first fault alone. With its findings known, a campaign must pass on the
 first fault, and fail once the second is added or takes its place. With neither known, both must be reported.
-A finding belongs to a fault if it still fails with only that fault. The flags go to `assay fuzz`.
+A finding belongs to a fault if it still fails with only that fault. Numbers from 1 choose pairs.
 """
 
 import json
@@ -22,13 +22,13 @@ PAIRS = [
     (("= fadd f32", "= fsub f32"), ("= fadd f64", "= fsub f64")),
     (("= sext i8", "= zext i8"), ("= sext i16", "= zext i16")),
     (("= umin i64", "= smin i64"), ("= umin i32", "= smin i32")),
-    ((r"= shl (i\d+ %\w+, %)", r"= rotl \1"), (r"= shl (i\d+ %\w+, -?\d)", r"= rotl \1")),
+    ((r"= shl (i64 %\w+, %)", r"= rotl \1"), (r"= shl (i32 %\w+, -?\d)", r"= rotl \1")),
     ((r"= add\.checked\.s ", "= add "), (r"= add\.checked\.u ", "= add ")),
     ((r"(?m)^(  store i32) \S+,", r"\1 7,"), (r"(?m)^(  store i64) \S+,", r"\1 7,")),
 ]
 
 
-def experiment(folder, first, second, flags):
+def experiment(folder, first, second):
     """The claims that do not hold, and the number of findings for the first fault alone and for both."""
 
     def assay(faults, *words):
@@ -38,7 +38,7 @@ def experiment(folder, first, second, flags):
 
     def fuzz(faults, seed, out, *words):
         return assay(
-            faults, "fuzz", "--count", 150, "--size", 60, "--seed", seed, "--out", out, *words, *flags
+            faults, "fuzz", "--count", 150, "--size", 60, "--seed", seed, "--out", out, *words, "--jobs", 1
         )
 
     def shows(fault, report):
@@ -66,9 +66,9 @@ def experiment(folder, first, second, flags):
 
 def main():
     failed = False
-    for first, second in PAIRS:
+    for first, second in [PAIRS[int(each) - 1] for each in sys.argv[1:]] or PAIRS:
         with tempfile.TemporaryDirectory() as folder:
-            unmet, alone, both = experiment(folder, first, second, sys.argv[1:])
+            unmet, alone, both = experiment(folder, first, second)
         print(f"`{first[0]}` and `{second[0]}`: findings {alone} alone, {both} together", flush=True)
         print(*(f"  FAILED: {claim}\n" for claim in unmet), sep="", end="")
         failed |= bool(unmet)

@@ -10,9 +10,11 @@ import json
 import re
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 
-from assay.oracle.adapter.server import serve
+from assay.oracle.adapter import server
+from assay.oracle.generate.expect import FUEL
 
 
 def faulty_adapter(folder, wrong=(), declined=None):
@@ -34,5 +36,6 @@ def requests(faults):
 
 
 if __name__ == "__main__":
-    for answer in serve(requests(json.loads(Path(sys.argv[1]).read_text())), "text"):
+    server.Interpreter = partial(server.Interpreter, fuel=FUEL)  # a fault may make a loop endless
+    for answer in server.serve(requests(json.loads(Path(sys.argv[1]).read_text())), "text"):
         print(answer, flush=True)
