@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from assay.oracle.engines.choice import EngineSpec
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.source import Source
 from assay.spec.interpreter.program import SpecEngine
