@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from assay.proofs.certify.machine.environment import HIGHEST, LOWEST
-from assay.proofs.core.replay.interpreted import Replayed
+from assay.proofs.core.replay.interpreted import Replayed, outcomes
 from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
 from assay.proofs.core.replay.model_run import FUEL, ModelRun
-from assay.proofs.core.solving.portfolio import Model
+from assay.proofs.core.terms.samples import Model
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.values import Pointer
 from assay.spec.interpreter.watch import View, Watcher
@@ -19,7 +19,6 @@ from assay.spec.ir.types import I64, spell_name
 from assay.spec.ops import table
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import Datum, Marker
-from assay.spec.run.judge import describe
 from assay.spec.run.outcome import ExternalCall, Observation
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import comparable, difference
@@ -120,8 +119,4 @@ def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replaye
         asserted = recorded(saved, example.run, _interpreted(saved, example.run))
     except TooLarge:
         return None
-    did = found.expected, found.actual
-    if found.kind in ("ending", "results"):
-        types = module.functions[name].signature.results
-        did = describe(expected.outcome, types, exact=True), describe(actual.outcome, types, exact=True)
-    return Replayed(asserted, saved, *did, sizes)
+    return Replayed(asserted, saved, *outcomes(found, module.functions[name], expected, actual), sizes)

@@ -1,4 +1,4 @@
-"""Inputs that a run in an emulator can be given: drawing some, and reading them out of a sample.
+"""Inputs that any replay can be given: drawing some, and reading them out of a sample.
 
 Such inputs are *plain*. Each host pointer is `null` or the start of its own small buffer, nothing is
 poison, and memory starts with no tags.
@@ -10,13 +10,11 @@ import random
 from collections.abc import Iterator, Sequence
 from functools import cache
 
-from assay.proofs.certify.machine.environment import MachineEnvironment
 from assay.proofs.core.corner_values import draw
-from assay.proofs.core.solving.portfolio import Model
-from assay.proofs.core.state.environment import ALL_RIGHTS, SMALL_BUFFER
+from assay.proofs.core.state.environment import ALL_RIGHTS, SMALL_BUFFER, Environment
 from assay.proofs.core.state.values import Value
 from assay.proofs.core.terms.node import Kind, Node, Truth
-from assay.proofs.core.terms.samples import Samples
+from assay.proofs.core.terms.samples import Model, Samples
 from assay.spec.ir.types import I8, NUMBER_NAMED, Type
 from assay.spec.semantics import ieee
 
@@ -45,11 +43,9 @@ def _pool(type: Type, small: bool) -> Sequence[int]:
 
 
 class Inputs:
-    def __init__(
-        self, environment: MachineEnvironment, arguments: Sequence[Value], types: Sequence[Type]
-    ) -> None:
+    def __init__(self, environment: Environment, types: Sequence[Type]) -> None:
         self._environment = environment
-        self._hosts = [(index, arguments[index], type) for index, type in enumerate(types) if type.is_host]
+        self._hosts = {index: type for index, type in enumerate(types) if type.is_host}
         self._fixed: dict[str, int] = {}
         self._types: dict[str, Type] = {}
         for index, type in enumerate(types):
@@ -82,9 +78,9 @@ class Inputs:
             type = NUMBER_NAMED.get(f"i{node.width}", I8)
         return noise if name.startswith(("havoc!", "choice!")) else _pool(type, small)[noise % _POOL]
 
-    def plain(self, nodes: Sequence[Node]) -> Truth:
+    def plain(self, nodes: Sequence[Node], arguments: Sequence[Value]) -> Truth:
         """The truth that the inputs among these terms are."""
-        g = self._environment.terms.graph
+        g = self._environment.algebra.graph
 
         def conditions() -> Iterator[Truth]:
             for node in nodes:
@@ -92,7 +88,8 @@ class Inputs:
                     yield g.below(node, g.word(_MOST_GROWTH, 64))
                 elif node.kind in (Kind.VARIABLE, Kind.ENTRY) and _is_unseen(node.data):
                     yield g.is_zero(node)
-            for (_, pointer, type), buffer in zip(self._hosts, self._environment.buffers, strict=True):
+            for (index, type), buffer in zip(self._hosts.items(), self._environment.buffers, strict=True):
+                pointer = arguments[index]
                 zero, own = g.word(0, 64), pointer.objects[buffer]
                 whole = (zero, *(zero, buffer.size) * type.bounds, *(g.word(ALL_RIGHTS, 64),) * type.cap)
                 yield g.either(own, pointer.objects[self._environment.null])
@@ -101,21 +98,15 @@ class Inputs:
                     g.equal(x, g.choose(own, y, zero)) for x, y in zip(pointer.words, whole, strict=True)
                 )
 
-        return self._environment.terms.all_of(conditions())
+        return self._environment.algebra.all_of(conditions())
 
-    def model(self, samples: Samples, index: int) -> Model:
-        """As `execution/example.py` reads one. A sample that is not plain gives the nearest that is."""
-        a = self._environment.terms
-        variables = {
-            name: samples.column(word)[index] for name, word in a.variables.items() if not _is_unseen(name)
-        }
-        for at, _, _ in self._hosts:
+    def plain_model(self, samples: Samples, index: int) -> Model:
+        """As `replay/model_run.py` reads one. A sample that is not plain gives the nearest that is."""
+        seen = (each for each in self._environment.algebra.reported if not _is_unseen(each.table))
+        model = samples.model(index, seen)
+        variables = dict(model.variables)
+        for at in self._hosts:
             variables.pop(f"argument!{at}!0")
             variables[f"object!{at}"] = int(variables[f"object!{at}"] == 1)
             variables[f"size!{at}"] = min(variables[f"size!{at}"], SMALL_BUFFER)
-        tables: dict[str, dict[tuple[int, ...], int]] = {}
-        for table, keys, word, _ in (*a.lookups, *a.notes):
-            if not (_is_unseen(table) or table.startswith("chosen!")):
-                key = tuple(samples.column(each)[index] for each in keys)
-                tables.setdefault(table, {})[key] = samples.column(word)[index]
-        return Model(variables, tables)
+        return model._replace(variables=variables)

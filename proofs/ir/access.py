@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr
 from assay.proofs.core.state import values
 from assay.proofs.core.state.execution import State, Volatile
 from assay.proofs.core.state.memory import Address, Byte, address, same_pointer
@@ -22,6 +21,7 @@ from assay.proofs.core.state.values import (
     is_set,
     passes,
 )
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth
 from assay.proofs.ir.parameter_promises import Promises
 from assay.spec.ir.types import I64, READ, TAG, WRITE, Type
 from assay.spec.ops import table
@@ -50,7 +50,7 @@ class Accesses:
         self._invariant: list[tuple[Path, Object, Address, Type]] = []
         self.promises = Promises(state)
 
-    def _objects(self, place: Place) -> dict[Object, Expr]:
+    def _objects(self, place: Place) -> dict[Object, Truth]:
         if place.type.is_host:
             return {object: truth for object, truth in place.pointer.objects.items() if truth is not FALSE}
         return {self._state.environment.regions[place.type.space]: TRUE}
@@ -96,7 +96,7 @@ class Accesses:
         path, at = self._reach(path, op, place, a.word(type.size, 64), False)
         if op.volatile:
             self._volatile(path, place, type, None)
-        cases, foreign = [], list[Expr]()
+        cases, foreign = [], list[Truth]()
         for where, object in self._targets(path, place):
             contents = state.contents(object)
             if op.invariant:

@@ -9,16 +9,16 @@ merged: any order would give the same behaviour.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from assay.fastimpl.analysis.loops import Loops
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
 from assay.proofs.core.state import values
 from assay.proofs.core.state.environment import Environment
 from assay.proofs.core.state.execution import Behaviour, State
 from assay.proofs.core.state.paths import Path, join
-from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, Word, first_of, is_set
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, first_of, is_set
+from assay.proofs.core.terms.node import FALSE, TRUE
 from assay.proofs.ir.access import Accesses
 from assay.proofs.ir.operations import perform
 from assay.proofs.ir.parameter_promises import Promise
@@ -44,7 +44,6 @@ class _Layout(NamedTuple):
     order: list[Block]
     closes: dict[int, list[int]]
     crossing: frozenset[graph.Value]  # the values that are used outside their block
-    once: frozenset[Block]  # those in no loop
 
 
 def _layout(function: Function) -> _Layout:
@@ -64,8 +63,7 @@ def _layout(function: Function) -> _Layout:
         for result in instruction.results
         if any(user.block is not instruction.block or user.op.opcode is table.PHI for user, _ in result.uses)
     )
-    once = set(loops.order).difference(*(loops.order[header : end + 1] for header, end in ends.items()))
-    return _Layout(loops.order, closes, frozenset((*function.params, *crossing)), frozenset(once))
+    return _Layout(loops.order, closes, frozenset((*function.params, *crossing)))
 
 
 class _Executor:
@@ -81,7 +79,6 @@ class _Executor:
         self._layouts: dict[Function, _Layout] = {}
         self._active = Counter[Function]()
         self._steps = 0
-        self.instead: Mapping[Instruction, Word] = {}
 
     def _value(self, known: Values, operand: graph.Value) -> Value:
         environment = self.state.environment
@@ -155,7 +152,7 @@ class _Executor:
         a, (callee, *arguments) = self.a, operands
         self.state.undefine(path, callee.poison)
         targets = {
-            function: a.same(callee.bits, a.word(index, 64), 64)
+            function: a.same(callee.bits, a.word(index, 64))
             for function, index in self._indices.items()
             if function.signature == instruction.attr
         }
@@ -170,7 +167,7 @@ class _Executor:
     def _body(self, path: Path, function: Function, known: Values, slots: list[Object]) -> Iterator[Returned]:
         if function not in self._layouts:
             self._layouts[function] = _layout(function)
-        order, closes, crossing, _ = self._layouts[function]
+        order, closes, crossing = self._layouts[function]
         waiting: dict[Block, list[tuple[Path, Values]]] = {function.entry: [(path, known)]}
         rounds, at = Counter[int](), 0
         while at < len(order):
@@ -213,7 +210,6 @@ class _Executor:
         return path, merged
 
     def _straight(self, path: Path, block: Block, known: Values, slots: list[Object]) -> Path:
-        once = self._active.total() == 1 and block in self._layouts[block.function].once
         for instruction in block.instructions[len(block.phis) : -1]:
             if path.dead:
                 break
@@ -231,9 +227,6 @@ class _Executor:
                 results = [Value((self.a.word(0, 64),), FALSE, {slots[-1]: TRUE})]
             else:
                 path, results = perform(self.state, self.memory, path, instruction, operands)
-            if once and instruction.type.is_int:
-                results = [results[0]._replace(words=(self.instead.get(instruction, results[0].bits),))]
-                self.state.computed[instruction] = path, results[0]
             known.update(zip(instruction.results, results, strict=True))
         self._step()
         return path
@@ -259,7 +252,7 @@ class _Executor:
                 tests = [holds, a.negate(holds)]
             else:
                 width = last.operands[0].type.bits
-                cases = [a.same(value.bits, a.word(case, width), width) for case in last.attr]
+                cases = [a.same(value.bits, a.word(case, width)) for case in last.attr]
                 tests = [a.negate(a.any_of(cases)), *cases]
             conditions = {}
             for target, test in zip(targets, tests, strict=True):
@@ -276,16 +269,13 @@ def execute(
     arguments: Sequence[Value],
     unroll: int,
     poll: Callable[[], None] = lambda: None,
-    instead: Mapping[Instruction, Word] = {},
 ) -> Behaviour:
     """Arguments and results have the source's types, in either stage.
 
     A loop's back edge is taken at most `unroll` times. `poll` is called often, and may raise to stop
-    the work. `instead` has other words for some of `State.computed`, which the caller has proved equal.
-    Raises `OutsideModel`.
+    the work. Raises `OutsideModel`.
     """
     executor = _Executor(environment, module, unroll, poll)
-    executor.instead = instead
     params, types = function.signature
     path, results = executor.call(executor.state.root, function, executor.inward(arguments, params))
     executor.memory.finish()

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from assay.proofs.core.algebra.symbolic import FALSE, Expr, Symbolic
 from assay.proofs.core.state import values
 from assay.proofs.core.state.execution import Choice, State
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, as_word, below, is_set
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, Truth
 from assay.proofs.ir.access import Accesses, Place
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import I64
@@ -26,28 +27,30 @@ def _numbers(
         return path, list(operands)
     before = len(a.choices)
     results, faults = apply(a, form, [Term(operand.bits, operand.poison) for operand in operands])
+    state.values.update(dict.fromkeys(result.bits for result in results))
     for name in a.choices[before:]:
+        freezes = form.op.opcode is table.FREEZE
         state.choices.append(
-            Choice(name, a.widths[name], tuple(operand.bits for operand in operands), origin)
+            Choice(a.variables[name], results[0].bits, operands[0].bits if freezes else None)
         )
-        counts = operands[0].poison if form.op.opcode is table.FREEZE else a.negate(results[0].poison)
+        counts = operands[0].poison if freezes else a.negate(results[0].poison)
         keys = (a.word(len(a.choices), 64), as_word(a, path.truth), as_word(a, counts))
-        a.note(f"chosen!{id(origin)}", keys, results[0].bits, a.widths[name])
+        a.note(f"chosen!{id(origin)}", keys, results[0].bits)
     for fault in faults:
         path = state.trap(path, fault.trap, fault.condition)
     return path, [Value((result.bits,), result.poison) for result in results]
 
 
-def _inside_or_null(a: Symbolic, pointer: Value) -> Expr:
-    def inside(object: Object) -> Expr:
+def _inside_or_null(a: Terms, pointer: Value) -> Truth:
+    def inside(object: Object) -> Truth:
         if object.sort is Sort.NULL:
-            return a.same(pointer.bits, a.word(0, 64), 64)
+            return a.same(pointer.bits, a.word(0, 64))
         return below(a, pointer.bits, object.size) if object.live else FALSE
 
     return a.any_of(a.both(truth, inside(object)) for object, truth in pointer.objects.items())
 
 
-def _compare(a: Symbolic, instruction: Instruction, x: Value, y: Value) -> Value:
+def _compare(a: Terms, instruction: Instruction, x: Value, y: Value) -> Value:
     """`icmp` on pointers, and `ptrdiff`."""
     op, subtracts = instruction.op, instruction.op.opcode is table.PTRDIFF
     form = Form(table.SUB.bare if subtracts else op, I64)
@@ -90,7 +93,7 @@ def _as_from_null(
     ]
 
 
-def _derive(a: Symbolic, instruction: Instruction, operands: Sequence[Value]) -> Value:
+def _derive(a: Terms, instruction: Instruction, operands: Sequence[Value]) -> Value:
     op, type, words = instruction.op, instruction.operands[0].type, operands[0].words
     poison = a.any_of(operand.poison for operand in operands)
     match op.opcode:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr
 from assay.proofs.core.state.execution import State
 from assay.proofs.core.state.memory import Address, Piece, address
 from assay.proofs.core.state.paths import Path
@@ -27,6 +26,7 @@ from assay.proofs.core.state.values import (
     number_of,
     subtract,
 )
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth
 from assay.spec.ir.graph import Direction
 from assay.spec.ir.types import Type
 from assay.spec.semantics.algebra import is_zero
@@ -41,7 +41,7 @@ class Promise:
 
     direction: Direction
     active: bool = True
-    written: list[Callable[[Word], Expr]] = field(default_factory=list)
+    written: list[Callable[[Word], Truth]] = field(default_factory=list)
 
 
 class _HeldByHost(NamedTuple):
@@ -51,7 +51,7 @@ class _HeldByHost(NamedTuple):
     """
 
     promise: Promise
-    truth: Expr
+    truth: Truth
     holder: str
     epoch: Word
     place: Word
@@ -79,10 +79,10 @@ class Promises:
             else:
                 state.undefine(path, a.unless(under, self._was_written(promise, pointer.bits, size)))
 
-    def _covers(self, truth: Expr, start: Word, size: Word, at: Word) -> Expr:
+    def _covers(self, truth: Truth, start: Word, size: Word, at: Word) -> Truth:
         return self._a.both(truth, below(self._a, subtract(self._a, at, start), size))
 
-    def _was_written(self, promise: Promise, at: Word, size: Word) -> Expr:
+    def _was_written(self, promise: Promise, at: Word, size: Word) -> Truth:
         a, count = self._a, number_of(self._a, size)
         if count is None or count > _MOST_PROMISED_BYTES:
             raise OutsideModel("it copies a long or unknown range out of an `out` parameter")
@@ -110,13 +110,13 @@ class Promises:
                 distance = subtract(a, place.word(a), start.word(a))
                 self._note(holder, address(a, add(a, at.word(a), distance)))
 
-    def _under(self, pieces: Iterable[Piece], promise: Promise) -> Expr:
+    def _under(self, pieces: Iterable[Piece], promise: Promise) -> Truth:
         a = self._a
         return a.any_of(a.both(piece.truth, piece.pointer.promises.get(promise, FALSE)) for piece in pieces)
 
     # External calls.
 
-    def _routes(self, path: Path, arguments: Sequence[Value]) -> Iterator[tuple[Promise, Expr, str, Word]]:
+    def _routes(self, path: Path, arguments: Sequence[Value]) -> Iterator[tuple[Promise, Truth, str, Word]]:
         a, state = self._a, self._state
         for index, argument in enumerate(arguments):
             for promise, under in argument.promises.items() if argument.objects else ():
@@ -154,5 +154,5 @@ class Promises:
                 at = a.lookup(f"read!{holder}", (epoch, *route), 64)
                 state.undefine(path, a.unless(reads, self._was_written(promise, at, a.word(1, 64))))
 
-    def _host_writes(self, truth: Expr, holder: str, keys: Sequence[Word], at: Word) -> Expr:
+    def _host_writes(self, truth: Truth, holder: str, keys: Sequence[Word], at: Word) -> Truth:
         return self._a.both(truth, self._state.environment.does(f"written!{holder}", *keys, at))

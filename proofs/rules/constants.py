@@ -6,8 +6,9 @@ from collections.abc import Hashable, Mapping
 
 from assay.fastimpl.analysis.transfer import exactly
 from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, Question, Variable
-from assay.proofs.core.algebra.symbolic import FALSE, Expr, Symbolic
 from assay.proofs.core.state.values import Word, is_set
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, Truth
 from assay.spec.semantics.apply import Term, apply
 
 
@@ -19,13 +20,13 @@ class Constants:
     """
 
     def __init__(
-        self, algebra: Symbolic, words: Mapping[Node, Word] = {}, aliases: Mapping[Node, Node] = {}
+        self, algebra: Terms, words: Mapping[Node, Word] = {}, aliases: Mapping[Node, Node] = {}
     ) -> None:
         self._a = algebra
         self._words: dict[Node, Word] = dict(words)
         self._aliases = aliases
         self._names: dict[Hashable, str] = {}
-        self._conditions: list[Expr] = []
+        self._conditions: list[Truth] = []
         self.unknowns: dict[Node, str] = {}
 
     def _unknown(self, node: Node, key: Hashable) -> Word:
@@ -73,7 +74,7 @@ class Constants:
                 return result.bits
         raise ValueError(f"{node} is no constant")
 
-    def fires(self, instance: Instance) -> Expr:
+    def fires(self, instance: Instance) -> Truth:
         """The truth that every guard is 1, and that no constant computed since the last call fails."""
         for node in instance.computed:
             self.word(node)

@@ -24,12 +24,13 @@ from assay.fastimpl.rewrite.model import (
     Variable,
     walk,
 )
-from assay.proofs.core.algebra.symbolic import FALSE, Expr, Symbolic
-from assay.proofs.core.solving.portfolio import Claim
+from assay.proofs.core.solving.claim import Claim
 from assay.proofs.core.state import values
 from assay.proofs.core.state.environment import Domain, Environment
 from assay.proofs.core.state.execution import Behaviour, State
 from assay.proofs.core.state.values import Value, Word, is_set
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, Truth
 from assay.proofs.ir.access import Accesses
 from assay.proofs.ir.operations import perform
 from assay.proofs.ir.refinement import refines
@@ -46,7 +47,7 @@ from assay.spec.semantics.algebra import Algebra
 FUNCTION = "rule"
 
 
-def one_fact(a: Algebra[Any], field: str, answer: Word, value: Word, width: int) -> Expr:
+def one_fact(a: Algebra[Any], field: str, answer: Word, value: Word, width: int) -> Truth:
     """What one field of `Facts` says of a value that is not poison."""
     return holds(a, width, Words(a, width).unknown._replace(**{field: answer}), value)
 
@@ -129,7 +130,7 @@ class _Side:
         return results
 
     @property
-    def passes(self) -> Expr:
+    def passes(self) -> Truth:
         return self.state.algebra.unless(self.path.truth, self.state.undefined)
 
     def behaviour(self, tops: Sequence[Node], types: Sequence[Type]) -> Behaviour:
@@ -140,7 +141,7 @@ class _Side:
 
 
 class Encoder:
-    """States an obligation in any algebra. `unknowns` names the variables that are not the rule's own."""
+    """States an obligation as terms. `unknowns` names the variables that are not the rule's own."""
 
     def __init__(self, obligation: Obligation) -> None:
         instance = obligation.instance
@@ -155,7 +156,7 @@ class Encoder:
             if isinstance(node, Apply)
         }
 
-    def sides(self, a: Symbolic, domain: Domain = Domain.ALL) -> tuple[Expr, Behaviour, Behaviour]:
+    def sides(self, a: Terms, domain: Domain = Domain.ALL) -> tuple[Truth, Behaviour, Behaviour]:
         """The truth that the rule fires, and what each side then does."""
         obligation, instance = self.obligation, self.obligation.instance
         environment = Environment(a, self.module, domain)
@@ -186,7 +187,7 @@ class Encoder:
         return a.all_of(premises), left, right
 
     @staticmethod
-    def _fact(a: Symbolic, fact: Fact, answer: Word, aside: _Side) -> Expr:
+    def _fact(a: Terms, fact: Fact, answer: Word, aside: _Side) -> Truth:
         """A subject that is removed has not run yet, so it is run aside, and may fail.
 
         `in_bounds` speaks only of the load's own check, at an address that exists and is not poison.
@@ -201,17 +202,15 @@ class Encoder:
         true = one_fact(a, fact.question.name.lower(), answer, value.bits, fact.subject.type.bits)
         return a.any_of((a.negate(aside.passes), value.poison, true))
 
-    def claim(self, a: Symbolic, domain: Domain = Domain.ALL) -> Claim:
+    def claim(self, a: Terms, domain: Domain = Domain.ALL) -> Claim:
         fires, left, right = self.sides(a, domain)
         claim = refines(left, right)
-        assert left.unfinished is FALSE and right.unfinished is FALSE
+        assert left.state.unfinished is FALSE and right.state.unfinished is FALSE
         variables = enumerate(self.obligation.instance.variables)
         constants = [f"argument!{index}!0" for index, variable in variables if variable.constant]
         if any(isinstance(node, Call) for node in self.unknowns):  # then a fixed constant settles little
             constants = []
-        return claim._replace(
-            premise=a.both(claim.premise, fires), constants=constants, straight=not a.lookups
-        )
+        return claim._replace(premise=a.both(claim.premise, fires), constants=constants)
 
 
 def as_function(

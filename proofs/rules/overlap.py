@@ -11,10 +11,9 @@ from copy import copy
 from typing import Any, NamedTuple
 
 from assay.fastimpl.rewrite.model import Apply, Fact, Instance, Literal, Node, Rule, Variable
-from assay.proofs.core.algebra.bitvectors import BitVectors
-from assay.proofs.core.algebra.symbolic import Expr
-from assay.proofs.core.solving.portfolio import Portfolio
 from assay.proofs.core.solving.solver import Solver, Status
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import Truth
 from assay.proofs.rules.constants import Constants
 from assay.spec.ops.opcode import Form
 
@@ -60,18 +59,16 @@ def _matches(pairs: Sequence[tuple[Node, Node]], match: _Match, rigid: bool = Fa
 
 class _OverlapChecker:
     def __init__(self) -> None:
-        self._portfolio = Portfolio(Solver(_SECONDS))
+        self._solver = Solver(_SECONDS)
 
     def _ask(self, first: Instance, second: Instance, match: _Match, *, implied: bool) -> Status:
         """Whether `first` can fire while `second` does too, or while it does not if `implied`."""
-        a = BitVectors()
+        a = Terms()
         constants = Constants(a, aliases=match.bound)
         fires = constants.fires(first)
-        equal: list[Expr] = [
-            a.same(constants.word(x), constants.word(y), x.type.bits) for x, y in match.equal
-        ]
+        equal: list[Truth] = [a.same(constants.word(x), constants.word(y)) for x, y in match.equal]
         also = a.all_of((constants.fires(second), *equal))
-        return self._portfolio.ask(a.both(fires, a.negate(also) if implied else also), _WORK, a)[0]
+        return self._solver.check(a.both(fires, a.negate(also) if implied else also), _WORK).status
 
     def covers(self, earlier: Instance, later: Instance) -> bool:
         if (

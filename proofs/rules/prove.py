@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import re
-import time
 from collections.abc import Sequence
 from functools import partial
 
 from assay.fastimpl.rewrite.helpers import helper_evaluator
 from assay.fastimpl.rewrite.model import Apply, Call, Instance, Literal, Node, Rule
-from assay.proofs.core.algebra.bitvectors import BitVectors
 from assay.proofs.core.replay.fixed_choices import choices_made
 from assay.proofs.core.replay.interpreted import decide, replay
-from assay.proofs.core.solving.portfolio import Model, Portfolio, Result
+from assay.proofs.core.solving.portfolio import Portfolio, Result
 from assay.proofs.core.solving.solver import Query, Solver, Status
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.samples import Model
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
 from assay.proofs.rules.encoding import FUNCTION, Encoder, as_function, obligations
 from assay.spec.run.judge import format_place
@@ -22,6 +22,7 @@ from assay.spec.text.literals import format_bits, format_datum
 from assay.spec.text.printer import format_function
 
 _VACUITY_WORK = 3_000_000
+_UNCONFIRMED = "the interpreter did not confirm the solver's model"
 
 
 def _constants(encoder: Encoder, model: Model) -> dict[Node, int] | None:
@@ -85,10 +86,10 @@ def _size(instance: Instance) -> tuple[bool, int]:
     return max(widths) == 1 or any(type.bits == 1 for type in instance.typing.values()), sum(widths)
 
 
-def _reachable(portfolio: Portfolio, encoders: Sequence[Encoder], *, defined: bool) -> bool:
+def _reachable(solver: Solver, encoders: Sequence[Encoder], *, defined: bool) -> bool:
     """Whether the rule may fire, and then perhaps on a left side with no undefined behaviour."""
     for encoder in encoders:
-        a = BitVectors()
+        a = Terms()
         fires, left, _ = encoder.sides(a)
         goal = a.all_of(
             (
@@ -97,45 +98,37 @@ def _reachable(portfolio: Portfolio, encoders: Sequence[Encoder], *, defined: bo
                 a.negate(left.state.undefined) if defined else a.truth(True),
             )
         )
-        if portfolio.ask(goal, _VACUITY_WORK, a)[0] is not Status.UNSAT:
+        if solver.check(goal, _VACUITY_WORK).status is not Status.UNSAT:
             return True
     return False
 
 
 def prove_rule(rule: Rule, seconds: float, queries: list[Query] | None = None) -> Report:
     """`seconds` of CPU time serve all its typings."""
-    started, portfolio = time.process_time(), Portfolio(Solver(seconds), queries)
+    solver = Solver(seconds, queries)
+    portfolio = Portfolio(solver)
     report = Report(rule.name, Kind.RULE, Verdict.PROVED, typings=len(rule.instances))
     encoders = [
         Encoder(each) for instance in sorted(rule.instances, key=_size) for each in obligations(instance)
     ]
     steps: set[str] = set()
     for encoder in encoders:
-        finding = _decide(portfolio, encoder)
-        steps |= finding.steps
-        if finding.verdict is Verdict.REFUTED:
+        result = _decide(portfolio, encoder)
+        steps |= result.steps
+        if result.verdict is Verdict.REFUTED:
             report, steps = (
-                report._replace(verdict=Verdict.REFUTED, reason="", counterexample=finding.witness),
-                set(finding.steps),
+                report._replace(verdict=Verdict.REFUTED, reason="", counterexample=result.witness),
+                set(result.steps),
             )
             break
-        if finding.verdict is Verdict.UNKNOWN and report.verdict is Verdict.PROVED:
-            cause = (
-                "the interpreter did not confirm the solver's model"
-                if finding.unconfirmed
-                else "the solver gave up"
-            )
-            cause = (
-                f"the time limit of {seconds:g} s was reached"
-                if portfolio.solver.seconds_left <= 0
-                else cause
-            )
+        if result.verdict is Verdict.UNKNOWN and report.verdict is Verdict.PROVED:
+            cause = _UNCONFIRMED if result.unconfirmed and not solver.is_late else solver.gave_up
             report = report._replace(
                 verdict=Verdict.UNKNOWN, reason=f"{cause} at {encoder.obligation.typing}"
             )
-        if report.verdict is Verdict.UNKNOWN and portfolio.solver.seconds_left <= 0:
+        if report.verdict is Verdict.UNKNOWN and solver.is_late:
             break
-    aside = Portfolio(Solver(seconds))
+    aside = Solver(seconds)
     if report.verdict is Verdict.PROVED and not _reachable(aside, encoders, defined=True):
         if _reachable(aside, encoders, defined=False):
             report = report._replace(warnings=("its left side always has undefined behaviour",))
@@ -144,4 +137,4 @@ def prove_rule(rule: Rule, seconds: float, queries: list[Query] | None = None) -
             report = report._replace(
                 verdict=Verdict.UNKNOWN, reason=f"it can never fire: {cause}", vacuous=True
             )
-    return report._replace(steps=tuple(sorted(steps)), seconds=time.process_time() - started)
+    return report._replace(steps=tuple(sorted(steps)), seconds=solver.seconds_spent)

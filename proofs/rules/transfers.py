@@ -5,17 +5,20 @@ Each field of a result is a claim of its own, in the words that a rule's guard m
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterator
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
 from assay.fastimpl.analysis import transfer as code
 from assay.fastimpl.analysis.transfer import Facts
-from assay.proofs.core.algebra.bitvectors import BitVectors
-from assay.proofs.core.algebra.symbolic import TRUE, Expr, Symbolic
-from assay.proofs.core.solving.portfolio import Claim, Model, Portfolio
+from assay.proofs.core.encoding.bitvectors import BitVectors
+from assay.proofs.core.encoding.expressions import Expr
+from assay.proofs.core.solving.claim import Claim
+from assay.proofs.core.solving.portfolio import Portfolio
 from assay.proofs.core.solving.solver import Query, Solver
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import TRUE
+from assay.proofs.core.terms.samples import Model
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
 from assay.proofs.rules.encoding import one_fact
 from assay.spec.ir.types import INTEGERS
@@ -88,10 +91,10 @@ def _settings(name: str) -> Iterator[tuple[str, int, Setting]]:
         yield str(form), form.result_types[0].bits, partial(_operation, form)
 
 
-def _claim(setting: Setting, field: str, width: int, a: Symbolic) -> Claim:
+def _claim(setting: Setting, field: str, width: int, a: Terms) -> Claim:
     given, succeeds, facts, value = setting(a, a.variable)
     wrong = a.negate(one_fact(a, field, getattr(facts, field), value, width))
-    return Claim(wrong, a.both(given, succeeds), straight=True)
+    return Claim(wrong, a.both(given, succeeds))
 
 
 def _confirm(setting: Setting, field: str, width: int, typing: str, model: Model) -> Counterexample | None:
@@ -110,32 +113,32 @@ def _confirm(setting: Setting, field: str, width: int, typing: str, model: Model
 
 
 def prove_transfer(name: str, seconds: float, queries: list[Query] | None = None) -> Report:
-    started, solver = time.process_time(), Solver(seconds)
-    portfolios = {field: Portfolio(solver, queries) for field in Facts._fields}
+    solver = Solver(seconds, queries)
+    portfolios = {field: Portfolio(solver) for field in Facts._fields}
     settings, steps = list(_settings(name.removeprefix("facts."))), set[str]()
 
     def report(verdict: Verdict, reason: str = "", example: Counterexample | None = None) -> Report:
-        spent = time.process_time() - started
+        spent = solver.seconds_spent
         return Report(
             name, Kind.TRANSFER, verdict, reason, tuple(sorted(steps)), len(settings), example, seconds=spent
         )
 
     settled: dict[int, Expr] = {}  # what was proved of a mode that cannot fail serves the other modes too
     for typing, width, setting in settings:
-        a = BitVectors()
+        a = Terms()
         given, succeeds, facts, value = setting(a, a.variable)
         for field, portfolio in portfolios.items():
             true = one_fact(a, field, getattr(facts, field), value, width)
-            goal = a.any_of((a.unless(given, true), *a.count_errors))
+            goal = BitVectors().encode(a.any_of((a.unless(given, true), *a.count_errors)))
             if goal.get_id() in settled:
                 continue
             if succeeds is TRUE:
                 settled[goal.get_id()] = goal
-            finding = portfolio.solve(
+            result = portfolio.solve(
                 partial(_claim, setting, field, width), partial(_confirm, setting, field, width, typing)
             )
-            steps |= finding.steps
-            if finding.verdict is not Verdict.PROVED:
-                reason = "" if finding.witness else f"the solver gave up on `{field}` of {typing}"
-                return report(finding.verdict, reason, finding.witness)
+            steps |= result.steps
+            if result.verdict is not Verdict.PROVED:
+                reason = "" if result.witness else f"the solver gave up on `{field}` of {typing}"
+                return report(result.verdict, reason, result.witness)
     return report(Verdict.PROVED)

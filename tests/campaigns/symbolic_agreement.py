@@ -13,14 +13,13 @@ from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
-from assay.proofs.core.algebra.bitvectors import BitVectors
-from assay.proofs.core.algebra.symbolic import Case
 from assay.proofs.core.corner_values import word_samples
 from assay.proofs.core.replay.model_run import FUEL, ModelRun
-from assay.proofs.core.solving.portfolio import Portfolio
+from assay.proofs.core.solving.claim import Claim, Goal
 from assay.proofs.core.solving.solver import Solver, Status
 from assay.proofs.core.state.environment import Domain, Environment
 from assay.proofs.core.state.values import OutsideModel, as_word
+from assay.proofs.core.terms.algebra import Case, Terms
 from assay.proofs.ir.executor import execute
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.run.data import Marker
@@ -32,24 +31,24 @@ WORK = 1_500_000
 
 def predicted(module, function, case):
     """The algebra, whose notes are the predictions, and the truth of each ending."""
-    a = BitVectors(case)
+    a = Terms(case=case)
     environment = Environment(a, module, Domain.SMALL)
     behaviour = execute(environment, module, function, environment.arguments(function.signature.params), 3)
     state = behaviour.state
-    for index, (value, type) in enumerate(zip(behaviour.results, behaviour.types, strict=True)):
+    for index, value in enumerate(behaviour.results):
         for at, word in enumerate(value.words):
-            a.note("results", (a.word(index, 64), a.word(at, 64), as_word(a, value.poison)), word, type.bits)
-    a.note("events", (), state.event_count.get(state.root), 64)
+            a.note("results", (a.word(index, 64), a.word(at, 64), as_word(a, value.poison)), word)
+    a.note("events", (), state.event_count.get(state.root))
     for object in environment.objects:
         contents = state.contents(object)
-        a.note(f"size of {object.name!r}", (), state.size(state.root, object), 64)
+        a.note(f"size of {object.name!r}", (), state.size(state.root, object))
         for write in [each for each in contents._log if each.at][-4:]:
             for at in map(write.at.moved, (0, 1, 7, 8)):
                 byte = contents.byte(state.root, at)
-                a.note(f"byte of {object.name!r}", (at.word(a), as_word(a, byte.no_number(a))), byte.bits, 8)
+                a.note(f"byte of {object.name!r}", (at.word(a), as_word(a, byte.no_number(a))), byte.bits)
     # Every open choice is the interpreter's own.
-    usual = a.all_of([environment.premise, *(a.variables[name] == 0 for name in a.choices)])
-    finished = a.unless(usual, behaviour.unfinished)
+    usual = a.all_of([environment.premise, *(a.graph.is_zero(a.variables[name]) for name in a.choices)])
+    finished = a.unless(usual, state.unfinished)
     defined = a.unless(finished, state.undefined)
     endings = {(Ending.TRAP, kind): a.both(defined, truth) for kind, truth in state.traps.items()}
     endings[Ending.VALUES, None] = a.both(defined, behaviour.returns)
@@ -75,10 +74,10 @@ def disagreement(module, function, ending, model):
             word = datum[at] if isinstance(datum, tuple) else datum
             if word != bits:
                 return f"result {index} is {word:#x}, not {bits:#x}"
-    if len(seen.events) != tables["events"][()]:
+    if len(seen.events) != model.variables["events"]:
         return f"the events are {seen.events}"
     for name, snapshot in seen.memory.items():
-        if len(snapshot.data) != tables[f"size of {name!r}"][()]:
+        if len(snapshot.data) != model.variables[f"size of {name!r}"]:
             return f"{name} has {len(snapshot.data)} bytes"
         for (at, unknown), bits in tables.get(f"byte of {name!r}", {}).items():
             if at < len(snapshot.data) and (
@@ -109,11 +108,14 @@ def check(module, rng, tally):
         except OutsideModel:
             tally["outside the model"] += 1
             continue
-        portfolio = Portfolio(Solver(4))
+        solver = Solver(4)
         for ending in sorted(endings, key=lambda _: rng.random())[:4]:
-            status, model = portfolio.ask(endings[ending], WORK, a)
+            goal = Goal(a, Claim(endings[ending]))
+            status, model = goal.solve(solver, WORK)
             tally[ending[0].value if status is Status.SAT else status.value] += 1
-            if status is Status.SAT and (problem := disagreement(module, function, ending, model)):
+            if status is Status.SAT and (
+                problem := disagreement(module, function, ending, goal.completed(model))
+            ):
                 yield f"@{function.name}, predicted to end in {ending}: {problem}"
 
 

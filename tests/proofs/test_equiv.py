@@ -122,7 +122,6 @@ PROVED = {
         SLOT + "store i32 %x, %s; %c = call @ext(1); %v = load i32 %s; ret %v",
         "%c = call @ext(1); ret %x",
     ),
-    "an unwritten slot is poison": ("() -> i32", SLOT + "%v = load i32 %s; ret %v", "ret 5"),
     "fill as a store": ("(%p: ptr<@m>)", "fill %p, 1, 2; ret", "store i16 257, %p; ret"),
     "growth adds zeros": (
         "() -> i8",
@@ -373,6 +372,7 @@ def test_a_source_that_is_always_undefined_gets_a_warning():
     "body",
     [
         "ret poison",
+        SLOT + "%v = load i8 %s; ret %v",
         "%n = or i8 %x, 8; %r = shl.unchecked i8 1, %n; ret %r",
         "%q = udiv i8 1, %x; %r = add i8 %q, poison; ret %r",
     ],

@@ -9,10 +9,10 @@ from functools import reduce
 
 import pytest
 
-from assay.proofs.core.algebra.bitvectors import BitVectors, same
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
 from assay.proofs.core.corner_values import corner_values
-from assay.proofs.core.solving.solver import Solver, Status, Theory
+from assay.proofs.core.solving.solver import Solver, Status
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, TRUE
 from assay.spec.ops import table
 from assay.spec.ops.opcode import OnPoison
 from assay.spec.semantics.apply import Term, apply
@@ -22,8 +22,8 @@ OPS = [op for opcode in table.OPCODES.values() if opcode.meaning for op in opcod
 SOLVER = Solver(600)
 
 
-def impossible(a, truth):
-    return SOLVER.ask(truth, Theory.FLOATS if a.has_floats else Theory.BITS, None).status is Status.UNSAT
+def impossible(truth):
+    return SOLVER.check(truth, None).status is Status.UNSAT
 
 
 def operands(a, form):
@@ -41,12 +41,12 @@ def corner_results(op):
 @pytest.mark.parametrize("op", OPS, ids=str)
 def test_traps_poison_and_undefined_behaviour_are_exactly_those_declared(op):
     for form in op.forms():
-        a = BitVectors()
+        a = Terms()
         results, faults = apply(a, form, operands(a, form))
         for fault in faults:
             declared = op.may_be_undefined if fault.trap is None else fault.trap in op.traps
-            assert declared or impossible(a, fault.condition), (str(form), fault.reason)
-        assert op.may_poison or impossible(a, results[0].poison), str(form)
+            assert declared or impossible(fault.condition), (str(form), fault.reason)
+        assert op.may_poison or impossible(results[0].poison), str(form)
     seen = corner_results(op)
     failures = {result.trap for result in seen if isinstance(result, Failure)}
     assert failures == {*op.traps, *([None] if op.may_be_undefined else [])}
@@ -63,20 +63,22 @@ def test_commutative_means_that_the_operands_may_swap(op):
     )
     assert swaps == op.commutative
     for form in op.forms() if op.commutative else ():
-        a, b = BitVectors(), BitVectors()  # they name their choices alike
-        one, other = apply(a, form, operands(a, form)), apply(b, form, operands(b, form)[::-1])
+        a = Terms()
+        one = apply(a, form, operands(a, form))
+        a.choices.clear()  # so that the other makes the same ones
+        other = apply(a, form, operands(a, form)[::-1])
         differences = [
-            a.negate(same(one.results[0].bits, other.results[0].bits)),
-            one.results[0].poison != other.results[0].poison,
-            *(x.condition != y.condition for x, y in zip(one.faults, other.faults, strict=True)),
+            a.negate(a.same(one.results[0].bits, other.results[0].bits)),
+            a.just_one(one.results[0].poison, other.results[0].poison),
+            *(a.just_one(x.condition, y.condition) for x, y in zip(one.faults, other.faults, strict=True)),
         ]
-        assert impossible(a, reduce(a.either, differences)), str(form)
+        assert impossible(reduce(a.either, differences)), str(form)
 
 
 @pytest.mark.parametrize("op", OPS, ids=str)
 def test_deterministic_means_that_no_choice_is_open(op):
     for form in op.forms():
-        a = BitVectors()
+        a = Terms()
         apply(a, form, [Term(word, TRUE) for word, _ in operands(a, form)])
         assert op.deterministic == (not a.choices), str(form)
 

@@ -17,11 +17,9 @@ from iced_x86 import Mnemonic
 from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu
 from assay.proofs.certify.x86.decode import decode
 from assay.proofs.certify.x86.step import Step
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
-from assay.proofs.core.solving.portfolio import Model
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import Kind, Node, Truth, cone, known
-from assay.proofs.core.terms.samples import Samples
+from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, cone, known
+from assay.proofs.core.terms.samples import Model, Samples
 
 LONGEST = 160  # bytes
 _MOST_STEPS = 600

@@ -11,12 +11,11 @@ from collections.abc import Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
 from assay.proofs.core.state.environment import Environment
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags, address, cut
 from assay.proofs.core.state.values import Object, Sort, Value, Word
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import Kind, Node, Truth, terms_of
+from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, terms_of
 from assay.spec.abi.layout import layout_of, tag_pattern
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region
@@ -65,8 +64,6 @@ class MachineEnvironment(Environment):
 
     def __init__(self, algebra: Terms, module: Module) -> None:
         super().__init__(algebra, module)
-        self.terms = algebra
-        self.module = module
         self.layout = layout_of(module)
         self.context, self.stack, self.code, self.words = map(
             self._base, ("context", "stack", "code", "words")
@@ -77,7 +74,7 @@ class MachineEnvironment(Environment):
             self.elsewhere = Object(Sort.NULL, "elsewhere", self.null.size, live=False)
 
     def _base(self, name: str) -> Node:
-        base: Node = self.terms.variable(f"address!{name}", 64)
+        base: Node = self.algebra.variable(f"address!{name}", 64)
         base.placed = True
         return base
 
@@ -89,7 +86,7 @@ class MachineEnvironment(Environment):
         return int(most.bit_length()) + 1 if most < _SMALL else 64
 
     def _narrowed(self, label: str, read: Bytes) -> Bytes:
-        a = self.terms
+        a = self.algebra
         bits = next((self.address_bits(each) for each in self.regions.values() if each.label == label), 64)
         return lambda at: read(address(a, cut(a, at.word(a), bits)))
 
@@ -118,15 +115,15 @@ class MachineEnvironment(Environment):
 
     def is_tagged(self, shadow: Bytes, at: Address, type: Type) -> Truth:
         g, pattern = (
-            self.terms.graph,
+            self.algebra.graph,
             b"".join(x.to_bytes(8, "little") for x in tag_pattern(self.module, type)),
         )
-        return self.terms.all_of(
+        return self.algebra.all_of(
             g.equal(shadow(at.moved(index)).bits, g.word(byte, 8)) for index, byte in enumerate(pattern)
         )
 
     def shadow(self, label: str, epoch: Word) -> Bytes:
-        a = self.terms
+        a = self.algebra
         return self._narrowed(label, lambda at: Byte(a.lookup(f"shadow!{label}", (epoch, at.word(a)), 8)))
 
     def tags(self, label: str, epoch: Word) -> Tags:
@@ -136,7 +133,7 @@ class MachineEnvironment(Environment):
     # Addresses.
 
     def address_of(self, object: Object) -> Node | None:
-        g = self.terms.graph
+        g = self.algebra.graph
         match object.sort:
             case Sort.NULL:
                 return g.word(0, 64)
@@ -148,7 +145,7 @@ class MachineEnvironment(Environment):
 
     def origin(self, objects: Mapping[Object, Truth]) -> tuple[Node, Truth]:
         """The address of a pointer's object, and the truth that it is a slot which has none."""
-        g, cases, nowhere = self.terms.graph, [], FALSE
+        g, cases, nowhere = self.algebra.graph, [], FALSE
         for object, truth in objects.items():
             if (address := self.address_of(object)) is None:
                 nowhere = g.either(nowhere, truth)
@@ -161,7 +158,7 @@ class MachineEnvironment(Environment):
 
     def machine_words(self, value: Value, type: Type) -> list[tuple[Node, Truth]]:
         """Each with the truth that any bits will do."""
-        g = self.terms.graph
+        g = self.algebra.graph
         origin, nowhere = self.origin(value.objects)
         return [
             (g.add(origin, word), g.either(value.poison, nowhere)) if each.is_host else (word, value.poison)
@@ -170,13 +167,13 @@ class MachineEnvironment(Environment):
 
     def passed(self, values: Sequence[Value], types: Sequence[Type]) -> list[Node]:
         """As the host passes them, with arbitrary bits above a narrow value."""
-        a, g = self.terms, self.terms.graph
+        a, g = self.algebra, self.algebra.graph
         words = (word for pair in zip(values, types, strict=True) for word, _ in self.machine_words(*pair))
         return [word if word.width == 64 else g.concat((word, a.havoc(64 - word.width))) for word in words]
 
     def cases(self, address: Node, truth: Truth = TRUE) -> list[Case]:
         """The truths exclude each other, and one holds."""
-        g, found, pending = self.terms.graph, list[Case](), [(truth, address)]
+        g, found, pending = self.algebra.graph, list[Case](), [(truth, address)]
         while pending:
             truth, address = pending.pop()
             placed = [(part, times) for part, times in terms_of(address)[1] if part.placed]
@@ -195,7 +192,7 @@ class MachineEnvironment(Environment):
 
     def extents(self) -> dict[Node, tuple[Node, Node]]:
         """By its base, the start and size of each thing that a pointer may lead into."""
-        g = self.terms.graph
+        g = self.algebra.graph
         depth = LOWEST_STACK - LOWEST
         found = {
             self.context: (self.context, g.word(self.layout.size, 64)),
@@ -205,7 +202,7 @@ class MachineEnvironment(Environment):
 
     def placement(self, bases: Sequence[Node], depth: int, code_size: int) -> Truth:
         """What is true of where these lie, given the depth of stack that the code has used."""
-        a, g = self.terms, self.terms.graph
+        a, g = self.algebra, self.algebra.graph
         extents = self.extents() | {self.stack: (g.add(self.stack, -depth), g.word(depth, 64))}
         extents[self.code] = self.code, g.word(code_size, 64)
         spans = [(extents[base][0], g.add(*extents[base])) for base in bases if base in extents]

@@ -26,11 +26,10 @@ from assay.proofs.certify.machine.word_memory import WordMemory
 from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu, undefined
 from assay.proofs.certify.x86.decode import decode
 from assay.proofs.certify.x86.step import Jump, Step
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
 from assay.proofs.core.state.execution import Behaviour
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import OutsideModel, Value
-from assay.proofs.core.terms.node import Kind, Node, Truth
+from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
 from assay.spec.abi.image import STACK_SLACK, Image
 from assay.spec.ir.graph import Function
 
@@ -48,12 +47,11 @@ class Code(NamedTuple):
 
 
 class MachineRun(NamedTuple):
-    """`memory` has the state and the faults. `values` are all that registers held, in order."""
+    """`memory` has the state and the faults."""
 
     memory: Memory
     returns: Sequence[Return]
     stacks: dict[int, WordMemory]
-    values: Sequence[Node]
 
 
 class _Runner:
@@ -65,7 +63,7 @@ class _Runner:
         value_sets: ValueSets,
         rounds: int,
     ) -> None:
-        self._a, self._g = environment.terms, environment.terms.graph
+        self._a, self._g = environment.algebra, environment.algebra.graph
         self._environment = environment
         self._image = image = code.image
         self._value_sets = value_sets
@@ -81,7 +79,6 @@ class _Runner:
         self._compared: list[tuple[int, Path]] = []  # each that was compared with the limit
         self.memory = Memory(environment, image, value_sets)
         self.host = Host(environment, image, self.memory, value_sets, source.state)
-        self.values: dict[Node, None] = {}
 
     def _turn(self, key: tuple[tuple[object, ...], bool]) -> tuple[Any, ...]:
         thread = self._waiting[key][0]
@@ -98,7 +95,7 @@ class _Runner:
         self._waiting[first.place, False] = [first]
         while self._waiting:
             thread = merge(self._a, self._waiting.pop(min(self._waiting, key=self._turn)))
-            self.values.update(dict.fromkeys(thread.cpu.words))
+            self.memory.state.values.update(dict.fromkeys(thread.cpu.words))
             while self._advance(thread):
                 poll()
         deepest = max((depth for depth, _ in self._reached), default=0)
@@ -129,7 +126,7 @@ class _Runner:
         pointer = thread.cpu.words[RSP]
         jump = handler(Step(self._a, thread.cpu, memory, instruction))
         memory.volatile = False
-        self.values.update(dict.fromkeys(thread.cpu.words))
+        self.memory.state.values.update(dict.fromkeys(thread.cpu.words))
         if instruction.mnemonic in (Mnemonic.UD2, Mnemonic.INT3):
             return False
         if thread.cpu.words[RSP] is not pointer and not self._follow_stack(thread):
@@ -330,4 +327,4 @@ def run_code(
     environment.places.clear()
     runner = _Runner(environment, code, source, value_sets, rounds)
     runner.run(runner.host.enter(function, arguments), poll)
-    return MachineRun(runner.memory, runner.host.returns, runner.host.stacks, list(runner.values))
+    return MachineRun(runner.memory, runner.host.returns, runner.host.stacks)

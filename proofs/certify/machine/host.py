@@ -12,11 +12,10 @@ from assay.proofs.certify.machine.thread import Exit, Frame, Thread
 from assay.proofs.certify.machine.value_sets import ValueSets
 from assay.proofs.certify.machine.word_memory import WordMemory
 from assay.proofs.certify.x86.cpu import NAMES, RAX, RDI, RDX, RSI, RSP, Cpu
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
 from assay.proofs.core.state.execution import Call, State
 from assay.proofs.core.state.memory import address
 from assay.proofs.core.state.values import Object, Value
-from assay.proofs.core.terms.node import Node, Truth, known
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.runtime.trampoline import KEPT
 from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
 from assay.spec.ir.graph import Function
@@ -46,7 +45,7 @@ class Host:
         value_sets: ValueSets,
         source: State,
     ) -> None:
-        a = self._a = environment.terms
+        a = self._a = environment.algebra
         self._g = a.graph
         self._environment = environment
         self._image = image

@@ -18,11 +18,10 @@ from assay.proofs.certify.machine.thread import Thread
 from assay.proofs.certify.machine.value_sets import ValueSets
 from assay.proofs.certify.machine.word_memory import WordMemory, merged
 from assay.proofs.certify.x86.cpu import RSP
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
 from assay.proofs.core.state.execution import State, Volatile
 from assay.proofs.core.state.memory import Address, Byte, Contents, address
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, passes
-from assay.proofs.core.terms.node import Node, Truth, cone, known, signed, terms_of
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, cone, known, signed, terms_of
 from assay.spec.abi import layout
 from assay.spec.abi.image import STACK_SLACK, Image
 from assay.spec.ir.types import I8, I16, I32, I64
@@ -55,7 +54,7 @@ class Memory:
     thread: Thread
 
     def __init__(self, environment: MachineEnvironment, image: Image, value_sets: ValueSets) -> None:
-        a = self._a = environment.terms
+        a = self._a = environment.algebra
         self._g = a.graph
         self._environment = environment
         self._image = image

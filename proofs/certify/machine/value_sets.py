@@ -1,4 +1,4 @@
-"""ValueSets at the values that an address can have.
+"""Value sets: guesses at the values that an address can have.
 
 A guess only shapes the claim. Whoever uses one makes every other value a fault, so a wrong guess can
 cost a proof and never gives one.
@@ -8,14 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import z3
-
-from assay.proofs.core.algebra.bitvectors import BitVectors
-from assay.proofs.core.solving.solver import Solver, Theory, conjunction
+from assay.proofs.core.encoding.bitvectors import BitVectors, cost
+from assay.proofs.core.solving.solver import Solver
 from assay.proofs.core.terms.graph import Graph
 from assay.proofs.core.terms.node import Kind, Node, Truth, known, signed, terms_of
 from assay.proofs.core.terms.samples import Samples
-from assay.proofs.core.terms.translate import AsBits, cost
 
 _WORK = 3_000_000
 _MOST_VALUES = 300
@@ -35,7 +32,7 @@ class ValueSets:
         self._samples = samples
         self._solver = solver
         self._relevant = relevant
-        self._bits = AsBits(BitVectors(), False, _Costly())
+        self._bits = BitVectors(free=_Costly())
         self._found: dict[tuple[Node, int], Sequence[int] | None] = {}
         self.made = False  # whether more samples could change one
 
@@ -49,13 +46,8 @@ class ValueSets:
 
     def _solved(self, word: Node, truth: Truth) -> Sequence[int] | None:
         if (word, id(truth)) not in self._found:
-            bits = self._bits
-            term, given = bits(word), bits(self._g.both(truth, self._relevant))
-            named = z3.BitVec("guess", 64)
-            formula = conjunction([given, named == term, *bits.algebra.facts])
-            self._found[word, id(truth)] = self._solver.values(
-                formula, Theory.BITS, named, _WORK, _MOST_VALUES
-            )
+            given = self._g.both(truth, self._relevant)
+            self._found[word, id(truth)] = self._solver.values(word, given, _WORK, _MOST_VALUES, self._bits)
         return self._found[word, id(truth)]
 
     def values(self, word: Node, truth: Truth) -> list[int]:

@@ -9,8 +9,7 @@ from functools import partial
 
 from assay.proofs.certify.x86.cpu import Flag
 from assay.proofs.certify.x86.step import Handler, Step
-from assay.proofs.core.algebra.symbolic import FALSE
-from assay.proofs.core.terms.node import Kind, Node
+from assay.proofs.core.terms.node import FALSE, Kind, Node
 from assay.spec.semantics.algebra import Rounding
 
 _ROUNDINGS = (Rounding.NEAREST_EVEN, Rounding.DOWN, Rounding.UP, Rounding.TOWARD_ZERO)

@@ -6,8 +6,7 @@ from functools import partial
 
 from assay.proofs.certify.x86.cpu import RAX, RDX, Flag, Lazy, either_flags, undefined
 from assay.proofs.certify.x86.step import Handler, Step
-from assay.proofs.core.algebra.symbolic import FALSE
-from assay.proofs.core.terms.node import Kind, Node, Truth, known
+from assay.proofs.core.terms.node import FALSE, Kind, Node, Truth, known
 from assay.spec.semantics.algebra import does_not_fit
 
 OVERFLOW, CARRY, ZERO, SIGN, PARITY = Flag.OVERFLOW, Flag.CARRY, Flag.ZERO, Flag.SIGN, Flag.PARITY

@@ -8,8 +8,7 @@ from iced_x86 import OpKind
 
 from assay.proofs.certify.x86.cpu import RAX, RBP, RCX, RDI, RSI, RSP, condition
 from assay.proofs.certify.x86.step import Handler, Jump, Step
-from assay.proofs.core.algebra.symbolic import TRUE
-from assay.proofs.core.terms.node import Node, Truth
+from assay.proofs.core.terms.node import TRUE, Node, Truth
 
 _CONDITIONS = ("o", "no", "b", "ae", "e", "ne", "be", "a", "s", "ns", "p", "np", "l", "ge", "le", "g")
 

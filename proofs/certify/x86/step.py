@@ -9,9 +9,8 @@ import iced_x86 as iced
 from iced_x86 import OpKind, Register, RegisterExt
 
 from assay.proofs.certify.x86.cpu import REAL_FLAGS, RSP, XMM, Cpu, Flag, Flags, Lazy, undefined
-from assay.proofs.core.algebra.symbolic import TRUE
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import Node, Truth
+from assay.proofs.core.terms.node import TRUE, Node, Truth
 
 
 class Bus(Protocol):

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from assay.proofs.core.solving.portfolio import Model
+from assay.proofs.core.terms.samples import Model
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant, Instruction, Value
 from assay.spec.ir.module import Global, Module

@@ -11,9 +11,10 @@ from assay.proofs.core.replay.detailed_player import DetailedPlayer, unseen_diff
 from assay.proofs.core.replay.fixed_choices import FixedChoices, fix_choices
 from assay.proofs.core.replay.memory_limit import MOST_MEMORY, TooLarge, limited_interpreter, may_be_large
 from assay.proofs.core.replay.model_run import FUEL, ModelRun
-from assay.proofs.core.solving.portfolio import Model, Portfolio, Result, Statement
+from assay.proofs.core.solving.portfolio import Portfolio, Result, Statement
 from assay.proofs.core.state.environment import Domain
-from assay.proofs.report import Verdict
+from assay.proofs.core.terms.samples import Model
+from assay.proofs.report import Counterexample, Verdict
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
@@ -25,6 +26,8 @@ from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import Difference, difference
 from assay.spec.run.script import Player
+from assay.spec.text.literals import format_datum
+from assay.spec.text.printer import print_module
 
 W = TypeVar("W")
 
@@ -119,6 +122,16 @@ def _difference_in_nans(expected: Outcome, actual: Outcome) -> Difference | None
     return Difference("results", "", "") if differs else None
 
 
+def outcomes(
+    found: Difference, function: Function, expected: Observation, actual: Observation
+) -> tuple[str, str]:
+    """What the source did, and what the target did."""
+    if found.kind not in ("ending", "results"):
+        return found.expected, found.actual
+    types = function.signature.results
+    return describe(expected.outcome, types, exact=True), describe(actual.outcome, types, exact=True)
+
+
 def _play_both(one: Module, other: Module, run: Run, *, strict: bool, fuel: int | None) -> Replayed | None:
     """It may edit the modules. Of a large memory it compares only the bytes that the run checks."""
     first, second = (
@@ -150,11 +163,9 @@ def _play_both(one: Module, other: Module, run: Run, *, strict: bool, fuel: int 
         found, chose = _difference_in_nans(outcome, actual.outcome), True
     if found is None:
         return None
-    did = found.expected, found.actual
-    if found.kind in ("ending", "results"):
-        types = one.functions[run.function].signature.results
-        did = describe(outcome, types, exact=True), describe(actual.outcome, types, exact=True)
-    return Replayed(asserted, other, *did, {}, chose)
+    return Replayed(
+        asserted, other, *outcomes(found, one.functions[run.function], expected, actual), {}, chose
+    )
 
 
 def _ended_early(run: Run) -> Iterator[Run]:
@@ -171,20 +182,21 @@ def replay(
     name: str,
     chosen: FixedChoices | None = None,
     *,
+    strict: bool = False,
     fuel: int | None = None,
 ) -> Replayed | None:
     """The difference that the interpreter sees, if any, first as it is and then with `chosen` fixed.
 
-    With `fuel`, the model is only a guess: it gets a quick look of so many instructions. Nor has the solver
-    shown that every choice of the source fails, so the replay is *strict*, and none may matter. So is
-    one that departs from the model, by ending early or by going without its fixed choices.
+    Unless the solver has shown that every choice of the source fails, the replay must be `strict`: no choice
+    may matter. So is one that departs from the model, by ending early or by going without its fixed choices.
+    With `fuel`, the run gets only a quick look of so many instructions.
     """
     try:
         example = ModelRun(model, source, source.functions[name])
     except TooLarge:
         return None
-    whole, strict = example.run._replace(checks=_probed(model, source, example.run)), fuel is not None
-    for run in (whole, *(() if strict else _ended_early(whole))):
+    whole = example.run._replace(checks=_probed(model, source, example.run))
+    for run in (whole, *(_ended_early(whole) if fuel is None else ())):
         for fixing in ({}, chosen) if chosen else ({},):
             one, other = example.prepared(source), example.prepared(target)
             fixed = fix_choices(source, one, fixing) | fix_choices(target, other, fixing)
@@ -201,7 +213,7 @@ def decide(
     confirm: Callable[[Model], W | None],
     doubted: Callable[[W], bool] = lambda witness: False,
 ) -> Result[W]:
-    """Climb over all inputs. If that finds a model, look for the plainest counterexample.
+    """Solve over all inputs. If that finds a model, look for the plainest counterexample.
 
     A `doubted` witness counts only for a model of a smaller domain, all of which a replay sets up.
     """
@@ -210,10 +222,26 @@ def decide(
         witness = confirm(model)
         return None if witness is None or doubted(witness) else witness
 
-    finding = portfolio.solve(statement(Domain.ALL), beyond_doubt)
-    if finding.verdict is Verdict.REFUTED or finding.unconfirmed:
-        for domain in (Domain.PLAIN, Domain.SMALL) if finding.unconfirmed else (Domain.PLAIN,):
-            plainer = portfolio.solve(statement(domain), confirm, patient=finding.unconfirmed)
+    result = portfolio.solve(statement(Domain.ALL), beyond_doubt)
+    if result.verdict is Verdict.REFUTED or result.unconfirmed:
+        for domain in (Domain.PLAIN, Domain.SMALL) if result.unconfirmed else (Domain.PLAIN,):
+            plainer = portfolio.solve(statement(domain), confirm, patient=result.unconfirmed)
             if plainer.verdict is Verdict.REFUTED:
                 return plainer
-    return finding
+    return result
+
+
+def counterexample(found: Replayed) -> Counterexample:
+    module, run = found.target, found.run
+    function = module.functions[run.function]
+    types = function.signature.params
+    named = len(function.params) == len(types) and all(param.name for param in function.params)
+    names = [f"%{spell_name(function.params[at].name) if named else at}" for at in range(len(types))]
+    inputs = {
+        name: format_datum(datum, type, exact=True)
+        for name, datum, type in zip(names, run.args, types, strict=True)
+    }
+    module.runs = [run]
+    return Counterexample(
+        {**inputs, **found.fixed}, found.source_did, found.target_did, program=print_module(module)
+    )

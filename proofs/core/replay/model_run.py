@@ -10,10 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from assay.proofs.core.refinement import capability_types
 from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
-from assay.proofs.core.solving.portfolio import Model
 from assay.proofs.core.state.environment import ALL_RIGHTS, ENDINGS, POISON, SMALL_BUFFER
-from assay.proofs.ir.refinement import capability_types
+from assay.proofs.core.terms.samples import Model
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant, Function, Parameter, PoisonConstant, Value

@@ -19,9 +19,9 @@ from functools import cache
 
 import z3
 
-from assay.proofs.core.algebra.integers import Division, Integers, product
-from assay.proofs.core.algebra.symbolic import Expr
-from assay.proofs.core.solving.solver import Query, Solver, Status, Theory
+from assay.proofs.core.encoding.expressions import Expr, Theory
+from assay.proofs.core.encoding.integer_arithmetic import Division, IntegerArithmetic, product
+from assay.proofs.core.solving.solver import Query, Solver, Status
 
 _MOST_INSTANCES = 16
 
@@ -78,15 +78,14 @@ def proof() -> tuple[Query, ...]:
     )
 
 
-def _factors(algebra: Integers, term: Expr) -> Iterable[Expr]:
+def _factors(algebra: IntegerArithmetic, term: Expr) -> Iterable[Expr]:
     """What the term is multiplied by."""
     pairs = (pair for each in algebra.products for pair in (each, each[::-1]))
     return {other.term.get_id(): other.term for one, other in pairs if one.term.eq(term)}.values()
 
 
-def _instances(algebra: Integers) -> Iterator[Expr]:
-    width = max(algebra.widths.values(), default=0)
-    shifts = {width + count + extra for count in algebra.fixed_counts.values() for extra in (0, 1)}
+def _instances(algebra: IntegerArithmetic, width: int, counts: Iterable[int]) -> Iterator[Expr]:
+    shifts = {width + count + extra for count in counts for extra in (0, 1)}
     of: dict[int, list[Division]] = {}  # by the dividend
     for (dividend, _), division in algebra.divisions.items():
         of.setdefault(dividend, []).append(division)
@@ -105,7 +104,10 @@ def _instances(algebra: Integers) -> Iterator[Expr]:
                     yield z3.And(*_cases(x.term, d.term, q.term, xm, md, *bounds))
 
 
-def instances(algebra: Integers) -> list[Expr]:
-    """For each quotient that is divided again, and each divisor or dividend that is also multiplied."""
-    found = list(_instances(algebra))[:_MOST_INSTANCES] if algebra.divisions else []
+def instances(algebra: IntegerArithmetic, width: int, counts: Iterable[int]) -> list[Expr]:
+    """For each quotient that is divided again, and each divisor or dividend that is also multiplied.
+
+    A multiplier has `width` bits, and the product's high half is shifted by one of the `counts`.
+    """
+    found = list(_instances(algebra, width, counts))[:_MOST_INSTANCES] if algebra.divisions else []
     return found if found and all(query.status is Status.UNSAT for query in proof()) else []

@@ -2,8 +2,8 @@
 
 1. Every costly operation starts abstract. Where a model is no real one, the operations that it got
    wrong become exact, the cheapest first.
-2. A term of the IR that the samples cannot tell from one of the code's is a likely lemma. Once it is
-   proved, over unknowns for what the two share, the code's term takes its place. The costly operations
+2. A term of the source that the samples cannot tell from one of the target's is a likely lemma. Once it is
+   proved, over unknowns for what the two share, the target's term takes its place. The costly operations
    above then coincide again.
 3. What remains is stated over the integers, which suit addresses, products and quotients, and at last
    goes through the whole portfolio.
@@ -16,17 +16,17 @@ from __future__ import annotations
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Sequence
 from functools import partial, reduce
-from typing import Any, NamedTuple
+from typing import Any
 
-from assay.proofs.core.algebra.bitvectors import BitVectors, Uninterpreted
-from assay.proofs.core.algebra.integers import Integers
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, OutOfReach, Symbolic
-from assay.proofs.core.solving.portfolio import Claim, Model, Portfolio
-from assay.proofs.core.solving.solver import Status, Theory
+from assay.proofs.core.encoding.bitvectors import BitVectors, cost
+from assay.proofs.core.encoding.integers import Integers, NoEncoding
+from assay.proofs.core.solving.claim import Claim
+from assay.proofs.core.solving.portfolio import Portfolio
+from assay.proofs.core.solving.solver import Answer, Solver, Status, TimeIsUp
+from assay.proofs.core.terms.copying import copy_truth
 from assay.proofs.core.terms.graph import Graph
-from assay.proofs.core.terms.node import DIVISIONS, Kind, Node, Truth, cone
-from assay.proofs.core.terms.samples import Samples, operation
-from assay.proofs.core.terms.translate import AsBits, as_integers, cost
+from assay.proofs.core.terms.node import DIVISIONS, FALSE, TRUE, Kind, Node, Truth, cone
+from assay.proofs.core.terms.samples import Model, Samples, operation
 from assay.proofs.report import Verdict
 
 _FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 500_000, 600_000, 5_000_000
@@ -42,36 +42,23 @@ _LARGEST_LEMMA, _SMALL_CLAIM = 80, 800  # terms
 _ARITHMETIC = (*DIVISIONS, Kind.PRODUCT, Kind.SUM)
 
 
-class Found(NamedTuple):
-    status: Status
-    model: Model = Model({})
-
-
-Attempt = Callable[[Truth], Found]
-_NO_ANSWER = Found(Status.UNKNOWN)
+Attempt = Callable[[Truth], Answer]
+_NO_ANSWER = Answer(Status.UNKNOWN)
 
 
 class Search:
-    """`values` are the code's. `steps` collects those that the answers needed."""
+    """`values` are the target's. `steps` collects those that the answers needed."""
 
-    def __init__(self, graph: Graph, samples: Samples, portfolio: Portfolio, values: Sequence[Node]) -> None:
+    def __init__(self, graph: Graph, samples: Samples, solver: Solver, values: Sequence[Node]) -> None:
         self._g = graph
         self._samples = samples
-        self._portfolio = portfolio
+        self._solver = solver
         self._values = values
         self._lemmas: dict[Node, Node] = {}  # what each term has been shown to equal
         self._extended: dict[Node, Node] = {}  # likewise, when both are read as signed
         self._by_samples: dict[tuple[int, ...], list[Node]] = {}
         self._failures = Counter[Node]()
         self.steps: set[str] = set()
-
-    @property
-    def _is_late(self) -> bool:
-        return self._portfolio.solver.seconds_left <= 0
-
-    def _poll(self) -> None:
-        if self._is_late:
-            raise OutOfReach("the time is up")
 
     def _sample(self, model: Model, given: dict[Node, int]) -> Samples:
         return Samples(self._samples.draw, [model], {node: [bits] for node, bits in given.items()})
@@ -80,7 +67,7 @@ class Search:
         return {node: model.variables.get(f"term!{node.id}", 0) for node in free}
 
     def _blamed(
-        self, goal: Node, real: Samples, abstract_run: Samples, bits: AsBits, free: Collection[Node]
+        self, goal: Node, real: Samples, abstract_run: Samples, bits: BitVectors, free: Collection[Node]
     ) -> list[Node]:
         """The topmost abstract operations whose wrong values made the goal hold."""
         blamed, seen, pending = [], {goal}, [goal]
@@ -102,28 +89,23 @@ class Search:
             seen.update(args)
         return blamed
 
-    def _refined(self, goal: Truth, work: int | None, dearest: int, free: Collection[Node] = ()) -> Found:
+    def _refined(self, goal: Truth, work: int | None, dearest: int, free: Collection[Node] = ()) -> Answer:
         if goal is FALSE or goal is TRUE:
-            return Found(Status.UNSAT if goal is FALSE else Status.SAT)
-        algebra = BitVectors()
-        bits = AsBits(algebra, True, free)
-        formula, abstract = bits(goal), list(bits.abstracted)
-        for node in abstract:
-            algebra.note(f"value!{node.id}", (), bits.terms[node], node.width)
+            return Answer(Status.UNSAT if goal is FALSE else Status.SAT)
+        bits = BitVectors(True, free)
+        formula, abstract = bits.encode(goal), list(bits.abstracted)
         while True:
-            plain = not (abstract or algebra.lookups)
-            theory = Theory.FLOATS if algebra.has_floats else Theory.BITS if plain else Theory.TABLES
-            status, model = self._portfolio.ask(formula, work, algebra, theory)
+            status, model = self._solver.ask_encoded(formula, work, bits)
             if status is not Status.SAT:
                 self.steps |= (
                     {"congruence" if bits.abstracted else "bit-vectors"} if status is Status.UNSAT else set()
                 )
-                return Found(status)
+                return Answer(status)
             cut = self._cut(model, free)
             if (real := self._sample(model, cut)).where(goal):
-                return Found(status, model)
+                return Answer(status, model)
             abstract_run = self._sample(
-                model, cut | {node: model.tables[f"value!{node.id}"][()] for node in abstract}
+                model, cut | {node: model.variables[f"value!{node.id}"] for node in abstract}
             )
             blamed = self._blamed(goal, real, abstract_run, bits, free) or list(bits.abstracted)
             if (least := min(map(cost, blamed), default=dearest + 1)) > dearest:
@@ -132,38 +114,30 @@ class Search:
                 if cost(node) == least:
                     bits.make_exact(node)
 
-    def _over_integers(self, goal: Truth, work: int) -> Found:
+    def _over_integers(self, goal: Truth, work: int) -> Answer:
         """They suit addresses, whose sums and orders make long work for bit-vectors."""
-        algebra = Integers()
         try:
-            formula = algebra.any_of((as_integers(algebra, goal, (), self._poll), *algebra.count_errors))
-        except OutOfReach:
+            status, model = self._solver.check(goal, work, Integers(poll=self._solver.poll))
+        except (NoEncoding, TimeIsUp):
             return _NO_ANSWER
-        status, model = self._portfolio.ask(formula, work, algebra)
         if status is Status.UNSAT:
             self.steps.add("integers")
         return (
             _NO_ANSWER
             if status is Status.SAT and not self._sample(model, {}).where(goal)
-            else Found(status, model)
+            else Answer(status, model)
         )
 
-    def _by_portfolio(self, goal: Truth, free: Collection[Node] = (), *, first: str = "") -> Found:
-        def statement(a: Symbolic) -> Claim:
-            if isinstance(a, Integers):
-                return Claim(as_integers(a, goal, free, self._poll))
-            assert isinstance(a, BitVectors)
-            return Claim(AsBits(a, isinstance(a, Uninterpreted), free)(goal))
-
+    def _by_portfolio(self, goal: Truth, free: Collection[Node] = (), *, first: str = "") -> Answer:
         def confirm(model: Model) -> Model | None:
             return model if self._sample(model, self._cut(model, free)).where(goal) else None
 
-        self._portfolio.last_successful = {0: first}
-        finding = self._portfolio.solve(statement, confirm, patient=False)
-        self.steps |= finding.steps
-        if finding.witness is not None:
-            return Found(Status.SAT, finding.witness)
-        return Found(Status.UNSAT) if finding.verdict is Verdict.PROVED else _NO_ANSWER
+        portfolio = Portfolio(self._solver, first)
+        result = portfolio.solve(lambda a: Claim(copy_truth(a, goal, free)), confirm, patient=False)
+        self.steps |= result.steps
+        if result.witness is not None:
+            return Answer(Status.SAT, result.witness)
+        return Answer(Status.UNSAT) if result.verdict is Verdict.PROVED else _NO_ANSWER
 
     # Lemmas.
 
@@ -195,7 +169,7 @@ class Search:
         return found.status
 
     def _equivalent(self, node: Node, used: Collection[Node]) -> Node:
-        """The code's term that this one is proved to equal, or else itself."""
+        """The target's term that this one is proved to equal, or else itself."""
         g, inner = self._g, self._g.narrow(node)
         if node.kind in (Kind.SDIV, Kind.SREM) and node.args[1].kind is Kind.CONSTANT and cost(node) > _CHEAP:
             # Such a divisor is at least 3 in size, so a quotient does not need its last bit.
@@ -216,7 +190,7 @@ class Search:
             g.narrow(each) for each in sorted(alike, key=lambda each: each not in used)
         )
         self._lemmas[node] = node
-        for counterpart in () if self._is_late else list(candidates)[:_MOST_CANDIDATES]:
+        for counterpart in () if self._solver.is_late else list(candidates)[:_MOST_CANDIDATES]:
             width = max(node.width, counterpart.width)
             if self._are_equal(g.zext(node, width), g.zext(counterpart, width)):
                 self.steps.add("lemmas")
@@ -251,7 +225,7 @@ class Search:
 
     # The whole.
 
-    def quickly(self, goal: Truth) -> Found:
+    def quickly(self, goal: Truth) -> Answer:
         return self._refined(goal, _FIRST_WORK, _CHEAP)
 
     def _attempts(self, goal: Truth, dearest: int) -> list[Attempt]:
@@ -262,17 +236,17 @@ class Search:
         ]
         return attempts if len(cone((goal,))) <= _SMALL_CLAIM else attempts[::-1]
 
-    def find(self, given: Truth, goals: Sequence[Truth]) -> Found:
+    def find(self, given: Truth, goals: Sequence[Truth]) -> Answer:
         """A model of `given` and any one of the goals. They are tried together, and then apart."""
         g = self._g
         briefly: Attempt = partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
         whole = g.both(given, reduce(g.either, goals, FALSE))
-        if (found := self.quickly(whole)).status is not Status.UNKNOWN or self._is_late:
+        if (found := self.quickly(whole)).status is not Status.UNKNOWN or self._solver.is_late:
             return found
         swept = self._swept(whole)
         was_slow = swept is whole and found is not _NO_ANSWER
         for attempt in [briefly, *self._attempts(swept, _CHEAP + 1)][was_slow:]:
-            if (found := attempt(swept)).status is not Status.UNKNOWN or self._is_late:
+            if (found := attempt(swept)).status is not Status.UNKNOWN or self._solver.is_late:
                 return found
         last = partial(self._refined, work=None, dearest=_DEAREST)
         parts = (self._swept(g.both(given, goal)) for goal in goals)
@@ -281,10 +255,10 @@ class Search:
         )
         while rest:
             part, attempts = rest.popleft()
-            if not attempts or self._is_late:
+            if not attempts or self._solver.is_late:
                 return _NO_ANSWER
             if (found := attempts[0](part)).status is Status.SAT:
                 return found
             if found.status is Status.UNKNOWN:
                 rest.append((part, attempts[1:]))
-        return Found(Status.UNSAT)
+        return Answer(Status.UNSAT)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import z3
 
-from assay.proofs.core.algebra.symbolic import Expr
-from assay.proofs.core.solving.solver import Query, Theory
+from assay.proofs.core.encoding.expressions import Expr, Theory
+from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import file_stem
 from assay.spec.files import write_atomically
 

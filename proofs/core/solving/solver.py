@@ -11,27 +11,23 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from enum import Enum, StrEnum
+from enum import StrEnum
 from typing import Any, NamedTuple
 
 import z3
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr
+from assay.proofs.core.encoding.bitvectors import BitVectors
+from assay.proofs.core.encoding.expressions import Encoding, Expr, Theory, conjunction
+from assay.proofs.core.terms.node import FALSE, Entry, Node, Truth
+from assay.proofs.core.terms.samples import Model, model_of
 
 _MEMORY_MB = 3000
 _INTERRUPTS = 400  # for z3 to notice one, after which its thread is abandoned
 _LEAST_WORK_PER_SECOND = 300_000  # a tenth of the usual rate
 
 
-class Theory(Enum):
-    """The tactics for each. None of them switches on elapsed time, as z3's defaults do."""
-
-    BITS = ("simplify", "qfbv")
-    TABLES = ("simplify", "qfufbv")
-    FLOATS = ("simplify", "propagate-values", "fpa2bv", "simplify", "qfufbv")
-    INTEGERS = ("simplify", "propagate-values", "solve-eqs", "smt")
-    REALS = ("simplify", "purify-arith", "tseitin-cnf", "nlsat")
-    QUANTIFIED = ("simplify", "smt")
+class TimeIsUp(Exception):
+    """Its text says so."""
 
 
 class Status(StrEnum):
@@ -42,7 +38,7 @@ class Status(StrEnum):
 
 class Answer(NamedTuple):
     status: Status
-    values: Sequence[int] = ()
+    model: Model = Model({})
 
 
 class Query(NamedTuple):
@@ -53,63 +49,98 @@ class Query(NamedTuple):
     status: Status
 
 
-def conjunction(truths: Sequence[Expr]) -> Expr:
-    kept = [truth for truth in truths if truth is not TRUE]
-    if any(truth is FALSE for truth in kept):
-        return FALSE
-    if len(kept) < 2:
-        return kept[0] if kept else TRUE
-    asts = (z3.Ast * len(kept))(*(truth.ast for truth in kept))
-    return z3.BoolRef(z3.Z3_mk_and(kept[0].ctx_ref(), len(kept), asts))
-
-
 class Solver:
-    """Serves one job, such as a rule at all its typings, for at most so many seconds of CPU time."""
+    """Serves one job, such as a rule at all its typings, for at most so many seconds of CPU time.
 
-    def __init__(self, seconds: float) -> None:
+    `queries` collects those that were answered, if it is a list.
+    """
+
+    def __init__(self, seconds: float, queries: list[Query] | None = None) -> None:
+        self.seconds = seconds
         self._end = time.process_time() + seconds
+        self._queries = queries
         self._context: Any = None
 
     @property
     def seconds_left(self) -> float:
         return self._end - time.process_time()
 
-    def ask(self, formula: Expr, theory: Theory, work: int | None, wanted: Sequence[Expr] = ()) -> Answer:
-        """Whether the formula has a model, and the values of the `wanted` terms in it."""
+    @property
+    def seconds_spent(self) -> float:
+        return self.seconds - self.seconds_left
+
+    @property
+    def is_late(self) -> bool:
+        return self.seconds_left <= 0
+
+    @property
+    def gave_up(self) -> str:
+        """Why there was no answer."""
+        return f"the time limit of {self.seconds:g} s was reached" if self.is_late else "the solver gave up"
+
+    def poll(self) -> None:
+        if self.is_late:
+            raise TimeIsUp(self.gave_up)
+
+    def record(self, *queries: Query) -> None:
+        for query in queries:
+            if self._queries is not None and not any(each is query for each in self._queries):
+                self._queries.append(query)
+
+    def check(self, truth: Truth, work: int | None, encoding: Encoding | None = None) -> Answer:
+        """Whether it can hold. The default encoding is exact."""
+        encoding = encoding or BitVectors()
+        return self.ask_encoded(encoding.encode(truth), work, encoding)
+
+    def ask_encoded(self, formula: Expr, work: int | None, encoding: Encoding) -> Answer:
+        return self.ask(conjunction([*encoding.facts, formula]), encoding.theory, work, encoding.reported)
+
+    def ask(self, formula: Expr, theory: Theory, work: int | None, reported: Sequence[Entry] = ()) -> Answer:
+        """Whether the formula has a model, and the values of the `reported` expressions in it."""
+        answer = self._answer(formula, theory, work, reported)
+        if answer.status is not Status.UNKNOWN:
+            self.record(Query(formula, theory, answer.status))
+        return answer
+
+    def _answer(self, formula: Expr, theory: Theory, work: int | None, reported: Sequence[Entry]) -> Answer:
         if formula is FALSE or z3.is_false(z3.simplify(formula)):
             return Answer(Status.UNSAT)
-        if self.seconds_left <= 0:
+        if self.is_late:
             return Answer(Status.UNKNOWN)
         context = self._context = self._context or z3.Context()
         solver = z3.Then(*theory.value, ctx=context).solver()
         solver.add(z3.simplify(formula.translate(context), som=theory is Theory.INTEGERS))
-        status = self._within(solver, work)
-        if status is not Status.SAT or not wanted:
+        if (status := self._within(solver, work)) is not Status.SAT:
             return Answer(status)
-        model, terms = solver.model(), z3.AstVector()
-        for term in wanted:
-            terms.push(term)
-        values = [model.eval(term, True) for term in terms.translate(context)]
+        model, wanted = solver.model(), z3.AstVector()
+        for word in (word for each in reported for word in (*each.keys, each.word)):
+            wanted.push(word)
+        values = [model.eval(word, True) for word in wanted.translate(context)]
         if not all(z3.is_bv_value(value) or z3.is_int_value(value) for value in values):
             return Answer(Status.UNKNOWN)
-        return Answer(status, [value.as_long() for value in values])
-
-    def values(self, formula: Expr, theory: Theory, word: Expr, work: int, most: int) -> list[int] | None:
-        """Every value that the word has in some model, unless there are more than `most`."""
-        context = self._context = self._context or z3.Context()
-        incremental = theory is Theory.BITS
-        solver = (
-            z3.SolverFor("QF_FD", ctx=context)
-            if incremental
-            else z3.Then(*theory.value, ctx=context).solver()
+        bits = (value.as_long() for value in values)
+        entries = (
+            (table, tuple([next(bits) % (1 << 64) for _ in keys]), next(bits) % (1 << width))
+            for table, keys, _, width in reported
         )
+        return Answer(status, model_of(entries))
+
+    def values(self, word: Node, given: Truth, work: int, most: int, bits: BitVectors) -> list[int] | None:
+        """Every value that the word has where `given` holds, unless there are more than `most`."""
+        named, found = z3.BitVec("value", word.width), list[int]()
+        formula = conjunction([named == bits.encode(word), bits.encode(given), *bits.facts])
+        context = self._context = self._context or z3.Context()
+        if bits.theory is Theory.BITS:
+            solver = z3.SolverFor("QF_FD", ctx=context)  # it is incremental
+        else:
+            solver = z3.Then(*bits.theory.value, ctx=context).solver()
         solver.add(z3.simplify(formula.translate(context)))
-        word, found = word.translate(context), list[int]()
         while len(found) <= most and (status := self._within(solver, work)) is not Status.UNKNOWN:
             if status is Status.UNSAT:
+                self.record(Query(conjunction([formula, *(named != x for x in found)]), bits.theory, status))
                 return sorted(found)
-            found.append(solver.model().eval(word, True).as_long())
-            solver.add(word != found[-1])
+            found.append(solver.model().eval(named.translate(context), True).as_long())
+            solver.add(named.translate(context) != found[-1])
         return None
 
     def _within(self, solver: Any, work: int | None) -> Status:

@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr, Symbolic
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags
 from assay.proofs.core.state.values import (
     Object,
@@ -23,6 +22,8 @@ from assay.proofs.core.state.values import (
     number_of,
     passes,
 )
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import READ, TAG, WRITE, Type, spell_name
@@ -52,10 +53,11 @@ def nonzero_data(region: Region) -> dict[int, int]:
 class Environment:
     """`premise` holds of all real inputs. It is complete once every execution is over."""
 
-    def __init__(self, algebra: Symbolic, module: Module, domain: Domain = Domain.ALL) -> None:
+    def __init__(self, algebra: Terms, module: Module, domain: Domain = Domain.ALL) -> None:
         a = self.algebra = algebra
+        self.module = module
         self.domain = domain
-        self._premises: list[Expr] = []
+        self._premises: list[Truth] = []
         self.null = Object(Sort.NULL, "", a.word(0, 64), live=False)
         # Where addresses are known, a foreign pointer may be read as so many bytes from this, which is at 0.
         self.elsewhere: Object | None = None
@@ -70,7 +72,7 @@ class Environment:
             self.regions[name] = Object(Sort.GLOBAL, name, a.word(region.size, 64))
 
     @property
-    def premise(self) -> Expr:
+    def premise(self) -> Truth:
         return self.algebra.all_of(self._premises)
 
     @property
@@ -82,7 +84,7 @@ class Environment:
         """How many its `Contents` compares."""
         return 64
 
-    def is_foreign(self, pointer: Value) -> Expr:
+    def is_foreign(self, pointer: Value) -> Truth:
         return FALSE if self.elsewhere is None else pointer.objects.get(self.elsewhere, FALSE)
 
     def _at_most(self, word: Word, most: int) -> Word:
@@ -125,7 +127,7 @@ class Environment:
         which = a.variable(f"object!{index}", 64)
         candidates = [own, self.null, *(shared if self.domain else ())]
         self._at_most(which, len(candidates) - 1)
-        objects = {each: a.same(which, a.word(at, 64), 64) for at, each in enumerate(candidates)}
+        objects = {each: a.same(which, a.word(at, 64)) for at, each in enumerate(candidates)}
         zero = a.word(0, 64)
         if self.domain:
             words = [a.variable(f"argument!{index}!{at}", 64) for at in range(len(type.words))]
@@ -161,8 +163,8 @@ class Environment:
                 byte = Byte(a.lookup(f"bytes!{label}", keys, 8))
                 if not plain:
                     state = a.lookup(f"state!{label}", keys, 2)
-                    foreign = a.same(state, a.word(FOREIGN, 2), 2) if self.domain is Domain.ALL else FALSE
-                    byte = Byte(byte.bits, a.same(state, a.word(POISON, 2), 2), foreign)
+                    foreign = a.same(state, a.word(FOREIGN, 2)) if self.domain is Domain.ALL else FALSE
+                    byte = Byte(byte.bits, a.same(state, a.word(POISON, 2)), foreign)
                 known[at.key, at.offset] = byte
             return known[at.key, at.offset]
 
@@ -186,7 +188,7 @@ class Environment:
                 raise OutsideModel(f"it indexes @{spell_name(region.name)}, which has too much readonly data")
             bits = a.word(0, 8)
             for offset, byte in data.items():
-                bits = a.choose(a.same(word, a.word(offset, 64), 64), a.word(byte, 8), bits)
+                bits = a.choose(a.same(word, a.word(offset, 64)), a.word(byte, 8), bits)
             return Byte(bits)
 
         return read
@@ -198,12 +200,12 @@ class Environment:
             return size
         return self._grown(size, self.algebra.lookup(f"growth!{space.name}!later", (epoch,), 64), space.max)
 
-    def endings(self, epoch: Word) -> Mapping[TrapKind, Expr]:
+    def endings(self, epoch: Word) -> Mapping[TrapKind, Truth]:
         a = self.algebra
         ending = a.lookup("ending", (epoch,), 4)
-        return {kind: a.same(ending, a.word(at, 4), 4) for at, kind in enumerate(ENDINGS, 1)}
+        return {kind: a.same(ending, a.word(at, 4)) for at, kind in enumerate(ENDINGS, 1)}
 
-    def does(self, deed: str, *keys: Word) -> Expr:
+    def does(self, deed: str, *keys: Word) -> Truth:
         """Something that a call may do with a pointer that it is given, and that no script can."""
         a = self.algebra
         return is_set(a, a.lookup(deed, keys, 1)) if self.domain is Domain.ALL else FALSE

@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr
 from assay.proofs.core.state.environment import Domain, Environment
 from assay.proofs.core.state.memory import Byte, Contents, address
 from assay.proofs.core.state.paths import Path, Register
 from assay.proofs.core.state.values import Object, Sort, Value, Word, add, as_word, passes, poison, subtract
-from assay.spec.ir.graph import Function, Instruction
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
+from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import Type, spell_name
 from assay.spec.ops.opcode import TrapKind
@@ -29,7 +29,7 @@ class Call(NamedTuple):
 
     function: Function
     arguments: Sequence[Value]
-    exposed: Sequence[tuple[Object, Expr, int]] = ()
+    exposed: Sequence[tuple[Object, Truth, int]] = ()
     seen: Mapping[Object, tuple[Word, int]] = {}
     after_choice: bool = False
 
@@ -49,12 +49,11 @@ class Event(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """An open choice: its variable, and the operands and result of the instruction that made it."""
+    """An open choice, and the result of the instruction that made it. `frozen` is a `freeze`'s operand."""
 
-    name: str
-    width: int
-    operands: tuple[Word, ...] = ()
-    instruction: Instruction | None = None
+    variable: Node
+    result: Node
+    frozen: Node | None
 
 
 class State:
@@ -63,27 +62,32 @@ class State:
         self.environment = environment
         self.module = module
         self.root = Path(a)
-        self.undefined: Expr = FALSE
-        self.traps: dict[TrapKind, Expr] = {}
-        self.cut: Expr = FALSE  # the run is longer than the bound
-        self.outside: dict[str, Expr] = {}  # the run left the model, by the reason
+        self.undefined: Truth = FALSE
+        self.traps: dict[TrapKind, Truth] = {}
+        self.cut: Truth = FALSE  # the run is longer than the bound
+        self.outside: dict[str, Truth] = {}  # the run left the model, by the reason
         self.events: list[Event] = []
         self.event_count = Register(a.word(0, 64))
         self.choices: list[Choice] = []
         self.escapes: dict[Object, int] = {}  # slots, numbered as external calls first see them
-        self.computed: dict[Instruction, tuple[Path, Value]] = {}  # of those that run at most once
+        self.values: dict[Node, None] = {}  # all that it computed, in order
         self.in_pure = False
         self.epoch = Register(a.word(0, 64))  # how many external calls have been made
         self._sizes = {name: Register(environment.regions[name].size) for name in module.spaces}
         self._contents: dict[Object, Contents] = {}
-        self._holds: dict[tuple[Object | None, Object], Expr] = {}  # None is the outside
+        self._holds: dict[tuple[Object | None, Object], Truth] = {}  # None is the outside
 
     # Endings.
 
-    def undefine(self, path: Path, condition: Expr = TRUE) -> None:
+    @property
+    def unfinished(self) -> Truth:
+        """The truth that nothing is known of how the run ends."""
+        return self.algebra.any_of((self.cut, *self.outside.values()))
+
+    def undefine(self, path: Path, condition: Truth = TRUE) -> None:
         self.undefined = self.algebra.either(self.undefined, path.when(condition))
 
-    def trap(self, path: Path, kind: TrapKind | None, condition: Expr = TRUE) -> Path:
+    def trap(self, path: Path, kind: TrapKind | None, condition: Truth = TRUE) -> Path:
         """None is undefined behaviour, as in a `Fault`."""
         if kind is None or (self.in_pure and kind is not TrapKind.STACK):
             self.undefine(path, condition)
@@ -95,7 +99,7 @@ class State:
     def cut_off(self, path: Path) -> None:
         self.cut = self.algebra.either(self.cut, path.truth)
 
-    def leave_model(self, path: Path, reason: str, condition: Expr = TRUE) -> Path:
+    def leave_model(self, path: Path, reason: str, condition: Truth = TRUE) -> Path:
         if condition is not FALSE:
             self.outside[reason] = self.algebra.either(self.outside.get(reason, FALSE), path.when(condition))
         return path.where(self.algebra.negate(condition))
@@ -138,19 +142,19 @@ class State:
             self.contents(object).fill(path, address(a, old), added, Byte(a.word(0, 8)), adds=True)
         return a.choose(fails, a.word((1 << 64) - 1, 64), old)
 
-    def hold(self, holder: Object | None, held: Object, truth: Expr) -> None:
+    def hold(self, holder: Object | None, held: Object, truth: Truth) -> None:
         """Where `truth` holds, a pointer to `held` has been put in `holder`, or given to the outside."""
         if held.sort is Sort.SLOT and truth is not FALSE:
             key = holder if holder is not None and holder.sort is Sort.SLOT else None, held
             self._holds[key] = self.algebra.either(self._holds.get(key, FALSE), truth)
 
-    def share(self, holder: Object, source: Object, truth: Expr) -> None:
+    def share(self, holder: Object, source: Object, truth: Truth) -> None:
         """Bytes were copied, and with them perhaps any pointer."""
         for (other, held), holds in list(self._holds.items()):
             if other is source:
                 self.hold(holder, held, self.algebra.both(truth, holds))
 
-    def expose(self, path: Path, arguments: Sequence[Value]) -> dict[Object, Expr]:
+    def expose(self, path: Path, arguments: Sequence[Value]) -> dict[Object, Truth]:
         """Give these to the outside. The result has the truth that each slot has escaped by now."""
         a = self.algebra
         for argument in arguments:
@@ -189,7 +193,7 @@ class State:
         for index, argument in enumerate(arguments):
             for object, truth in argument.objects.items():
                 keys = (epoch, a.word(index, 64), as_word(a, path.when(truth)))
-                a.note(f"passed!{self.label(object)}", keys, argument.bits, 64)
+                a.note(f"passed!{self.label(object)}", keys, argument.bits)
 
         endings = environment.endings(epoch)
         for kind, truth in endings.items():
@@ -201,7 +205,7 @@ class State:
         for object, truth in writable.items():
             if environment.domain is not Domain.ALL:  # a scripted call can write only through its arguments
                 truth = a.any_of(
-                    a.both(each.objects[object], a.same(each.bits, a.word(0, 64), 64))
+                    a.both(each.objects[object], a.same(each.bits, a.word(0, 64)))
                     for each in arguments
                     if object in each.objects and len(each.words) == 1 and not each.promises
                 )
@@ -231,11 +235,6 @@ class Behaviour(NamedTuple):
     """A finished execution. The results count where `returns` holds; the rest is in `state`."""
 
     state: State
-    returns: Expr
+    returns: Truth
     results: Sequence[Value]
     types: Sequence[Type]
-
-    @property
-    def unfinished(self) -> Expr:
-        """The truth that nothing is known of how the run ends."""
-        return self.state.algebra.any_of((self.state.cut, *self.state.outside.values()))

@@ -15,7 +15,6 @@ from copy import copy
 from functools import cache
 from typing import NamedTuple
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr, Symbolic
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import (
     Value,
@@ -27,6 +26,8 @@ from assay.proofs.core.state.values import (
     number_of,
     subtract,
 )
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth
 from assay.spec.ir.types import I8, Type
 
 _WRAP = 1 << 64
@@ -35,7 +36,7 @@ _WRAP = 1 << 64
 class Piece(NamedTuple):
     """Where `truth` holds, the byte is this one of a host pointer."""
 
-    truth: Expr
+    truth: Truth
     pointer: Value
     type: Type
     position: int
@@ -43,20 +44,20 @@ class Piece(NamedTuple):
 
 class Byte(NamedTuple):
     bits: Word
-    poison: Expr = FALSE
-    foreign: Expr = FALSE
+    poison: Truth = FALSE
+    foreign: Truth = FALSE
     pieces: tuple[Piece, ...] = ()
 
-    def known(self, a: Symbolic) -> Expr:
+    def known(self, a: Terms) -> Truth:
         """The truth that it is a piece of a host pointer that this run stored."""
         return a.any_of(piece.truth for piece in self.pieces)
 
-    def no_number(self, a: Symbolic) -> Expr:
+    def no_number(self, a: Terms) -> Truth:
         """The truth that it is poison when read as a number."""
         return a.any_of((self.poison, self.foreign, *(piece.truth for piece in self.pieces)))
 
 
-def choose_byte(a: Symbolic, p: Expr, x: Byte, y: Byte) -> Byte:
+def choose_byte(a: Terms, p: Truth, x: Byte, y: Byte) -> Byte:
     if p is TRUE or p is FALSE:
         return x if p is TRUE else y
     pieces = (
@@ -79,21 +80,21 @@ class Address(NamedTuple):
     def moved(self, distance: int) -> Address:
         return Address(self.key, self.base, (self.offset + distance) % _WRAP)
 
-    def word(self, a: Symbolic) -> Word:
+    def word(self, a: Terms) -> Word:
         return add(a, self.base, self.offset)
 
 
-def address(a: Symbolic, word: Word) -> Address:
+def address(a: Terms, word: Word) -> Address:
     return Address(*a.split(word))
 
 
-def cut(a: Symbolic, word: Word, bits: int) -> Word:
+def cut(a: Terms, word: Word, bits: int) -> Word:
     """With all but its low bits cleared."""
     return word if bits == 64 else a.bit_and(word, a.word((1 << bits) - 1, 64), 64)
 
 
 Bytes = Callable[[Address], Byte]
-Tags = Callable[[Address, Type], Expr]
+Tags = Callable[[Address, Type], Truth]
 
 
 class _Write(NamedTuple):
@@ -102,13 +103,13 @@ class _Write(NamedTuple):
     path: Path
     at: Address | None
     size: Word
-    read: Callable[[Address], tuple[Expr, Byte]] | None
+    read: Callable[[Address], tuple[Truth, Byte]] | None
     whole: tuple[Value, Type] | None = None
     tags: Tags | None = None  # those that it sets; it clears any other that it touches
     adds: bool = False  # the bytes did not exist before, so it changes none
 
 
-def _no_tags(at: Address, type: Type) -> Expr:
+def _no_tags(at: Address, type: Type) -> Truth:
     return FALSE
 
 
@@ -119,7 +120,7 @@ class Contents:
     every answer about bytes within the object is exact.
     """
 
-    def __init__(self, algebra: Symbolic, initial: Bytes, tags: Tags = _no_tags, bits: int = 64) -> None:
+    def __init__(self, algebra: Terms, initial: Bytes, tags: Tags = _no_tags, bits: int = 64) -> None:
         self._a = algebra
         self._bits = bits
         self._initial = initial
@@ -147,13 +148,13 @@ class Contents:
             self._gaps[x.key, y.key] = subtract(self._a, x.base, y.base)
         return self._gaps[x.key, y.key]
 
-    def _same(self, x: Address, y: Address) -> Expr:
+    def _same(self, x: Address, y: Address) -> Truth:
         if x.key == y.key:
             return self._a.truth(x.offset == y.offset)
         if x.key > y.key:
             x, y = y, x
         a, bits = self._a, self._bits
-        return a.same(cut(a, self._gap(x, y), bits), a.word((y.offset - x.offset) % (1 << bits), 64), 64)
+        return a.same(cut(a, self._gap(x, y), bits), a.word((y.offset - x.offset) % (1 << bits), 64))
 
     def distance(self, x: Address, start: Address) -> Word:
         constant = (x.offset - start.offset) % _WRAP
@@ -161,19 +162,19 @@ class Contents:
             return self._a.word(constant, 64)
         return cut(self._a, add(self._a, self._gap(x, start), constant), self._bits)
 
-    def _overlap(self, x: Address, size: int, write: _Write) -> Expr:
+    def _overlap(self, x: Address, size: int, write: _Write) -> Truth:
         a = self._a
         if write.at is None:
             return TRUE
         starts_within = below(a, self.distance(write.at, x), a.word(size, 64))
         return a.either(
             below(a, self.distance(x, write.at), write.size),
-            a.unless(starts_within, a.same(write.size, a.word(0, 64), 64)),
+            a.unless(starts_within, a.same(write.size, a.word(0, 64))),
         )
 
     # Writing.
 
-    def store(self, path: Path, at: Address, value: Value, type: Type, valid: Expr = FALSE) -> None:
+    def store(self, path: Path, at: Address, value: Value, type: Type, valid: Truth = FALSE) -> None:
         """`valid` is the truth that the bytes become a tagged capability."""
         a = self._a
 
@@ -183,9 +184,9 @@ class Contents:
                 return Byte(
                     a.word(0, 8), value.poison, FALSE, (Piece(a.negate(value.poison), value, type, position),)
                 )
-            return Byte(a.byte(value.words[position // 8], type.bits, position % 8), value.poison)
+            return Byte(a.byte(value.words[position // 8], position % 8), value.poison)
 
-        def read(where: Address) -> tuple[Expr, Byte]:
+        def read(where: Address) -> tuple[Truth, Byte]:
             hits = [(self._same(where, at.moved(index)), index) for index in range(type.size)]
             hits = [hit for hit in hits if hit[0] is not FALSE] or [(FALSE, 0)]
             found = byte(hits[-1][1])
@@ -196,7 +197,7 @@ class Contents:
         tags = self._tag_at(at, type, valid)
         self._log.append(_Write(path, at, a.word(type.size, 64), read, (value, type), tags))
 
-    def _tag_at(self, at: Address, type: Type, valid: Expr) -> Tags | None:
+    def _tag_at(self, at: Address, type: Type, valid: Truth) -> Tags | None:
         if valid is FALSE:
             return None
         return lambda where, wanted: self._a.both(valid, self._same(where, at)) if wanted is type else FALSE
@@ -208,7 +209,7 @@ class Contents:
         )
 
     def fill(self, path: Path, at: Address, size: Word, byte: Byte, *, adds: bool = False) -> None:
-        def read(where: Address) -> tuple[Expr, Byte]:
+        def read(where: Address) -> tuple[Truth, Byte]:
             return below(self._a, self.distance(where, at), size), byte
 
         self._log.append(_Write(path, at, size, read, adds=adds))
@@ -218,7 +219,7 @@ class Contents:
     ) -> None:
         a = self._a
 
-        def read(where: Address) -> tuple[Expr, Byte]:
+        def read(where: Address) -> tuple[Truth, Byte]:
             distance = self.distance(where, at)
             if (covers := below(a, distance, size)) is FALSE:
                 return FALSE, Byte(a.word(0, 8))
@@ -288,7 +289,7 @@ class Contents:
 
         return self.load(path, at, type, assemble)
 
-    def tag(self, path: Path, at: Address, type: Type) -> Expr:
+    def tag(self, path: Path, at: Address, type: Type) -> Truth:
         a, found = self._a, self._initial_tags(at, type)
         for write in self._log:
             touches = a.both(write.path.given(path), self._overlap(at, type.size, write))
@@ -296,7 +297,7 @@ class Contents:
                 found = choose_truth(a, touches, write.tags(at, type) if write.tags else FALSE, found)
         return found
 
-    def changed(self, at: Address) -> tuple[Expr, Expr]:
+    def changed(self, at: Address) -> tuple[Truth, Truth]:
         """The truths that some write gave this byte another value, and that one may have.
 
         It may have where a foreign byte and a known pointer's took each other's place.
@@ -313,7 +314,7 @@ class Contents:
                 perhaps.append(a.both(written, unsure))
         return a.any_of(surely), a.any_of(perhaps)
 
-    def retagged(self, at: Address, type: Type) -> Expr:
+    def retagged(self, at: Address, type: Type) -> Truth:
         """The truth that some write set or cleared this tag."""
         a, changes = self._a, []
         for index, write in enumerate(self._log):
@@ -331,17 +332,15 @@ def _reads_back(stored: Type, loaded: Type) -> bool:
     return (stored.bits, stored.size) == (loaded.bits, loaded.size)
 
 
-def same_pointer(a: Symbolic, x: Value, y: Value) -> Expr:
+def same_pointer(a: Terms, x: Value, y: Value) -> Truth:
     if x is y:
         return TRUE
     object = a.any_of(a.both(truth, y.objects.get(each, FALSE)) for each, truth in x.objects.items())
-    return a.all_of(
-        (object, *(a.same(left, right, 64) for left, right in zip(x.words, y.words, strict=True)))
-    )
+    return a.all_of((object, *(a.same(left, right) for left, right in zip(x.words, y.words, strict=True))))
 
 
-def _differ(a: Symbolic, x: Byte, y: Byte) -> Expr:
-    equal = a.same(x.bits, y.bits, 8)
+def _differ(a: Terms, x: Byte, y: Byte) -> Truth:
+    equal = a.same(x.bits, y.bits)
     alike = (
         a.unless(equal, a.either(x.no_number(a), y.no_number(a))),
         a.both(x.poison, y.poison),

@@ -10,7 +10,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr, Symbolic
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth
 
 
 class Path:
@@ -18,12 +19,12 @@ class Path:
 
     __slots__ = ("algebra", "condition", "depth", "jump", "parent", "truth")
 
-    def __init__(self, algebra: Symbolic, condition: Expr = TRUE, parent: Path | None = None) -> None:
+    def __init__(self, algebra: Terms, condition: Truth = TRUE, parent: Path | None = None) -> None:
         self.algebra = algebra
         self.condition = condition
         self.parent: Path = parent or self
         self.depth: int = parent.depth + 1 if parent else 0
-        self.truth: Expr = algebra.both(parent.truth, condition) if parent else condition
+        self.truth: Truth = algebra.both(parent.truth, condition) if parent else condition
         # Skew-binary jump pointers find any ancestor in logarithmic time.
         self.jump: Path = self.parent
         if parent and parent.depth - parent.jump.depth == parent.jump.depth - parent.jump.jump.depth:
@@ -33,10 +34,10 @@ class Path:
     def dead(self) -> bool:
         return self.truth is FALSE
 
-    def where(self, condition: Expr) -> Path:
+    def where(self, condition: Truth) -> Path:
         return self if condition is TRUE else Path(self.algebra, condition, self)
 
-    def when(self, condition: Expr) -> Expr:
+    def when(self, condition: Truth) -> Truth:
         return self.algebra.both(self.truth, condition)
 
     def ancestor(self, depth: int) -> Path:
@@ -45,12 +46,12 @@ class Path:
             path = path.jump if path.jump.depth >= depth else path.parent
         return path
 
-    def given(self, other: Path) -> Expr:
+    def given(self, other: Path) -> Truth:
         """The truth of this path, among the runs of another."""
         return TRUE if other.ancestor(self.depth) is self else self.truth
 
 
-def join(paths: Sequence[Path]) -> tuple[Path, list[Expr]]:
+def join(paths: Sequence[Path]) -> tuple[Path, list[Truth]]:
     """The union of paths that exclude each other, and what tells each from the rest."""
     a, ends = paths[0].algebra, list(paths)
     conditions = [TRUE] * len(paths)
@@ -59,7 +60,7 @@ def join(paths: Sequence[Path]) -> tuple[Path, list[Expr]]:
         for index, end in enumerate(ends):
             if end.depth == deepest:
                 conditions[index], ends[index] = a.both(end.condition, conditions[index]), end.parent
-    if len(paths) == 2 and a.opposite(*conditions):
+    if len(paths) == 2 and a.negate(conditions[0]) is conditions[1]:
         return ends[0], conditions
     return ends[0].where(a.any_of(conditions)), conditions
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE, Expr, Symbolic
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth
 from assay.spec.ir.types import Type
 
 Word: TypeAlias = Any  # of whichever algebra is in use
@@ -52,16 +53,16 @@ class Value(NamedTuple):
     """
 
     words: tuple[Word, ...]
-    poison: Expr = FALSE
-    objects: Mapping[Object, Expr] = {}
-    promises: Mapping[Any, Expr] = {}
+    poison: Truth = FALSE
+    objects: Mapping[Object, Truth] = {}
+    promises: Mapping[Any, Truth] = {}
 
     @property
     def bits(self) -> Word:
         return self.words[0]
 
 
-def choose_truth(a: Symbolic, p: Expr, x: Expr, y: Expr) -> Expr:
+def choose_truth(a: Terms, p: Truth, x: Truth, y: Truth) -> Truth:
     """Unlike `a.choose`, it stays the very `TRUE` or `FALSE` wherever it can."""
     if x is y:
         return x
@@ -72,11 +73,11 @@ def choose_truth(a: Symbolic, p: Expr, x: Expr, y: Expr) -> Expr:
     return a.choose(p, x, y)
 
 
-def _either_of(a: Symbolic, p: Expr, x: Mapping[Key, Expr], y: Mapping[Key, Expr]) -> Mapping[Key, Expr]:
+def _either_of(a: Terms, p: Truth, x: Mapping[Key, Truth], y: Mapping[Key, Truth]) -> Mapping[Key, Truth]:
     return {key: choose_truth(a, p, x.get(key, FALSE), y.get(key, FALSE)) for key in {**x, **y}}
 
 
-def choose(a: Symbolic, p: Expr, x: Value, y: Value) -> Value:
+def choose(a: Terms, p: Truth, x: Value, y: Value) -> Value:
     if p is TRUE or x is y:
         return x
     if p is FALSE:
@@ -93,7 +94,7 @@ def choose(a: Symbolic, p: Expr, x: Value, y: Value) -> Value:
     )
 
 
-def first_of(a: Symbolic, cases: Sequence[tuple[Expr, Value]]) -> Value:
+def first_of(a: Terms, cases: Sequence[tuple[Truth, Value]]) -> Value:
     """The value of the first case that holds. The last needs no test."""
     result = cases[-1][1]
     for condition, value in reversed(cases[:-1]):
@@ -101,11 +102,11 @@ def first_of(a: Symbolic, cases: Sequence[tuple[Expr, Value]]) -> Value:
     return result
 
 
-def zeros(a: Symbolic, type: Type) -> tuple[Word, ...]:
+def zeros(a: Terms, type: Type) -> tuple[Word, ...]:
     return (a.word(0, type.bits),) * len(type.words)
 
 
-def poison(a: Symbolic, type: Type) -> Value:
+def poison(a: Terms, type: Type) -> Value:
     return Value(zeros(a, type), TRUE)
 
 
@@ -122,7 +123,7 @@ def flattened(value: Value, type: Type) -> list[Value]:
     ]
 
 
-def regrouped(a: Symbolic, words: Sequence[Value], types: Sequence[Type]) -> list[Value]:
+def regrouped(a: Terms, words: Sequence[Value], types: Sequence[Type]) -> list[Value]:
     """One value for each source type, from the lowered stage's words."""
     rest = iter(words)
     groups = [[next(rest) for _ in type.words] for type in types]
@@ -134,33 +135,32 @@ def regrouped(a: Symbolic, words: Sequence[Value], types: Sequence[Type]) -> lis
     ]
 
 
-def is_set(a: Symbolic, flag: Word) -> Expr:
-    return a.same(flag, a.word(1, 1), 1)
+def is_set(a: Terms, flag: Word) -> Truth:
+    return a.same(flag, a.word(1, 1))
 
 
-def as_word(a: Symbolic, truth: Expr, width: int = 64) -> Word:
+def as_word(a: Terms, truth: Truth, width: int = 64) -> Word:
     return a.choose(truth, a.word(1, width), a.word(0, width))
 
 
-def add(a: Symbolic, x: Word, y: Word | int) -> Word:
-    amount = a.number(y) if type(y) is int else a.unsigned(y, 64)
-    return x if type(y) is int and not y else a.wrap(a.plus(a.unsigned(x, 64), amount), 64)
+def add(a: Terms, x: Word, y: Word | int) -> Word:
+    return a.graph.add(x, y)
 
 
-def subtract(a: Symbolic, x: Word, y: Word) -> Word:
-    return a.wrap(a.minus(a.unsigned(x, 64), a.unsigned(y, 64)), 64)
+def subtract(a: Terms, x: Word, y: Word) -> Word:
+    return a.graph.subtract(x, y)
 
 
-def below(a: Symbolic, x: Word, y: Word) -> Expr:
+def below(a: Terms, x: Word, y: Word) -> Truth:
     return a.less(a.unsigned(x, 64), a.unsigned(y, 64))
 
 
-def passes(a: Symbolic, at: Word, size: Word, end: Word) -> Expr:
+def passes(a: Terms, at: Word, size: Word, end: Word) -> Truth:
     """The truth that `size` bytes from `at` reach beyond `end`."""
     return a.less(a.unsigned(end, 64), a.plus(a.unsigned(at, 64), a.unsigned(size, 64)))
 
 
-def number_of(a: Symbolic, word: Word, width: int = 64) -> int | None:
+def number_of(a: Terms, word: Word, width: int = 64) -> int | None:
     """The bits of a word that is known."""
     exact = a.unsigned(word, width)
     return int(exact.low) if exact.low == exact.high else None

@@ -1,60 +1,118 @@
 """The algebra of terms, in which the IR's meanings and the x86 model both run.
 
-Exacts are those of the bit-vector algebra. A real is a word whose NaNs all count as one.
+An exact is lazy. It knows an interval that holds its value, and can give its low bits at any width. The low
+bits of a sum or product need only those of the operands, so `wrap(times(x, y))` is one plain
+multiplication. Only a comparison, a division or a right shift needs a whole value, and takes it at the
+narrowest width that holds the interval.
+
+A real is a word whose NaNs all count as one.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
-from assay.proofs.core.algebra.bitvectors import Exact, holding
-from assay.proofs.core.algebra.symbolic import (
-    FALSE,
-    Symbolic,
+from assay.proofs.core.terms.graph import Graph
+from assay.proofs.core.terms.node import FALSE, TRUE, Entry, Kind, Node, Truth, known, signed, terms_of
+from assay.proofs.core.terms.ranges import (
     count_range,
+    holding,
     product_range,
     quotient_range,
     remainder_range,
 )
-from assay.proofs.core.terms.graph import Graph
-from assay.proofs.core.terms.node import Kind, Node, Truth, known, signed, terms_of
 from assay.spec.semantics import ieee
-from assay.spec.semantics.algebra import Rounding, value_range
+from assay.spec.semantics.algebra import Algebra, Rounding, value_range
 
 
-class Terms(Symbolic):
-    def __init__(self, poll: Callable[[], None] = lambda: None) -> None:
-        super().__init__()
+class Exact:
+    """An integer in `low..high`. `bits` gives it modulo 2**width."""
+
+    __slots__ = ("_made", "_make", "high", "low")
+
+    def __init__(self, low: int, high: int, make: Callable[[int], Node]) -> None:
+        self.low, self.high = low, high
+        self._make = make
+        self._made: dict[int, Node] = {}
+
+    def bits(self, width: int) -> Node:
+        if width not in self._made:
+            self._made[width] = self._make(width)
+        return self._made[width]
+
+
+class Case(NamedTuple):
+    """One branch of a case split: the values of some variables, and of some shifts' counts.
+
+    Shifts are numbered in the order that they are asked for.
+    """
+
+    variables: tuple[tuple[str, int], ...] = ()
+    counts: tuple[tuple[int, int], ...] = ()
+
+
+class Terms(Algebra[Any]):
+    """It serves one claim in one case, and collects the unknowns that the claim is about."""
+
+    def __init__(self, poll: Callable[[], None] = lambda: None, case: Case | None = None) -> None:
         self.graph = Graph(poll)
-        self._havocs = 0
+        self._fixed_variables, self._fixed_counts = map(dict[Any, int], case or Case())
+        self._known_counts: dict[tuple[Node, bool], int] = {}  # by the term, and whether it is signed
+        self._shifts = self._havocs = 0
+        self.variables: dict[str, Node] = {}
+        self.lookups: list[Entry] = []  # of tables that are inputs
+        self.notes: list[Entry] = []  # of tables that only report
+        self.choices: list[str] = []  # the variables that are open choices
+        self.assumptions: list[Truth] = []  # what singles out this case
+        self.count_errors: list[Truth] = []  # when a count leaves its range, and nothing can be concluded
+        self.open_counts: list[tuple[int, int]] = []  # each shift that a split could fix, and its `most`
+
+    # Unknowns.
+
+    def variable(self, name: str, width: int) -> Node:
+        """The word of this name."""
+        if name not in self.variables:
+            fixed = self._fixed_variables.get(name)
+            self.variables[name] = self.graph.input(name, width) if fixed is None else self.word(fixed, width)
+        return self.variables[name]
+
+    def lookup(self, table: str, keys: Sequence[Node], width: int) -> Node:
+        """An input that is a function of some 64-bit words, as initial memory is of an address."""
+        word = self.graph.input(table, width, keys)
+        self.lookups.append(Entry(table, tuple(keys), word, width))
+        return word
+
+    def note(self, table: str, keys: Sequence[Node], word: Node) -> None:
+        """Have a model report the value of a word."""
+        self.notes.append(Entry(table, tuple(keys), word, word.width))
+
+    def any_word(self, width: int) -> Node:
+        self.choices.append(f"choice!{len(self.choices)}")
+        return self.variable(self.choices[-1], width)
 
     def havoc(self, width: int) -> Node:
         """A new word that nothing constrains. Unlike an open choice, a claim must hold for all its values."""
         self._havocs += 1
         return self.graph.input(f"havoc!{self._havocs}", width)
 
-    def _fresh(self, name: str, width: int) -> Node:
-        return self.graph.input(name, width)
+    @property
+    def reported(self) -> list[Entry]:
+        """All that a model gives values to."""
+        variables = (Entry(name, (), word, word.width) for name, word in self.variables.items())
+        return [*variables, *self.lookups, *self.notes]
 
-    def _identity(self, exact: Exact) -> Hashable:
-        return id(exact)
-
-    def term_of(self, word: Node) -> Node:
-        return word
-
-    def entry(self, table: str, keys: Sequence[Node], width: int) -> Node:
-        return self.graph.input(table, width, keys)
-
-    def same(self, x: Node, y: Node, width: int) -> Truth:
-        return self.graph.equal(x, y)
+    # Memory.
 
     def split(self, address: Node) -> tuple[int, Node, int]:
+        """A 64-bit word as a base plus a constant: the base's identity, the base, and the constant."""
         constant, _ = terms_of(address)
         base = self.graph.add(address, -constant) if constant else address
         return base.id, base, constant
 
-    def byte(self, word: Node, width: int, index: int) -> Node:
+    def byte(self, word: Node, index: int) -> Node:
+        """Counting from the least significant."""
         return self.graph.extract(word, 8 * index, 8)
 
     def joined(self, bytes: Sequence[Node]) -> Node:
@@ -64,6 +122,9 @@ class Terms(Symbolic):
 
     def word(self, bits: int, width: int) -> Node:
         return self.graph.word(bits, width)
+
+    def same(self, x: Node, y: Node) -> Truth:
+        return self.graph.equal(x, y)
 
     def bit_and(self, x: Node, y: Node, width: int) -> Node:
         return self.graph.bitwise(Kind.AND, x, y)
@@ -98,8 +159,7 @@ class Terms(Symbolic):
         return Exact(*value_range(self.graph.narrow_signed(x).width, True), lambda to: self.graph.sext(x, to))
 
     def wrap(self, x: Exact, width: int) -> Node:
-        node: Node = self.graph.word(x.low, width) if x.low == x.high else x.bits(width)
-        return node
+        return self.graph.word(x.low, width) if x.low == x.high else x.bits(width)
 
     def _whole(self, x: Exact) -> Node:
         """Wide enough to be read as signed."""
@@ -136,18 +196,31 @@ class Terms(Symbolic):
     def remainder(self, x: Exact, y: Exact) -> Exact:
         return self._divided(Kind.SREM, x, y, remainder_range(x, y))
 
-    def _places(self, count: Exact, most: int) -> Node:
-        if not 0 <= count.low <= count.high <= most:
-            raise ValueError("a shift's count must be masked")
-        return self.wrap(count, holding(count)[0])
+    def shift_count(self, count: Exact, most: int) -> tuple[Node, int, int]:
+        """As a word, with its least and greatest value. It is a constant if this case fixes it."""
+        place, self._shifts = self._shifts, self._shifts + 1
+        outside = self.either(self.less(count, self.number(0)), self.less(self.number(most), count))
+        if outside is not FALSE:
+            self.count_errors.append(outside)
+        width, is_signed = holding(count)
+        key = self.wrap(count, width), is_signed
+        if place in self._fixed_counts:
+            value = self._known_counts[key] = self._fixed_counts[place]
+            self.assumptions.append(self.either(outside, self.equal(count, self.number(value))))
+        if key in self._known_counts:
+            count = self.number(self._known_counts[key])
+        elif count.low < count.high:
+            self.open_counts.append((place, most))
+        least, most = count_range(count, most)
+        return self.wrap(count, max(most.bit_length(), 1)), least, most
 
     def shift_up(self, x: Exact, count: Exact, most: int) -> Exact:
-        places, (least, most) = self._places(count, most), count_range(count, most)
+        places, least, most = self.shift_count(count, most)
         low, high = min(x.low << least, x.low << most), max(x.high << least, x.high << most)
         return Exact(low, high, lambda to: self.graph.shift(Kind.SHL, self.wrap(x, to), places))
 
     def shift_down(self, x: Exact, count: Exact, most: int) -> Exact:
-        places, (least, most) = self._places(count, most), count_range(count, most)
+        places, least, most = self.shift_count(count, most)
         low, high = min(x.low >> least, x.low >> most), max(x.high >> least, x.high >> most)
         return Exact(
             low, high, lambda to: self.graph.sext(self.graph.shift(Kind.ASHR, self._whole(x), places), to)
@@ -167,6 +240,9 @@ class Terms(Symbolic):
 
     # Truths.
 
+    def truth(self, value: bool) -> Truth:
+        return TRUE if value else FALSE
+
     def both(self, p: Truth, q: Truth) -> Truth:
         return self.graph.both(p, q)
 
@@ -176,8 +252,21 @@ class Terms(Symbolic):
     def negate(self, p: Truth) -> Truth:
         return self.graph.negate(p)
 
-    def opposite(self, p: Truth, q: Truth) -> bool:
-        return self.graph.negate(p) is q
+    def all_of(self, truths: Iterable[Truth]) -> Truth:
+        return reduce(self.both, truths, TRUE)
+
+    def any_of(self, truths: Iterable[Truth]) -> Truth:
+        return reduce(self.either, truths, FALSE)
+
+    def unless(self, p: Truth, q: Truth) -> Truth:
+        """p and not q."""
+        return FALSE if p is FALSE or p is q else self.both(p, self.negate(q))
+
+    def implies(self, p: Truth, q: Truth) -> Truth:
+        return self.either(self.negate(p), q)
+
+    def just_one(self, p: Truth, q: Truth) -> Truth:
+        return self.either(self.unless(p, q), self.unless(q, p))
 
     def choose(self, p: Truth, x: Any, y: Any) -> Any:
         return self.graph.choose(p, x, y)

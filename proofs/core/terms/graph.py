@@ -8,8 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from assay.proofs.core.algebra.symbolic import FALSE
-from assay.proofs.core.terms.node import BITWISE, DIVISIONS, Kind, Node, cone
+from assay.proofs.core.terms.node import BITWISE, DIVISIONS, FALSE, SHIFTS, Kind, Node, cone
 from assay.proofs.core.terms.normal_form import WordGraph
 from assay.spec.semantics import ieee
 from assay.spec.semantics.algebra import Rounding
@@ -99,7 +98,7 @@ class Graph(WordGraph):
                 return self.divide(kind, args[0], args[1], width)
             case _ if kind in BITWISE:
                 return self.bitwise(kind, *args)
-            case Kind.SHL | Kind.LSHR | Kind.ASHR:
+            case _ if kind in SHIFTS:
                 return self.shift(kind, *args)
             case Kind.CLZ | Kind.CTZ | Kind.POPCNT:
                 return self.count(kind, *args)

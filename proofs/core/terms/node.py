@@ -9,11 +9,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Container, Iterable
 from enum import StrEnum, auto
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
+
+import z3
 
 from assay.spec.semantics import ieee
 
 Truth: TypeAlias = Any  # a node of width 0, or the very `TRUE` or `FALSE`
+TRUE, FALSE = z3.BoolVal(True), z3.BoolVal(False)  # z3's own, so that they need no encoding
 
 
 class Kind(StrEnum):
@@ -60,6 +63,8 @@ class Kind(StrEnum):
     IS_NAN = auto()
 
 
+SHIFTS = (Kind.SHL, Kind.LSHR, Kind.ASHR)
+FLOAT_KINDS = tuple(Kind)[tuple(Kind).index(Kind.FADD) :]
 BITWISE = (Kind.AND, Kind.OR, Kind.XOR)
 DIVISIONS = (Kind.UDIV, Kind.UREM, Kind.SDIV, Kind.SREM)
 
@@ -98,6 +103,15 @@ class Node:
     def __repr__(self) -> str:
         parts = [f"#{each.id}" for each in self.args] + [repr(self.data)] * (self.data is not None)
         return f"#{self.id} = {self.kind}:{self.width}({', '.join(parts)})"
+
+
+class Entry(NamedTuple):
+    """A word under some 64-bit keys of a named table. With no keys, it is a variable."""
+
+    table: str
+    keys: tuple[Any, ...]
+    word: Any
+    width: int
 
 
 def known(x: Node) -> int | None:

@@ -13,8 +13,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from assay.proofs.core.algebra.symbolic import FALSE, TRUE
-from assay.proofs.core.terms.node import BITWISE, Kind, Node, Truth, known, meaning, signed, terms_of
+from assay.proofs.core.terms.node import (
+    BITWISE,
+    FALSE,
+    TRUE,
+    Kind,
+    Node,
+    Truth,
+    known,
+    meaning,
+    signed,
+    terms_of,
+)
 
 _COMMUTING = (*BITWISE, Kind.PRODUCT, Kind.BOTH, Kind.EQUAL, Kind.FADD, Kind.FMUL, Kind.FEQUAL)
 _POLL_EVERY = 256  # new terms

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
-from assay.proofs.core.algebra.symbolic import TRUE
-from assay.proofs.core.solving.portfolio import Model
-from assay.proofs.core.terms.node import Kind, Node, cone, meaning
+from assay.proofs.core.terms.node import TRUE, Entry, Kind, Node, cone, meaning
 
 Draw = Callable[[int, Node, tuple[int, ...]], int]  # from a sample's number, an input and its keys
+
+
+class Model(NamedTuple):
+    """The bits of some variables, and of some entries of tables."""
+
+    variables: Mapping[str, int]
+    tables: Mapping[str, Mapping[tuple[int, ...], int]] = {}
 
 
 def operation(node: Node) -> Callable[..., int]:
@@ -71,3 +76,21 @@ class Samples:
     def where(self, truth: Any) -> list[int]:
         """The samples in which it holds."""
         return [index for index, holds in enumerate(self.column(truth)) if holds]
+
+    def model(self, index: int, entries: Iterable[Entry]) -> Model:
+        """The values that these have in one sample."""
+        return model_of(
+            (table, tuple(self.column(key)[index] for key in keys), self.column(word)[index])
+            for table, keys, word, _ in entries
+        )
+
+
+def model_of(values: Iterable[tuple[str, tuple[int, ...], int]]) -> Model:
+    """From the table, the keys and the bits of each entry."""
+    variables, tables = dict[str, int](), dict[str, dict[tuple[int, ...], int]]()
+    for table, keys, bits in values:
+        if keys:
+            tables.setdefault(table, {})[keys] = bits
+        else:
+            variables[table] = bits
+    return Model(variables, tables)

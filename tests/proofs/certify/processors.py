@@ -15,10 +15,9 @@ from unicorn import x86_const
 
 from assay.proofs.certify.x86.cpu import NAMES, WORDS, XMM, Cpu, Flag, condition
 from assay.proofs.certify.x86.step import Step
-from assay.proofs.core.algebra.symbolic import TRUE
-from assay.proofs.core.solving.portfolio import Model
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.samples import Samples
+from assay.proofs.core.terms.node import TRUE
+from assay.proofs.core.terms.samples import Model, Samples
 from assay.runtime.trampoline import KEPT
 from assay.spec.zeroed import address_of
 
@@ -128,7 +127,7 @@ class _Bus:
 
     def write(self, address, value):
         for index, at in enumerate(self._span(address, value.width // 8)):
-            self.memory.written[at] = self._a.byte(value, value.width, index)
+            self.memory.written[at] = self._a.byte(value, index)
 
     def fill(self, address, count, byte):
         self.memory.written |= dict.fromkeys(self._span(address, self._value(count)), byte)

@@ -221,6 +221,6 @@ def test_a_campaign_finds_a_rare_fault_only_when_it_certifies(assay):
     code, out, _ = assay(*words, *NEEDLE, "--certify", "--json")
     report = json.loads(out)
     assert code == 1 and report["certified"]["refuted"]
-    assert [each["rule"] for each in report["findings"]] == ["single-input"]
+    assert [each["rule"] for each in report["findings"]] == ["rare"]
     assert assay("replay", report["findings"][0]["path"])[0] == 1
     assert assay("fuzz", "--engine", "spec", "--certify")[0] == 2

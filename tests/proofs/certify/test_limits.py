@@ -3,13 +3,12 @@
 import pytest
 
 from assay.proofs.certify.image import certify_image
-from assay.proofs.core.algebra.symbolic import TRUE
 from assay.proofs.core.solving import search
-from assay.proofs.core.solving.portfolio import Model, Portfolio
 from assay.proofs.core.solving.solver import Solver, Status
 from assay.proofs.core.terms import normal_form
 from assay.proofs.core.terms.graph import Graph
-from assay.proofs.core.terms.samples import Samples
+from assay.proofs.core.terms.node import TRUE
+from assay.proofs.core.terms.samples import Model, Samples
 from assay.proofs.report import Verdict
 from assay.runtime import compiled
 from assay.spec.text.parser import parse_module
@@ -66,10 +65,10 @@ def test_the_time_limit_holds_within_one_instruction(monkeypatch):
 
 
 def test_a_late_search_does_not_restate_its_claim(monkeypatch):
-    g, stated, translate = Graph(), [], search.as_integers
-    monkeypatch.setattr(search, "as_integers", lambda *parts: stated.append(translate(*parts)) or stated[-1])
+    g, stated, encode = Graph(), [], search.Integers.encode
+    monkeypatch.setattr(search.Integers, "encode", lambda *parts: stated.append(encode(*parts)) or stated[-1])
     x, y = g.input("x", 64), g.input("y", 64)
     goal = g.equal(g.multiply(x, y), g.word(2**63 + 12345, 64))
     samples = Samples(lambda *_: 0, [Model({})])
-    found = search.Search(g, samples, Portfolio(Solver(0)), []).find(TRUE, [goal])
+    found = search.Search(g, samples, Solver(0), []).find(TRUE, [goal])
     assert found.status is Status.UNKNOWN and not stated

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 
 import z3
 
-from assay.proofs.core.algebra.bitvectors import BitVectors, literal, resized
-from assay.proofs.core.algebra.symbolic import Expr, if_else
+from assay.proofs.core.encoding.expressions import Expr, commutative, if_else, literal, resized, uninterpreted
 from assay.proofs.core.terms.node import Kind, Node
 from assay.spec.semantics import ieee
+from assay.spec.semantics.algebra import Rounding
 
 _SORTS = {32: z3.Float32(), 64: z3.Float64()}
 _FRACTION = {32: 23, 64: 52}
@@ -22,6 +22,13 @@ _ARITHMETIC = {
     Kind.FDIV: z3.fpDiv,
     Kind.FSQRT: z3.fpSqrt,
 }
+_ROUNDINGS = {
+    Rounding.UP: z3.RTP(),
+    Rounding.DOWN: z3.RTN(),
+    Rounding.TOWARD_ZERO: z3.RTZ(),
+    Rounding.NEAREST_EVEN: z3.RNE(),
+}
+NEEDS_FLOAT_THEORY = frozenset((*_ARITHMETIC, Kind.ROUND, Kind.REFORMAT, Kind.TO_FLOAT))
 
 
 def _size(x: Expr) -> Expr:
@@ -56,16 +63,24 @@ def _whole(x: Expr, signed: bool) -> Expr:
     return if_else(z3.ULT(exponent, bias), literal(0, 64), value)
 
 
-def float_facts(node: Node, args: Sequence[Expr], word: Expr) -> list[Expr]:
-    """What is kept of an abstract operation: a NaN gives a NaN."""
-    if node.kind not in (*_ARITHMETIC, Kind.ROUND, Kind.REFORMAT):
-        return []
-    return [
-        z3.Implies(_is_nan(each), word == literal(ieee.QUIET_NAN[node.width], node.width)) for each in args
-    ]
+def uninterpreted_float(node: Node, args: Sequence[Expr], facts: list[Expr]) -> Expr:
+    """It keeps that a NaN gives a NaN, which operands may swap, and the sign of a product or a quotient."""
+    kind, width = node.kind, node.width
+    sign, nan = literal(1 << width - 1, width), literal(ieee.QUIET_NAN[width], width)
+    if kind is Kind.FADD or kind is Kind.FSUB:
+        word = commutative(Kind.FADD, [args[0], args[1] if kind is Kind.FADD else args[1] ^ sign], facts)
+    elif kind is Kind.FMUL or kind is Kind.FDIV:  # rounding to nearest is symmetric
+        sizes = [each & ~sign for each in args]
+        size = commutative(kind, sizes, facts) if kind is Kind.FMUL else uninterpreted(kind, width, *sizes)
+        word = if_else(_is_nan(size), nan, size ^ (args[0] ^ args[1]) & sign)
+    else:
+        word = uninterpreted(f"{kind}!{node.data}", width, *args)
+    if kind in (*_ARITHMETIC, Kind.ROUND, Kind.REFORMAT):
+        facts += [z3.Implies(_is_nan(each), word == nan) for each in args]
+    return word
 
 
-def float_term(a: BitVectors, node: Node, args: Sequence[Expr]) -> Expr:
+def float_term(node: Node, args: Sequence[Expr]) -> Expr:
     kind, width = node.kind, node.width
     match kind:
         case Kind.IS_NAN:
@@ -76,13 +91,12 @@ def float_term(a: BitVectors, node: Node, args: Sequence[Expr]) -> Expr:
             return if_else(_is_nan(args[0]), args[1] | literal(ieee.QUIET_NAN[width], width), args[0])
         case Kind.TO_SIGNED | Kind.TO_UNSIGNED:
             return _whole(args[0], kind is Kind.TO_SIGNED)
-    a.has_floats = True
     if kind is Kind.TO_FLOAT:
         whole = resized(args[0], args[0].size(), max(args[0].size(), 8), True)
         return z3.fpToIEEEBV(z3.fpSignedToFP(z3.RNE(), whole, _SORTS[width]))
     reals = [z3.fpBVToFP(each, _SORTS[each.size()]) for each in args]
     if kind is Kind.ROUND:
-        real = a.real_round(reals[0], node.data)
+        real = z3.fpRoundToIntegral(_ROUNDINGS[node.data], reals[0])
     elif kind is Kind.REFORMAT:
         real = z3.fpFPToFP(z3.RNE(), reals[0], _SORTS[width])
     else:

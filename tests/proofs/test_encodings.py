@@ -1,4 +1,4 @@
-"""The z3 algebras give the same answers as the concrete one."""
+"""Terms, encoded for z3, give the same answers as the concrete algebra."""
 
 import itertools
 import random
@@ -8,11 +8,13 @@ from operator import and_, or_, xor
 import pytest
 import z3
 
-from assay.proofs.core.algebra.bitvectors import BitVectors
-from assay.proofs.core.algebra.integers import Integers
-from assay.proofs.core.algebra.symbolic import FALSE
 from assay.proofs.core.corner_values import corner_values
-from assay.proofs.core.solving.solver import Solver, Status, Theory, conjunction
+from assay.proofs.core.encoding.bitvectors import BitVectors
+from assay.proofs.core.encoding.expressions import Theory, conjunction
+from assay.proofs.core.encoding.integers import Integers
+from assay.proofs.core.solving.solver import Solver, Status
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE
 from assay.spec.ir.types import F32, I1, I8, I16, I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form
@@ -27,9 +29,16 @@ def on_integers(form):
     return all(type.is_int for type in (*form.operand_types, *form.result_types))
 
 
-def effect_of(algebra, form):
-    words = [algebra.variable(f"x{at}", type.bits) for at, type in enumerate(form.operand_types)]
-    return apply(algebra, form, [Term(word, FALSE) for word in words])
+def effect_of(form):
+    """The operands, results and faults, as bit-vectors."""
+    a, encode = Terms(), BitVectors().encode
+    words = [a.variable(f"x{at}", type.bits) for at, type in enumerate(form.operand_types)]
+    results, faults = apply(a, form, [Term(word, FALSE) for word in words])
+    return (
+        list(map(encode, words)),
+        [Term(*map(encode, each)) for each in results],
+        [each._replace(condition=encode(each.condition)) for each in faults],
+    )
 
 
 # Every input at once. z3 turns its term into gates; a wire is an integer with a bit for each input.
@@ -88,10 +97,8 @@ def wire_of(column, test):
     "form", [form for form in FORMS if on_integers(form) and form.type in (I1, I8)], ids=str
 )
 def test_bit_vectors_agree_with_the_concrete_algebra_on_every_input(form):
-    algebra = BitVectors()
-    results, faults = effect_of(algebra, form)
+    variables, results, faults = effect_of(form)
     bits = [z3.Extract(at, at, word) == 1 for word, _ in results for at in range(word.size())]
-    variables = [word for name, word in algebra.variables.items() if name not in algebra.choices]
     wires = simulate([*(fault.condition for fault in faults), results[0].poison, *bits], variables)
 
     inputs = itertools.product(*(range(1 << type.bits) for type in form.operand_types))
@@ -122,12 +129,11 @@ def test_bit_vectors_agree_at_corner_values_of_the_wider_types():
     for form in FORMS:
         if form.type in (I1, I8) and on_integers(form):
             continue
-        algebra = BitVectors()
-        results, faults = effect_of(algebra, form)
+        variables, results, faults = effect_of(form)
         for _ in range(6 if on_integers(form) else 24):
             inputs = [rng.choice(corner_values(type)) for type in form.operand_types]
             model = z3.Model()
-            for word, bits in zip(algebra.variables.values(), inputs, strict=False):
+            for word, bits in zip(variables, inputs, strict=True):
                 model.update_value(word, z3.BitVecVal(bits, word.size()))
             fault = next((fault for fault in faults if model.eval(fault.condition, True)), None)
             if fault or model.eval(results[0].poison, True):
@@ -139,9 +145,8 @@ def test_bit_vectors_agree_at_corner_values_of_the_wider_types():
 
 
 def test_a_nan_is_an_open_choice_among_exactly_the_quiet_ones():
-    algebra = BitVectors()
-    ((result, _),), _ = effect_of(algebra, Form(table.FSQRT.bare, F32))
-    of_minus_one = algebra.variables["x0"] == ieee.encode(-1.0, 32)
+    (operand,), ((result, _),), _ = effect_of(Form(table.FSQRT.bare, F32))
+    of_minus_one = operand == ieee.encode(-1.0, 32)
     for bits, possible in ((0x7FC00000, True), (0xFFC12345, True), (0x7F800001, False), (0x7F800000, False)):
         answer = Solver(60).ask(z3.And(of_minus_one, result == bits), Theory.FLOATS, None)
         assert answer.status is (Status.SAT if possible else Status.UNSAT)
@@ -176,7 +181,7 @@ def test_integers_allow_the_true_result_and_no_other_unless_they_approximate(sig
     for _ in range(30):
         type = rng.choice([I8, I16, I64])
         inputs, steps, expected = random_chain(rng, type)
-        a = Integers(signed=signed)
+        a, integers = Terms(), Integers(signed)
         words = {name: a.variable(name, type.bits) for name in inputs}
         given = [a.equal(a.unsigned(words[name], type.bits), a.number(inputs[name])) for name in inputs]
         word, failed = words["x"], FALSE
@@ -184,17 +189,15 @@ def test_integers_allow_the_true_result_and_no_other_unless_they_approximate(sig
             operands = [word, *(words.get(other) or a.word(other, form.type.bits) for other in others)]
             ((word, poison),), faults = apply(a, form, [Term(each, FALSE) for each in operands])
             failed = reduce(a.either, (fault.condition for fault in faults), a.either(failed, poison))
-        value = a.unsigned(word, form.result_types[0].bits)
+        value = integers.arithmetic.unsigned(integers.encode(word), word.width)
         assert value.low <= expected <= value.high
-        right = a.both(a.negate(failed), a.equal(value, a.number(expected)))
-        stated = conjunction([*a.facts, *given])
-        assert solver.ask(a.both(stated, right), Theory.INTEGERS, 100_000).status is not Status.UNSAT, (
+        right, stated = a.unless(a.same(word, a.word(expected, word.width)), failed), a.all_of(given)
+        assert solver.check(a.both(stated, right), 100_000, integers).status is not Status.UNSAT, (
             inputs,
             steps,
         )
-        if not any(name in stated.sexpr() for name in ("and!", "ctz!", "popcnt!")):
-            wrong = a.both(stated, a.negate(right))
-            status = solver.ask(wrong, Theory.INTEGERS, 100_000).status
+        if not any(name in conjunction(integers.facts).sexpr() for name in ("and!", "ctz!", "popcnt!")):
+            status = solver.check(a.unless(stated, right), 100_000, integers).status
             assert status is not Status.SAT, (inputs, steps)
             exact += status is Status.UNSAT
     assert exact > 15

@@ -1,4 +1,4 @@
-"""The algebra of integers modulo 2**width, for claims about multiplication and division.
+"""Arithmetic on integers modulo 2**width, for claims about multiplication and division.
 
 A word is any integer that is congruent to it, and is reduced only when something reads it as signed
 or unsigned. So a chain of sums and products stays one polynomial, which z3 can expand, where
@@ -12,26 +12,15 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Callable, Hashable, Sequence
-from functools import cache, reduce
-from typing import Any, NamedTuple, NoReturn
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any, NamedTuple
 
 import z3
 
-from assay.proofs.core.algebra.symbolic import (
-    FALSE,
-    TRUE,
-    Case,
-    Expr,
-    OutOfReach,
-    Symbolic,
-    count_range,
-    if_else,
-    product_range,
-    quotient_range,
-    remainder_range,
-    symbol,
-)
+from assay.proofs.core.encoding.expressions import Expr, if_else, symbol
+from assay.proofs.core.terms.node import FALSE, TRUE
+from assay.proofs.core.terms.ranges import product_range, quotient_range, remainder_range
 from assay.spec.semantics.algebra import value_range
 
 
@@ -88,13 +77,15 @@ def product(x: Expr, y: Expr, depth: int = 2) -> Expr:
     return x * y
 
 
-class Integers(Symbolic):
-    """Variables range over the signed or the unsigned integers: the reading that needs no reduction."""
+class IntegerArithmetic:
+    """Variables range over the signed or the unsigned integers: the reading that needs no reduction.
 
-    def __init__(self, case: Case | None = None, signed: bool = False) -> None:
-        super().__init__(case)
+    What it knows of its unknowns goes into `facts`.
+    """
+
+    def __init__(self, facts: list[Expr], signed: bool) -> None:
+        self.facts = facts
         self._signed = signed
-        self._bases: list[Expr] = []  # kept, so that each identity stays its own
         self.divisions: dict[tuple[int, int], Division] = {}  # those by an unknown divisor
         self.products: list[tuple[Exact, Exact]] = []  # those of two unknowns
 
@@ -102,16 +93,10 @@ class Integers(Symbolic):
         self.facts += [term >= _literal(low), term <= _literal(high)]
         return Exact(term, low, high)
 
-    def _fresh(self, name: str, width: int) -> Word:
+    def variable(self, name: str, width: int) -> Word:
         return self.wrap(
             self._bounded(z3.Int(symbol(name)), *value_range(width, self._signed and width > 1)), width
         )
-
-    def _identity(self, exact: Exact) -> Hashable:
-        return int(exact.term.get_id())
-
-    def term_of(self, word: Word) -> Expr:
-        return word.value.term
 
     def entry(self, table: str, keys: Sequence[Word], width: int) -> Word:
         term = _unknown(symbol(table), *(self.unsigned(key, 64) for key in keys))
@@ -121,30 +106,9 @@ class Integers(Symbolic):
         """Two polynomials that expand alike need no reduction."""
         gap = z3.simplify(x.residue.term - y.residue.term, som=True)
         if z3.is_int_value(gap):
-            return self.truth(gap.as_long() % (1 << width) == 0)
+            return FALSE if gap.as_long() % (1 << width) else TRUE
         read = self.signed if self._signed else self.unsigned
         return self.equal(read(x, width), read(y, width))
-
-    def split(self, address: Word) -> tuple[int, Word, int]:
-        exact = address.residue
-        base, constant = z3.simplify(exact.term, som=True), 0
-        if z3.is_int_value(base):
-            base, constant = _literal(0), base.as_long()
-        elif z3.is_add(base) and z3.is_int_value(base.arg(0)):
-            constant = base.arg(0).as_long()
-            base = z3.simplify(base - constant, som=True)
-        self._bases.append(base)
-        word = self.wrap(Exact(base, exact.low - constant, exact.high - constant), 64)
-        return base.get_id(), word, constant % (1 << 64)
-
-    def byte(self, word: Word, width: int, index: int) -> Word:
-        return self.wrap(self._halved(self.unsigned(word, width), 8 * index), 8)
-
-    def joined(self, bytes: Sequence[Word]) -> Word:
-        parts = (
-            self.times(self.unsigned(byte, 8), self.number(1 << 8 * at)) for at, byte in enumerate(bytes)
-        )
-        return self.wrap(reduce(self.plus, parts), 8 * len(bytes))
 
     # Words.
 
@@ -320,19 +284,17 @@ class Integers(Symbolic):
     def _halved(self, x: Exact, times: int) -> Exact:
         return Exact(x.term / _literal(1 << times), x.low >> times, x.high >> times) if times else x
 
-    def _by_count(self, count: Exact, most: int, shifted: Callable[[int], Exact]) -> Exact:
-        count = self._count(count, most)
-        least, most = count_range(count, most)
-        result = shifted(most)
-        for places in reversed(range(least, most)):
+    def _by_count(self, count: Exact, shifted: Callable[[int], Exact]) -> Exact:
+        result = shifted(count.high)
+        for places in reversed(range(count.low, count.high)):
             result = self._pick(count.term == places, shifted(places), result)
         return result
 
-    def shift_up(self, x: Exact, count: Exact, most: int) -> Exact:
-        return self._by_count(count, most, lambda places: self.times(x, self.number(1 << places)))
+    def shift_up(self, x: Exact, count: Exact) -> Exact:
+        return self._by_count(count, lambda places: self.times(x, self.number(1 << places)))
 
-    def shift_down(self, x: Exact, count: Exact, most: int) -> Exact:
-        return self._by_count(count, most, lambda places: self._halved(x, places))
+    def shift_down(self, x: Exact, count: Exact) -> Exact:
+        return self._by_count(count, lambda places: self._halved(x, places))
 
     def equal(self, x: Exact, y: Exact) -> Expr:
         if x.high < y.low or y.high < x.low:
@@ -341,7 +303,7 @@ class Integers(Symbolic):
 
     def less(self, x: Exact, y: Exact) -> Expr:
         if x.high < y.low or x.low >= y.high:
-            return self.truth(x.high < y.low)
+            return TRUE if x.high < y.low else FALSE
         return x.term < y.term
 
     def _pick(self, p: Expr, x: Exact, y: Exact) -> Exact:
@@ -353,11 +315,3 @@ class Integers(Symbolic):
         if isinstance(x, Word):
             return Word(self._pick(p, x.value, y.value), self._pick(p, x.residue, y.residue))
         return if_else(p, x, y)
-
-    # Reals.
-
-    def _no_floats(self, *operands: Any, **named: Any) -> NoReturn:
-        raise OutOfReach("the integer algebra has no floats")
-
-    decode = encode = real = real_plus = real_minus = real_times = real_over = real_root = _no_floats
-    real_round = real_less = real_equal = is_nan = nearest_float = real_to_word = _no_floats

@@ -8,16 +8,15 @@ from random import Random
 import pytest
 import z3
 
-from assay.proofs.core.algebra.bitvectors import BitVectors
-from assay.proofs.core.algebra.integers import Integers
-from assay.proofs.core.algebra.symbolic import FALSE, Case, OutOfReach
 from assay.proofs.core.corner_values import corner_values, draw
-from assay.proofs.core.solving.portfolio import Model, Portfolio
-from assay.proofs.core.solving.solver import Solver, Status, Theory
-from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import DIVISIONS, Kind, Node, cone, meaning
-from assay.proofs.core.terms.samples import Samples
-from assay.proofs.core.terms.translate import AsBits, as_integers
+from assay.proofs.core.encoding.bitvectors import BitVectors
+from assay.proofs.core.encoding.expressions import Theory, conjunction
+from assay.proofs.core.encoding.integers import Integers, NoEncoding
+from assay.proofs.core.solving.solver import Solver, Status
+from assay.proofs.core.terms.algebra import Case, Terms
+from assay.proofs.core.terms.copying import copy_truth
+from assay.proofs.core.terms.node import DIVISIONS, FALSE, TRUE, Kind, Node, cone, meaning
+from assay.proofs.core.terms.samples import Model, Samples
 from assay.spec.ir.types import F32, F64, I64, NUMBER_NAMED
 from assay.spec.ops import table
 from assay.spec.semantics import ieee
@@ -177,21 +176,17 @@ def test_the_normal_form_keeps_values_and_bounds():
             assert type(term) is not Node or (term.width == width and (not width or max(values) <= term.most))
 
 
-def _at(drawing, index):
-    return Case(tuple((name, values[index]) for name, values in drawing.inputs.items()))
-
-
 def test_bit_vectors_give_the_same_values():
     kinds = set()
     for seed in range(45):
         drawing = drawn(seed, 25)
         nodes = cone(term for _, term, _ in drawing.made)
         kinds |= {node.kind for node in nodes}
-        bits = AsBits(BitVectors(), False)
-        terms = list(map(bits, nodes))
+        bits = BitVectors()
+        terms = list(map(bits.encode, nodes))
         for index in range(3):
             model = z3.Model()
-            for name, word in bits.algebra.variables.items():
+            for name, _, word, _ in bits.reported:
                 model.update_value(word, z3.BitVecVal(drawing.inputs[name][index], word.size()))
             for node, term in zip(nodes, terms, strict=True):
                 value = model.eval(term, True)
@@ -203,7 +198,7 @@ def test_bit_vectors_give_the_same_values():
 
 def test_the_looser_translations_allow_the_true_values():
     """They may have more models than the terms have, but none fewer."""
-    portfolio, asked = Portfolio(Solver(600)), 0
+    solver, asked = Solver(600), 0
     for seed in range(60):
         drawing = drawn(seed, 8)
         g, truth = drawing.graph, drawing.graph.negate(FALSE)
@@ -213,12 +208,14 @@ def test_the_looser_translations_allow_the_true_values():
                 truth,
                 g.equal(node, g.word(bits, node.width)) if node.width else node if bits else g.negate(node),
             )
-        algebra = BitVectors()
-        assert portfolio.ask(AsBits(algebra, True)(truth), None, algebra, Theory.TABLES)[0] is Status.SAT
-        algebra = Integers(_at(drawing, 0), signed=bool(seed & 1))
+        abstract = BitVectors(abstract=True)
+        formula = conjunction([abstract.encode(truth), *abstract.facts])
+        assert solver.ask(formula, Theory.TABLES, None).status is Status.SAT
+        case = Case(tuple((name, values[0]) for name, values in drawing.inputs.items()))
+        assert copy_truth(Terms(case=case), truth, ()) is TRUE
         try:
-            assert portfolio.ask(as_integers(algebra, truth), 500_000, algebra)[0] is not Status.UNSAT
-        except OutOfReach:
+            assert solver.check(truth, 200_000, Integers(signed=bool(seed & 1))).status is not Status.UNSAT
+        except NoEncoding:
             continue
         asked += 1
     assert asked > 20
@@ -226,9 +223,9 @@ def test_the_looser_translations_allow_the_true_values():
 
 @pytest.mark.parametrize("type", [F32, F64])
 def test_comparisons_as_logic_are_those_of_ieee(type):
-    a, algebra = Terms(), BitVectors()
-    x, y, bits = a.variable("x", type.bits), a.variable("y", type.bits), AsBits(algebra, False)
-    p, q = (algebra.decode(bits(each), type.bits) for each in (x, y))
+    a = Terms()
+    x, y, bits = a.variable("x", type.bits), a.variable("y", type.bits), BitVectors().encode
+    p, q = (z3.fpBVToFP(bits(each), z3.Float32() if type is F32 else z3.Float64()) for each in (x, y))
     pairs = (
         (a.real_less(x, y), z3.fpLT(p, q)),
         (a.real_equal(x, y), z3.fpEQ(p, q)),

@@ -1,0 +1,1 @@
+../../assay/loading.py

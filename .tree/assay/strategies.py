@@ -1,0 +1,1 @@
+../../assay/strategies.py

@@ -1,1 +1,0 @@
-"""The z3 algebras: the symbolic side of `spec.semantics.algebra`."""

@@ -1,0 +1,1 @@
+"""Terms as z3 formulas: over bit-vectors, which are exact, or over the integers."""
