@@ -10,7 +10,7 @@ _HOMES = {
     "api.instance": ("Function", "Instance", "Memory"),
     "api.values": ("POISON", "Pointer"),
     "api.errors": ("TimeLimitExceeded", "Trap", "UndefinedBehaviour"),
-    "oracle.engines.compiled": ("FallbackWarning",),
+    "runtime.compiled": ("FallbackWarning",),
     "spec.builder": ("Builder", "FunctionBuilder"),
     "spec.errors": ("AssayError", "InvalidInput"),
     "spec.ir.graph": ("Block", "Value"),
