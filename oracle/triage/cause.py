@@ -95,10 +95,12 @@ class Inquiry:
         for op in {each.op for each in case.module.instructions() if each.op.name in words}:
             if self._all_fail(in_mode(case, op, other) for other in op.opcode.ops if other is not op):
                 wider[op.name] = op.opcode.name + EVERY_MODE
+        # A literal that is at the edge of one type is not at the edge of another, so try inputs too.
+        alone = in_shape(case, needed, literal=False) if len(needed) == 1 else None
+        programs = [case, alone] if alone else [case]
         for type in (each for each in NUMBERS if each.is_int and each.name in words):
-            if self._all_fail(
-                at_type(case, type, other) for other in (I8, I16, I32, I64) if other is not type
-            ):
+            others = [other for other in (I8, I16, I32, I64) if other is not type]
+            if any(self._all_fail(at_type(each, type, other) for other in others) for each in programs):
                 wider[type.name] = EVERY_INTEGER
         shape = self._needed_shape(case, needed) if len(needed) == 1 else ""
         return frozenset(" ".join(wider.get(word, word) for word in form.split()) + shape for form in needed)

@@ -14,7 +14,6 @@ import tempfile
 from tests.faults.adapter import faulty_adapter
 from tests.support import command
 
-# A fault that few programs show comes with a larger number of them.
 PAIRS = [
     (("= ashr i64", "= lshr i64"), ("= ashr i32", "= lshr i32")),
     (("= xor i8", "= or i8"), ("= xor i16", "= or i16")),
@@ -23,13 +22,13 @@ PAIRS = [
     (("= fadd f32", "= fsub f32"), ("= fadd f64", "= fsub f64")),
     (("= sext i8", "= zext i8"), ("= sext i16", "= zext i16")),
     (("= umin i64", "= smin i64"), ("= umin i32", "= smin i32")),
-    ((r"= shl (i64 %\w+, %)", r"= rotl \1"), (r"= shl (i32 %\w+, -?\d)", r"= rotl \1"), 500),
+    ((r"= and (i64 %\w+, %)", r"= or \1"), (r"= and (i32 %\w+, -?\d)", r"= or \1")),
     ((r"= add\.checked\.s ", "= add "), (r"= add\.checked\.u ", "= add ")),
     ((r"(?m)^(  store i32) \S+,", r"\1 7,"), (r"(?m)^(  store i64) \S+,", r"\1 7,")),
 ]
 
 
-def experiment(folder, first, second, programs=150):
+def experiment(folder, first, second):
     """The claims that do not hold, and the number of findings for the first fault alone and for both."""
 
     def assay(faults, *words):
@@ -42,7 +41,7 @@ def experiment(folder, first, second, programs=150):
             faults,
             "fuzz",
             "--count",
-            programs,
+            150,
             "--size",
             60,
             "--seed",
@@ -79,9 +78,9 @@ def experiment(folder, first, second, programs=150):
 
 def main():
     failed = False
-    for first, second, *programs in [PAIRS[int(each) - 1] for each in sys.argv[1:]] or PAIRS:
+    for first, second in [PAIRS[int(each) - 1] for each in sys.argv[1:]] or PAIRS:
         with tempfile.TemporaryDirectory() as folder:
-            unmet, alone, both = experiment(folder, first, second, *programs)
+            unmet, alone, both = experiment(folder, first, second)
         print(f"`{first[0]}` and `{second[0]}`: findings {alone} alone, {both} together", flush=True)
         print(*(f"  FAILED: {claim}\n" for claim in unmet), sep="", end="")
         failed |= bool(unmet)
