@@ -6,7 +6,12 @@ import hashlib
 import re
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
+from pathlib import Path
 from typing import Any, NamedTuple
+
+from assay.spec.files import write_atomically
+
+DEFAULT_UNROLL = 8  # how many iterations a `bounded` verdict covers
 
 
 class Verdict(StrEnum):
@@ -65,3 +70,14 @@ def file_stem(name: str) -> str:
     """A short, harmless file name, which is another for each name."""
     plain = re.sub(r"[^A-Za-z0-9_.]|^\.", "_", name)[:100]
     return plain if plain == name else f"{plain}-{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
+
+
+def save_counterexample(report: Report, directory: Path) -> Path | None:
+    """That of a function, if it has one, under a name that no other has."""
+    if report.counterexample is None:
+        return None
+    program = report.counterexample.program
+    path = directory / f"{file_stem(report.name)}-{hashlib.sha256(program.encode()).hexdigest()[:8]}.air"
+    directory.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, program)
+    return path

@@ -5,7 +5,7 @@ z3 is loaded only if something is not in the cache.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from assay.proofs.rules.folding import folding_problem
 from assay.runtime.processes import run_jobs
 
 DEFAULT_SECONDS = 120  # of CPU time, for one rule at all its typings
-DIED = "the process that worked on it died"
+_DIED = "the process that worked on it died"
 
 
 class Goal(NamedTuple):
@@ -60,20 +60,25 @@ def foundation_goals() -> list[Goal]:
 
 def _prove(goal: Goal, seconds: float, smt: Path | None) -> Report:
     from assay.proofs.contracts.confirm import confirm
-    from assay.proofs.core.solving.smtlib import write_queries
-    from assay.proofs.core.solving.solver import Query
+    from assay.proofs.core.solving.smtlib import with_queries_written
     from assay.proofs.rules.prove import prove_rule
     from assay.proofs.rules.transfers import prove_transfer
 
     if goal.kind is Kind.CONTRACT:
         return confirm(goal.name.removeprefix("contract."), seconds)._replace(name=goal.name)
-    queries = None if smt is None else list[Query]()
-    report = (
-        prove_rule(goal.rule, seconds, queries) if goal.rule else prove_transfer(goal.name, seconds, queries)
-    )
-    if smt is not None and queries:
-        write_queries(smt, goal.name, queries)
-    return report
+    prove = partial(prove_rule, goal.rule) if goal.rule else partial(prove_transfer, goal.name)
+    return with_queries_written(partial(prove, seconds), smt)
+
+
+def run_proofs(
+    proofs: Sequence[tuple[Goal, Callable[[], Report]]], workers: int, smt: Path | None
+) -> Iterator[tuple[int, Report]]:
+    """Each index and report, as it finishes in a worker. `smt` is made first, for the queries."""
+    if smt is not None:
+        smt.mkdir(parents=True, exist_ok=True)
+    for index, report in run_jobs([prove for _, prove in proofs], workers):
+        goal = proofs[index][0]
+        yield index, report or Report(goal.name, goal.kind, Verdict.UNKNOWN, _DIED)
 
 
 def prove_all(
@@ -89,26 +94,17 @@ def prove_all(
     for index, goal in enumerate(goals):
         if smt is None and (kept := cache.get(goal.text)) is not None:
             steps, typings, warnings = kept
-            reports[index] = Report(
-                goal.name,
-                goal.kind,
-                Verdict.PROVED,
-                "",
-                tuple(steps),
-                typings,
-                None,
-                tuple(warnings),
-                cached=True,
-            )
+            report = Report(goal.name, goal.kind, Verdict.PROVED, typings=typings, cached=True)
+            reports[index] = report._replace(steps=tuple(steps), warnings=tuple(warnings))
             advance()
     # The hard ones go first, so that the workers finish together. CrossHair's go last: it patches Python.
     open_goals = sorted(
         set(range(len(goals))) - set(reports),
         key=lambda at: (goals[at].kind is Kind.CONTRACT, not goals[at].hard, at),
     )
-    for job, report in run_jobs([partial(_prove, goals[at], seconds, smt) for at in open_goals], workers):
-        goal = goals[open_goals[job]]
-        reports[open_goals[job]] = report = report or Report(goal.name, goal.kind, Verdict.UNKNOWN, DIED)
+    proofs = [(goals[at], partial(_prove, goals[at], seconds, smt)) for at in open_goals]
+    for job, report in run_proofs(proofs, workers, smt):
+        goal, reports[open_goals[job]] = proofs[job][0], report
         if report.verdict is Verdict.PROVED:
             cache.put(goal.text, [report.steps, report.typings, report.warnings])
         advance()

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from assay.proofs.certify.machine.environment import HIGHEST, LOWEST
 from assay.proofs.core.replay.interpreted import Replayed, outcomes
 from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
-from assay.proofs.core.replay.model_run import FUEL, ModelRun
+from assay.proofs.core.replay.model_run import FUEL, MOST_GROWTH, ModelRun
 from assay.proofs.core.terms.samples import Model
+from assay.runtime.compiled import observe_image
+from assay.spec.abi.image import Image
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.values import Pointer
 from assay.spec.interpreter.watch import View, Watcher
@@ -23,9 +25,6 @@ from assay.spec.run.outcome import ExternalCall, Observation
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import comparable, difference
 from assay.spec.run.script import observe
-
-Emulate = Callable[[Module, Run], Observation]  # plays a run on the image, with final memory
-_MOST_GROWTH = 1 << 24
 
 
 class _Work(Watcher):
@@ -90,14 +89,14 @@ def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Obser
     return actual._replace(outcome=actual.outcome._replace(values=values), events=events)
 
 
-def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replayed | None:
+def replay(model: Model, module: Module, name: str, image: Image) -> Replayed | None:
     """The difference that a plain model shows, if any.
 
     A space that has grown is declared at that size, which leaves its place in the context as it was.
     """
     variables, grown, sizes = dict(model.variables), module, dict[str, str]()
     for label, space in module.spaces.items():
-        if 0 < (growth := variables.pop(f"growth!{label}", 0)) <= min(space.max - space.size, _MOST_GROWTH):
+        if 0 < (growth := variables.pop(f"growth!{label}", 0)) <= min(space.max - space.size, MOST_GROWTH):
             grown = copy_module(module) if grown is module else grown
             grown.spaces[label].size += growth
             sizes[f"the size of @{spell_name(label)}"] = str(space.size + growth)
@@ -105,7 +104,7 @@ def replay(model: Model, module: Module, name: str, emulate: Emulate) -> Replaye
         example = ModelRun(Model(variables, model.tables), grown, grown.functions[name])
         if not comparable(expected := _interpreted(grown, example.run)):
             return None
-        actual = emulate(grown, example.run)
+        actual = observe_image(grown, image, [example.run], "unicorn", fuel=FUEL, memory=True)[0]
         found = difference(grown, example.run, expected, actual)
         if found and _may_give_address_zero(grown, example.run):
             found = difference(grown, example.run, expected, _with_nulls_as_pointers(expected, actual))

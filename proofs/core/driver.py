@@ -138,7 +138,7 @@ class BoundedCheck(ABC):
                 self.steps.add("corner values" if model is None else "bit-vectors")
                 return Outcome(Verdict.REFUTED, "", witness)
             violated = self.choices.samples().where(violation)
-            if not self.choices.improve(violation, self.solver.poll):
+            if not self.choices.improve(violation):
                 if not self.has_better_guesses():
                     break
                 goals = self._state_claim()

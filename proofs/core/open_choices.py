@@ -10,7 +10,7 @@ at each byte, and at memory during each call, and one choice must serve for all 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -27,6 +27,7 @@ class Instantiation:
 
     def __init__(self, source: State, target: State, samples: Samples) -> None:
         self._g = g = source.algebra.graph
+        self._poll = source.algebra.poll
         self._samples = samples
         self._choices = source.choices
         self._dependent = {each.variable for each in self._choices}
@@ -115,7 +116,7 @@ class Instantiation:
                 seen.add(column)
                 yield g.zext(value, width)
 
-    def improve(self, violation: Truth, poll: Callable[[], None]) -> bool:
+    def improve(self, violation: Truth) -> bool:
         """Change terms so that fewer samples violate the claim. It says whether any changed."""
         count = start = len(self.samples().where(violation))
         inside = set(cone((violation,)))
@@ -126,7 +127,7 @@ class Instantiation:
             nans = (x.args[1] for x in self._nans if x.width == choice.variable.width and not choice.frozen)
             likely = map(self._without_endings, islice(chain(self._candidates(choice), nans), _MOST_TRIALS))
             for candidate in (*likely, *usual):
-                poll()
+                self._poll()
                 if (fewer := len(self.samples({choice.variable: candidate}).where(violation))) < count:
                     count, self.terms[choice.variable] = fewer, candidate
                 if not count:

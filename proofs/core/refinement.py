@@ -17,8 +17,8 @@ from typing import NamedTuple
 from assay.proofs.core.state.execution import Behaviour, Call, Event, State, Volatile
 from assay.proofs.core.state.memory import Address, Contents, address
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import Object, Sort, Word, below, passes
-from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.state.values import Object, Sort, below, passes
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import Type, pointer
 
@@ -32,7 +32,7 @@ class ObjectView(NamedTuple):
     """An object at some moment of the runs of `path`."""
 
     path: Path
-    size: Word
+    size: Node
     contents: Contents
 
 
@@ -97,7 +97,9 @@ class Refinement(ABC):
         yield a.same(source.event_count.get(source.root), target.event_count.get(target.root))
         for x in source.events:
             for y in target.events:
-                if (meet := a.all_of((a.same(x.index, y.index), x.path.truth, y.path.truth))) is not FALSE:
+                if (
+                    meet := a.all_of((a.same(x.position, y.position), x.path.truth, y.path.truth))
+                ) is not FALSE:
                     yield a.implies(meet, self._event(x, y))
         for object in source.environment.objects:
             ours, theirs = (

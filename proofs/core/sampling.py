@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from assay.proofs.core.corner_values import draw
+from assay.proofs.core.replay.model_run import MOST_GROWTH
 from assay.proofs.core.state.environment import ALL_RIGHTS, SMALL_BUFFER, Environment
 from assay.proofs.core.state.values import Value
 from assay.proofs.core.terms.node import Kind, Node, Truth
@@ -18,7 +19,6 @@ from assay.proofs.core.terms.samples import Model, Samples
 from assay.spec.ir.types import I8, NUMBER_NAMED, Type
 from assay.spec.semantics import ieee
 
-_MOST_GROWTH = 1 << 24
 _BUFFER = 64
 _POOL = 509
 _ZERO = ("object!", "ending", "writes", "header!")
@@ -74,9 +74,11 @@ class Inputs:
         if name.startswith(("probe!", "bytes!")):
             return _pool(I8, small)[noise % _POOL] if index % 7 or name.startswith("probe!") else 0
         type = self._types.get(name)
-        if type is None or type.name not in NUMBER_NAMED:
-            type = NUMBER_NAMED.get(f"i{node.width}", I8)
-        return noise if name.startswith(("havoc!", "choice!")) else _pool(type, small)[noise % _POOL]
+        if type is None or not type.is_float:
+            type = NUMBER_NAMED.get(f"i{node.width}")
+        if type is None or name.startswith(("havoc!", "choice!")):
+            return noise
+        return _pool(type, small)[noise % _POOL]
 
     def plain(self, nodes: Sequence[Node], arguments: Sequence[Value]) -> Truth:
         """The truth that the inputs among these terms are."""
@@ -85,7 +87,7 @@ class Inputs:
         def conditions() -> Iterator[Truth]:
             for node in nodes:
                 if node.kind in (Kind.VARIABLE, Kind.ENTRY) and node.data.startswith("growth!"):
-                    yield g.below(node, g.word(_MOST_GROWTH, 64))
+                    yield g.below(node, g.word(MOST_GROWTH, 64))
                 elif node.kind in (Kind.VARIABLE, Kind.ENTRY) and _is_unseen(node.data):
                     yield g.is_zero(node)
             for (index, type), buffer in zip(self._hosts.items(), self._environment.buffers, strict=True):

@@ -68,7 +68,7 @@ class _FunctionCheck(BoundedCheck):
     poison_warning = "the source always returns poison, so any result refines it"
 
     def __init__(self, pair: _Pair, solver: Solver, unroll: int) -> None:
-        self._pair, self.solver, self.unroll = pair, solver, unroll
+        self._pair, self.unroll = pair, unroll
         source, self._target_behaviour = self._execute(Terms(solver.poll), Domain.ALL)
         super().__init__(pair.source.functions[pair.name], source, unroll, solver)
 
@@ -76,10 +76,7 @@ class _FunctionCheck(BoundedCheck):
         *modules, name = self._pair
         environment = Environment(a, modules[0], domain)
         arguments = environment.arguments(modules[0].functions[name].signature.params)
-        return [
-            execute(environment, each, each.functions[name], arguments, self.unroll, self.solver.poll)
-            for each in modules
-        ]
+        return [execute(environment, each, each.functions[name], arguments, self.unroll) for each in modules]
 
     def run_target(self) -> IrRefinement:
         return IrRefinement(self.source, self._target_behaviour)

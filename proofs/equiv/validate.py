@@ -8,7 +8,13 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+from assay.fastimpl.compiler import optimise
+from assay.fastimpl.config import Config
+from assay.fastimpl.linear.buffer import BufferOverflow
+from assay.fastimpl.passes.pipeline import COPYING
+from assay.fastimpl.x86 import backend
 from assay.proofs.equiv.compare import compare
 from assay.proofs.report import Report, Verdict
 from assay.spec.ir.clone import copy_module
@@ -19,10 +25,7 @@ from assay.spec.text.printer import format_function
 
 
 class PassRefuted(Exception):
-    def __init__(self, pass_name: str, report: Report) -> None:
-        super().__init__(pass_name, report)
-        self.pass_name = pass_name
-        self.report = report
+    """The last of the validator's reports says why."""
 
 
 def _callees(function: Function, module: Module) -> Iterator[str]:
@@ -70,5 +73,29 @@ class Validator:
             self._advance()
             gc.collect(1)  # the compiler has paused the collector, and terms are held in cycles
             if report.verdict is Verdict.REFUTED:
-                raise PassRefuted(pass_name, report)
+                raise PassRefuted
         self._before = after
+
+
+def validate_passes(
+    module: Module, config: Config, unroll: int, seconds: float, advance: Callable[[], None] = lambda: None
+) -> list[tuple[str, Report]]:
+    """Each report with the name of its pass, up to the first that is refuted.
+
+    A module that outgrows the buffer is optimised a second time, and that is validated too.
+    """
+    validators = []
+    with suppress(PassRefuted):
+        for disabled in (frozenset(), COPYING):
+            validators.append(Validator(module, unroll, seconds, advance))
+            watched = Config(
+                passes=config.passes,
+                disabled_passes=disabled,
+                rules=config.rules,
+                after_pass=validators[-1],
+                after_unchanged=True,  # a pass may be wrong about that too
+            )
+            with suppress(BufferOverflow):
+                backend.assemble_module(optimise(module, watched), watched)
+                break
+    return [each for validator in validators for each in validator.reports]

@@ -14,14 +14,8 @@ from assay.proofs.core.state import values
 from assay.proofs.core.state.execution import State, Volatile
 from assay.proofs.core.state.memory import Address, Byte, address, same_pointer
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import (
-    Object,
-    Value,
-    Word,
-    is_set,
-    passes,
-)
-from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.state.values import Object, Value, is_set, passes
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
 from assay.proofs.ir.parameter_promises import Promises
 from assay.spec.ir.types import I64, READ, TAG, WRITE, Type
 from assay.spec.ops import table
@@ -60,7 +54,7 @@ class Accesses:
         live = {object: truth for object, truth in self._objects(place).items() if object.live}
         return ((path.where(truth) if len(live) > 1 else path, object) for object, truth in live.items())
 
-    def _check(self, path: Path, op: Op, place: Place, size: Word, write: bool) -> Path:
+    def _check(self, path: Path, op: Op, place: Place, size: Node, write: bool) -> Path:
         state, (pointer, type) = self._state, place
         state.undefine(path, pointer.poison)
         path = state.leave_model(path, _FOLLOWS, state.environment.is_foreign(pointer))
@@ -74,7 +68,7 @@ class Accesses:
             path = state.trap(path, fault.trap, fault.condition)
         return path
 
-    def _permit(self, path: Path, place: Place, size: Word, write: bool) -> None:
+    def _permit(self, path: Path, place: Place, size: Node, write: bool) -> None:
         a, state, pointer = self._a, self._state, place.pointer
         for object, truth in self._objects(place).items():
             if not object.live or (self.own_slots is not None and object not in self.own_slots):
@@ -83,7 +77,7 @@ class Accesses:
                 state.undefine(path, a.both(truth, passes(a, pointer.bits, size, object.size)))
         self.promises.check_access(path, pointer, size, write)
 
-    def _reach(self, path: Path, op: Op, place: Place, size: Word, write: bool) -> tuple[Path, Address]:
+    def _reach(self, path: Path, op: Op, place: Place, size: Node, write: bool) -> tuple[Path, Address]:
         path = self._check(path, op, place, size, write)
         self._permit(path, place, size, write)
         return path, address(self._a, place.pointer.bits)

@@ -9,7 +9,7 @@ merged: any order would give the same behaviour.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from assay.fastimpl.analysis.loops import Loops
@@ -67,14 +67,11 @@ def _layout(function: Function) -> _Layout:
 
 
 class _Executor:
-    def __init__(
-        self, environment: Environment, module: Module, unroll: int, poll: Callable[[], None]
-    ) -> None:
+    def __init__(self, environment: Environment, module: Module, unroll: int) -> None:
         self.a = environment.algebra
         self.state = State(environment, module)
         self.memory = Accesses(self.state)
         self._unroll = unroll
-        self._poll = poll
         self._indices = module.function_indices()
         self._layouts: dict[Function, _Layout] = {}
         self._active = Counter[Function]()
@@ -235,7 +232,7 @@ class _Executor:
         self._steps += 1
         if self._steps > _MOST_STEPS:
             raise OutsideModel(f"unrolled, it has more than {_MOST_STEPS} instructions")
-        self._poll()
+        self.a.poll()
 
     def _edges(self, path: Path, last: Instruction, known: Values) -> Iterator[tuple[Path, Block]]:
         a = self.a
@@ -263,19 +260,13 @@ class _Executor:
 
 
 def execute(
-    environment: Environment,
-    module: Module,
-    function: Function,
-    arguments: Sequence[Value],
-    unroll: int,
-    poll: Callable[[], None] = lambda: None,
+    environment: Environment, module: Module, function: Function, arguments: Sequence[Value], unroll: int
 ) -> Behaviour:
     """Arguments and results have the source's types, in either stage.
 
-    A loop's back edge is taken at most `unroll` times. `poll` is called often, and may raise to stop
-    the work. Raises `OutsideModel`.
+    A loop's back edge is taken at most `unroll` times. Raises `OutsideModel`.
     """
-    executor = _Executor(environment, module, unroll, poll)
+    executor = _Executor(environment, module, unroll)
     params, types = function.signature
     path, results = executor.call(executor.state.root, function, executor.inward(arguments, params))
     executor.memory.finish()

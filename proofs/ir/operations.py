@@ -105,8 +105,10 @@ def _derive(a: Terms, instruction: Instruction, operands: Sequence[Value]) -> Va
             words = pointers.bound(a, type, words, operands[1].bits)
         case table.GRANT:
             words = pointers.grant(a, type, words, pointers.GRANTED[op.suffix])
-        case _:
+        case table.LENGTH:
             return Value((pointers.length(a, type, words),), poison)
+        case _:
+            raise ValueError(f"`{op.name}` derives no pointer")
     return operands[0]._replace(words=words, poison=poison)
 
 

@@ -15,18 +15,8 @@ from typing import NamedTuple
 from assay.proofs.core.state.execution import State
 from assay.proofs.core.state.memory import Address, Piece, address
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import (
-    Object,
-    OutsideModel,
-    Sort,
-    Value,
-    Word,
-    add,
-    below,
-    number_of,
-    subtract,
-)
-from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, below
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.spec.ir.graph import Direction
 from assay.spec.ir.types import Type
 from assay.spec.semantics.algebra import is_zero
@@ -41,7 +31,7 @@ class Promise:
 
     direction: Direction
     active: bool = True
-    written: list[Callable[[Word], Truth]] = field(default_factory=list)
+    written: list[Callable[[Node], Truth]] = field(default_factory=list)
 
 
 class _HeldByHost(NamedTuple):
@@ -53,8 +43,8 @@ class _HeldByHost(NamedTuple):
     promise: Promise
     truth: Truth
     holder: str
-    epoch: Word
-    place: Word
+    epoch: Node
+    place: Node
 
 
 class Promises:
@@ -67,7 +57,7 @@ class Promises:
 
     # The function's own accesses.
 
-    def check_access(self, path: Path, pointer: Value, size: Word, write: bool) -> None:
+    def check_access(self, path: Path, pointer: Value, size: Node, write: bool) -> None:
         a, state = self._a, self._state
         for promise, under in pointer.promises.items():
             if not promise.active:
@@ -79,15 +69,15 @@ class Promises:
             else:
                 state.undefine(path, a.unless(under, self._was_written(promise, pointer.bits, size)))
 
-    def _covers(self, truth: Truth, start: Word, size: Word, at: Word) -> Truth:
-        return self._a.both(truth, below(self._a, subtract(self._a, at, start), size))
+    def _covers(self, truth: Truth, start: Node, size: Node, at: Node) -> Truth:
+        return self._a.both(truth, below(self._a, self._a.graph.subtract(at, start), size))
 
-    def _was_written(self, promise: Promise, at: Word, size: Word) -> Truth:
-        a, count = self._a, number_of(self._a, size)
+    def _was_written(self, promise: Promise, at: Node, size: Node) -> Truth:
+        a, count = self._a, known(size)
         if count is None or count > _MOST_PROMISED_BYTES:
             raise OutsideModel("it copies a long or unknown range out of an `out` parameter")
         return a.all_of(
-            a.any_of(covers(add(a, at, index)) for covers in promise.written) for index in range(count)
+            a.any_of(covers(a.graph.add(at, index)) for covers in promise.written) for index in range(count)
         )
 
     # Pointers in memory.
@@ -103,12 +93,12 @@ class Promises:
             for low in range(0, type.size, 8):
                 self._note(holder, at.moved(low))
 
-    def copied(self, holder: Object, at: Address, size: Word, origin: Object, start: Address) -> None:
+    def copied(self, holder: Object, at: Address, size: Node, origin: Object, start: Address) -> None:
         a, contents = self._a, self._state.contents(origin)
         for place in list(self._places.get(origin, {}).values()):
             if below(a, contents.distance(place, start), size) is not FALSE:
-                distance = subtract(a, place.word(a), start.word(a))
-                self._note(holder, address(a, add(a, at.word(a), distance)))
+                distance = a.graph.subtract(place.word(a), start.word(a))
+                self._note(holder, address(a, a.graph.add(at.word(a), distance)))
 
     def _under(self, pieces: Iterable[Piece], promise: Promise) -> Truth:
         a = self._a
@@ -116,7 +106,7 @@ class Promises:
 
     # External calls.
 
-    def _routes(self, path: Path, arguments: Sequence[Value]) -> Iterator[tuple[Promise, Truth, str, Word]]:
+    def _routes(self, path: Path, arguments: Sequence[Value]) -> Iterator[tuple[Promise, Truth, str, Node]]:
         a, state = self._a, self._state
         for index, argument in enumerate(arguments):
             for promise, under in argument.promises.items() if argument.objects else ():
@@ -143,16 +133,16 @@ class Promises:
                 self._held_by_host.append(_HeldByHost(promise, path.when(under), holder, epoch, place))
         self._held_by_host = [each for each in self._held_by_host if each.promise.active]
         for promise, truth, holder, *route in self._held_by_host:
-            writes = a.both(truth, environment.does(f"writes!{holder}", epoch, *route))
+            writes = a.both(truth, environment.host_does(f"writes!{holder}", epoch, *route))
             if promise.direction is Direction.IN:
                 state.undefine(path, writes)
             else:
                 promise.written.append(partial(self._host_writes, path.when(writes), holder, (epoch, *route)))
         for promise, truth, holder, *route in self._held_by_host:
             if promise.direction is Direction.OUT:
-                reads = a.both(truth, environment.does(f"reads!{holder}", epoch, *route))
+                reads = a.both(truth, environment.host_does(f"reads!{holder}", epoch, *route))
                 at = a.lookup(f"read!{holder}", (epoch, *route), 64)
                 state.undefine(path, a.unless(reads, self._was_written(promise, at, a.word(1, 64))))
 
-    def _host_writes(self, truth: Truth, holder: str, keys: Sequence[Word], at: Word) -> Truth:
-        return self._a.both(truth, self._state.environment.does(f"written!{holder}", *keys, at))
+    def _host_writes(self, truth: Truth, holder: str, keys: Sequence[Node], at: Node) -> Truth:
+        return self._a.both(truth, self._state.environment.host_does(f"written!{holder}", *keys, at))

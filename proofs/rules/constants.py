@@ -1,14 +1,16 @@
-"""The constants of a rule: its guards and what it computes, over any algebra."""
+"""The constants of a rule: its guards and what it computes, as terms."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
+from typing import Any
 
 from assay.fastimpl.analysis.transfer import exactly
 from assay.fastimpl.rewrite.model import Apply, Call, Fact, Instance, Literal, Node, Question, Variable
-from assay.proofs.core.state.values import Word, is_set
+from assay.proofs.core.state.values import is_set
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, Truth
+from assay.proofs.core.terms.node import Node as Word
 from assay.spec.semantics.apply import Term, apply
 
 
@@ -38,7 +40,7 @@ class Constants:
             self._words[node] = self._compute(node)
         return self._words[node]
 
-    def _compute(self, node: Node) -> Word:
+    def _compute(self, node: Node) -> Any:
         a = self._a
         match node:
             case _ if node in self._aliases:

@@ -28,9 +28,10 @@ from assay.proofs.core.solving.claim import Claim
 from assay.proofs.core.state import values
 from assay.proofs.core.state.environment import Domain, Environment
 from assay.proofs.core.state.execution import Behaviour, State
-from assay.proofs.core.state.values import Value, Word, is_set
+from assay.proofs.core.state.values import Value, is_set
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, Truth
+from assay.proofs.core.terms.node import Node as Word
 from assay.proofs.ir.access import Accesses
 from assay.proofs.ir.operations import perform
 from assay.proofs.ir.refinement import refines
@@ -47,7 +48,7 @@ from assay.spec.semantics.algebra import Algebra
 FUNCTION = "rule"
 
 
-def one_fact(a: Algebra[Any], field: str, answer: Word, value: Word, width: int) -> Truth:
+def one_fact(a: Algebra[Any], field: str, answer: Any, value: Any, width: int) -> Truth:
     """What one field of `Facts` says of a value that is not poison."""
     return holds(a, width, Words(a, width).unknown._replace(**{field: answer}), value)
 

@@ -1,4 +1,4 @@
-"""Warnings about rules in company: one that an earlier rule shadows, and rules that undo each other.
+"""Warnings about overlapping rules: one that an earlier rule shadows, and rules that undo each other.
 
 Shapes are matched first, up to commutativity. The solver is asked only about the constants that a
 match leaves. Both warnings are advice: a query that runs out of budget gives none.
@@ -93,14 +93,14 @@ class _OverlapChecker:
 
 def warnings(rules: Sequence[Rule]) -> dict[str, list[str]]:
     """By the rule's name. Earlier rules are tried first."""
-    judge, found = _OverlapChecker(), dict[str, list[str]]()
+    checker, found = _OverlapChecker(), dict[str, list[str]]()
     by_root: dict[Form, list[tuple[Rule, Instance]]] = {}
     for rule in rules:
         shadows: dict[str, None] = {}
         for instance in rule.instances:
             rivals = by_root.get(instance.roots[0].form, ())
             if (
-                name := next((other.name for other, each in rivals if judge.covers(each, instance)), None)
+                name := next((other.name for other, each in rivals if checker.covers(each, instance)), None)
             ) is None:
                 break
             shadows[name] = None
@@ -118,7 +118,7 @@ def warnings(rules: Sequence[Rule]) -> dict[str, list[str]]:
                 by_root.get(made.form, ()) if isinstance(made, Apply) and not made.constant else ()
             ):
                 pair = frozenset((rule.name, other.name))
-                if pair not in told and judge.undoes(instance, _fresh(each) if each is instance else each):
+                if pair not in told and checker.undoes(instance, _fresh(each) if each is instance else each):
                     told.add(pair)
                     text = "it undoes itself" if other is rule else f"it and `{other.name}` undo each other"
                     found.setdefault(rule.name, []).append(text)

@@ -28,7 +28,7 @@ from assay.fastimpl.rewrite.library import parse_rules
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.oracle.triage.oracles import compare
-from assay.proofs.certify import verdict
+from assay.proofs.certify import image as certifier
 from assay.proofs.certify.image import certify_image
 from assay.proofs.report import Verdict
 from assay.runtime.compiled import compile_image, observe_image
@@ -79,7 +79,7 @@ def wrong_function(case, image):
 
 
 def certify_untried(module, image, name, features=FEATURES):
-    with patch.object(verdict, "_TRIAL_RUNS", 0):
+    with patch.object(certifier, "_TRIAL_RUNS", 0):
         return certify_image(module, image, name, SECONDS, features=features)
 
 

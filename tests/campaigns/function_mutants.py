@@ -1,6 +1,6 @@
 """Change one instruction of a generated program, and hold `assay equiv` to the program's own runs.
 
-A mutant that one of those runs shows to be wrong must never be proved.
+A mutant that one of those runs shows to be wrong must never be proved, and 90% must be refuted.
 Run it as `python -m tests.campaigns.function_mutants [COUNT [FIRST [SIZE]]]`.
 """
 
@@ -66,7 +66,7 @@ def main(count=300, first=0, size=25):
             if report.verdict is not Verdict.REFUTED:
                 print(f"program {number}: {report.verdict}: {report.reason}", flush=True)
     print(f"{verdicts.total()} wrong mutants: {dict(verdicts)}")
-    return bool(verdicts[Verdict.PROVED]) or not verdicts
+    return bool(verdicts[Verdict.PROVED]) or verdicts[Verdict.REFUTED] < max(0.9 * verdicts.total(), 1)
 
 
 if __name__ == "__main__":

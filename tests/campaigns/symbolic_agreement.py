@@ -1,7 +1,8 @@
 """Hold the symbolic executor to the interpreter, on generated programs.
 
 For each way in which a function can end, the solver finds inputs and predicts the results, the
-events and the bytes around each write. The interpreter must then do exactly that.
+events and the bytes around each write. The interpreter must then do exactly that, in at least one run for
+each program on average.
 Run it as `python -m tests.campaigns.symbolic_agreement [COUNT [FIRST [SIZE]]]`.
 """
 
@@ -134,7 +135,8 @@ def main(count=200, first=0, size=30):
             print(problem, flush=True)
             problems += 1
     print(f"{problems} disagreements in {count} programs; queries: {dict(tally)}")
-    return bool(problems)
+    runs = sum(tally[ending.value] for ending in Ending)
+    return bool(problems) or runs < max(count, 1)
 
 
 if __name__ == "__main__":

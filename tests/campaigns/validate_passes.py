@@ -1,10 +1,11 @@
 """Validate every pass of the JIT on generated programs, and count the verdicts.
 
 A refuted pass is a miscompile, or else a fault in the prover that the interpreter shares.
+At most a quarter of the verdicts may be `unknown`, and at least a quarter must be `proved`.
 Run it as `python -m tests.campaigns.validate_passes [COUNT [FIRST [SIZE]]]`.
 
 With `faults` in place of the numbers, it switches on each fault of the bank that spoils its witness's
-optimised IR. Validation must then never prove every pass.
+optimised IR. Validation must then never prove every pass, and must refute three quarters of the faults.
 """
 
 import sys
@@ -61,7 +62,7 @@ def faults():
         verdicts[worst.verdict.value] += 1
         print(f"{fault.name}:", next(describe(worst, when=f" after {name}")), flush=True)
     print(f"{verdicts.total()} faults: {dict(verdicts)}")
-    return bool(verdicts[Verdict.PROVED]) or not verdicts
+    return bool(verdicts[Verdict.PROVED]) or verdicts[Verdict.REFUTED] < max(0.75 * verdicts.total(), 1)
 
 
 def main(count=100, first=0, size=25):
@@ -76,7 +77,9 @@ def main(count=100, first=0, size=25):
     print(f"{count} programs in {time.process_time():.0f} CPU-seconds: {dict(verdicts)}")
     for cause, times in causes.most_common():
         print(f"{times:6} unknown: {cause}")
-    return bool(verdicts[Verdict.REFUTED]) or not verdicts
+    quarter = verdicts.total() / 4
+    decided = verdicts[Verdict.UNKNOWN] <= quarter and verdicts[Verdict.PROVED] >= max(quarter, 1)
+    return bool(verdicts[Verdict.REFUTED]) or not decided
 
 
 if __name__ == "__main__":

@@ -21,8 +21,13 @@ GIVEN = {
     "in a slot": SLOTS + "store ptr %p, %s; call @peek(%s); ",
     "by a copy": SLOTS + "store ptr %p, %s; copy @g, %s, %n; call @ext(1); ",
 }
-LENDS = function("@lends(in %p: ptr)", "call @peek(%p); ret")
+PASSES_ON = function("@passes_on(in %p: ptr)", "call @peek(%p); ret")
 SHOWS = function("@shows()", "%s = slot 1; call @peek(%s); ret")
+
+
+def differs_beyond_replay(report):
+    """The solver found a difference, and no replay shows it. A timeout is `unknown` too, and is not this."""
+    return report.verdict is Verdict.UNKNOWN and "cannot show" in report.reason
 
 
 def promised(source_promise, source, target_promise, target, more=""):
@@ -60,7 +65,7 @@ def test_a_space_may_hold_a_host_pointer_that_was_copied_there(first):
     assert report.verdict is Verdict.UNKNOWN and "stored outside the run" in report.reason
     places = first + "%p = addr @m, 0; %q = addr @n, 0; "
     report = report_of("()", places + "copy %q, %p, 1; ret", places + "%v = load i8 %p; store i8 %v, %q; ret")
-    assert report.verdict is not Verdict.PROVED
+    assert differs_beyond_replay(report)
 
 
 def test_a_pointer_pieced_together_is_under_the_promise_of_its_first_byte():
@@ -77,10 +82,11 @@ def test_a_pointer_pieced_together_is_under_the_promise_of_its_first_byte():
 @pytest.mark.parametrize("route", GIVEN)
 def test_the_host_may_use_a_pointer_however_it_got_it(route):
     returns, reads = GIVEN[route] + "ret 0", GIVEN[route] + "%v = load i8 %p; ret %v"
-    assert promised("out", reads, "out", returns).verdict is not Verdict.PROVED
+    report = promised("out", reads, "out", returns)
+    assert report.verdict is Verdict.REFUTED if route == "as an argument" else differs_beyond_replay(report)
     assert promised("out", reads, "out", reads).verdict is Verdict.PROVED
     for promise in ("in", "out"):
-        assert promised("inout", returns, promise, returns).verdict is not Verdict.PROVED
+        assert differs_beyond_replay(promised("inout", returns, promise, returns))
         assert promised(promise, returns, "inout", returns).verdict is Verdict.PROVED
 
 
@@ -90,14 +96,14 @@ def test_the_host_cannot_use_a_pointer_that_it_never_got():
 
 
 def test_the_host_may_keep_a_pointer_for_a_later_call():
-    source, target = (f"call @{callee}(%p); call @ext(1); ret 0" for callee in ("lends", "peek"))
-    assert promised("inout", source, "in", target, LENDS).verdict is not Verdict.PROVED
+    source, target = (f"call @{callee}(%p); call @ext(1); ret 0" for callee in ("passes_on", "peek"))
+    assert differs_beyond_replay(promised("inout", source, "in", target, PASSES_ON))
 
 
 def test_the_host_may_read_what_was_written_through_an_out_parameter():
     body = "%c = icmp.eq ptr %p, @g; br %c, a, b; a:; store i8 1, {}; call @peek(%p); ret 0; b:; ret 0"
     through, beside = body.format("%p"), body.format("@g")
-    assert promised("out", through, "out", beside).verdict is not Verdict.PROVED
+    assert differs_beyond_replay(promised("out", through, "out", beside))
     assert promised("out", beside, "out", through).verdict is Verdict.PROVED
 
 
@@ -182,7 +188,7 @@ REFUTED = {
 
 @pytest.mark.parametrize("name", NOT_REFUTED)
 def test_a_right_target_that_the_model_cannot_match_is_not_refuted(name):
-    assert report_of(*NOT_REFUTED[name]).verdict is not Verdict.REFUTED
+    assert differs_beyond_replay(report_of(*NOT_REFUTED[name]))
 
 
 @pytest.mark.parametrize("name", REFUTED)
@@ -202,7 +208,7 @@ def test_a_difference_behind_a_huge_write_is_unknown_and_costs_no_memory(work):
     source, target = (f"%p = addr @big, 0; {work}; ret {each}" for each in "12")
     with allocating_under(1 << 26):
         report = report_of("() -> i8", source, target, "space @big size 400000000")
-    assert report.verdict is Verdict.UNKNOWN and "cannot show" in report.reason
+    assert differs_beyond_replay(report)
 
 
 @pytest.mark.parametrize("work", ["fill %p, 7, 400000000", "%q = addr @big, 0; copy %q, %p, 400000000"])
@@ -234,3 +240,15 @@ def test_validation_compares_the_callers_of_what_a_pass_changed(call):
         validator("promise", with_load("load.invariant"))
     verdicts = [(report.name, report.verdict.value) for _, report in validator.reports]
     assert verdicts == [("get", "proved"), ("middle", "proved"), ("f", "refuted")]
+
+
+def test_a_choice_that_only_makes_the_source_run_on_is_no_proof():
+    source = "%v = freeze i8 poison; %c = icmp.eq i8 %v, 42; br %c, l, e; l:; br l; e:; ret 0"
+    assert report_of("() -> i8", source, "ret 5").verdict is Verdict.BOUNDED
+
+
+def test_a_division_by_a_shifted_one_is_a_shift_and_no_other():
+    source = "%d = shl i64 1, %y; %r = udiv i64 %x, %d; ret %r"
+    for shift, verdict in (("lshr", Verdict.PROVED), ("ashr", Verdict.REFUTED)):
+        target = f"%r = {shift} i64 %x, %y; ret %r"
+        assert report_of("(%x: i64, %y: i64) -> i64", source, target).verdict is verdict

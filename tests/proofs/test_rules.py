@@ -117,7 +117,7 @@ def test_running_out_of_time_is_unknown():
 
 def test_a_rule_that_can_never_fire_is_not_proved():
     report = report_of("add(x, C) => x if icmp.ult(C, 0)")
-    assert report.vacuous and report.verdict is not Verdict.PROVED
+    assert report.vacuous and report.verdict is Verdict.UNKNOWN
     assert not report_of("add(x, C) => x if icmp.eq(C, 0), icmp.ugt(add(C, WIDTH), 32)").vacuous
     assert "always has undefined" in report_of("udiv.unchecked(x: i8, 0) => 5").warnings[0]
 
@@ -143,7 +143,7 @@ def test_the_lemmas_are_proved():
         ("smin(x, y) => smin(y, x)", "add(x, 0) => x", "undoes itself"),
     ],
 )
-def test_warnings_about_rules_in_company(first, second, expected):
+def test_warnings_about_overlapping_rules(first, second, expected):
     found = [
         text
         for texts in warnings(parse_rules(f"rule a: {first}\nrule b: {second}")).values()

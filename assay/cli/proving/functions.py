@@ -8,11 +8,10 @@ from functools import partial
 
 from assay.cli.common import add_json_flag, note, print_json, progress, usage_error
 from assay.cli.proving import verdicts
-from assay.proofs.core.solving.smtlib import write_queries
+from assay.proofs.core.solving.smtlib import with_queries_written
 from assay.proofs.core.solving.solver import Query
-from assay.proofs.report import Kind, Report, Verdict
-from assay.proofs.suite import DIED
-from assay.runtime.processes import run_jobs
+from assay.proofs.report import Kind, Report
+from assay.proofs.suite import Goal, run_proofs
 from assay.spec.diagnostics import closest, counted
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
@@ -41,23 +40,17 @@ def chosen(module: Module, options: argparse.Namespace) -> list[str]:
     return [name for name in names if not wanted or name in wanted]
 
 
-def _job(judge: Judge, name: str, options: argparse.Namespace) -> Report:
-    queries = None if options.smt is None else list[Query]()
-    report = judge(name, queries)
-    if queries:
-        write_queries(options.smt, name, queries)
-    return report
-
-
 def judge_each(names: list[str], judge: Judge, kind: Kind, verb: str, options: argparse.Namespace) -> int:
     """Print the verdicts, and give the exit code."""
-    if options.smt is not None:
-        options.smt.mkdir(parents=True, exist_ok=True)
-    reports = [Report(name, kind, Verdict.UNKNOWN, DIED) for name in names]
+    proofs = [
+        (Goal(name, kind), partial(with_queries_written, partial(judge, name), options.smt)) for name in names
+    ]
+    finished = {}
     with progress(f"{verb.removesuffix('e')}ing", len(names)) as advance:
-        for index, report in run_jobs([partial(_job, judge, name, options) for name in names], options.jobs):
-            reports[index] = report or reports[index]
+        for index, report in run_proofs(proofs, options.jobs, options.smt):
+            finished[index] = report
             advance()
+    reports = [finished[index] for index in range(len(names))]
     results = []
     for report in reports:
         path = verdicts.save(report, options.save)

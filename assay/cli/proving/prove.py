@@ -73,8 +73,6 @@ def run(options: argparse.Namespace) -> int:
             note("note: the contracts are left out; they need CrossHair (pip install crosshair-tool)")
     goals = _chosen(everything, options)
     cache = Cache(None if options.no_cache else default_directory())
-    if options.smt is not None:
-        options.smt.mkdir(parents=True, exist_ok=True)
     with progress("proving", len(goals)) as advance:
         reports = suite.prove_all(goals, cache, options.jobs, options.timeout, options.smt, advance)
     overlaps: dict[Rule | None, list[str]] = {}

@@ -4,16 +4,13 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from assay.cli.arguments import add_timeout_flag
 from assay.cli.common import Exit, note, progress
 from assay.cli.proving import verdicts
-from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
-from assay.fastimpl.passes.pipeline import COPYING
-from assay.proofs.report import Report, Verdict
+from assay.proofs.report import Verdict
 from assay.spec.diagnostics import counted
 from assay.spec.ir.module import Module
 
@@ -29,34 +26,14 @@ def add_validation_flags(parser: argparse.ArgumentParser) -> None:
     add_timeout_flag(group, "the CPU time for each function and pass", verdicts.FUNCTION_SECONDS)
 
 
-def _compare_passes(module: Module, config: Config, options: argparse.Namespace) -> list[tuple[str, Report]]:
-    """A module that outgrows the buffer is optimised a second time, and that is validated too."""
-    from assay.fastimpl.linear.buffer import BufferOverflow
-    from assay.fastimpl.x86.backend import assemble_module
-    from assay.proofs.equiv.validate import PassRefuted, Validator
-
-    validators = []
-    with progress("validating", None) as advance, suppress(PassRefuted):
-        for disabled in (frozenset(), COPYING):
-            validators.append(Validator(module, options.unroll, options.timeout, advance))
-            watched = Config(
-                passes=config.passes,
-                disabled_passes=disabled,
-                rules=config.rules,
-                after_pass=validators[-1],
-                after_unchanged=True,  # a pass may be wrong about that too
-            )
-            with suppress(BufferOverflow):
-                assemble_module(optimise(module, watched), watched)
-                break
-    return [each for validator in validators for each in validator.reports]
-
-
 def validate(
     module: Module, config: Config, options: argparse.Namespace, tell: Callable[[str], None]
 ) -> tuple[Exit, dict[str, Any]]:
     """The exit code, and the members of the JSON report."""
-    compared = _compare_passes(module, config, options)
+    from assay.proofs.equiv.validate import validate_passes
+
+    with progress("validating", None) as advance:
+        compared = validate_passes(module, config, options.unroll, options.timeout, advance)
     results, refuted, lines = [], None, list[str]()
     for pass_name, report in compared:
         path = verdicts.save(report, options.save)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import argparse
-import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from assay.cli.arguments import Flags, add_jobs_flag, add_timeout_flag
 from assay.cli.common import Exit, note, positive
-from assay.proofs.report import Kind, Report, Verdict, file_stem, tally
+from assay.proofs.report import DEFAULT_UNROLL, Kind, Report, Verdict, save_counterexample, tally
 from assay.runtime.processes import cores
 from assay.spec.diagnostics import counted
-from assay.spec.files import write_atomically
 from assay.spec.ir.types import spell_name
 
-DEFAULT_UNROLL = 8
 FUNCTION_SECONDS = 30
 _SIDES = {
     Kind.RULE: ("the left side gives", "the right side gives"),
@@ -61,18 +58,12 @@ def add_function_flags(parser: Flags) -> None:
 
 
 def save(report: Report, directory: Path) -> Path | None:
-    """A function's counterexample, under a name that no other has. A failure is only a warning."""
-    if report.counterexample is None:
-        return None
-    program = report.counterexample.program
-    path = directory / f"{file_stem(report.name)}-{hashlib.sha256(program.encode()).hexdigest()[:8]}.air"
+    """A failure is only a warning."""
     try:
-        directory.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, program)
+        return save_counterexample(report, directory)
     except OSError as error:
         note(f"warning: the counterexample was not saved: {error}")
         return None
-    return path
 
 
 def title(report: Report) -> str:

@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from assay.proofs.core.state.environment import Environment
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags, address, cut
-from assay.proofs.core.state.values import Object, Sort, Value, Word
+from assay.proofs.core.state.values import Object, Sort, Value
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, terms_of
 from assay.spec.abi.layout import layout_of, tag_pattern
@@ -90,7 +90,7 @@ class MachineEnvironment(Environment):
         bits = next((self.address_bits(each) for each in self.regions.values() if each.label == label), 64)
         return lambda at: read(address(a, cut(a, at.word(a), bits)))
 
-    def bytes(self, label: str, epoch: Word) -> Bytes:
+    def bytes(self, label: str, epoch: Node) -> Bytes:
         distinctions, read = self._distinctions, self._narrowed(label, super().bytes(label, epoch))
         in_space = any(each.label == label and each.sort is Sort.SPACE for each in self.regions.values())
         pieces = distinctions.pointers_in_spaces if in_space else distinctions.pointers
@@ -109,7 +109,7 @@ class MachineEnvironment(Environment):
     def argument(self, index: int, type: Type, *, poison: bool = True) -> Value:
         return super().argument(index, type, poison=poison and self._distinctions.poison)
 
-    def results(self, function: Function, epoch: Word) -> list[Value]:
+    def results(self, function: Function, epoch: Node) -> list[Value]:
         values = super().results(function, epoch)
         return values if self._distinctions.poison else [each._replace(poison=FALSE) for each in values]
 
@@ -122,11 +122,11 @@ class MachineEnvironment(Environment):
             g.equal(shadow(at.moved(index)).bits, g.word(byte, 8)) for index, byte in enumerate(pattern)
         )
 
-    def shadow(self, label: str, epoch: Word) -> Bytes:
+    def shadow(self, label: str, epoch: Node) -> Bytes:
         a = self.algebra
         return self._narrowed(label, lambda at: Byte(a.lookup(f"shadow!{label}", (epoch, at.word(a)), 8)))
 
-    def tags(self, label: str, epoch: Word) -> Tags:
+    def tags(self, label: str, epoch: Node) -> Tags:
         """Whatever a shadow holds, it stands for some tags."""
         return lambda at, type: self.is_tagged(self.shadow(label, epoch), at, type)
 
@@ -141,7 +141,9 @@ class MachineEnvironment(Environment):
                 return self._base(object.label)
             case Sort.SLOT:
                 return g.add(self.stack, self.places[object]) if object in self.places else None
-        return g.add(self.context, self.layout.regions[str(object.name)].start)
+            case Sort.SPACE | Sort.GLOBAL:
+                return g.add(self.context, self.layout.regions[str(object.name)].start)
+        assert_never(object.sort)
 
     def origin(self, objects: Mapping[Object, Truth]) -> tuple[Node, Truth]:
         """The address of a pointer's object, and the truth that it is a slot which has none."""

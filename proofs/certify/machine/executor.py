@@ -9,7 +9,7 @@ limit out of every later term. These are the only threads whose paths overlap.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -26,7 +26,7 @@ from assay.proofs.certify.machine.word_memory import WordMemory
 from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu, undefined
 from assay.proofs.certify.x86.decode import decode
 from assay.proofs.certify.x86.step import Jump, Step
-from assay.proofs.core.state.execution import Behaviour
+from assay.proofs.core.state.execution import State
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import OutsideModel, Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
@@ -54,12 +54,14 @@ class MachineRun(NamedTuple):
     stacks: dict[int, WordMemory]
 
 
-class _Runner:
+class Runner:
+    """It serves one run. A loop or a recursion is followed for at most so many rounds."""
+
     def __init__(
         self,
         environment: MachineEnvironment,
         code: Code,
-        source: Behaviour,
+        source: State,
         value_sets: ValueSets,
         rounds: int,
     ) -> None:
@@ -78,7 +80,7 @@ class _Runner:
         self._reached: list[tuple[int, Path]] = []  # each depth that the stack pointer went down to
         self._compared: list[tuple[int, Path]] = []  # each that was compared with the limit
         self.memory = Memory(environment, image, value_sets)
-        self.host = Host(environment, image, self.memory, value_sets, source.state)
+        self.host = Host(environment, image, self.memory, value_sets, source)
 
     def _turn(self, key: tuple[tuple[object, ...], bool]) -> tuple[Any, ...]:
         thread = self._waiting[key][0]
@@ -91,17 +93,23 @@ class _Runner:
         rank = routine.rank[thread.at]
         return (*ranks, (routine.loop_ends.get(thread.at, rank), 1, -rank) if key[1] else (rank, -1))
 
-    def run(self, first: Thread, poll: Callable[[], None]) -> None:
+    def run(self, function: Function, arguments: Sequence[Value]) -> MachineRun:
+        """Raises `OutsideModel`."""
+        if self._image.layout != self._environment.layout:
+            raise OutsideModel("the image has a layout that is not the ABI's")
+        self._environment.places.clear()
+        first = self.host.enter(function, arguments)
         self._waiting[first.place, False] = [first]
         while self._waiting:
             thread = merge(self._a, self._waiting.pop(min(self._waiting, key=self._turn)))
             self.memory.state.values.update(dict.fromkeys(thread.cpu.words))
             while self._advance(thread):
-                poll()
+                self._a.poll()
         deepest = max((depth for depth, _ in self._reached), default=0)
         self.memory.depth = max(self.memory.depth, deepest + RED_ZONE)  # a slot may go untouched
         for depth, path in self._compared:
             self._require_use(depth - STACK_SLACK, path)
+        return MachineRun(self.memory, self.host.returns, self.host.stacks)
 
     def _require_use(self, depth: int, path: Path) -> None:
         """Each run must go as deep as it asked to, or code that always traps `stack` would be proved."""
@@ -309,22 +317,3 @@ class _Runner:
                         loop: made for loop, made in each.rounds.items() if loop[0] <= len(each.frames)
                     }
                 self._go(each, target, wait=True)
-
-
-def run_code(
-    environment: MachineEnvironment,
-    code: Code,
-    function: Function,
-    arguments: Sequence[Value],
-    source: Behaviour,
-    value_sets: ValueSets,
-    rounds: int,
-    poll: Callable[[], None],
-) -> MachineRun:
-    """A loop or a recursion is followed for at most so many rounds. Raises `OutsideModel`."""
-    if code.image.layout != environment.layout:
-        raise OutsideModel("the image has a layout that is not the ABI's")
-    environment.places.clear()
-    runner = _Runner(environment, code, source, value_sets, rounds)
-    runner.run(runner.host.enter(function, arguments), poll)
-    return MachineRun(runner.memory, runner.host.returns, runner.host.stacks)

@@ -148,7 +148,7 @@ class Host:
         index = state.event_count.get(thread.path)
         for event in self._source.events:
             if isinstance(call := event.what, Call) and call.function is function and call.exposed:
-                meets = g.both(event.path.truth, g.equal(event.index, index))
+                meets = g.both(event.path.truth, g.equal(event.position, index))
                 if meets is not FALSE:
                     if self._value_sets.possible(thread.path.when(meets)):
                         self._place(thread, call, words, thread.path.when(meets))

@@ -27,7 +27,7 @@ from assay.spec.run.engine import Halt, Instance
 
 FUEL = 400_000
 _MOST_CALLS = 1000
-_MOST_GROWTH = 1 << 24
+MOST_GROWTH = 1 << 24  # bytes
 _GRANTS = {READ: "r", WRITE: "w", READ | WRITE: "rw"}
 
 
@@ -115,7 +115,7 @@ class ModelRun:
         label = f"{'space' if name in module.spaces else 'global'}!{name}"
         growth = self._model.variables.get(f"growth!{name}", 0)
         if growth and region.size + growth <= region.max:
-            if growth > _MOST_GROWTH:
+            if growth > MOST_GROWTH:
                 raise TooLarge
             self._growths[name] = growth
             self._sizes[name] += growth
@@ -207,7 +207,7 @@ class ModelRun:
         for name in instance.module.spaces:
             amount = tables.get(f"growth!{name}!later", {}).get((epoch,), 0)
             if (
-                amount > _MOST_GROWTH
+                amount > MOST_GROWTH
                 and instance.memory(name).size + amount <= instance.module.spaces[name].max
             ):
                 raise TooLarge

@@ -68,11 +68,14 @@ class Portfolio:
     ) -> Result[W]:
         """`confirm` gives a witness if the model is a real counterexample. Impatience stops after a round."""
         problem = _Problem(self, statement, confirm)
-        for work in _ROUNDS[_ROUNDS.index(self._work) if patient else 0 :]:
-            if (result := problem.attempt(Case(), work)).final or not patient:
-                self._work = work
-                return result
-        return problem.bits(Case(), None)
+        try:
+            for work in _ROUNDS[_ROUNDS.index(self._work) if patient else 0 :]:
+                if (result := problem.attempt(Case(), work)).final or not patient:
+                    self._work = work
+                    return result
+            return problem.bits(Case(), None)
+        except TimeIsUp:
+            return _NO_ANSWER
 
 
 class _Problem(Generic[W]):
@@ -90,7 +93,7 @@ class _Problem(Generic[W]):
 
     def _goal(self, case: Case) -> Goal:
         if case not in self._goals:
-            terms = Terms(case=case)
+            terms = Terms(self._solver.poll, case)
             self._goals[case] = Goal(terms, self._statement(terms))
         return self._goals[case]
 
@@ -108,8 +111,7 @@ class _Problem(Generic[W]):
         if depth < _MOST_SPLITS:
             steps |= {"values": self.split_values, "counts": self.split_count}
         for name in sorted(steps, key=lambda name: name != self._last_successful.get(depth)):
-            if self._solver.is_late:
-                break
+            self._solver.poll()
             if (result := steps[name](case, work)).final:
                 self._last_successful[depth] = name
                 if result.verdict is Verdict.PROVED:
@@ -147,7 +149,7 @@ class _Problem(Generic[W]):
         goal, encoding = self._goal(case), Integers(signed, poll=self._solver.poll)
         try:
             formula = encoding.encode(goal.instantiated)
-        except (NoEncoding, TimeIsUp):
+        except NoEncoding:
             return _NO_ANSWER
         width = max((each.width for each in goal.terms.variables.values()), default=0)
         lemmas = division_lemmas.instances(encoding.arithmetic, width, (count for _, count in case.counts))

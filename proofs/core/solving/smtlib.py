@@ -1,14 +1,20 @@
 """Queries as standard SMT-LIB, for a second opinion from another solver."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
 import z3
 
 from assay.proofs.core.encoding.expressions import Expr, Theory
 from assay.proofs.core.solving.solver import Query
-from assay.proofs.report import file_stem
+from assay.proofs.report import Report, file_stem
 from assay.spec.files import write_atomically
+
+_LOGICS = {
+    **dict.fromkeys((Theory.FLOATS, Theory.INTEGERS, Theory.REALS, Theory.QUANTIFIED), "ALL"),
+    Theory.BITS: "QF_BV",
+    Theory.TABLES: "QF_UFBV",
+}
 
 
 def _conversions(formula: Expr) -> list[Expr]:
@@ -35,7 +41,7 @@ def _standard(formula: Expr) -> Expr:
 
 def script(query: Query, title: str) -> str:
     formula = _standard(query.formula) if query.theory is Theory.FLOATS else query.formula
-    logic = {Theory.BITS: "QF_BV", Theory.TABLES: "QF_UFBV"}.get(query.theory, "ALL")
+    logic = _LOGICS[query.theory]
     comment = " ".join(title.split())
     text: str = z3.Z3_benchmark_to_smtlib_string(
         formula.ctx_ref(), comment, logic, query.status.value, "", 0, (z3.Ast * 0)(), formula.ast
@@ -43,8 +49,12 @@ def script(query: Query, title: str) -> str:
     return text
 
 
-def write_queries(directory: Path, name: str, queries: Sequence[Query]) -> None:
-    """As `NAME.1.smt2` and so on. Each states the answer that z3 gave."""
-    stem = file_stem(name)
+def with_queries_written(prove: Callable[[list[Query] | None], Report], directory: Path | None) -> Report:
+    """`prove` collects them in a list. They become `NAME.1.smt2` and so on, each with z3's answer."""
+    if directory is None:
+        return prove(None)
+    report = prove(queries := list[Query]())
     for number, query in enumerate(queries, 1):
-        write_atomically(directory / f"{stem}.{number}.smt2", script(query, f"{name}, query {number}"))
+        text = script(query, f"{report.name}, query {number}")
+        write_atomically(directory / f"{file_stem(report.name)}.{number}.smt2", text)
+    return report

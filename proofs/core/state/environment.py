@@ -10,20 +10,9 @@ from collections.abc import Mapping, Sequence
 from enum import IntEnum
 
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags
-from assay.proofs.core.state.values import (
-    Object,
-    OutsideModel,
-    Sort,
-    Value,
-    Word,
-    add,
-    below,
-    is_set,
-    number_of,
-    passes,
-)
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, below, is_set, passes
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import READ, TAG, WRITE, Type, spell_name
@@ -87,16 +76,17 @@ class Environment:
     def is_foreign(self, pointer: Value) -> Truth:
         return FALSE if self.elsewhere is None else pointer.objects.get(self.elsewhere, FALSE)
 
-    def _at_most(self, word: Word, most: int) -> Word:
+    def _at_most(self, word: Node, most: int) -> Node:
         self._premises.append(self.algebra.negate(below(self.algebra, self.algebra.word(most, 64), word)))
         return word
 
-    def _grown(self, size: Word, amount: Word, most: int) -> Word:
+    def _grown(self, size: Node, amount: Node, most: int) -> Node:
         """The size after growth, which fails past `most`."""
         a = self.algebra
         if self.domain is not Domain.ALL:
             self._at_most(amount, _SMALL_GROWTH)
-        return a.choose(passes(a, size, amount, a.word(most, 64)), size, add(a, size, amount))
+        new: Node = a.choose(passes(a, size, amount, a.word(most, 64)), size, a.graph.add(size, amount))
+        return new
 
     # Arguments.
 
@@ -111,7 +101,7 @@ class Environment:
         words = [a.variable(f"argument!{index}!{at}", type.bits) for at in range(len(type.words))]
         return Value(self._with_rights(words, type), is_poison)
 
-    def _with_rights(self, words: list[Word], type: Type) -> tuple[Word, ...]:
+    def _with_rights(self, words: list[Node], type: Type) -> tuple[Node, ...]:
         a = self.algebra
         return (*words[:-1], a.bit_and(words[-1], a.word(ALL_RIGHTS, 64), 64)) if type.cap else tuple(words)
 
@@ -132,7 +122,7 @@ class Environment:
         if self.domain:
             words = [a.variable(f"argument!{index}!{at}", 64) for at in range(len(type.words))]
             if type.bounds:  # its third variable is the length, since host bounds never wrap
-                words[2] = add(a, words[1], self._at_most(words[2], (1 << 63) - 1))
+                words[2] = a.graph.add(words[1], self._at_most(words[2], (1 << 63) - 1))
             if type.cap:  # only `null` lacks a tag
                 tag = a.choose(objects[self.null], zero, a.word(TAG, 64))
                 words[-1] = a.bit_or(words[-1], tag, 64)
@@ -144,35 +134,35 @@ class Environment:
             objects,
         )
 
-    def special(self, name: str) -> Word:
+    def special(self, name: str) -> Node:
         return self.algebra.variable(f"special!{name}", 64)
 
     # Memory. Its *epoch* is 0 at the start, and n after the nth external call.
 
-    def bytes(self, label: str, epoch: Word) -> Bytes:
+    def bytes(self, label: str, epoch: Node) -> Bytes:
         """A space can hold pieces of host pointers too, since `copy` puts them there."""
         a = self.algebra
-        known: dict[tuple[int, int], Byte] = {}
+        cached: dict[tuple[int, int], Byte] = {}
         plain = not self.domain or (
-            self.domain is Domain.SMALL and (number_of(a, epoch) != 0 or label.startswith("buffer"))
+            self.domain is Domain.SMALL and (known(epoch) != 0 or label.startswith("buffer"))
         )
 
         def read(at: Address) -> Byte:
-            if (at.key, at.offset) not in known:
+            if (at.key, at.offset) not in cached:
                 keys = (epoch, at.word(a))
                 byte = Byte(a.lookup(f"bytes!{label}", keys, 8))
                 if not plain:
                     state = a.lookup(f"state!{label}", keys, 2)
                     foreign = a.same(state, a.word(FOREIGN, 2)) if self.domain is Domain.ALL else FALSE
                     byte = Byte(byte.bits, a.same(state, a.word(POISON, 2)), foreign)
-                known[at.key, at.offset] = byte
-            return known[at.key, at.offset]
+                cached[at.key, at.offset] = byte
+            return cached[at.key, at.offset]
 
         return read
 
-    def tags(self, label: str, epoch: Word) -> Tags:
+    def tags(self, label: str, epoch: Node) -> Tags:
         a = self.algebra
-        if not self.domain or (self.domain is Domain.SMALL and number_of(a, epoch) != 0):
+        if not self.domain or (self.domain is Domain.SMALL and known(epoch) != 0):
             return lambda at, type: FALSE
         return lambda at, type: is_set(a, a.lookup(f"tag!{label}!{type}", (epoch, at.word(a)), 1))
 
@@ -182,7 +172,7 @@ class Environment:
 
         def read(at: Address) -> Byte:
             word = at.word(a)
-            if (fixed := number_of(a, word)) is not None:
+            if (fixed := known(word)) is not None:
                 return Byte(a.word(data.get(fixed, 0), 8))
             if len(data) > _MOST_CONSTANT_BYTES:
                 raise OutsideModel(f"it indexes @{spell_name(region.name)}, which has too much readonly data")
@@ -195,22 +185,22 @@ class Environment:
 
     # External calls, by the epoch that each begins.
 
-    def grown(self, space: Region, size: Word, epoch: Word) -> Word:
+    def grown(self, space: Region, size: Node, epoch: Node) -> Node:
         if space.size == space.max:
             return size
         return self._grown(size, self.algebra.lookup(f"growth!{space.name}!later", (epoch,), 64), space.max)
 
-    def endings(self, epoch: Word) -> Mapping[TrapKind, Truth]:
+    def endings(self, epoch: Node) -> Mapping[TrapKind, Truth]:
         a = self.algebra
         ending = a.lookup("ending", (epoch,), 4)
         return {kind: a.same(ending, a.word(at, 4)) for at, kind in enumerate(ENDINGS, 1)}
 
-    def does(self, deed: str, *keys: Word) -> Truth:
+    def host_does(self, action: str, *keys: Node) -> Truth:
         """Something that a call may do with a pointer that it is given, and that no script can."""
         a = self.algebra
-        return is_set(a, a.lookup(deed, keys, 1)) if self.domain is Domain.ALL else FALSE
+        return is_set(a, a.lookup(action, keys, 1)) if self.domain is Domain.ALL else FALSE
 
-    def results(self, function: Function, epoch: Word) -> list[Value]:
+    def results(self, function: Function, epoch: Node) -> list[Value]:
         """None of them is a host pointer."""
         a, values = self.algebra, []
         for index, type in enumerate(function.signature.results):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from assay.proofs.core.state.environment import Domain, Environment
 from assay.proofs.core.state.memory import Byte, Contents, address
 from assay.proofs.core.state.paths import Path, Register
-from assay.proofs.core.state.values import Object, Sort, Value, Word, add, as_word, passes, poison, subtract
+from assay.proofs.core.state.values import Object, Sort, Value, as_word, passes, poison
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
@@ -30,7 +30,7 @@ class Call(NamedTuple):
     function: Function
     arguments: Sequence[Value]
     exposed: Sequence[tuple[Object, Truth, int]] = ()
-    seen: Mapping[Object, tuple[Word, int]] = {}
+    seen: Mapping[Object, tuple[Node, int]] = {}
     after_choice: bool = False
 
 
@@ -44,7 +44,7 @@ class Volatile(NamedTuple):
 
 class Event(NamedTuple):
     path: Path
-    index: Word  # how many came before it in the run
+    position: Node  # how many came before it in the run
     what: Call | Volatile
 
 
@@ -127,20 +127,21 @@ class State:
                 self._contents[object] = made(environment.bytes(object.label, start))
         return self._contents[object]
 
-    def size(self, path: Path, object: Object) -> Word:
+    def size(self, path: Path, object: Object) -> Node:
         return self._sizes[str(object.name)].get(path) if object.sort is Sort.SPACE else object.size
 
-    def grow(self, path: Path, space: str, amount: Word) -> Word:
+    def grow(self, path: Path, space: str, amount: Node) -> Node:
         """The old size, or -1."""
         a, object = self.algebra, self.environment.regions[space]
         old = self.size(path, object)
         fails = passes(a, old, amount, a.word(self.module.spaces[space].max, 64))
-        new = a.choose(fails, old, add(a, old, amount))
+        new = a.choose(fails, old, a.graph.add(old, amount))
         if self.module.spaces[space].size < self.module.spaces[space].max:
             self._sizes[space].set(path, new)
-            added = subtract(a, new, old)
+            added = a.graph.subtract(new, old)
             self.contents(object).fill(path, address(a, old), added, Byte(a.word(0, 8)), adds=True)
-        return a.choose(fails, a.word((1 << 64) - 1, 64), old)
+        result: Node = a.choose(fails, a.word(-1, 64), old)
+        return result
 
     def hold(self, holder: Object | None, held: Object, truth: Truth) -> None:
         """Where `truth` holds, a pointer to `held` has been put in `holder`, or given to the outside."""
@@ -176,14 +177,14 @@ class State:
         self.forbid_in_pure(path)
         index = self.event_count.get(path)
         self.events.append(Event(path, index, what))
-        self.event_count.set(path, add(self.algebra, index, 1))
+        self.event_count.set(path, self.algebra.graph.add(index, 1))
 
     def call_external(
         self, path: Path, function: Function, arguments: Sequence[Value]
     ) -> tuple[Path, list[Value]]:
         """It may end the run, and then the final memory shows all that the call could have read."""
         a, environment = self.algebra, self.environment
-        epoch = add(a, self.epoch.get(path), 1)
+        epoch = a.graph.add(self.epoch.get(path), 1)
         self.epoch.set(path, epoch)
         self.undefine(path, a.any_of(argument.poison for argument in arguments))
         escaped = self.expose(path, arguments)
@@ -221,7 +222,7 @@ class State:
         """A name that the same object has in another execution."""
         return f"slot!{self.escapes.get(object)}" if object.sort is Sort.SLOT else object.label
 
-    def _overwrite(self, path: Path, object: Object, epoch: Word) -> None:
+    def _overwrite(self, path: Path, object: Object, epoch: Node) -> None:
         environment = self.environment
         space = self.module.spaces[str(object.name)] if object.sort is Sort.SPACE else None
         if space is not None:

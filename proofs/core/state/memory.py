@@ -16,18 +16,9 @@ from functools import cache
 from typing import NamedTuple
 
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import (
-    Value,
-    Word,
-    add,
-    below,
-    choose_truth,
-    first_of,
-    number_of,
-    subtract,
-)
+from assay.proofs.core.state.values import Value, below, first_of
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.spec.ir.types import I8, Type
 
 _WRAP = 1 << 64
@@ -43,7 +34,7 @@ class Piece(NamedTuple):
 
 
 class Byte(NamedTuple):
-    bits: Word
+    bits: Node
     poison: Truth = FALSE
     foreign: Truth = FALSE
     pieces: tuple[Piece, ...] = ()
@@ -65,30 +56,28 @@ def choose_byte(a: Terms, p: Truth, x: Byte, y: Byte) -> Byte:
         *(piece._replace(truth=a.unless(piece.truth, p)) for piece in y.pieces),
     )
     bits = y.bits if x.poison is TRUE else x.bits if y.poison is TRUE else a.choose(p, x.bits, y.bits)
-    return Byte(
-        bits, choose_truth(a, p, x.poison, y.poison), choose_truth(a, p, x.foreign, y.foreign), pieces
-    )
+    return Byte(bits, a.choose(p, x.poison, y.poison), a.choose(p, x.foreign, y.foreign), pieces)
 
 
 class Address(NamedTuple):
     """`base + offset`, modulo 2**64. Equal keys mean the same base."""
 
     key: int
-    base: Word
+    base: Node
     offset: int
 
     def moved(self, distance: int) -> Address:
         return Address(self.key, self.base, (self.offset + distance) % _WRAP)
 
-    def word(self, a: Terms) -> Word:
-        return add(a, self.base, self.offset)
+    def word(self, a: Terms) -> Node:
+        return a.graph.add(self.base, self.offset)
 
 
-def address(a: Terms, word: Word) -> Address:
+def address(a: Terms, word: Node) -> Address:
     return Address(*a.split(word))
 
 
-def cut(a: Terms, word: Word, bits: int) -> Word:
+def cut(a: Terms, word: Node, bits: int) -> Node:
     """With all but its low bits cleared."""
     return word if bits == 64 else a.bit_and(word, a.word((1 << bits) - 1, 64), 64)
 
@@ -102,7 +91,7 @@ class _Write(NamedTuple):
 
     path: Path
     at: Address | None
-    size: Word
+    size: Node
     read: Callable[[Address], tuple[Truth, Byte]] | None
     whole: tuple[Value, Type] | None = None
     tags: Tags | None = None  # those that it sets; it clears any other that it touches
@@ -126,7 +115,7 @@ class Contents:
         self._initial = initial
         self._initial_tags = tags
         self._log: list[_Write] = []
-        self._gaps: dict[tuple[int, int], Word] = {}
+        self._gaps: dict[tuple[int, int], Node] = {}
 
     @property
     def version(self) -> int:
@@ -143,9 +132,9 @@ class Contents:
             if write.whole and write.at and write.whole[1].is_host:
                 yield write.at, write.whole[0]
 
-    def _gap(self, x: Address, y: Address) -> Word:
+    def _gap(self, x: Address, y: Address) -> Node:
         if (x.key, y.key) not in self._gaps:
-            self._gaps[x.key, y.key] = subtract(self._a, x.base, y.base)
+            self._gaps[x.key, y.key] = self._a.graph.subtract(x.base, y.base)
         return self._gaps[x.key, y.key]
 
     def _same(self, x: Address, y: Address) -> Truth:
@@ -156,11 +145,11 @@ class Contents:
         a, bits = self._a, self._bits
         return a.same(cut(a, self._gap(x, y), bits), a.word((y.offset - x.offset) % (1 << bits), 64))
 
-    def distance(self, x: Address, start: Address) -> Word:
+    def distance(self, x: Address, start: Address) -> Node:
         constant = (x.offset - start.offset) % _WRAP
         if x.key == start.key:
             return self._a.word(constant, 64)
-        return cut(self._a, add(self._a, self._gap(x, start), constant), self._bits)
+        return cut(self._a, self._a.graph.add(self._gap(x, start), constant), self._bits)
 
     def _overlap(self, x: Address, size: int, write: _Write) -> Truth:
         a = self._a
@@ -208,14 +197,14 @@ class Contents:
             _Write(path, at, self._a.word(type.size, 64), None, None, self._tag_at(at, type, TRUE))
         )
 
-    def fill(self, path: Path, at: Address, size: Word, byte: Byte, *, adds: bool = False) -> None:
+    def fill(self, path: Path, at: Address, size: Node, byte: Byte, *, adds: bool = False) -> None:
         def read(where: Address) -> tuple[Truth, Byte]:
             return below(self._a, self.distance(where, at), size), byte
 
         self._log.append(_Write(path, at, size, read, adds=adds))
 
     def copy(
-        self, path: Path, at: Address, size: Word, source: Contents, start: Address, version: int
+        self, path: Path, at: Address, size: Node, source: Contents, start: Address, version: int
     ) -> None:
         a = self._a
 
@@ -223,14 +212,16 @@ class Contents:
             distance = self.distance(where, at)
             if (covers := below(a, distance, size)) is FALSE:
                 return FALSE, Byte(a.word(0, 8))
-            fixed = number_of(a, distance)
-            origin = address(a, add(a, start.word(a), distance)) if fixed is None else start.moved(fixed)
+            fixed = known(distance)
+            origin = address(a, a.graph.add(start.word(a), distance)) if fixed is None else start.moved(fixed)
             return covers, source.byte(path, origin, version)
 
         self._log.append(_Write(path, at, size, read))
 
     def replace(self, path: Path, bytes: Bytes, tags: Tags | None = None) -> None:
-        self._log.append(_Write(path, None, None, lambda where: (TRUE, bytes(where)), None, tags))
+        self._log.append(
+            _Write(path, None, self._a.word(0, 64), lambda where: (TRUE, bytes(where)), None, tags)
+        )
 
     # Reading. The answers hold for the runs of `path`.
 
@@ -294,7 +285,7 @@ class Contents:
         for write in self._log:
             touches = a.both(write.path.given(path), self._overlap(at, type.size, write))
             if touches is not FALSE:
-                found = choose_truth(a, touches, write.tags(at, type) if write.tags else FALSE, found)
+                found = a.choose(touches, write.tags(at, type) if write.tags else FALSE, found)
         return found
 
     def changed(self, at: Address) -> tuple[Truth, Truth]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
 from assay.spec.ir.types import Type
 
-Word: TypeAlias = Any  # of whichever algebra is in use
 Key = TypeVar("Key")
 
 
@@ -37,7 +36,7 @@ class Object:
 
     sort: Sort
     name: str | int
-    size: Word
+    size: Node
     live: bool = True
 
     @property
@@ -52,29 +51,18 @@ class Value(NamedTuple):
     the one. `promises` has the truth that the pointer came through each `in` or `out` parameter.
     """
 
-    words: tuple[Word, ...]
+    words: tuple[Node, ...]
     poison: Truth = FALSE
     objects: Mapping[Object, Truth] = {}
     promises: Mapping[Any, Truth] = {}
 
     @property
-    def bits(self) -> Word:
+    def bits(self) -> Node:
         return self.words[0]
 
 
-def choose_truth(a: Terms, p: Truth, x: Truth, y: Truth) -> Truth:
-    """Unlike `a.choose`, it stays the very `TRUE` or `FALSE` wherever it can."""
-    if x is y:
-        return x
-    if x is FALSE or y is FALSE:
-        return a.unless(y, p) if x is FALSE else a.both(p, x)
-    if x is TRUE or y is TRUE:
-        return a.either(p, y) if x is TRUE else a.either(a.negate(p), x)
-    return a.choose(p, x, y)
-
-
 def _either_of(a: Terms, p: Truth, x: Mapping[Key, Truth], y: Mapping[Key, Truth]) -> Mapping[Key, Truth]:
-    return {key: choose_truth(a, p, x.get(key, FALSE), y.get(key, FALSE)) for key in {**x, **y}}
+    return {key: a.choose(p, x.get(key, FALSE), y.get(key, FALSE)) for key in {**x, **y}}
 
 
 def choose(a: Terms, p: Truth, x: Value, y: Value) -> Value:
@@ -82,13 +70,10 @@ def choose(a: Terms, p: Truth, x: Value, y: Value) -> Value:
         return x
     if p is FALSE:
         return y
-    poison = choose_truth(a, p, x.poison, y.poison)
+    poison = a.choose(p, x.poison, y.poison)
     if x.poison is TRUE or y.poison is TRUE:
         return (y if x.poison is TRUE else x)._replace(poison=poison)
-    words = tuple(
-        left if left is right else a.choose(p, left, right)
-        for left, right in zip(x.words, y.words, strict=True)
-    )
+    words = tuple(a.choose(p, left, right) for left, right in zip(x.words, y.words, strict=True))
     return Value(
         words, poison, _either_of(a, p, x.objects, y.objects), _either_of(a, p, x.promises, y.promises)
     )
@@ -102,12 +87,8 @@ def first_of(a: Terms, cases: Sequence[tuple[Truth, Value]]) -> Value:
     return result
 
 
-def zeros(a: Terms, type: Type) -> tuple[Word, ...]:
-    return (a.word(0, type.bits),) * len(type.words)
-
-
 def poison(a: Terms, type: Type) -> Value:
-    return Value(zeros(a, type), TRUE)
+    return Value((a.word(0, type.bits),) * len(type.words), TRUE)
 
 
 def flattened(value: Value, type: Type) -> list[Value]:
@@ -135,32 +116,18 @@ def regrouped(a: Terms, words: Sequence[Value], types: Sequence[Type]) -> list[V
     ]
 
 
-def is_set(a: Terms, flag: Word) -> Truth:
+def is_set(a: Terms, flag: Node) -> Truth:
     return a.same(flag, a.word(1, 1))
 
 
-def as_word(a: Terms, truth: Truth, width: int = 64) -> Word:
-    return a.choose(truth, a.word(1, width), a.word(0, width))
+def as_word(a: Terms, truth: Truth, width: int = 64) -> Node:
+    return a.graph.zext(a.graph.bit(truth), width)
 
 
-def add(a: Terms, x: Word, y: Word | int) -> Word:
-    return a.graph.add(x, y)
-
-
-def subtract(a: Terms, x: Word, y: Word) -> Word:
-    return a.graph.subtract(x, y)
-
-
-def below(a: Terms, x: Word, y: Word) -> Truth:
+def below(a: Terms, x: Node, y: Node) -> Truth:
     return a.less(a.unsigned(x, 64), a.unsigned(y, 64))
 
 
-def passes(a: Terms, at: Word, size: Word, end: Word) -> Truth:
+def passes(a: Terms, at: Node, size: Node, end: Node) -> Truth:
     """The truth that `size` bytes from `at` reach beyond `end`."""
     return a.less(a.unsigned(end, 64), a.plus(a.unsigned(at, 64), a.unsigned(size, 64)))
-
-
-def number_of(a: Terms, word: Word, width: int = 64) -> int | None:
-    """The bits of a word that is known."""
-    exact = a.unsigned(word, width)
-    return int(exact.low) if exact.low == exact.high else None

@@ -54,9 +54,13 @@ class Case(NamedTuple):
 
 
 class Terms(Algebra[Any]):
-    """It serves one claim in one case, and collects the unknowns that the claim is about."""
+    """It serves one claim in one case, and collects the unknowns that the claim is about.
+
+    `poll` is called often, and may raise to stop the work.
+    """
 
     def __init__(self, poll: Callable[[], None] = lambda: None, case: Case | None = None) -> None:
+        self.poll = poll
         self.graph = Graph(poll)
         self._fixed_variables, self._fixed_counts = map(dict[Any, int], case or Case())
         self._known_counts: dict[tuple[Node, bool], int] = {}  # by the term, and whether it is signed

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from assay.proofs.core.terms.node import BITWISE, DIVISIONS, FALSE, SHIFTS, Kind, Node, cone
+from assay.proofs.core.terms.node import BITWISE, DIVISIONS, FALSE, FLOAT_KINDS, SHIFTS, Kind, Node, cone
 from assay.proofs.core.terms.normal_form import WordGraph
 from assay.spec.semantics import ieee
 from assay.spec.semantics.algebra import Rounding
@@ -118,7 +118,9 @@ class Graph(WordGraph):
                 return self.to_float(args[0], width)
             case Kind.CHOOSE_NAN:
                 return self.choose_nan(*args)
-        return self.real(kind, width, *args, data=data)
+            case _ if kind in FLOAT_KINDS:
+                return self.real(kind, width, *args, data=data)
+        raise ValueError(f"a term of the kind {kind} cannot be made from operands")
 
     def remade(self, node: Node, images: Mapping[Node, Any]) -> Any:
         """The term with the image of each operand that has one."""

@@ -324,7 +324,9 @@ class WordGraph:
     def choose(self, p: Truth, x: Any, y: Any) -> Any:
         if p is TRUE or p is FALSE or x is y:
             return y if p is FALSE else x
-        if x is TRUE or x is FALSE or not x.width:
+        if x is TRUE or y is TRUE:
+            return self.either(p, y) if x is TRUE else self.either(self.negate(p), x)
+        if x is FALSE or not x.width:
             return self.either(self.both(p, x), self.both(self.negate(p), y))
         if p.kind is Kind.NOT:
             p, x, y = p.args[0], y, x

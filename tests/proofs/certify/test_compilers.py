@@ -182,7 +182,7 @@ def assay(capsys, tmp_path, monkeypatch):
     return lambda *words: (main(list(map(str, words))), *capsys.readouterr())
 
 
-NEEDLE = ("--rules", "rare.rules", "--unproved")
+RARE_FAULT = ("--rules", "rare.rules", "--unproved")
 
 
 def test_the_command_gives_each_verdict_its_exit_code(assay):
@@ -190,14 +190,14 @@ def test_the_command_gives_each_verdict_its_exit_code(assay):
     code, out, _ = assay("certify", EXAMPLES / "control.air", "--only", "@factorial", "--unroll", 2, "--json")
     assert (code, [each["verdict"] for each in json.loads(out)["results"]]) == (4, ["bounded"])
     assert assay("certify", "least.air", "--only", "@g")[0] == 2
-    assert assay("certify", "least.air", "--engine", "ref", *NEEDLE)[0] == 2
+    assert assay("certify", "least.air", "--engine", "ref", *RARE_FAULT)[0] == 2
 
 
 def test_a_saved_counterexample_fails_on_the_engine_and_passes_on_the_interpreter(assay):
-    code, out, _ = assay("certify", "least.air", *NEEDLE, "--json")
+    code, out, _ = assay("certify", "least.air", *RARE_FAULT, "--json")
     (result,) = json.loads(out)["results"]
     assert (code, result["verdict"], result["kind"]) == (1, "refuted", "code")
-    assert assay("test", result["path"], "--engine", "jit", *NEEDLE)[0] == 1
+    assert assay("test", result["path"], "--engine", "jit", *RARE_FAULT)[0] == 1
     assert assay("test", result["path"], "--engine", "spec")[0] == 0
 
 
@@ -217,8 +217,8 @@ def test_a_campaign_finds_a_rare_fault_only_when_it_certifies(assay):
         "--jobs",
         1,
     )
-    assert assay(*words, *NEEDLE)[0] == 0
-    code, out, _ = assay(*words, *NEEDLE, "--certify", "--json")
+    assert assay(*words, *RARE_FAULT)[0] == 0
+    code, out, _ = assay(*words, *RARE_FAULT, "--certify", "--json")
     report = json.loads(out)
     assert code == 1 and report["certified"]["refuted"]
     assert [each["rule"] for each in report["findings"]] == ["rare"]

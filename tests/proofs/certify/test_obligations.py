@@ -61,12 +61,12 @@ ALIASED = function(
 ALIAS = "mov rcx, [rsi]; mov rdx, [rsi + 8]; mov byte ptr [rcx], 1; mov byte ptr [rdx], 2"
 ALIAS += "; movzx eax, byte ptr [rcx]; mov [rsi], rax" + DONE
 VOLATILE = function("()", "%p = addr @m, 4", "%x = load.volatile i32 %p", "ret", before="space @m size 16")
-LENT = function(
+SLOT_PASSED = function(
     "() -> i32",
     *("%s = slot 4", "store i32 7, %s", "call @e(%s)", "%r = load i32 %s", "ret %r"),
     before="extern @e(ptr)\nspace @m size 8",
 )
-LEND = (
+PASS_SLOT = (
     "push rbx; mov rbx, rsi; sub rsp, 16; mov dword ptr [rsp + 8], 7; lea rax, [rsp + 8]"
     "; mov [rsp], rax; mov esi, 1"
     "; mov rdx, rsp; call [rdi + 16]; test eax, eax; mov eax, 1; jnz t; mov eax, [rsp + 8]; mov [rbx], rax"
@@ -129,7 +129,7 @@ KEPT_IN_A_SPACE = function(
 UNWRITTEN = function(
     "() -> i32", "%s = slot 4", "call @e(%s)", "%x = load.invariant i32 %s", "ret 5", before="extern @e(ptr)"
 )
-FIVE = LEND.replace("mov eax, [rsp + 8]", "mov eax, 5")
+FIVE = PASS_SLOT.replace("mov eax, [rsp + 8]", "mov eax, 5")
 UNCHANGED = function(
     "(%x: i8) -> i32",
     *("store i8 %x, @g", "%y = add i8 %x, 1", "store i8 %y, @g", "%z = load.invariant i8 @g", "ret 5"),
@@ -186,11 +186,11 @@ CHANGES = {
     "a tag": (TAGGED, CLEAR_TAG, "{m_shadow} + 8", "{m} + 8], 1; cmp byte ptr [rdi + {m}", UNKNOWN),
     "arguments that alias": (ALIASED, ALIAS, "movzx eax, byte ptr [rcx]", "mov eax, 1", UNKNOWN),
     "a volatile access": (VOLATILE, "mov eax, [rdi + {m} + 4]" + DONE, "+ 4", "+ 8", REFUTED),
-    "what a call can read": (LENT, LEND, "8], 7", "8], 6", UNKNOWN),
-    "what a call can write": (LENT, LEND, "mov eax, [rsp + 8]", "mov eax, 7", REFUTED),
-    "a call that ends the run": (LENT, LEND, "jnz t;", "", REFUTED),
-    "a register that a call destroys": (LENT, LEND.replace("rbx", "r12"), "r12", "r10", REFUTED),
-    "the alignment at a call": (LENT, LEND, "rsp, 16", "rsp, 24", REFUTED),
+    "what a call can read": (SLOT_PASSED, PASS_SLOT, "8], 7", "8], 6", UNKNOWN),
+    "what a call can write": (SLOT_PASSED, PASS_SLOT, "mov eax, [rsp + 8]", "mov eax, 7", REFUTED),
+    "a call that ends the run": (SLOT_PASSED, PASS_SLOT, "jnz t;", "", REFUTED),
+    "a register that a call destroys": (SLOT_PASSED, PASS_SLOT.replace("rbx", "r12"), "r12", "r10", REFUTED),
+    "the alignment at a call": (SLOT_PASSED, PASS_SLOT, "rsp, 16", "rsp, 24", REFUTED),
     "one choice for all uses": (FROZEN, FREEZE, "8], rax", "8], rdx", UNKNOWN),
     "a pointer from before the run": (FOREIGN, IS_NULL, "qword", "dword", UNKNOWN),
     "a pointer in a space": (
@@ -258,7 +258,7 @@ def test_a_pointer_may_be_half_stored_by_the_run_and_half_found():
 def test_a_volatile_site_cannot_hide_a_wide_access():
     text, wide = function("()", "ret", before="space @m size 16"), "movups xmm0, [rdi + {m}]" + DONE
     assert verdict_on(text, wide).verdict is Verdict.PROVED
-    assert verdict_on(text, wide, volatile=True).verdict is not Verdict.PROVED
+    assert verdict_on(text, wide, volatile=True).verdict is REFUTED
 
 
 COUNTED = """

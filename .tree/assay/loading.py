@@ -1,1 +1,0 @@
-../../assay/loading.py

@@ -1,1 +1,0 @@
-../../assay/strategies.py
