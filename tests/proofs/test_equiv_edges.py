@@ -82,11 +82,12 @@ def test_a_pointer_pieced_together_is_under_the_promise_of_its_first_byte():
 @pytest.mark.parametrize("route", GIVEN)
 def test_the_host_may_use_a_pointer_however_it_got_it(route):
     returns, reads = GIVEN[route] + "ret 0", GIVEN[route] + "%v = load i8 %p; ret %v"
-    report = promised("out", reads, "out", returns)
-    assert report.verdict is Verdict.REFUTED if route == "as an argument" else differs_beyond_replay(report)
+    assert differs_beyond_replay(promised("out", reads, "out", returns))
     assert promised("out", reads, "out", reads).verdict is Verdict.PROVED
     for promise in ("in", "out"):
-        assert differs_beyond_replay(promised("inout", returns, promise, returns))
+        report = promised("inout", returns, promise, returns)
+        scripted = (route, promise) == ("as an argument", "in")  # a scripted call can write its argument
+        assert report.verdict is Verdict.REFUTED if scripted else differs_beyond_replay(report)
         assert promised(promise, returns, "inout", returns).verdict is Verdict.PROVED
 
 
