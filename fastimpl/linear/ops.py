@@ -27,7 +27,7 @@ SOURCE_TYPES = (types.VOID, *types.NUMBERS)
 
 class _TypeCodes(dict[types.Type, int]):
     def __missing__(self, pointer: types.Type) -> int:
-        if not pointer.is_pointer or pointer.is_fat:
+        if pointer.is_fat or not (pointer.is_pointer or pointer is types.CODE):
             raise KeyError(f"the linear IR has no type for {pointer}")
         return I64
 
