@@ -56,7 +56,7 @@ class EngineSpec(NamedTuple):
         if self.name in FOREIGN:
             from assay.oracle.foreign.engine import ForeignEngine
 
-            return ForeignEngine(self)
+            return ForeignEngine(self.name, self.label, self.level, self.command, self.seconds)
         from assay.runtime.engines import make_engine
 
         return make_engine(

@@ -17,10 +17,10 @@ from assay.spec.diagnostics import Fault, closest, counted, shown
 from assay.spec.draft.tree import op_named, trap_kind_named
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.cursor import result_types
-from assay.spec.ir.debug import DebugRecord
 from assay.spec.ir.graph import (
     Block,
     Constant,
+    DebugRecord,
     Direction,
     Function,
     Instruction,

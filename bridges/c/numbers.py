@@ -4,18 +4,12 @@ Arithmetic is unsigned throughout. An unchecked overflow only gives poison, whic
 compute and never use, so it must not become C's undefined behaviour.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from assay.bridges.export.plan import conversion_limits
+from assay.bridges.export.plan import CheckWriter, conversion_limits
 from assay.spec.ir.types import Type
 from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Form, Mode, Opcode, TrapKind
-
-if TYPE_CHECKING:
-    from assay.bridges.c.export import Writer
 
 _SYMBOLS = {
     t.ADD: "+", t.SUB: "-", t.MUL: "*", t.AND: "&", t.OR: "|", t.XOR: "^",
@@ -58,7 +52,7 @@ def _read(form: Form, x: str, signed: bool) -> str:
     return _signed(form.type, x) if signed else _unsigned(form.type, x)
 
 
-def _operator(w: Writer, form: Form, x: str, y: str) -> str:
+def _operator(w: CheckWriter, form: Form, x: str, y: str) -> str:
     type, op, symbol = form.type, form.op, _SYMBOLS[form.op.opcode]
     if op.mode is Mode.CHECKED:
         for signed in [True] * op.signed + [False] * op.unsigned:
@@ -73,14 +67,14 @@ def _operator(w: Writer, form: Form, x: str, y: str) -> str:
     return f"{x if type.is_float else _unsigned(type, x)} {symbol} {y}"
 
 
-def _high_half(w: Writer, form: Form, x: str, y: str) -> str:
+def _high_half(w: CheckWriter, form: Form, x: str, y: str) -> str:
     if form.type.bits == 64:
         return f"{form.op.name}({x}, {y})"
     signed = form.op.opcode is t.SMULH
     return f"(uint64_t){_read(form, x, signed)} * (uint64_t){_read(form, y, signed)} >> {form.type.bits}"
 
 
-def _division(w: Writer, form: Form, x: str, y: str) -> tuple[str, ...]:
+def _division(w: CheckWriter, form: Form, x: str, y: str) -> tuple[str, ...]:
     op, type, signed = form.op, form.type, form.op.name[0] == "s"
     if TrapKind.DIV_ZERO in op.traps:
         w.trap_if(f"{y} == 0", TrapKind.DIV_ZERO)
@@ -91,7 +85,7 @@ def _division(w: Writer, form: Form, x: str, y: str) -> tuple[str, ...]:
     return tuple(text for part, text in parts.items() if part in op.opcode.name)
 
 
-def _shift(w: Writer, form: Form, x: str, count: str) -> str:
+def _shift(w: CheckWriter, form: Form, x: str, count: str) -> str:
     op, type = form.op, form.type
     if op.mode is Mode.CHECKED:
         w.trap_if(f"{count} >= {type.bits}", TrapKind.OVERFLOW)
@@ -107,23 +101,23 @@ def _shift(w: Writer, form: Form, x: str, count: str) -> str:
     return result
 
 
-def _rotate(w: Writer, form: Form, x: str, count: str) -> str:
+def _rotate(w: CheckWriter, form: Form, x: str, count: str) -> str:
     first, second = ("<<", ">>") if form.op.opcode is t.ROTL else (">>", "<<")
     x, most = _unsigned(form.type, x), form.type.bits - 1
     return f"{x} {first} ({count} & {most}) | {x} {second} ((0u - {count}) & {most})"
 
 
-def _extreme(w: Writer, form: Form, x: str, y: str) -> str:
+def _extreme(w: CheckWriter, form: Form, x: str, y: str) -> str:
     signed, relation = form.op.name[0] == "s", "<" if form.op.name.endswith("min") else ">"
     return f"{_read(form, x, signed)} {relation} {_read(form, y, signed)} ? {x} : {y}"
 
 
-def _icmp(w: Writer, form: Form, x: str, y: str) -> str:
+def _icmp(w: CheckWriter, form: Form, x: str, y: str) -> str:
     signed = form.op.suffix[0] == "s"
     return f"{_read(form, x, signed)} {_RELATIONS[form.op.suffix[-2:]]} {_read(form, y, signed)}"
 
 
-def _to_integer(w: Writer, form: Form, x: str) -> str:
+def _to_integer(w: CheckWriter, form: Form, x: str) -> str:
     """Unchecked, it saturates too: C has no conversion that is harmless out of range."""
     (target,), signed = form.result_types, form.op.opcode is t.FPTOSI
     low, inclusive, high = conversion_limits(form.type, target.bits, signed)

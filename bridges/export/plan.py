@@ -7,7 +7,7 @@ call ended the run, and otherwise `status_of` the trap's kind.
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import jinja2
 
@@ -159,6 +159,12 @@ def _templates() -> jinja2.Environment:
         keep_trailing_newline=True,
         undefined=jinja2.StrictUndefined,
     )
+
+
+class CheckWriter(Protocol):
+    """Where an operation puts the checks that come before its expression."""
+
+    def trap_if(self, condition: str, kind: TrapKind) -> None: ...
 
 
 class Numbering(dict[Value, int]):

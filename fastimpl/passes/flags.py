@@ -5,8 +5,7 @@ Runs last: no other pass knows the type. Changes no edge.
 
 from assay.fastimpl.analysis.loops import CONTROL_FLOW
 from assay.fastimpl.passes.manager import Context, Pass
-from assay.spec.ir.debug import salvage
-from assay.spec.ir.graph import Function
+from assay.spec.ir.graph import Function, salvage
 from assay.spec.ir.types import FLOW, I1
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Role

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copyreg
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -126,6 +127,9 @@ def load_rules(path: str | os.PathLike[str]) -> tuple[Rule, ...]:
 def reread(source: str, location: Location) -> Rule:
     """How a rule crosses to another process."""
     return replace(parse_rules(source, location.file)[0], location=location)
+
+
+copyreg.pickle(Rule, lambda rule: (reread, (rule.source, rule.location)))
 
 
 def shipped_files() -> list[Path]:

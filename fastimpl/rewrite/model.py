@@ -278,8 +278,3 @@ class Rule:
 
     def __repr__(self) -> str:
         return f"<rule {self.name}>"
-
-    def __reduce__(self) -> tuple[object, ...]:
-        from assay.fastimpl.rewrite.library import reread
-
-        return reread, (self.source, self.location)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from assay.bridges.export.standalone import self_checking
 from assay.bridges.targets import TARGETS
-from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.foreign import cc
 from assay.oracle.foreign.instance import ForeignProgram, Loaded, Rejected
 from assay.runtime.isolation import observe_in_worker
 from assay.spec.errors import ToolError
@@ -32,46 +32,42 @@ def _check_package(name: str) -> None:
         raise ToolError(f"the {name} engine needs {package}; install it with: pip install {package}")
 
 
-def _compiler(spec: EngineSpec) -> str:
-    program = shlex.split(spec.command)[0]
+def _compiler(command: str, level: int) -> str:
+    program = shlex.split(command)[0]
     if shutil.which(program) is None:
         raise ToolError(
             f"the cc engine cannot find {program!r}; install a C compiler with: apt-get install gcc, "
             "or name one with --cc"
         )
-    from assay.oracle.foreign.cc import usable_command
-
     try:
-        return usable_command(spec.command, spec.level)
+        return cc.usable_command(command, level)
     except Rejected as error:
-        raise ToolError(f"{spec.command!r} cannot build a shared library that loads here: {error}") from None
+        raise ToolError(f"{command!r} cannot build a shared library that loads here: {error}") from None
 
 
 class ForeignEngine:
     detects_undefined = False
     features = ALL_FEATURES
 
-    def __init__(self, spec: EngineSpec) -> None:
-        if spec.name in _PACKAGE_OF:
-            _check_package(spec.name)
-        else:
-            spec = spec._replace(command=_compiler(spec))
-        self.name = spec.label
-        self._spec = spec
+    def __init__(self, compiler: str, label: str, level: int, command: str, seconds: float) -> None:
+        if compiler in _PACKAGE_OF:
+            _check_package(compiler)
+        self.name = label
+        self._compiler = compiler
+        self._level = level
+        self._command = _compiler(command, level) if compiler == "cc" else command
+        self._seconds = seconds
 
     def _loader(self, module: Module, folder: Path) -> Callable[[], Loaded]:
-        spec = self._spec
-        if spec.name == "llvm":
+        if self._compiler == "llvm":
             from assay.oracle.foreign import llvm
 
-            return llvm.loader(module, spec.level)
-        if spec.name == "wasmtime":
+            return llvm.loader(module, self._level)
+        if self._compiler == "wasmtime":
             from assay.oracle.foreign import wasm
 
-            return wasm.loader(module, spec.level)
-        from assay.oracle.foreign import cc
-
-        return cc.loader(module, spec.level, spec.command, folder)
+            return wasm.loader(module, self._level)
+        return cc.loader(module, self._level, self._command, folder)
 
     @contextmanager
     def loaded(self, module: Module) -> Iterator[ForeignProgram]:
@@ -86,13 +82,13 @@ class ForeignEngine:
         with tempfile.TemporaryDirectory(prefix="assay-") as folder:
             try:
                 program = ForeignProgram(module, self._loader(module, Path(folder)))
-                return observe_in_worker(program, runs, memory=memory, seconds=self._spec.seconds)
+                return observe_in_worker(program, runs, memory=memory, seconds=self._seconds)
             except Rejected as error:
                 reason = f"the compiler failed: {str(error)[:_MESSAGE_CHARS]}"
                 return [Observation(Outcome(Ending.CRASH, reason=reason))] * len(runs)
 
     def standalone(self, module: Module, runs: Sequence[Run]) -> tuple[str, str]:
         """The suffix and text of a file that checks these runs without Assay. They carry their outcomes."""
-        target = TARGETS[_TARGET_OF[self._spec.name]]
+        target = TARGETS[_TARGET_OF[self._compiler]]
         harness, steps = self_checking(module, runs)
         return target.suffix, target.export(harness, steps=steps)

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from assay.spec.interpreter.body import Body, Segment, StepFunction
 from assay.spec.interpreter.program import InterpretedInstance, Interpreter
 from assay.spec.interpreter.steps.control import Leave
-from assay.spec.interpreter.thread import Segment, StepFunction
 from assay.spec.interpreter.values import Registers
 from assay.spec.interpreter.watch import Watcher, Watching
-from assay.spec.ir.debug import DebugRecord
 from assay.spec.ir.dominance import reverse_postorder
-from assay.spec.ir.graph import Instruction
+from assay.spec.ir.graph import DebugRecord, Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import Type
 from assay.spec.run.data import Datum, Marker, allows
 from assay.spec.text.literals import format_datum
-
-if TYPE_CHECKING:
-    from assay.spec.interpreter.translate import Body
 
 DebugValues = Mapping[tuple[str, Type], Sequence[Datum]]  # each variable's available values, in order
 

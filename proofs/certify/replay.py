@@ -12,7 +12,7 @@ from assay.proofs.core.terms.samples import Model
 from assay.runtime.compiled import observe_image
 from assay.spec.abi.image import Image
 from assay.spec.interpreter.program import Interpreter
-from assay.spec.interpreter.values import Pointer
+from assay.spec.interpreter.storage import Pointer
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.graph import Instruction

@@ -14,8 +14,16 @@ from assay.spec.diagnostics import AlreadyReported, Fault, Reporter, closest, co
 from assay.spec.draft.symbols import Symbols, spell_symbol
 from assay.spec.draft.tree import LABEL_SIGIL, DebugDraft, FunctionDraft, Operand, Step, Typed
 from assay.spec.ir.cursor import result_types
-from assay.spec.ir.debug import Computed, DebugRecord, Expression
-from assay.spec.ir.graph import Constant, Function, Instruction, PoisonConstant, Value
+from assay.spec.ir.graph import (
+    Computed,
+    Constant,
+    DebugRecord,
+    Expression,
+    Function,
+    Instruction,
+    PoisonConstant,
+    Value,
+)
 from assay.spec.ir.location import Locations
 from assay.spec.ir.module import Record, Space
 from assay.spec.ir.types import (

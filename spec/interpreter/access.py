@@ -4,9 +4,19 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
-from assay.spec.interpreter.storage import CHANGED, INVARIANT, NULL, PIECE, TAGGED, UNWRITTEN, Piece, Storage
+from assay.spec.interpreter.storage import (
+    CHANGED,
+    INVARIANT,
+    NULL,
+    PIECE,
+    TAGGED,
+    UNWRITTEN,
+    Piece,
+    Pointer,
+    Storage,
+)
 from assay.spec.interpreter.thread import Thread
-from assay.spec.interpreter.values import Loan, Pointer, Poison, Stop, in_force
+from assay.spec.interpreter.values import Loan, Poison, Stop, in_force
 from assay.spec.ir.types import I64, Type
 from assay.spec.ops.opcode import Form, Op
 from assay.spec.semantics import pointers

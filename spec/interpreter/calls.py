@@ -6,8 +6,9 @@ from typing import Any
 from assay.spec import limits
 from assay.spec.errors import ToolError
 from assay.spec.interpreter import edge
+from assay.spec.interpreter.storage import Pointer
 from assay.spec.interpreter.thread import Frame, Thread
-from assay.spec.interpreter.values import Chosen, Loan, Pointer, Poison, Stop, in_force
+from assay.spec.interpreter.values import Chosen, Loan, Poison, Stop, in_force
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import Signature, spell_name
 from assay.spec.ops.opcode import TrapKind
@@ -51,7 +52,7 @@ def pop(thread: Thread) -> None:
 
 def resolve(thread: Thread, index: Any, expected: Signature) -> Function:
     """The target of an indirect call."""
-    functions = thread.instance.program.by_index
+    functions = thread.instance.by_index
     index = thread.settled(index, "the callee")
     if not 1 <= index <= len(functions):
         raise Stop(TrapKind.SIGNATURE, f"no function has the index {index}")

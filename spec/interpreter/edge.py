@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from assay.spec.interpreter.access import change, permit
-from assay.spec.interpreter.storage import NULL, Storage, null
+from assay.spec.interpreter.storage import NULL, Pointer, Storage, null
 from assay.spec.interpreter.thread import Thread
-from assay.spec.interpreter.values import Chosen, Pointer, Poison
+from assay.spec.interpreter.values import Chosen, Poison
 from assay.spec.ir.types import READ, TAG, WRITE, Type
 from assay.spec.ops.opcode import Stage
 from assay.spec.run.data import Buffer, Datum, Marker, Reference

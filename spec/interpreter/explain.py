@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 from assay.spec.interpreter.edge import as_datum
 from assay.spec.interpreter.program import InterpretedInstance
-from assay.spec.interpreter.storage import NULL
-from assay.spec.interpreter.values import Chosen, Pointer, Poison
+from assay.spec.interpreter.storage import NULL, Pointer
+from assay.spec.interpreter.values import Chosen, Poison
 from assay.spec.interpreter.watch import View, Watcher
-from assay.spec.ir.debug import DebugRecord
-from assay.spec.ir.graph import Function, Instruction, Parameter, Result, Value
+from assay.spec.ir.graph import DebugRecord, Function, Instruction, Parameter, Result, Value
 from assay.spec.ir.location import Location
 from assay.spec.ir.types import I64, READ, WRITE, Type, quote, spell_name
 from assay.spec.ops.table import CALL

@@ -8,11 +8,12 @@ from typing import Any
 
 from assay.spec.interpreter import calls, edge
 from assay.spec.interpreter.access import change
+from assay.spec.interpreter.body import Body
 from assay.spec.interpreter.execute import Halted, execute, halted
-from assay.spec.interpreter.storage import CHANGED, INVARIANT, Storage
+from assay.spec.interpreter.storage import CHANGED, INVARIANT, Pointer, Storage
 from assay.spec.interpreter.thread import Thread
-from assay.spec.interpreter.translate import Body
-from assay.spec.interpreter.values import Chosen, Pointer, Registers, Stop
+from assay.spec.interpreter.translate import translate_block
+from assay.spec.interpreter.values import Chosen, Registers, Stop
 from assay.spec.interpreter.watch import Watcher, Watching
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region, Space
@@ -44,7 +45,7 @@ class Interpreter:
         self.memory_limit = memory_limit
         self.module = module
         self.fuel = fuel
-        self.watching = watcher and Watching(watcher)
+        self.watching = Watching(watcher) if watcher else None
         self.indices = module.function_indices()
         self.by_index = list(self.indices)
         self._bodies: dict[Function, Body] = {}
@@ -55,7 +56,10 @@ class Interpreter:
 
     def body(self, function: Function) -> Body:
         if function not in self._bodies:
-            self._bodies[function] = Body(self, function)
+            body = Body(function, self.indices)
+            for block in function.blocks:
+                translate_block(self.module, body, block, self.watching)
+            self._bodies[function] = body
         return self._bodies[function]
 
     def instantiate(self, externals: Externals | None = None) -> InterpretedInstance:
@@ -107,6 +111,7 @@ class InterpretedInstance:
     def __init__(self, program: Interpreter, externals: Externals | None) -> None:
         self.program = program
         self.module = program.module
+        self.by_index = program.by_index
         self.externals = externals
         self.specials: dict[str, int] = {}
         self.on_volatile: Callable[[VolatileAccess], None] | None = None

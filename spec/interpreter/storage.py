@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from assay.spec.interpreter.values import Chosen, Pointer, Poison
+from assay.spec.interpreter.values import Chosen, Loan, Poison
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import READ, TAG, WRITE, Type
 from assay.spec.run.data import AnyNaN
@@ -24,6 +24,14 @@ CHANGED, INVARIANT = "changed", "invariant"
 
 _WITHOUT_TAGS = bytes((PLAIN, UNWRITTEN, PIECE, PLAIN)).ljust(256)
 _MOST_EXPLAINED = 4096  # a longer fill with poison forgets where the poison arose
+
+
+class Pointer(NamedTuple):
+    """A host pointer, a fat pointer, or one under a loan. In a host object the words are offsets."""
+
+    object: Storage | None  # None for a pointer into a space
+    words: tuple[int, ...]
+    loan: Loan | None = None
 
 
 class Piece(NamedTuple):

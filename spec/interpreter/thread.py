@@ -1,40 +1,12 @@
 """The state of a run in progress: its frames, and what it needs to hold the program to its promises."""
 
-from __future__ import annotations
+from typing import Any, Protocol
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
+from assay.spec.interpreter.body import Body
 from assay.spec.interpreter.storage import Storage
 from assay.spec.interpreter.values import Loan, Poison, Registers, Stop
 from assay.spec.ir.graph import Function, Instruction
-
-if TYPE_CHECKING:
-    from assay.spec.interpreter.program import InterpretedInstance
-    from assay.spec.interpreter.translate import Body
-
-StepFunction = Callable[[Registers], None]
-
-
-class Segment:
-    """Instructions that run one after another: a block, or its part up to or after a call.
-
-    `steps[i]` belongs to `instructions[i]`. `leave` performs the last instruction and gives the next
-    segment, or None if the frame has changed. `cost` is its fuel: one for each phi, which the edge
-    performed, and one for each other instruction.
-    """
-
-    __slots__ = ("cost", "instructions", "leave", "steps")
-    leave: Callable[[Registers], Segment | None]
-
-    def __init__(self) -> None:
-        self.instructions: list[Instruction] = []
-        self.steps: list[StepFunction] = []
-        self.cost = 0
-
-    def add(self, instruction: Instruction, step: StepFunction) -> None:
-        self.instructions.append(instruction)
-        self.steps.append(step)
+from assay.spec.run.engine import Externals, Instance
 
 
 class Frame:
@@ -56,8 +28,19 @@ class Frame:
         return self.body.function
 
 
+class RunningInstance(Instance, Protocol):
+    """What a run needs from its instance."""
+
+    by_index: list[Function]
+    externals: Externals | None
+    interrupted: bool
+    region_names: dict[Storage, str]
+
+    def prepared(self, function: Function) -> tuple[Body, Registers]: ...
+
+
 class Thread:
-    def __init__(self, instance: InterpretedInstance, tracks_changes: bool) -> None:
+    def __init__(self, instance: RunningInstance, tracks_changes: bool) -> None:
         self.instance = instance
         self.frames: list[Frame] = []
         self.base = 0  # the frames below this belong to a call that an external call re-entered

@@ -1,18 +1,15 @@
 """What a register holds while the interpreter runs.
 
 A plain `int` is a bit pattern that is certain: a number, a function index, or a thin pointer into
-a space. Everything else is one of the classes here, so `type(value) is int` selects the fast path.
+a space. Everything else is a class here or a `Pointer`, so `type(value) is int` selects the fast path.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from assay.spec.ir.graph import Direction, Instruction
 from assay.spec.ops.opcode import TrapKind
-
-if TYPE_CHECKING:
-    from assay.spec.interpreter.storage import Storage
 
 Registers = list[Any]  # a frame's values; the first is its `Thread`
 
@@ -54,14 +51,6 @@ def in_force(loan: Loan | None) -> Loan | None:
     while loan is not None and not loan.active:
         loan = loan.outer
     return loan
-
-
-class Pointer(NamedTuple):
-    """A host pointer, a fat pointer, or one under a loan. In a host object the words are offsets."""
-
-    object: Storage | None  # None for a pointer into a space
-    words: tuple[int, ...]
-    loan: Loan | None = None
 
 
 class Stop(BaseException):

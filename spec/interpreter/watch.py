@@ -1,20 +1,14 @@
 """Listening to a run, for `--trace`, coverage and debug values. An unwatched run pays nothing for this."""
 
-from __future__ import annotations
+from typing import Any
 
-from typing import TYPE_CHECKING, Any
-
+from assay.spec.interpreter.body import Body, Segment, StepFunction
 from assay.spec.interpreter.edge import as_datum
 from assay.spec.interpreter.steps.control import Leave
 from assay.spec.interpreter.steps.numbers import evaluate
-from assay.spec.interpreter.thread import Segment, StepFunction
 from assay.spec.interpreter.values import Chosen, Registers, Stop
-from assay.spec.ir.debug import Computed, DebugRecord, Expression
-from assay.spec.ir.graph import Instruction, Value
+from assay.spec.ir.graph import Computed, DebugRecord, Expression, Instruction, Value
 from assay.spec.run.data import Datum, Marker
-
-if TYPE_CHECKING:
-    from assay.spec.interpreter.translate import Body
 
 
 class View:

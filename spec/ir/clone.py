@@ -2,8 +2,17 @@
 
 from collections.abc import Sequence
 
-from assay.spec.ir.debug import DebugRecord, substitute
-from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, PoisonConstant, Value
+from assay.spec.ir.graph import (
+    Block,
+    Constant,
+    DebugRecord,
+    Function,
+    Instruction,
+    Parameter,
+    PoisonConstant,
+    Value,
+    substitute,
+)
 from assay.spec.ir.module import Global, Module, Space
 
 

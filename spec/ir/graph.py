@@ -6,16 +6,16 @@ are read off the use lists and need no side table.
 
 Debug records hang off the instruction that they precede, outside the instruction stream and the
 use lists. No pass can see one by accident, so they cannot change the code that is generated.
+A record is right or unavailable, never wrong. When an instruction is erased, the records that
+mention it are rewritten in terms of its operands where that gives the same value.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
-from typing import Any, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
-from assay.spec.ir import debug
-from assay.spec.ir.debug import DebugRecord
 from assay.spec.ir.location import Location, Locations, best_location
 from assay.spec.ir.types import CODE, LABEL, SEVERAL, VOID, Signature, Type
 from assay.spec.ops.opcode import Form, Op, Role
@@ -299,7 +299,7 @@ class Instruction(Value):
     def erase(self) -> None:
         """Remove it for good. Any remaining user must be erased too, as in a dead cycle."""
         if self.debug_uses or self.several:
-            debug.salvage(self)
+            salvage(self)
         self.detach()
         self.set_operands(())
 
@@ -309,6 +309,81 @@ def definition(value: Value) -> Instruction | None:
     if type(value) is Instruction:
         return value
     return value.instruction if type(value) is Result else None
+
+
+MOST_LEAVES_AND_NODES = 32  # a larger expression becomes unavailable
+
+
+class Computed(NamedTuple):
+    """A one-result operation on numbers, applied to expressions. If it fails, there is no value."""
+
+    form: Form
+    operands: tuple[Expression, ...]
+
+
+Expression: TypeAlias = "Value | Computed"
+
+
+def nodes(expression: Expression | None) -> Iterator[Expression]:
+    if expression is not None:
+        yield expression
+        if isinstance(expression, Computed):
+            for operand in expression.operands:
+                yield from nodes(operand)
+
+
+def substitute(expression: Expression, leaf: Callable[[Value], Expression]) -> Expression:
+    if isinstance(expression, Computed):
+        return Computed(expression.form, tuple(substitute(each, leaf) for each in expression.operands))
+    return leaf(expression)
+
+
+class DebugRecord:
+    """Here, a source variable has this number as its value. `expression` is None if it is unavailable."""
+
+    __slots__ = ("expression", "name", "type")
+
+    def __init__(self, name: str, type: Type, expression: Expression | None) -> None:
+        self.name = name
+        self.type = type
+        self.expression: Expression | None = None
+        self.set(expression)
+
+    @property
+    def leaves(self) -> list[Value]:
+        return [node for node in nodes(self.expression) if not isinstance(node, Computed)]
+
+    def set(self, expression: Expression | None) -> None:
+        for leaf in self.leaves:
+            if leaf.debug_uses:
+                leaf.debug_uses.pop(self, None)
+        self.expression = expression
+        for leaf in self.leaves:
+            if leaf.debug_uses is None:
+                leaf.debug_uses = {}
+            leaf.debug_uses[self] = None
+
+    def replace(self, old: Value, new: Expression | None) -> None:
+        if new is None or self.expression is None:
+            self.set(None)
+            return
+        expression = substitute(self.expression, lambda leaf: new if leaf is old else leaf)
+        too_large = sum(1 for _ in nodes(expression)) > MOST_LEAVES_AND_NODES
+        self.set(None if too_large else expression)
+
+
+def salvage(instruction: Instruction) -> None:
+    """Make every record independent of an instruction that is about to be erased or sunk."""
+    op = instruction.op
+    recomputable = (
+        op.opcode.meaning is not None
+        and not instruction.several
+        and all(operand.type.is_int or operand.type.is_float for operand in instruction.operands)
+    )
+    expression = Computed(instruction.form, tuple(instruction.operands)) if recomputable else None
+    for result in instruction.results:
+        for record in list(result.debug_uses or ()):
+            record.replace(result, expression)
 
 
 class Block(Value):

@@ -5,8 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 
-from assay.spec.ir.debug import Computed, Expression
-from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
+from assay.spec.ir.graph import (
+    Block,
+    Computed,
+    Constant,
+    Expression,
+    Function,
+    Instruction,
+    PoisonConstant,
+    Value,
+)
 from assay.spec.ir.location import Locations
 from assay.spec.ir.module import Global, Module, Record, Region, Space
 from assay.spec.json_form.values import Json, payload_to_json, run_to_json, signature_to_json, type_to_json

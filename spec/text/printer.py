@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
-from assay.spec.ir.debug import Computed, DebugRecord, Expression
-from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, PoisonConstant, Value
+from assay.spec.ir.graph import (
+    Block,
+    Computed,
+    Constant,
+    DebugRecord,
+    Expression,
+    Function,
+    Instruction,
+    Parameter,
+    PoisonConstant,
+    Value,
+)
 from assay.spec.ir.location import Locations
 from assay.spec.ir.module import Module, Record, Region, Space
 from assay.spec.ir.types import FLOW, PTR, Type, quote, spell_name

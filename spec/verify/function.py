@@ -8,11 +8,13 @@ from __future__ import annotations
 
 from assay.spec import limits
 from assay.spec.diagnostics import Fault, Reporter, shown
-from assay.spec.ir.debug import Computed, DebugRecord, Expression
 from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import (
     Block,
+    Computed,
     Constant,
+    DebugRecord,
+    Expression,
     Function,
     Instruction,
     Parameter,

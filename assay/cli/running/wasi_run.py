@@ -52,7 +52,9 @@ def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator
         from assay.oracle.foreign.engine import ForeignEngine
 
         try:
-            with ForeignEngine(spec).loaded(module) as program:
+            engine = spec.make()
+            assert isinstance(engine, ForeignEngine)
+            with engine.loaded(module) as program:
                 yield program
         except KeyboardInterrupt:
             os._exit(INTERRUPTED)  # without waiting for the code, which runs on a thread of its own

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from assay.bridges.export.plan import Memory, Plan, Step, frame_of, live_blocks, may_show_nan, status_of
+from assay.bridges.export.plan import Memory, Plan, Step, frame_of, live_blocks, may_show_nan
+from assay.bridges.llvm.export.builder import Builder
 from assay.bridges.llvm.export.numbers import NUMBERS, constant, quieted, type_name
 from assay.spec.abi.layout import tag_pattern
 from assay.spec.errors import Unsupported
@@ -27,53 +28,16 @@ def _result_type(types: Sequence[Type]) -> str:
     return type_name(types[0]) if types else "void"
 
 
-class Writer:
+class Writer(Builder):
     """Writes one function. Checks split a block, so its phis are written last."""
 
     def __init__(self, plan: Plan, declarations: dict[str, None], quiet_nans: bool) -> None:
+        super().__init__(declarations)
         self.plan = plan
-        self.declarations = declarations
         self.quiet_nans = quiet_nans
-        self.lines: list[str] = []
-        self.prologue: list[str] = []
         self.names: dict[Value, str] = {}
         self.bases: dict[str, str] = {}
-        self.traps: dict[TrapKind, None] = {}
-        self.label = "entry"
-        self.count = 0
         self.stack = "%stack"
-
-    # Text.
-
-    def do(self, text: str) -> None:
-        self.lines.append(f"  {text}")
-
-    def let(self, text: str) -> str:
-        self.count += 1
-        self.do(f"%t{self.count} = {text}")
-        return f"%t{self.count}"
-
-    def begin(self, label: str) -> None:
-        self.label = label
-        self.lines.append(f"{label}:")
-
-    def intrinsic(self, result: str, name: str, *arguments: str, suffix: str = "") -> str:
-        types = ", ".join(argument.split()[0] for argument in arguments)
-        self.declarations[f"declare {result} @{name}({types})"] = None
-        return self.call(result, f"@{name}", arguments, suffix)
-
-    def call(self, result: str, callee: str, arguments: Sequence[str], suffix: str = "") -> str:
-        text = f"call {result} {callee}({', '.join(arguments)}){suffix}"
-        if result != "void":
-            return self.let(text)
-        self.do(text)
-        return ""
-
-    def trap_if(self, condition: str, kind: TrapKind) -> None:
-        self.count += 1
-        self.traps[kind] = None
-        self.do(f"br i1 {condition}, label %trap.{kind}, label %ok{self.count}")
-        self.begin(f"ok{self.count}")
 
     def value(self, value: Value) -> str:
         match value:
@@ -347,15 +311,6 @@ class Writer:
                     f"[{self.value(phi.value_from(source))}, %{label}]" for source, label in edges[block]
                 )
                 self.lines[starts[block]] += f"\n  {self.names[phi]} = phi {type_name(phi.type)} {inputs}"
-
-    def finish(self, header: str) -> str:
-        for kind in self.traps:
-            self.begin(f"trap.{kind}")
-            self.do(f"call void @trap(i32 {status_of(kind)})")
-            self.do("unreachable")
-        return "\n".join(
-            (f"define internal {header} nounwind {{", "entry:", *self.prologue, *self.lines, "}")
-        )
 
 
 def _definitions(

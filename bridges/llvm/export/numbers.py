@@ -1,18 +1,13 @@
 """Operations on numbers in LLVM IR: `nsw` and `nuw` if unchecked, intrinsics and tests if checked."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from assay.bridges.export.plan import conversion_limits
+from assay.bridges.llvm.export.builder import Builder
 from assay.spec.ir.types import I1, Kind, Type
 from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Form, Mode, Opcode, TrapKind
 from assay.spec.semantics import ieee
-
-if TYPE_CHECKING:
-    from assay.bridges.llvm.export.module import Writer
 
 
 def type_name(type: Type) -> str:
@@ -33,11 +28,11 @@ def _no_wrap(form: Form) -> str:
     return " nuw" * form.op.unsigned + " nsw" * form.op.signed
 
 
-def _plain(w: Writer, form: Form, *operands: str) -> str:
+def _plain(w: Builder, form: Form, *operands: str) -> str:
     return w.let(f"{form.op.opcode.name}{_no_wrap(form)} {type_name(form.type)} {', '.join(operands)}")
 
 
-def _arithmetic(w: Writer, form: Form, x: str, y: str) -> str:
+def _arithmetic(w: Builder, form: Form, x: str, y: str) -> str:
     if form.op.mode is not Mode.CHECKED:
         return _plain(w, form, x, y)
     name, result = type_name(form.type), ""
@@ -50,14 +45,14 @@ def _arithmetic(w: Writer, form: Form, x: str, y: str) -> str:
     return result
 
 
-def _high_half(w: Writer, form: Form, x: str, y: str) -> str:
+def _high_half(w: Builder, form: Form, x: str, y: str) -> str:
     bits, extend = form.type.bits, "sext" if form.op.opcode is t.SMULH else "zext"
     x, y = (w.let(f"{extend} i{bits} {each} to i{2 * bits}") for each in (x, y))
     product = w.let(f"mul i{2 * bits} {x}, {y}")
     return w.let(f"trunc i{2 * bits} {w.let(f'lshr i{2 * bits} {product}, {bits}')} to i{bits}")
 
 
-def _division(w: Writer, form: Form, x: str, y: str) -> tuple[str, ...]:
+def _division(w: Builder, form: Form, x: str, y: str) -> tuple[str, ...]:
     name, opcode, sign = type_name(form.type), form.op.opcode, form.op.name[0]
     if TrapKind.DIV_ZERO in form.op.traps:
         w.trap_if(w.let(f"icmp eq {name} {y}, 0"), TrapKind.DIV_ZERO)
@@ -71,7 +66,7 @@ def _division(w: Writer, form: Form, x: str, y: str) -> tuple[str, ...]:
     return tuple(w.let(f"{sign}{part} {name} {x}, {y}") for part in ("div", "rem") if part in opcode.name)
 
 
-def _shift(w: Writer, form: Form, x: str, count: str) -> str:
+def _shift(w: Builder, form: Form, x: str, count: str) -> str:
     name, op, most = type_name(form.type), form.op, form.type.bits - 1
     if op.mode is Mode.WRAP:
         count = w.let(f"and {name} {count}, {most}")
@@ -87,7 +82,7 @@ def _shift(w: Writer, form: Form, x: str, count: str) -> str:
 
 
 def _calling(intrinsic: str, *extra: str) -> Callable[..., str]:
-    def call(w: Writer, form: Form, *operands: str) -> str:
+    def call(w: Builder, form: Form, *operands: str) -> str:
         name = type_name(form.type)
         return w.intrinsic(
             name, f"llvm.{intrinsic}.{form.type}", *(f"{name} {each}" for each in operands), *extra
@@ -96,11 +91,11 @@ def _calling(intrinsic: str, *extra: str) -> Callable[..., str]:
     return call
 
 
-def _cast(w: Writer, form: Form, x: str) -> str:
+def _cast(w: Builder, form: Form, x: str) -> str:
     return w.let(f"{form.op.opcode.name} {type_name(form.type)} {x} to {type_name(form.result_types[0])}")
 
 
-def _to_integer(w: Writer, form: Form, x: str) -> str:
+def _to_integer(w: Builder, form: Form, x: str) -> str:
     source, (target,) = form.type, form.result_types
     name = type_name(source)
     if form.op.mode is Mode.SAT:
@@ -116,15 +111,15 @@ def _to_integer(w: Writer, form: Form, x: str) -> str:
     return _cast(w, form, x)
 
 
-def _compare(w: Writer, form: Form, x: str, y: str) -> str:
+def _compare(w: Builder, form: Form, x: str, y: str) -> str:
     return w.let(f"{form.op.opcode.name} {form.op.suffix} {type_name(form.type)} {x}, {y}")
 
 
-def _select(w: Writer, form: Form, condition: str, x: str, y: str) -> str:
+def _select(w: Builder, form: Form, condition: str, x: str, y: str) -> str:
     return w.let(f"select i1 {condition}, {type_name(form.type)} {x}, {type_name(form.type)} {y}")
 
 
-def _float_extreme(w: Writer, form: Form, x: str, y: str) -> str:
+def _float_extreme(w: Builder, form: Form, x: str, y: str) -> str:
     """LLVM 14 cannot compile `llvm.minimum` for x86. Equal operands differ at most in the sign of zero."""
     name, bits = type_name(form.type), f"i{form.type.bits}"
     beats, merge = ("olt", "or") if form.op.opcode is t.FMIN else ("ogt", "and")
@@ -136,7 +131,7 @@ def _float_extreme(w: Writer, form: Form, x: str, y: str) -> str:
     return result
 
 
-def quieted(w: Writer, type: Type, x: str) -> str:
+def quieted(w: Builder, type: Type, x: str) -> str:
     name, nan = type_name(type), constant(type, ieee.QUIET_NAN[type.bits])
     return w.let(f"select i1 {w.let(f'fcmp uno {name} {x}, {x}')}, {name} {nan}, {name} {x}")
 

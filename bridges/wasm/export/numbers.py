@@ -1,18 +1,12 @@
 """Operations on numbers in WebAssembly. An integer narrower than 32 bits lives zero-extended in an `i32`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from assay.bridges.export.plan import conversion_limits
+from assay.bridges.export.plan import CheckWriter, conversion_limits
 from assay.spec.ir.types import I32, Type
 from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Form, Mode, Opcode, TrapKind
 from assay.spec.semantics import ieee
-
-if TYPE_CHECKING:
-    from assay.bridges.wasm.export.module import Writer
 
 _FLOAT_TESTS = {
     "oeq": "(F.eq X Y)", "one": "(i32.or (F.lt X Y) (F.gt X Y))", "olt": "(F.lt X Y)", "ole": "(F.le X Y)",
@@ -71,7 +65,7 @@ def _same(name: str = "") -> Callable[..., str]:
     return lambda w, form, *operands: apply(form.type, name or form.op.opcode.name, *operands)
 
 
-def _arithmetic(w: Writer, form: Form, x: str, y: str) -> str:
+def _arithmetic(w: CheckWriter, form: Form, x: str, y: str) -> str:
     type, op, name = form.type, form.op, form.op.opcode.name
     for signed in [True] * op.signed + [False] * op.unsigned if op.mode is Mode.CHECKED else ():
         if type.bits == 64:
@@ -83,7 +77,7 @@ def _arithmetic(w: Writer, form: Form, x: str, y: str) -> str:
     return narrowed(type, apply(type, name, x, y))
 
 
-def _high_half(w: Writer, form: Form, x: str, y: str) -> str:
+def _high_half(w: CheckWriter, form: Form, x: str, y: str) -> str:
     type, signed = form.type, form.op.opcode is t.SMULH
     if type.bits == 64:
         return f"(call ${form.op.name} {x} {y})"
@@ -91,7 +85,7 @@ def _high_half(w: Writer, form: Form, x: str, y: str) -> str:
     return shortened(type, f"(i64.shr_u {product} (i64.const {type.bits}))")
 
 
-def _division(w: Writer, form: Form, x: str, y: str) -> tuple[str, ...]:
+def _division(w: CheckWriter, form: Form, x: str, y: str) -> tuple[str, ...]:
     op, type, sign = form.op, form.type, form.op.name[0]
     if TrapKind.DIV_ZERO in op.traps:
         w.trap_if(apply(type, "eqz", y), TrapKind.DIV_ZERO)
@@ -103,7 +97,7 @@ def _division(w: Writer, form: Form, x: str, y: str) -> tuple[str, ...]:
     return tuple(narrowed(type, apply(type, f"{part}_{sign}", *operands)) for part in parts)
 
 
-def _shift(w: Writer, form: Form, x: str, count: str) -> str:
+def _shift(w: CheckWriter, form: Form, x: str, count: str) -> str:
     op, type = form.op, form.type
     if op.mode is Mode.CHECKED:
         w.trap_if(apply(type, "ge_u", count, type.bits), TrapKind.OVERFLOW)
@@ -120,7 +114,7 @@ def _shift(w: Writer, form: Form, x: str, count: str) -> str:
     return result
 
 
-def _rotate(w: Writer, form: Form, x: str, count: str) -> str:
+def _rotate(w: CheckWriter, form: Form, x: str, count: str) -> str:
     type = form.type
     repeated = apply(type, "mul", x, I32.mask // type.mask) if type.bits < 32 else x  # fills the container
     return narrowed(type, apply(type, form.op.name, repeated, count))
@@ -132,33 +126,33 @@ def _compare(type: Type, predicate: str, x: str, y: str) -> str:
     return apply(type, name, _read(type, x, signed), _read(type, y, signed))
 
 
-def _extreme(w: Writer, form: Form, x: str, y: str) -> str:
+def _extreme(w: CheckWriter, form: Form, x: str, y: str) -> str:
     predicate = form.op.name[0] + ("lt" if form.op.name.endswith("min") else "gt")
     return f"(select {x} {y} {_compare(form.type, predicate, x, y)})"
 
 
-def _fcmp(w: Writer, form: Form, x: str, y: str) -> str:
+def _fcmp(w: CheckWriter, form: Form, x: str, y: str) -> str:
     predicate = form.op.suffix
     test = _FLOAT_TESTS[_NEGATIONS.get(predicate, predicate)]
     test = test.translate(str.maketrans({"F": form.type.name, "X": x, "Y": y}))
     return f"(i32.eqz {test})" if predicate in _NEGATIONS else test
 
 
-def _resize(w: Writer, form: Form, x: str) -> str:
+def _resize(w: CheckWriter, form: Form, x: str) -> str:
     (target,), signed = form.result_types, form.op.opcode is t.SEXT
     if 64 in (form.type.bits, target.bits):
         return shortened(target, widened(form.type, x, signed))
     return narrowed(target, _read(form.type, x, signed))
 
 
-def _to_float(w: Writer, form: Form, x: str) -> str:
+def _to_float(w: CheckWriter, form: Form, x: str) -> str:
     sign = form.op.name[0]
     return apply(
         form.result_types[0], f"convert_{type_name(form.type)}_{sign}", _read(form.type, x, sign == "s")
     )
 
 
-def _to_integer(w: Writer, form: Form, x: str) -> str:
+def _to_integer(w: CheckWriter, form: Form, x: str) -> str:
     source, (target,), signed = form.type, form.result_types, form.op.opcode is t.FPTOSI
     low, inclusive, high = conversion_limits(source, target.bits, signed)
     too_low = apply(source, "lt" if inclusive else "le", x, ieee.encode(low, source.bits))
@@ -174,33 +168,33 @@ def _to_integer(w: Writer, form: Form, x: str) -> str:
     return result
 
 
-def _clz(w: Writer, form: Form, x: str) -> str:
+def _clz(w: CheckWriter, form: Form, x: str) -> str:
     return apply(form.type, "sub", apply(form.type, "clz", x), max(32 - form.type.bits, 0))
 
 
-def _ctz(w: Writer, form: Form, x: str) -> str:
+def _ctz(w: CheckWriter, form: Form, x: str) -> str:
     type = form.type
     return apply(type, "ctz", apply(type, "or", x, type.mask + 1) if type.bits < 32 else x)
 
 
-def _bswap(w: Writer, form: Form, x: str) -> str:
+def _bswap(w: CheckWriter, form: Form, x: str) -> str:
     type = form.type
     return shortened(type, f"(i64.shr_u (call $reversed {widened(type, x)}) (i64.const {64 - type.bits}))")
 
 
-def _icmp(w: Writer, form: Form, x: str, y: str) -> str:
+def _icmp(w: CheckWriter, form: Form, x: str, y: str) -> str:
     return _compare(form.type, form.op.suffix, x, y)
 
 
-def _select(w: Writer, form: Form, condition: str, x: str, y: str) -> str:
+def _select(w: CheckWriter, form: Form, condition: str, x: str, y: str) -> str:
     return f"(select {x} {y} {condition})"
 
 
-def _freeze(w: Writer, form: Form, x: str) -> str:
+def _freeze(w: CheckWriter, form: Form, x: str) -> str:
     return x
 
 
-def _bitcast(w: Writer, form: Form, x: str) -> str:
+def _bitcast(w: CheckWriter, form: Form, x: str) -> str:
     return apply(form.result_types[0], f"reinterpret_{form.type}", x)
 
 

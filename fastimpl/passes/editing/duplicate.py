@@ -13,9 +13,8 @@ from functools import cached_property
 
 from assay.fastimpl.passes.editing.edges import PHI, as_block, block_of, redirect, sole_predecessor
 from assay.spec.ir.clone import copy_blocks
-from assay.spec.ir.debug import DebugRecord
 from assay.spec.ir.dominance import Dominators
-from assay.spec.ir.graph import Block, Function, Instruction, PoisonConstant, Value
+from assay.spec.ir.graph import Block, DebugRecord, Function, Instruction, PoisonConstant, Value
 
 _MOST_GATES = 4
 _STEPS_PER_BLOCK, _FREE_STEPS = 16, 2000

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from assay.spec.ir.debug import DebugRecord
-from assay.spec.ir.graph import Block, Function, Instruction, Value, same_value
+from assay.spec.ir.graph import Block, DebugRecord, Function, Instruction, Value, same_value
 from assay.spec.ir.types import VOID
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind

@@ -7,8 +7,7 @@ frees stays, unless it is slow. Changes no edge.
 from assay.fastimpl.analysis.loops import CONTROL_FLOW
 from assay.fastimpl.passes.editing.edges import PHI, as_block, first_after_phis, sole_predecessor
 from assay.fastimpl.passes.manager import Context, Pass
-from assay.spec.ir.debug import salvage
-from assay.spec.ir.graph import Block, Constant, Function, Instruction
+from assay.spec.ir.graph import Block, Constant, Function, Instruction, salvage
 
 
 def _only_block_of_uses(instruction: Instruction) -> Block | None:

@@ -17,8 +17,7 @@ from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.control import join
 from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN, Traits
 from assay.spec.features import features_of_op
-from assay.spec.ir.debug import Computed, DebugRecord
-from assay.spec.ir.graph import Constant, Instruction, PoisonConstant, Value
+from assay.spec.ir.graph import Computed, Constant, DebugRecord, Instruction, PoisonConstant, Value
 from assay.spec.ir.location import Location
 from assay.spec.ir.types import I1, I64, Type
 from assay.spec.ops import table

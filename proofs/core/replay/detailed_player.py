@@ -14,8 +14,8 @@ from assay.proofs.core.replay.memory_limit import WriteLimit
 from assay.proofs.core.replay.model_run import FUEL
 from assay.spec.interpreter.edge import HostReference
 from assay.spec.interpreter.program import InterpretedInstance, Interpreter
-from assay.spec.interpreter.storage import NULL, PIECE, TAGGED, Storage
-from assay.spec.interpreter.values import Chosen, Pointer, Poison
+from assay.spec.interpreter.storage import NULL, PIECE, TAGGED, Pointer, Storage
+from assay.spec.interpreter.values import Chosen, Poison
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.ir.module import Module

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from assay.spec.interpreter.program import Interpreter
-from assay.spec.interpreter.values import Pointer
+from assay.spec.interpreter.storage import Pointer
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.graph import Instruction, Value
 from assay.spec.ir.module import Module

@@ -1,18 +1,13 @@
 """How a segment is left: by a branch, which also performs its target's phis, a call, or an ending."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 from assay.spec.interpreter import calls
-from assay.spec.interpreter.thread import Segment, Thread
+from assay.spec.interpreter.body import Body, Segment
+from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Registers, Stop
 from assay.spec.ir.graph import Instruction, Value
 from assay.spec.ops import table
-
-if TYPE_CHECKING:
-    from assay.spec.interpreter.translate import Body
 
 Leave = Callable[[Registers], Segment | None]
 

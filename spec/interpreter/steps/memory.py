@@ -5,9 +5,10 @@ from struct import Struct
 from typing import Any
 
 from assay.spec.interpreter.access import Checker, change, checked, checker, permit, promise_invariant
+from assay.spec.interpreter.body import StepFunction
 from assay.spec.interpreter.steps.numbers import evaluate
 from assay.spec.interpreter.storage import TAGGED, Storage
-from assay.spec.interpreter.thread import StepFunction, Thread
+from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Chosen, Poison, Registers
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.module import Module

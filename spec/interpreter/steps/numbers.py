@@ -7,7 +7,8 @@ poison an outcome goes back to, and whether it depends on an open choice.
 from collections.abc import Sequence
 from typing import Any
 
-from assay.spec.interpreter.thread import StepFunction, Thread
+from assay.spec.interpreter.body import StepFunction
+from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Chosen, Poison, Registers, Stop
 from assay.spec.ir.graph import Instruction
 from assay.spec.ops import table

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from assay.spec import limits
-from assay.spec.interpreter.storage import NULL, Storage
-from assay.spec.interpreter.thread import StepFunction, Thread
-from assay.spec.interpreter.values import Chosen, Pointer, Poison, Registers, Stop
+from assay.spec.interpreter.body import StepFunction
+from assay.spec.interpreter.storage import NULL, Pointer, Storage
+from assay.spec.interpreter.thread import Thread
+from assay.spec.interpreter.values import Chosen, Poison, Registers, Stop
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import I64, Type, spell_name
 from assay.spec.ops import table

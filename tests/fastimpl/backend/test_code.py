@@ -11,7 +11,7 @@ from assay.fastimpl.x86.listing import listing
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.spec.abi.image import Options
-from assay.spec.ir.debug import DebugRecord
+from assay.spec.ir.graph import DebugRecord
 from assay.spec.ir.location import Location
 from tests.fastimpl.backend.compiling import BASELINE, PLAIN, assembly, decoded, image_of, linear, spelled
 from tests.support import EXAMPLES, command

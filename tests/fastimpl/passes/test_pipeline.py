@@ -10,7 +10,7 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.passes.pipeline import PASSES
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.interpreter.watch import Watcher
-from assay.spec.ir.debug import DebugRecord
+from assay.spec.ir.graph import DebugRecord
 from assay.spec.run.data import Marker
 from assay.spec.run.refine import comparable
 from assay.spec.text.parser import parse_module

@@ -6,7 +6,7 @@ from assay.fastimpl.compiler import compile_module, optimise
 from assay.fastimpl.config import Config, Fate, Stats
 from assay.fastimpl.passes.combine import STEP_LIMIT
 from assay.fastimpl.rewrite.library import parse_rules
-from assay.spec.ir.debug import Computed
+from assay.spec.ir.graph import Computed
 from assay.spec.text.parser import parse_module
 
 
