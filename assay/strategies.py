@@ -17,8 +17,8 @@ from hypothesis import reject
 from hypothesis import strategies as st
 from hypothesis.errors import InvalidArgument
 
-from assay.oracle.generate.dice import EMPTY, Dice
 from assay.oracle.generate.program import decode, slots_for
+from assay.oracle.generate.random_source import EMPTY, RandomSource
 from assay.oracle.generate.settings import Settings, with_prerequisites
 from assay.oracle.reduce.candidate import Best
 from assay.oracle.reduce.prune import pruned
@@ -74,7 +74,7 @@ def _decoded(tape: tuple[bytes, ...], settings: Settings) -> Best:
 
 @st.composite
 def _modules(draw: st.DrawFn, settings: Settings) -> Module:
-    style, *slots = Dice(draw(st.binary(min_size=4, max_size=4))).tape(slots_for(settings))
+    style, *slots = RandomSource(draw(st.binary(min_size=4, max_size=4))).tape(slots_for(settings))
     kept = (slot if keep else EMPTY for slot, keep in zip(slots, draw(_keeps(len(slots))), strict=True))
     case = pruned(_decoded((style, *kept), settings), lambda parts: draw(_keeps(parts)))
     if case is None or not case.runs:

@@ -16,7 +16,7 @@ from functools import partial
 from assay.fastimpl.config import Config
 from assay.fastimpl.trace.baseline import TracingImage
 from assay.runtime.instance import CompiledProgram
-from assay.runtime.isolation import Improviser, observe_in_worker
+from assay.runtime.isolation import UnscriptedAnswers, observe_in_worker
 from assay.runtime.machine import Machine
 from assay.runtime.native.loader import host_features, runs_natively
 from assay.spec.abi.image import FEATURES, Image, Options
@@ -25,7 +25,7 @@ from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run
 from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
-from assay.spec.run.script import Player, observe
+from assay.spec.run.script import ScriptRunner, observe
 
 MACHINES = ("native", "unicorn")
 
@@ -125,7 +125,7 @@ def observe_image(
     *,
     fuel: int | None,
     memory: bool = False,
-    improvise: Improviser | None = None,
+    answer_unscripted: UnscriptedAnswers | None = None,
     memory_limit: int | None = None,
 ) -> list[Observation]:
     """Play runs on code that may crash or hang."""
@@ -135,18 +135,20 @@ def observe_image(
         fewest = _FEWEST_SECONDS if report is None else _FEWEST_SECONDS + _TRACING_SECONDS
         seconds = None if fuel is None else fewest + _SECONDS_PER_FUEL * fuel
         return observe_in_worker(
-            program, runs, memory=memory, seconds=seconds, improvise=improvise, report=report
+            program, runs, memory=memory, seconds=seconds, answer_unscripted=answer_unscripted, report=report
         )
     from assay.runtime.emulator.machine import Impatient, UnicornMachine
 
-    if improvise is None:  # scripted runs can be played again, so most need never be counted
+    if answer_unscripted is None:  # scripted runs can be played again, so most need never be counted
         with suppress(Impatient):
             machine = UnicornMachine(_budget(fuel), patience=_PATIENCE_SECONDS)
             return observe(_program(module, image, machine, memory_limit), runs, memory=memory)
         if report is not None:
             report.take()
-    player = Player(load_image(module, image, on, fuel=fuel, memory_limit=memory_limit), improvise)
-    return [player.play(run, memory=memory) for run in runs]
+    runner = ScriptRunner(
+        load_image(module, image, on, fuel=fuel, memory_limit=memory_limit), answer_unscripted
+    )
+    return [runner.play(run, memory=memory) for run in runs]
 
 
 def _compiler_crash(error: Exception) -> Observation:
@@ -186,7 +188,7 @@ class CompiledEngine:
         runs: Sequence[Run],
         *,
         memory: bool = False,
-        improvise: Improviser | None = None,
+        answer_unscripted: UnscriptedAnswers | None = None,
     ) -> list[Observation]:
         try:
             image = self.compile(module)
@@ -206,6 +208,6 @@ class CompiledEngine:
             self.on,
             fuel=self.fuel,
             memory=memory,
-            improvise=improvise,
+            answer_unscripted=answer_unscripted,
             memory_limit=self.memory_limit,
         )

@@ -16,11 +16,11 @@ from assay.spec.run.assertions import Run
 from assay.spec.run.data import Datum
 from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 
 _EARLIER = "in an earlier run on this memory, "
 
-Improviser = Callable[[Function], Sequence[Datum]]
+UnscriptedAnswers = Callable[[Function], Sequence[Datum]]
 
 
 def _outcome_of(death: Death, seconds: float | None) -> Outcome:
@@ -36,20 +36,20 @@ def observe_in_worker(
     *,
     memory: bool,
     seconds: float | None,
-    improvise: Improviser | None = None,
+    answer_unscripted: UnscriptedAnswers | None = None,
     report: Report | None = None,
 ) -> list[Observation]:
-    """`seconds` is the processor time for each run; 0 or None is no limit. `improvise` is the `Player`'s.
+    """`seconds` is the processor time for each run; 0 or None is no limit.
 
     What the tracing tier adds to `report` in the child is added to it here too.
     """
-    player, totals = Player(program, improvise), report or Report()
+    runner, totals = ScriptRunner(program, answer_unscripted), report or Report()
 
     def play(index: int) -> tuple[Observation, Report]:
         totals.take()  # the parent has that already
         signal.signal(signal.SIGPROF, signal.SIG_DFL)
         signal.setitimer(signal.ITIMER_PROF, seconds or 0)
-        return player.play(runs[index], memory=memory), totals.take()
+        return runner.play(runs[index], memory=memory), totals.take()
 
     seen: list[Observation] = []
     worker = None

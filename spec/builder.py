@@ -14,7 +14,6 @@ from types import TracebackType
 from typing import Any, TypeAlias
 
 from assay.spec.diagnostics import Fault, closest, counted, shown
-from assay.spec.draft.tree import op_named, trap_kind_named
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.cursor import result_types
 from assay.spec.ir.graph import (
@@ -34,6 +33,7 @@ from assay.spec.ir.module import Data, Global, Module, Record, Region, Space
 from assay.spec.ir.types import CODE, I1, PTR, Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op, Role
+from assay.spec.syntax.tree import op_named, trap_kind_named
 from assay.spec.text.literals import parse_bits, spells_payloads
 from assay.spec.text.tokens import Tokens, check_name, scan
 from assay.spec.verify import definitions

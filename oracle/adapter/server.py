@@ -13,7 +13,7 @@ from assay.spec.json_form.nodes import Node
 from assay.spec.json_form.reader import parse_json
 from assay.spec.json_form.values import Json
 from assay.spec.run.outcome import Ending
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 from assay.spec.text.parser import parse_module
 
 
@@ -22,7 +22,7 @@ class _Server:
         self._profile = messages.Profile(
             "assay spec", version("assay-ir"), format, frozenset(messages.DECLARABLE)
         )
-        self._loaded: tuple[Module, Player] | None = None
+        self._loaded: tuple[Module, ScriptRunner] | None = None
 
     def _load(self, source: object) -> Json:
         self._loaded = None
@@ -30,15 +30,15 @@ class _Server:
             module = parse_module(source) if isinstance(source, str) else parse_json(json.dumps(source))
         except InvalidInput as error:
             return {"type": "rejected", "codes": [diagnostic.code for diagnostic in error.diagnostics]}
-        self._loaded = module, Player(Interpreter(module))
+        self._loaded = module, ScriptRunner(Interpreter(module))
         return {"type": "loaded"}
 
     def _run(self, request: Json) -> Json:
         if self._loaded is None:
             return {"type": "error", "reason": "no module is loaded"}
-        module, player = self._loaded
+        module, runner = self._loaded
         run = messages.requested_run(module, request)
-        seen = player.play(run, memory=request["memory"])
+        seen = runner.play(run, memory=request["memory"])
         if seen.outcome.ending in (Ending.CRASH, Ending.NO_FUEL):
             return {"type": "error", "reason": seen.outcome.reason}
         return messages.run_reply(module, run, seen)

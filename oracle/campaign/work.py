@@ -17,7 +17,7 @@ from assay.oracle.campaign.fingerprint import origin_of
 from assay.oracle.campaign.tally import Tally, form_key
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Case, expect, fuel_for
-from assay.oracle.generate.program import dice_for
+from assay.oracle.generate.program import rng_for
 from assay.oracle.generate.source import Source
 from assay.oracle.triage.cause import Inquiry
 from assay.oracle.triage.culprit import (
@@ -210,22 +210,22 @@ class Workshop:
 
     def _variant(self, program: int) -> Variant:
         source = self._plan.source
-        variant = dice_for(source.seed, program, "variant").choice(_VARIANTS)
+        variant = rng_for(source.seed, program, "variant").choice(_VARIANTS)
         return Variant.STANDARD if source.settings.rules and variant is Variant.UNOPTIMISED else variant
 
     def _subject_for(self, spec: EngineSpec, program: int) -> Subject:
         """Unless it was given a mode, the tracing tier is under stress for some programs."""
-        dice = dice_for(self._plan.source.seed, program, "stress")
-        stressed = spec.name == "trace" and not spec.mode and dice.percent(_STRESSED)
+        rng = rng_for(self._plan.source.seed, program, "stress")
+        stressed = spec.name == "trace" and not spec.mode and rng.percent(_STRESSED)
         return self._subject(spec._replace(mode="stress") if stressed else spec, self._variant(program))
 
     def _oracles(self, program: int) -> tuple[Callable[[str], bool], bool]:
         """After which passes to interpret, and whether to check the allocation."""
-        dice = dice_for(self._plan.source.seed, program, "oracles")
-        if self._plan.thorough or dice.percent(_THOROUGH):
+        rng = rng_for(self._plan.source.seed, program, "oracles")
+        if self._plan.thorough or rng.percent(_THOROUGH):
             return every_pass, True
-        chosen, changes = dice.below(_MOST_CHANGES) if dice.percent(_ONE_PASS) else -1, count()
-        return lambda name: next(changes) == chosen, dice.percent(_ALLOCATION)
+        chosen, changes = rng.below(_MOST_CHANGES) if rng.percent(_ONE_PASS) else -1, count()
+        return lambda name: next(changes) == chosen, rng.percent(_ALLOCATION)
 
     def _finding(self, subject: Subject, case: Case, failure: Failure, program: int) -> Finding:
         """For the standard set-up if that fails too, since every command can then show it."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from math import inf
 
-from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.random_source import RandomSource
 from assay.spec.ir.types import Type
 from assay.spec.semantics import ieee
 
@@ -21,9 +21,9 @@ def extremes(type: Type) -> tuple[int, ...]:
     return tuple(each & type.mask for each in (0, 1, -1, top, top - 1, top + 1, 2, -2))
 
 
-def corner(dice: Dice, type: Type) -> int:
+def corner(rng: RandomSource, type: Type) -> int:
     """One of the very few whose combinations matter too, such as the least value and -1."""
-    return dice.choice(extremes(type) if type.is_float else extremes(type)[:5])
+    return rng.choice(extremes(type) if type.is_float else extremes(type)[:5])
 
 
 @cache
@@ -51,33 +51,33 @@ def _float_boundaries(type: Type) -> tuple[int, ...]:
     return (*positive, *(each | 1 << (width - 1) for each in positive))
 
 
-def number(dice: Dice, type: Type) -> int:
+def number(rng: RandomSource, type: Type) -> int:
     """A bit pattern, more often than not one at a boundary."""
-    kind = dice.below(16)
+    kind = rng.below(16)
     if kind < 4:
-        return dice.choice(extremes(type))
+        return rng.choice(extremes(type))
     if kind >= 13:
-        return dice.below(type.mask + 1)
+        return rng.below(type.mask + 1)
     if type.is_float:
         if kind < 8:
-            return dice.choice(_float_boundaries(type))
-        return ieee.encode(dice.between(-300, 300) / dice.among(1, 1, 2, 4, 10), type.bits)
+            return rng.choice(_float_boundaries(type))
+        return ieee.encode(rng.between(-300, 300) / rng.among(1, 1, 2, 4, 10), type.bits)
     if kind < 7:
-        return dice.choice(_integer_boundaries(type))
+        return rng.choice(_integer_boundaries(type))
     if kind < 10:
-        return dice.between(-8, 40) & type.mask
+        return rng.between(-8, 40) & type.mask
     if kind < 12:
-        return ((dice.among(1, 1, 1, -1) << dice.below(type.bits)) + dice.among(0, 0, -1, 1)) & type.mask
-    return dice.below(1 << dice.between(1, type.bits))
+        return ((rng.among(1, 1, 1, -1) << rng.below(type.bits)) + rng.among(0, 0, -1, 1)) & type.mask
+    return rng.below(1 << rng.between(1, type.bits))
 
 
-def near(dice: Dice, bits: int, type: Type) -> int:
-    return (bits + dice.among(-1, 0, 0, 1)) & type.mask
+def near(rng: RandomSource, bits: int, type: Type) -> int:
+    return (bits + rng.among(-1, 0, 0, 1)) & type.mask
 
 
-def find_edge(dice: Dice, type: Type, passes: Callable[[int], bool]) -> tuple[int | None, int | None]:
-    """A value that passes and one that does not: neighbours, unless either kind was not found."""
-    tried: Sequence[int] = (*dice.shuffled(extremes(type)), number(dice, type))
+def find_edge(rng: RandomSource, type: Type, passes: Callable[[int], bool]) -> tuple[int | None, int | None]:
+    """A value that passes and one that does not: adjacent, unless either kind was not found."""
+    tried: Sequence[int] = (*rng.shuffled(extremes(type)), number(rng, type))
     good = next(filter(passes, tried), None)
     bad = next((each for each in tried if not passes(each)), None)
     if good is None or bad is None:

@@ -19,7 +19,7 @@ from assay.spec.run.engine import Externals, Halt, Instance
 from assay.spec.run.outcome import Observation
 from assay.spec.run.record import recorded, zero
 from assay.spec.run.refine import comparable
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 
 FUEL = 100_000  # for one run of a program of ordinary size
 
@@ -72,7 +72,7 @@ def _performed(instance: Instance, args: Sequence[Datum], effect: Bytes | Growth
     return True
 
 
-class _Scribe:
+class _CallRecorder:
     """A program whose external calls are answered by `answer`, and written down."""
 
     def __init__(self, interpreter: Interpreter) -> None:
@@ -90,7 +90,7 @@ class _Scribe:
 
         return self.interpreter.instantiate(called)
 
-    def improvise(self, function: Function) -> Sequence[Datum]:
+    def answer_unscripted(self, function: Function) -> Sequence[Datum]:
         call, args = self.answer(function), self._args
         effects = tuple(each for each in call.effects if _performed(self._instance, args, each))
         seen = tuple(Marker.POINTER if isinstance(each, Reference) else each for each in args)
@@ -109,23 +109,23 @@ def expect(
     after_run: Callable[[InterpretedInstance], None] | None = None,
 ) -> Case:  # fmt: skip
     """A run that is not comparable is discarded. The next then starts from fresh memory."""
-    scribe = _Scribe(interpreter)
-    player = Player(scribe, scribe.improvise)
+    recorder = _CallRecorder(interpreter)
+    runner = ScriptRunner(recorder, recorder.answer_unscripted)
     case, spoilt = Case(interpreter.module, [], [], []), True
     for run in runs:
-        scribe.answer, scribe.script = answers(run), []
+        recorder.answer, recorder.script = answers(run), []
         run = run._replace(fresh=run.fresh or spoilt, expected=None, calls=(), checks=())
-        seen = player.play(run, memory=True)
-        assert isinstance(player.instance, InterpretedInstance)
+        seen = runner.play(run, memory=True)
+        assert isinstance(runner.instance, InterpretedInstance)
         spoilt = not comparable(seen)
         if spoilt:
             case.discarded.append(seen)
         else:
-            case.runs.append(run._replace(calls=tuple(scribe.script)))
+            case.runs.append(run._replace(calls=tuple(recorder.script)))
             case.expected.append(seen)
-            case = case._replace(steps=max(case.steps, player.instance.steps))
+            case = case._replace(steps=max(case.steps, runner.instance.steps))
         if after_run is not None:
-            after_run(player.instance)
+            after_run(runner.instance)
     return case
 
 

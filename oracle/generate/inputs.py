@@ -1,7 +1,7 @@
 """The inputs of a program, aimed at both sides of its checks.
 
-A knob is one argument of the entry function; any function that needs it takes it as a parameter.
-Knobs that feed a check belong to an aim, which sets them together. A run sets at most one aim to
+An input is one argument of the entry function; any function that needs it takes it as a parameter.
+The inputs that feed a check form a group, and are set together. A run sets at most one group to
 fail, so most runs get past every check, and each check is still seen to fail.
 """
 
@@ -11,14 +11,14 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from assay.oracle.generate.boundaries import near, number
-from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.random_source import RandomSource
 from assay.spec.ir.types import Type
 from assay.spec.run.data import Datum
 
 _FAILING_RUNS = 22  # percent
 
 
-class Knob:
+class EntryInput:
     """`hints` are constants that it is compared or combined with."""
 
     __slots__ = ("hints", "type")
@@ -27,29 +27,31 @@ class Knob:
         self.type = type
         self.hints: list[int] = []
 
-    def draw(self, dice: Dice) -> int:
-        if self.hints and dice.percent(50):
-            return near(dice, dice.choice(self.hints), self.type)
-        return number(dice, self.type)
+    def draw(self, rng: RandomSource) -> int:
+        if self.hints and rng.percent(50):
+            return near(rng, rng.choice(self.hints), self.type)
+        return number(rng, self.type)
 
 
-Setter = Callable[[Dice, bool], Sequence[Datum]]  # told whether to fail
+Setter = Callable[[RandomSource, bool], Sequence[Datum]]  # told whether to fail
 
 
-class Aim(NamedTuple):
+class InputGroup(NamedTuple):
     """`seed` keeps the values the same while other statements come and go."""
 
-    knobs: Sequence[Knob]
+    entry_inputs: Sequence[EntryInput]
     set: Setter
     can_fail: bool
     seed: bytes
 
 
-def arguments(aims: Sequence[Aim], knobs: Sequence[Knob], seed: bytes) -> tuple[Datum, ...]:
-    rolls = [Dice(seed + aim.seed) for aim in aims]
-    lots = [dice.below(1 << 32) * aim.can_fail for aim, dice in zip(aims, rolls, strict=True)]
-    losing = max(lots, default=0) if Dice(seed).percent(_FAILING_RUNS) else 0
-    values: dict[Knob, Datum] = {}
-    for aim, dice, lot in zip(aims, rolls, lots, strict=True):
-        values.update(zip(aim.knobs, aim.set(dice, lot == losing != 0), strict=True))
-    return tuple(values[knob] for knob in knobs)
+def arguments(
+    groups: Sequence[InputGroup], entry_inputs: Sequence[EntryInput], seed: bytes
+) -> tuple[Datum, ...]:
+    sources = [RandomSource(seed + group.seed) for group in groups]
+    lots = [rng.below(1 << 32) * group.can_fail for group, rng in zip(groups, sources, strict=True)]
+    losing = max(lots, default=0) if RandomSource(seed).percent(_FAILING_RUNS) else 0
+    values: dict[EntryInput, Datum] = {}
+    for group, rng, lot in zip(groups, sources, lots, strict=True):
+        values.update(zip(group.entry_inputs, group.set(rng, lot == losing != 0), strict=True))
+    return tuple(values[entry_input] for entry_input in entry_inputs)

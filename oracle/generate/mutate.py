@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 
 from assay.oracle.generate.boundaries import near, number
-from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.expect import Generated, expect
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, can_fail
 from assay.spec.errors import InvalidInput
@@ -32,7 +32,7 @@ from assay.spec.verify.module import verify
 _TRIES = 6
 _FUEL = 20_000  # a mutated loop is often endless
 
-Mutation = Callable[[Dice, Instruction, Sequence[Op]], None]
+Mutation = Callable[[RandomSource, Instruction, Sequence[Op]], None]
 
 
 def _numbers(instruction: Instruction) -> list[int]:
@@ -50,48 +50,48 @@ def _earlier(instruction: Instruction, type: Type) -> list[Value]:
     return [each for each in found if each.type is type]
 
 
-def _other_operation(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+def _other_operation(rng: RandomSource, instruction: Instruction, ops: Sequence[Op]) -> None:
     """Another mode or predicate, or another opcode of the same shape."""
     old = instruction.op.opcode
     found = [op for op in ops if op.opcode is old and old is not table.CALL]
-    if old.meaning is not None and (len(found) < 2 or dice.percent(50)):
+    if old.meaning is not None and (len(found) < 2 or rng.percent(50)):
         _, type, target = instruction.form
         shape = old.operands, old.results
         found = [op for op in ops if (op.opcode.operands, op.opcode.results) == shape and op.opcode.meaning]
         found = [
-            op for op in found if op.opcode.accepts(type, target) and (not can_fail(op) or dice.percent(15))
+            op for op in found if op.opcode.accepts(type, target) and (not can_fail(op) or rng.percent(15))
         ]
     if found:
-        instruction.op = dice.choice(found)
+        instruction.op = rng.choice(found)
 
 
-def _other_operand(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+def _other_operand(rng: RandomSource, instruction: Instruction, ops: Sequence[Op]) -> None:
     if places := _numbers(instruction):
-        at = dice.choice(places)
+        at = rng.choice(places)
         old = instruction.operands[at]
-        if (others := _earlier(instruction, old.type)) and dice.percent(40):
-            instruction.set_operand(at, dice.choice(others))
+        if (others := _earlier(instruction, old.type)) and rng.percent(40):
+            instruction.set_operand(at, rng.choice(others))
         else:
-            nudge = isinstance(old, Constant) and dice.percent(50)
+            nudge = isinstance(old, Constant) and rng.percent(50)
             bits = (
-                near(dice, old.bits, old.type)
+                near(rng, old.bits, old.type)
                 if nudge and isinstance(old, Constant)
-                else number(dice, old.type)
+                else number(rng, old.type)
             )
             instruction.set_operand(at, Constant(old.type, bits))
 
 
-def _swap_operands(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+def _swap_operands(rng: RandomSource, instruction: Instruction, ops: Sequence[Op]) -> None:
     operands = list(instruction.operands)
     if len(operands) > 1 and operands[-1].type is operands[-2].type:
         instruction.set_operands([*operands[:-2], operands[-1], operands[-2]])
 
 
-def _insert(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+def _insert(rng: RandomSource, instruction: Instruction, ops: Sequence[Op]) -> None:
     """Pass an operand through a new operation."""
     if instruction.op.opcode is table.PHI or not (places := _numbers(instruction)):
         return
-    at = dice.choice(places)
+    at = rng.choice(places)
     old = instruction.operands[at]
     found = [
         op
@@ -99,18 +99,18 @@ def _insert(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
         if op.opcode in NUMBER_OPCODES and not can_fail(op) and op.opcode.accepts(old.type)
         if set(op.opcode.operands) == set(op.opcode.results) == {table.T}
     ]
-    op = dice.choice(found)
-    other = dice.choice([Constant(old.type, number(dice, old.type)), *_earlier(instruction, old.type)])
-    new = Instruction(op, old.type, dice.shuffled((old, other)) if len(op.opcode.operands) > 1 else (old,))
+    op = rng.choice(found)
+    other = rng.choice([Constant(old.type, number(rng, old.type)), *_earlier(instruction, old.type)])
+    new = Instruction(op, old.type, rng.shuffled((old, other)) if len(op.opcode.operands) > 1 else (old,))
     instruction.set_operand(at, new.insert_before(instruction))
 
 
-def _repeat_or_move(dice: Dice, instruction: Instruction, ops: Sequence[Op]) -> None:
+def _repeat_or_move(rng: RandomSource, instruction: Instruction, ops: Sequence[Op]) -> None:
     """Do it twice, or before the instruction above it."""
     op, above = instruction.op, instruction.prev
     if op.terminator or op.opcode.pinned:
         return
-    if above is not None and dice.percent(50):
+    if above is not None and rng.percent(50):
         instruction.detach().insert_before(above)
     else:
         types = [each.type for each in instruction.results]
@@ -125,27 +125,25 @@ _MUTATIONS: tuple[Mutation, ...] = (
 )
 
 
-def _argument(dice: Dice, type: Type, old: Datum | None) -> Datum:
+def _argument(rng: RandomSource, type: Type, old: Datum | None) -> Datum:
     if type.is_int or type.is_float:
-        if isinstance(old, int) and dice.percent(75):
-            return near(dice, old, type) if dice.percent(40) else old
-        return number(dice, type)
+        if isinstance(old, int) and rng.percent(75):
+            return near(rng, old, type) if rng.percent(40) else old
+        return number(rng, type)
     if old is not None:
         return old
-    return Buffer(bytearray(dice.data(64))) if type.is_host else zero(type)
+    return Buffer(bytearray(rng.data(64))) if type.is_host else zero(type)
 
 
-def _runs(dice: Dice, module: Module, function: str, count: int) -> list[Run]:
+def _runs(rng: RandomSource, module: Module, function: str, count: int) -> list[Run]:
     """The file's own runs of a function, with their arguments varied; or new ones, if it has none."""
     types = module.functions[function].signature.params
     own = [run._replace(fresh=True) for run in module.runs if run.function == function] or [Run(function)]
     runs = []
     for _ in range(count):
-        run = dice.choice(own)
+        run = rng.choice(own)
         args = run.args or (None,) * len(types)
-        runs.append(
-            run._replace(args=tuple(_argument(dice, *pair) for pair in zip(types, args, strict=True)))
-        )
+        runs.append(run._replace(args=tuple(_argument(rng, *pair) for pair in zip(types, args, strict=True))))
     return runs
 
 
@@ -160,7 +158,7 @@ def _reached(module: Module, name: str) -> list[Instruction]:
 _parsed = lru_cache(maxsize=64)(parse_module)
 
 
-def mutant(dice: Dice, name: str, text: str, settings: Settings) -> Generated:
+def mutant(rng: RandomSource, name: str, text: str, settings: Settings) -> Generated:
     """The module must have a function with a body."""
     parent = _parsed(text, name)
     entries = [run.function for run in parent.runs] or [
@@ -168,10 +166,10 @@ def mutant(dice: Dice, name: str, text: str, settings: Settings) -> Generated:
     ]
     ops = [op for op in dict.fromkeys(table.OPS.values()) if features_of_op(op) <= settings.features]
     for tries_left in reversed(range(_TRIES)):
-        module, entry = copy_module(parent), dice.choice(entries)
-        runs, module.runs = _runs(dice, module, entry, settings.runs), []
-        for _ in range(dice.between(1, 4) if tries_left else 0):
-            dice.choice(_MUTATIONS)(dice, dice.choice(_reached(module, entry)), ops)
+        module, entry = copy_module(parent), rng.choice(entries)
+        runs, module.runs = _runs(rng, module, entry, settings.runs), []
+        for _ in range(rng.between(1, 4) if tries_left else 0):
+            rng.choice(_MUTATIONS)(rng, rng.choice(_reached(module, entry)), ops)
         try:
             verify(module)
         except InvalidInput:

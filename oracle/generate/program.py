@@ -6,23 +6,23 @@ from collections.abc import Callable
 from functools import partial
 
 from assay.oracle.generate.boundaries import number
-from assay.oracle.generate.dice import EMPTY, Dice, Tape
 from assay.oracle.generate.expect import Answer, Generated
 from assay.oracle.generate.inputs import arguments
-from assay.oracle.generate.scope import Draft, Scope
+from assay.oracle.generate.random_source import EMPTY, RandomSource, Tape
+from assay.oracle.generate.scope import ProgramState, Scope
 from assay.oracle.generate.settings import Settings, Style
 from assay.oracle.generate.statements import (
+    affine_loops,
     arithmetic,
     calls,
     checks,
     control,
-    drifts,
-    drills,
     hazards,
     memory,
     patterns,
     pointers,
-    sweeps,
+    table_loops,
+    varying_branches,
 )
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import I64
@@ -32,22 +32,22 @@ from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 
 ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
-_DRILLED = 33  # percent of programs, unless a user's rules want the room
+_WITH_TABLE_LOOPS = 33  # percent of programs, unless a user's rules want the room
 
 Statement = Callable[[Scope], None]
 
 
 def _pressure(s: Scope) -> None:
     kinds = [calls.call] * ("calls" in s.features) + [calls.external_call] * ("externs" in s.features)
-    control.pressure(s, s.dice.choice([arithmetic.operation, *kinds, *kinds]))
+    control.pressure(s, s.rng.choice([arithmetic.operation, *kinds, *kinds]))
 
 
 # Each statement, its weight, and the features that it needs. `memory` is any kind of it.
 _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (arithmetic.repetition, 6, ""),
     (patterns.plant_shipped, 12, ""),
-    (arithmetic.tamed_poison, 2, "unchecked"),
-    (checks.tempting_check, 13, ""),
+    (arithmetic.unselected_poison, 2, "unchecked"),
+    (checks.nearly_redundant_check, 13, ""),
     (arithmetic.special, 1, "specials"),
     (arithmetic.debug_record, 6, "debug"),
     (control.branch, 9, ""),
@@ -55,8 +55,8 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (control.leave_early, 4, ""),
     (control.impossible, 1, "unchecked"),
     (control.loop, 6, "loops"),
-    (control.tangle, 2, "loops"),
-    (drifts.drift, 26, "loops"),
+    (control.irreducible_loop, 2, "loops"),
+    (varying_branches.varying_loop, 26, "loops"),
     (_pressure, 2, ""),
     (calls.call, 9, "calls"),
     (calls.external_call, 3, "externs"),
@@ -69,10 +69,10 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
     (memory.forbidden_access, 1, "memory"),
     (hazards.clobber, 4, "memory"),
     (hazards.update, 2, "memory"),
-    (hazards.neighbours, 4, "memory"),
+    (hazards.adjacent_accesses, 4, "memory"),
     (hazards.shift_bytes, 2, "block_memory"),
-    (sweeps.array_sweep, 6, "memory loops"),
-    (sweeps.overflow_sweep, 2, "loops"),
+    (affine_loops.array_loop, 6, "memory loops"),
+    (affine_loops.overflow_loop, 2, "loops"),
     (memory.block_operation, 3, "block_memory"),
     (memory.growth, 2, "growth"),
     (memory.cell, 5, "slots"),
@@ -83,34 +83,34 @@ _STATEMENTS: tuple[tuple[Statement, int, str], ...] = (
 _COMMON = (table.ADD, table.SUB, table.MUL, table.SHL, table.ICMP, table.SELECT, table.AND, table.ZEXT)
 
 
-def _menu(dice: Dice, style: Style, settings: Settings) -> list[Statement]:
+def _menu(rng: RandomSource, style: Style, settings: Settings) -> list[Statement]:
     """The statements of one program, each as often as its weight there."""
     have = style.features | ({"memory"} if style.features & {"spaces", "slots"} else set())
     opcodes = [*arithmetic.NUMBER_OPCODES, *_COMMON * 2]
-    few = [dice.choice(opcodes) for _ in range(dice.between(3, 10))]
+    few = [rng.choice(opcodes) for _ in range(rng.between(3, 10))]
     menu: list[Statement] = [partial(arithmetic.operation, opcodes=opcodes)] * 40
-    menu += [partial(arithmetic.operation, opcodes=few)] * dice.among(0, 20, 50)
+    menu += [partial(arithmetic.operation, opcodes=few)] * rng.among(0, 20, 50)
     for statement, weight, needs in _STATEMENTS:
-        scale = dice.among(1, 1, 1, 1, 1, 0, 3)
+        scale = rng.among(1, 1, 1, 1, 1, 0, 3)
         if have.issuperset(needs.split()):
             menu += [statement] * weight * scale
-    if settings.features >= {"loops", "spaces"} and not settings.rules and dice.percent(_DRILLED):
-        menu += [drills.drill] * (len(menu) // 2)
+    if settings.features >= {"loops", "spaces"} and not settings.rules and rng.percent(_WITH_TABLE_LOOPS):
+        menu += [table_loops.table_loop] * (len(menu) // 2)
     return menu + [patterns.plant_users] * (len(menu) // 3 if settings.rules else 0)
 
 
-def _answers(draft: Draft, seed: bytes, run: Run) -> Answer:
-    dice = Dice(seed + repr(run.args).encode())
+def _answers(state: ProgramState, seed: bytes, run: Run) -> Answer:
+    rng = RandomSource(seed + repr(run.args).encode())
 
     def answer(function: Function) -> ScriptedCall:
         effects = tuple(
-            each._replace(payload=dice.data(len(each.payload))) if isinstance(each, Bytes) else each
-            for each in draft.effects[function]
-            if dice.percent(60)
+            each._replace(payload=rng.data(len(each.payload))) if isinstance(each, Bytes) else each
+            for each in state.effects[function]
+            if rng.percent(60)
         )
-        if dice.percent(1):
+        if rng.percent(1):
             return ScriptedCall(function.name, (), (), TrapKind.USER, effects)
-        results = tuple(number(dice, type) for type in function.signature.results)
+        results = tuple(number(rng, type) for type in function.signature.results)
         return ScriptedCall(function.name, (), results, None, effects)
 
     return answer
@@ -123,35 +123,37 @@ def slots_for(settings: Settings) -> int:
 
 def decode(tape: Tape, settings: Settings) -> Generated:
     header, seeds, statements = tape[0], tape[1 : 1 + settings.runs], tape[1 + settings.runs :]
-    dice = Dice(header)
-    style = Style(dice, settings)
-    menu = _menu(dice, style, settings)
-    draft = Draft(statements, settings, style, lambda s: s.dice.choice(menu)(s))
-    scope = Scope(draft, ENTRY, dice)
+    rng = RandomSource(header)
+    style = Style(rng, settings)
+    menu = _menu(rng, style, settings)
+    state = ProgramState(statements, settings, style, lambda s: s.rng.choice(menu)(s))
+    scope = Scope(state, ENTRY, rng)
     scope.body(len(statements))
     calls.finish(scope)
-    functions = draft.module.functions
-    for name in dice.shuffled(list(functions)):  # so that any of them may have the first index, or the last
+    functions = state.module.functions
+    for name in rng.shuffled(list(functions)):  # so that any of them may have the first index, or the last
         functions[name] = functions.pop(name)
-    knobs = [scope.knob_of[param] for param in scope.function.params]
+    entry_inputs = [scope.entry_input_of[param] for param in scope.function.params]
     runs: list[Run] = []
     for seed in [each for each in seeds if each != EMPTY] or [EMPTY]:
-        own = Dice(seed + header)
+        own = RandomSource(seed + header)
         specials = tuple(
             (each.name, number(own, I64)) for each in table.SPECIALS if "specials" in style.features
         )
-        fresh = not (runs and draft.module.regions and own.percent(20))
-        runs.append(Run(ENTRY, arguments(draft.aims, knobs, seed), fresh=fresh, specials=specials))
-    return Generated(draft.module, runs, partial(_answers, draft, header))
+        fresh = not (runs and state.module.regions and own.percent(20))
+        runs.append(
+            Run(ENTRY, arguments(state.input_groups, entry_inputs, seed), fresh=fresh, specials=specials)
+        )
+    return Generated(state.module, runs, partial(_answers, state, header))
 
 
-def dice_for(seed: int, index: int, purpose: str = "") -> Dice:
-    return Dice(f"{seed}/{index}/{purpose}".encode())
+def rng_for(seed: int, index: int, purpose: str = "") -> RandomSource:
+    return RandomSource(f"{seed}/{index}/{purpose}".encode())
 
 
 def generate(seed: int, index: int, settings: Settings) -> Generated:
     """Program number `index` of a campaign. It depends on nothing but the arguments."""
-    dice = dice_for(seed, index)
+    rng = rng_for(seed, index)
     slots = slots_for(settings)
     spread = (slots - 1 - settings.runs) // 2
-    return decode(dice.tape(slots + dice.between(-spread, spread)), settings)
+    return decode(rng.tape(slots + rng.between(-spread, spread)), settings)

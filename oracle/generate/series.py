@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from assay.oracle.generate.boundaries import corner, near, number
-from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.random_source import RandomSource
 from assay.spec.ir.types import Type
 from assay.spec.semantics import ieee
 
 
-class Spread(NamedTuple):
+class ValueSet(NamedTuple):
     """`values` are all that it takes, unless a run is aimed to fail."""
 
     type: Type
@@ -26,37 +26,35 @@ class Spread(NamedTuple):
         read = [self.type.signed(each) for each in self.values] if signed else self.values
         return min(read), max(read)
 
-    def outlier(self, dice: Dice) -> int:
+    def outlier(self, rng: RandomSource) -> int:
         """Just beyond the values, under one reading or the other."""
-        low, high = self.ends(dice.percent(50))
-        return dice.among(low - 1, high + 1) & self.type.mask
+        low, high = self.ends(rng.percent(50))
+        return rng.among(low - 1, high + 1) & self.type.mask
 
 
-def scattered(dice: Dice, type: Type) -> Spread:
+def scattered(rng: RandomSource, type: Type) -> ValueSet:
     marks = [
-        dice.below(12) if type.is_int and dice.percent(40) else number(dice, type)
-        for _ in range(dice.among(1, 1, 2))
+        rng.below(12) if type.is_int and rng.percent(40) else number(rng, type)
+        for _ in range(rng.among(1, 1, 2))
     ]
-    values = [near(dice, each, type) for each in marks]
-    values += [dice.choice(marks) + dice.between(-3, 3) for _ in range(dice.between(2, 3))]
+    values = [near(rng, each, type) for each in marks]
+    values += [rng.choice(marks) + rng.between(-3, 3) for _ in range(rng.between(2, 3))]
     sign = 1 << (type.bits - 1)
-    odd = ieee.QUIET_NAN[type.bits] if type.is_float else -dice.between(1, 4)
-    values += [
-        dice.among(odd, odd, marks[0] ^ sign, corner(dice, type)) for _ in range(dice.among(0, 1, 2, 2))
-    ]
-    return Spread(type, marks, [each & type.mask for each in values])
+    odd = ieee.QUIET_NAN[type.bits] if type.is_float else -rng.between(1, 4)
+    values += [rng.among(odd, odd, marks[0] ^ sign, corner(rng, type)) for _ in range(rng.among(0, 1, 2, 2))]
+    return ValueSet(type, marks, [each & type.mask for each in values])
 
 
-def consecutive(dice: Dice, type: Type, first: int, count: int) -> Spread:
+def consecutive(rng: RandomSource, type: Type, first: int, count: int) -> ValueSet:
     values = [(first + step) & type.mask for step in range(count)]
-    return Spread(type, [dice.choice(values) for _ in range(2)], values)
+    return ValueSet(type, [rng.choice(values) for _ in range(2)], values)
 
 
-def series(dice: Dice, values: Sequence[int], length: int) -> list[int]:
+def series(rng: RandomSource, values: Sequence[int], length: int) -> list[int]:
     """In phases, periodic, with one usual value, or in no order."""
-    values, kind = dice.shuffled(values), dice.below(4)
+    values, kind = rng.shuffled(values), rng.below(4)
     if kind == 0:
-        return [each for each in values * length for _ in range(dice.between(1, 4))][:length]
+        return [each for each in values * length for _ in range(rng.between(1, 4))][:length]
     if kind == 1:
-        return (values[: dice.between(2, 4)] * length)[:length]
-    return [values[0] if kind == 2 and dice.percent(55) else dice.choice(values) for _ in range(length)]
+        return (values[: rng.between(2, 4)] * length)[:length]
+    return [values[0] if kind == 2 and rng.percent(55) else rng.choice(values) for _ in range(length)]

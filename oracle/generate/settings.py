@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.random_source import RandomSource
 from assay.spec.features import ALL_FEATURES, FEATURES
 from assay.spec.ir.types import I1, NUMBERS, Type
 
@@ -47,9 +47,9 @@ class Settings:
 class Style:
     """One program's part of the settings. Leaving much out lets what remains interact more."""
 
-    def __init__(self, dice: Dice, settings: Settings) -> None:
-        keep = dice.among(40, 70, 85, 100)
-        chosen = {name for name in FEATURES if dice.percent(85 if name == "loops" else keep)}
+    def __init__(self, rng: RandomSource, settings: Settings) -> None:
+        keep = rng.among(40, 70, 85, 100)
+        chosen = {name for name in FEATURES if rng.percent(85 if name == "loops" else keep)}
         features = usable(with_prerequisites(chosen) & settings.features)
         allowed = [each for each in settings.types if each.is_int or "floats" in settings.features]
         if not any(each.is_int for each in allowed):
@@ -57,16 +57,16 @@ class Style:
         self.types = [each for each in allowed if each.is_int or "floats" in features] or [I1]
         self.features = features - {"floats"} if all(each.is_int for each in self.types) else features
         weighted = [each for each in self.types for _ in range(1 if each is I1 else 2 + (each.bits > 16))]
-        self.favourites = [dice.choice(weighted) for _ in range(dice.among(1, 2, 2, 3, 5))]
+        self.favourites = [rng.choice(weighted) for _ in range(rng.among(1, 2, 2, 3, 5))]
         self.integers = (
             [each for each in self.favourites if each.is_int and each is not I1]
             or [each for each in self.types if each.is_int and each is not I1]
             or [each for each in self.types if each.is_int]
             or [I1]
         )
-        self.most_params = dice.among(3, 5, 6, 8, 12, 20)
-        self.most_results = dice.among(1, 2, 3, 5, 8)
-        self.constants = dice.among(10, 25, 25, 45)  # the percentage of operands
+        self.most_params = rng.among(3, 5, 6, 8, 12, 20)
+        self.most_results = rng.among(1, 2, 3, 5, 8)
+        self.constants = rng.among(10, 25, 25, 45)  # the percentage of operands
 
-    def type(self, dice: Dice) -> Type:
-        return dice.choice(self.favourites if dice.percent(88) else self.types)
+    def type(self, rng: RandomSource) -> Type:
+        return rng.choice(self.favourites if rng.percent(88) else self.types)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.mutate import mutant
-from assay.oracle.generate.program import dice_for, generate
+from assay.oracle.generate.program import generate, rng_for
 from assay.oracle.generate.settings import Settings
 
 _MUTANTS = 30  # percent of programs, where there is a corpus
@@ -21,15 +21,15 @@ class Source:
     corpus: tuple[tuple[str, str], ...] = ()
 
     def _parent(self, number: int) -> tuple[str, str] | None:
-        dice = dice_for(self.seed, number, "parent")
-        return dice.choice(self.corpus) if self.corpus and dice.percent(_MUTANTS) else None
+        rng = rng_for(self.seed, number, "parent")
+        return rng.choice(self.corpus) if self.corpus and rng.percent(_MUTANTS) else None
 
     def is_mutant(self, number: int) -> bool:
         return self._parent(number) is not None
 
     def program(self, number: int) -> Generated:
         if parent := self._parent(number):
-            return mutant(dice_for(self.seed, number), *parent, self.settings)
+            return mutant(rng_for(self.seed, number), *parent, self.settings)
         return generate(self.seed, number, self.settings)
 
     def origin(self, number: int) -> str:

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast
 
 from assay.oracle.generate.expect import Case, expect
+from assay.oracle.reduce.cleanup import drop_unreachable, remove_dead_code, renumber
 from assay.oracle.reduce.observed import Observed
-from assay.oracle.reduce.tidy import drop_unreachable, renumber, sweep
 from assay.spec.errors import InvalidInput
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ir.clone import copy_module
@@ -54,10 +54,10 @@ class Copy:
         self.best = best
         self.module = copy_module(best.module)
         self.runs = list(best.case.runs)
-        self._twins = dict(zip(best.values, _values(self.module), strict=True))
+        self._copies = dict(zip(best.values, _values(self.module), strict=True))
 
     def __call__(self, value: Same) -> Same:
-        return cast("Same", self._twins[value])
+        return cast("Same", self._copies[value])
 
     def stand_in(self, value: Value) -> Value:
         """The constant that a value of the best program last was."""
@@ -66,13 +66,13 @@ class Copy:
             return PoisonConstant(value.type)
         return Constant(value.type, datum if isinstance(datum, int) else 0)
 
-    def tidy(self, *, sweeping: bool) -> None:
+    def clean_up(self, *, dead_code_too: bool) -> None:
         for function in self.module.functions.values():
             if function.blocks:
                 drop_unreachable(function)
                 renumber(function)
-        if sweeping:
-            sweep(self.module, {run.function for run in self.runs})
+        if dead_code_too:
+            remove_dead_code(self.module, {run.function for run in self.runs})
 
     def case(self, fuel: int) -> Case | None:
         """None unless the module verifies, and every run is defined and ends."""

@@ -34,11 +34,11 @@ def _isolate(copy: Copy, root: Instruction) -> None:
     function = Function(
         "f", Signature(tuple(each.type for each in leaves), tuple(each.type for each in root.results))
     )
-    block, twins = function.add_block("entry"), dict[Value, Value](zip(leaves, function.params, strict=True))
+    block, copies = function.add_block("entry"), dict[Value, Value](zip(leaves, function.params, strict=True))
     for old in inner:
-        operands = [Constant(x.type, x.bits) if isinstance(x, Constant) else twins[x] for x in old.operands]
-        twins[old] = block.append(Instruction(old.op, [each.type for each in old.results], operands))
-    block.append(Instruction(table.RET.bare, (), cast("Instruction", twins[root]).results))
+        operands = [Constant(x.type, x.bits) if isinstance(x, Constant) else copies[x] for x in old.operands]
+        copies[old] = block.append(Instruction(old.op, [each.type for each in old.results], operands))
+    block.append(Instruction(table.RET.bare, (), cast("Instruction", copies[root]).results))
     copy.module = Module(copy.module.stage)
     copy.module.functions["f"] = function
     copy.runs = [Run("f", args) for args in copy.best.observed.inputs[root]]

@@ -35,12 +35,12 @@ def pruned(best: Best, keep: Callable[[int], Sequence[bool]]) -> Case | None:
         return best.case._replace(module=copy.module)
     for edit, target in chosen:
         edit.apply(copy, target)
-    copy.tidy(sweeping=True)
+    copy.clean_up(dead_code_too=True)
     for param in (each for function in best.functions for each in function.params):
         function = copy(param.function)
         only_called = len(function.callers) == len(function.uses)
         if only_called and not (copy(param).uses or copy(param).debug_uses):
             DROP_PARAM.apply(copy, param)
-    copy.tidy(sweeping=True)
+    copy.clean_up(dead_code_too=True)
     _drop_unused_symbols(copy.module)
     return copy.case(_FUEL)

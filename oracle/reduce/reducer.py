@@ -1,7 +1,7 @@
 """The search: apply each kind of edit, to large groups first, until none gives a smaller failing program.
 
 A candidate reaches the predicate only if it verifies and each of its runs is defined, so a reduction
-cannot drift into undefined behaviour.
+cannot slip into undefined behaviour.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class _Search:
         self._fuel = (
             _SPARE_FUEL + 2 * case.steps
         )  # an edit may make a loop endless, which must be cheap to see
-        self.sweeping = True
+        self.dead_code_too = True
 
     @staticmethod
     def _measure(copy: Copy) -> tuple[tuple[int, ...], str]:
@@ -50,7 +50,7 @@ class _Search:
         copy = Copy(self.best)
         for target in targets:
             edit.apply(copy, target)
-        copy.tidy(sweeping=self.sweeping)
+        copy.clean_up(dead_code_too=self.dead_code_too)
         size, text = self._measure(copy)
         if size >= self._size or (key := hash((size, text))) in self._tried:
             return False
@@ -80,8 +80,8 @@ def reduce_case(case: Case, interesting: Callable[[Case], bool], deadline: float
     """The smallest found, and whether the search ended before an interrupt or `deadline`."""
     search = _Search(case, interesting, deadline)
     try:
-        for sweeping in (True, False):  # the second round is for a failure that needs dead code
-            search.sweeping = sweeping
+        for dead_code_too in (True, False):  # the second round is for a failure that needs dead code
+            search.dead_code_too = dead_code_too
             helped = True
             while helped:
                 helped = search.attempt(EDITS[0], ())  # nothing but the tidying

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
 from assay.oracle.generate.boundaries import number
-from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.expect import Case, expect
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, can_fail
 from assay.oracle.reduce.candidate import Best, Copy
 from assay.oracle.reduce.edits import JUMP
@@ -35,8 +35,8 @@ _SPARE_FUEL = 2000  # a change may make a loop endless, which must be cheap to s
 
 
 def _samples(types: Sequence[Type]) -> list[tuple[int, ...]]:
-    dice = Dice(b"samples")
-    return [tuple(number(dice, type) for type in types) for _ in range(_SAMPLES)]
+    rng = RandomSource(b"samples")
+    return [tuple(number(rng, type) for type in types) for _ in range(_SAMPLES)]
 
 
 def _interpreted(module: Module, runs: Sequence[Run], steps: int = 0) -> Case | None:
@@ -87,7 +87,7 @@ def without_forms(case: Case, patterns: Collection[str]) -> Case | None:
     unwanted = [each for each in copy.best.instructions if matches_any(patterns, shape_of(each))]
     for old in sorted(unwanted, key=lambda each: each.op.terminator):
         _replace(copy, old, patterns)
-    copy.tidy(sweeping=False)
+    copy.clean_up(dead_code_too=False)
     if any(matches_any(patterns, shape_of(each)) for each in copy.module.instructions()):
         return None
     return _interpreted(copy.module, copy.runs, case.steps)

@@ -16,7 +16,7 @@ from assay.spec.interpreter.storage import (
     Storage,
 )
 from assay.spec.interpreter.thread import Thread
-from assay.spec.interpreter.values import Loan, Poison, Stop, in_force
+from assay.spec.interpreter.values import Poison, Promise, Stop, in_force
 from assay.spec.ir.types import I64, Type
 from assay.spec.ops.opcode import Form, Op
 from assay.spec.semantics import pointers
@@ -43,35 +43,37 @@ def checker(op: Op, type: Type, write: bool, readonly: bool) -> Checker:
 
 def checked(
     check: Checker, pointer: Any, space: Storage | None, size: int
-) -> tuple[Storage, int, Loan | None]:
+) -> tuple[Storage, int, Promise | None]:
     """Where a pointer leads, once its checks have passed."""
     if isinstance(pointer, Poison):
         raise Stop(None, "the address is poison", pointer)
-    object, words, loan = pointer if isinstance(pointer, Pointer) else (None, (pointer,), None)
+    object, words, promise = pointer if isinstance(pointer, Pointer) else (None, (pointer,), None)
     storage = object or space
     assert storage is not None
     if failure := check(size, storage.size, *words):
         raise Stop(*failure)
-    return storage, words[0], loan
+    return storage, words[0], promise
 
 
-def permit(thread: Thread, storage: Storage, at: int, loan: Loan | None, size: int, write: bool) -> None:
+def permit(
+    thread: Thread, storage: Storage, at: int, promise: Promise | None, size: int, write: bool
+) -> None:
     if not storage.live:
         raise Stop(None, "the pointer is null" if storage is NULL else f"{storage.name} no longer exists")
     if at + size > storage.size:
         raise Stop(None, f"the access is outside {storage.name}, which has {storage.size} bytes")
     if storage.serial < thread.pure_floor:
         raise Stop(None, f"a pure function accesses {storage.name}, which is not one of its own slots")
-    if loan is not None and size and (loan := in_force(loan)):
-        _honour(loan, range(at, at + size), write)
+    if promise is not None and size and (promise := in_force(promise)):
+        _honour(promise, range(at, at + size), write)
 
 
-def _honour(loan: Loan, offsets: range, write: bool) -> None:
-    out = loan.out
+def _honour(promise: Promise, offsets: range, write: bool) -> None:
+    out = promise.out
     if not write:
         if out is not None and not out.written.issuperset(offsets):
             raise Stop(None, "it reads through an `out` parameter before writing there")
-    elif loan.forbids_writes:
+    elif promise.forbids_writes:
         raise Stop(None, "it writes through an `in` parameter")
     while write and out is not None and not out.written.issuperset(offsets):
         out.written.update(offsets)
@@ -106,7 +108,7 @@ def _contents(storage: Storage, at: int, size: int) -> _Contents:
         if isinstance(piece.value, Poison):
             poison[place] = 1
         elif isinstance(piece.value, Pointer):
-            pointers[place] = piece.unlent()
+            pointers[place] = piece.without_promise()
         else:
             choices.add(place)
     data = _number(storage.data[at : at + size])

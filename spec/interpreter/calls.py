@@ -5,10 +5,10 @@ from typing import Any
 
 from assay.spec import limits
 from assay.spec.errors import ToolError
-from assay.spec.interpreter import edge
+from assay.spec.interpreter import marshalling
 from assay.spec.interpreter.storage import Pointer
 from assay.spec.interpreter.thread import Frame, Thread
-from assay.spec.interpreter.values import Chosen, Loan, Poison, Stop, in_force
+from assay.spec.interpreter.values import Chosen, Poison, Promise, Stop, in_force
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import Signature, spell_name
 from assay.spec.ops.opcode import TrapKind
@@ -31,8 +31,8 @@ def push(thread: Thread, function: Function, arguments: list[Any]) -> None:
         argument = arguments[index]
         if not isinstance(argument, Poison):
             object, words, outer = argument if isinstance(argument, Pointer) else (None, (argument,), None)
-            frame.loans.append(Loan(direction, in_force(outer)))
-            arguments[index] = Pointer(object, words, frame.loans[-1])
+            frame.promises.append(Promise(direction, in_force(outer)))
+            arguments[index] = Pointer(object, words, frame.promises[-1])
     frame.registers[1 : 1 + len(arguments)] = arguments
     if function.pure:
         thread.pure_floor = thread.slot_count + 1
@@ -46,8 +46,8 @@ def pop(thread: Thread) -> None:
     for slot in frame.slots:
         slot.live = False
         thread.slot_bytes -= slot.size
-    for loan in frame.loans:
-        loan.active = False
+    for promise in frame.promises:
+        promise.active = False
 
 
 def resolve(thread: Thread, index: Any, expected: Signature) -> Function:
@@ -67,12 +67,12 @@ def call_external(thread: Thread, function: Function, arguments: Sequence[Any]) 
     params, results = function.signature
     name = f"@{spell_name(function.name)}"
     data: list[Datum] = []
-    for value, type in zip(edge.regrouped(thread, arguments, params), params, strict=True):
+    for value, type in zip(marshalling.regrouped(thread, arguments, params), params, strict=True):
         if isinstance(value, Poison):
             raise Stop(None, "an argument of an external call is poison", value)
         thread.marked |= isinstance(value, Chosen | AnyNaN)
-        datum = edge.as_datum(value, type)
-        data.append(edge.HostReference(thread, value, type) if datum is Marker.POINTER else datum)
+        datum = marshalling.as_datum(value, type)
+        data.append(marshalling.HostReference(thread, value, type) if datum is Marker.POINTER else datum)
     instance = thread.instance
     if instance.externals is None:
         raise ToolError(f"nothing supplies the external function {name}")
@@ -80,4 +80,4 @@ def call_external(thread: Thread, function: Function, arguments: Sequence[Any]) 
         returned = instance.externals(instance, function, data)
     except Halt as halt:
         raise Stop(halt.kind, f"{name} ended the run") from None
-    return edge.inward(thread, returned, results, f"returned by {name}")
+    return marshalling.inward(thread, returned, results, f"returned by {name}")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from assay.spec.interpreter.edge import as_datum
+from assay.spec.interpreter.marshalling import as_datum
 from assay.spec.interpreter.program import InterpretedInstance
 from assay.spec.interpreter.storage import NULL, Pointer
 from assay.spec.interpreter.values import Chosen, Poison

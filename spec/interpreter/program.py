@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from assay.spec.interpreter import calls, edge
+from assay.spec.interpreter import calls, marshalling
 from assay.spec.interpreter.access import change
 from assay.spec.interpreter.body import Body
 from assay.spec.interpreter.execute import Halted, execute, halted
@@ -159,7 +159,7 @@ class InterpretedInstance:
     def _run(self, function: Function, args: Sequence[Datum]) -> Outcome:
         thread = self._thread
         params, results = function.signature
-        arguments = edge.inward(thread, args, params, "passed as an argument")
+        arguments = marshalling.inward(thread, args, params, "passed as an argument")
         self.halted, self.steps, self.results = None, 0, ()
         try:
             if function.external:
@@ -172,9 +172,9 @@ class InterpretedInstance:
         if self.halted is not None:
             ending, trap, reason, _, stack, _ = self.halted
             return Outcome(ending, (), trap, stack[0][1].location if stack else None, reason)
-        self.results = edge.regrouped(thread, thread.results, results)
+        self.results = marshalling.regrouped(thread, thread.results, results)
         thread.marked |= any(type(value) is Chosen for value in self.results)
-        return Outcome(Ending.VALUES, tuple(map(edge.as_datum, self.results, results)))
+        return Outcome(Ending.VALUES, tuple(map(marshalling.as_datum, self.results, results)))
 
     def _finish(self) -> None:
         """The outermost call is over. A mark stays: later calls start from this memory."""

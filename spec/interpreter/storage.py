@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from assay.spec.interpreter.values import Chosen, Loan, Poison
+from assay.spec.interpreter.values import Chosen, Poison, Promise
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import READ, TAG, WRITE, Type
 from assay.spec.run.data import AnyNaN
@@ -27,11 +27,11 @@ _MOST_EXPLAINED = 4096  # a longer fill with poison forgets where the poison aro
 
 
 class Pointer(NamedTuple):
-    """A host pointer, a fat pointer, or one under a loan. In a host object the words are offsets."""
+    """A host pointer, a fat pointer, or one under a promise. In a host object the words are offsets."""
 
     object: Storage | None  # None for a pointer into a space
     words: tuple[int, ...]
-    loan: Loan | None = None
+    promise: Promise | None = None
 
 
 class Piece(NamedTuple):
@@ -39,10 +39,10 @@ class Piece(NamedTuple):
     type: Type
     position: int
 
-    def unlent(self) -> Piece:
+    def without_promise(self) -> Piece:
         """A promise travels with a pointer, but is no part of its value."""
-        if isinstance(self.value, Pointer) and self.value.loan is not None:
-            return self._replace(value=self.value._replace(loan=None))
+        if isinstance(self.value, Pointer) and self.value.promise is not None:
+            return self._replace(value=self.value._replace(promise=None))
         return self
 
 
@@ -102,8 +102,10 @@ class Storage:
         if self.states is None or self.states[at : at + type.size].count(state) != type.size:
             return None
         first = self.pieces[at]
-        value = first.unlent().value
-        intact = all(self.pieces[at + index].unlent() == (value, type, index) for index in range(type.size))
+        value = first.without_promise().value
+        intact = all(
+            self.pieces[at + index].without_promise() == (value, type, index) for index in range(type.size)
+        )
         return first if intact else None
 
     def write(self, at: int, data: bytes) -> None:

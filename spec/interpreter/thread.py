@@ -4,7 +4,7 @@ from typing import Any, Protocol
 
 from assay.spec.interpreter.body import Body
 from assay.spec.interpreter.storage import Storage
-from assay.spec.interpreter.values import Loan, Poison, Registers, Stop
+from assay.spec.interpreter.values import Poison, Promise, Registers, Stop
 from assay.spec.ir.graph import Function, Instruction
 from assay.spec.run.engine import Externals, Instance
 
@@ -12,7 +12,7 @@ from assay.spec.run.engine import Externals, Instance
 class Frame:
     """`call` is the call that the frame waits in, and `resume` where it goes on."""
 
-    __slots__ = ("body", "call", "loans", "outer_floor", "registers", "resume", "slots")
+    __slots__ = ("body", "call", "outer_floor", "promises", "registers", "resume", "slots")
 
     def __init__(self, body: Body, registers: Registers, outer_floor: int) -> None:
         self.body = body
@@ -20,7 +20,7 @@ class Frame:
         self.resume = body.entry
         self.call: Instruction | None = None
         self.slots: list[Storage] = []
-        self.loans: list[Loan] = []
+        self.promises: list[Promise] = []
         self.outer_floor = outer_floor
 
     @property

@@ -31,26 +31,28 @@ class Chosen(int):
     __slots__ = ()
 
 
-class Loan:
+class Promise:
     """The promise of one `in` or `out` parameter, which lasts as long as the call.
 
-    `outer` is the loan that the argument was already under, which outlasts this one.
+    `outer` is the promise that the argument was already under, which outlasts this one.
     """
 
     __slots__ = ("active", "forbids_writes", "out", "outer", "written")
 
-    def __init__(self, direction: Direction, outer: Loan | None) -> None:
+    def __init__(self, direction: Direction, outer: Promise | None) -> None:
         self.active = True
         self.outer = outer
         self.written: set[int] = set()
         self.forbids_writes: bool = direction is Direction.IN or (outer is not None and outer.forbids_writes)
-        self.out: Loan | None = self if direction is Direction.OUT else outer and outer.out  # the innermost
+        self.out: Promise | None = (
+            self if direction is Direction.OUT else outer and outer.out
+        )  # the innermost
 
 
-def in_force(loan: Loan | None) -> Loan | None:
-    while loan is not None and not loan.active:
-        loan = loan.outer
-    return loan
+def in_force(promise: Promise | None) -> Promise | None:
+    while promise is not None and not promise.active:
+        promise = promise.outer
+    return promise
 
 
 class Stop(BaseException):

@@ -3,7 +3,7 @@
 from typing import Any
 
 from assay.spec.interpreter.body import Body, Segment, StepFunction
-from assay.spec.interpreter.edge import as_datum
+from assay.spec.interpreter.marshalling import as_datum
 from assay.spec.interpreter.steps.control import Leave
 from assay.spec.interpreter.steps.numbers import evaluate
 from assay.spec.interpreter.values import Chosen, Registers, Stop

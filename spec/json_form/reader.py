@@ -1,26 +1,10 @@
-"""Reading the JSON form into the same draft as the text form, and so through the same checks."""
+"""Reading the JSON form into the same syntax tree as the text form, and so through the same checks."""
 
 from __future__ import annotations
 
 from assay.spec import limits
 from assay.spec.collector import collector_paused
 from assay.spec.diagnostics import Fault, Reporter, shown
-from assay.spec.draft.assemble import assemble
-from assay.spec.draft.tree import (
-    LABEL_SIGIL,
-    BlockDraft,
-    DataDraft,
-    DebugDraft,
-    FunctionDraft,
-    ModuleDraft,
-    Operand,
-    ParameterDraft,
-    RecordDraft,
-    Step,
-    Typed,
-    op_named,
-    trap_kind_named,
-)
 from assay.spec.ir.graph import Direction
 from assay.spec.ir.location import Location, Locations
 from assay.spec.ir.module import Global, Module, Region, Space
@@ -31,6 +15,22 @@ from assay.spec.json_form.values import bits_from_json, signature_from_json, typ
 from assay.spec.json_form.writer import FORMAT, VERSION
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, Role, Stage
+from assay.spec.syntax.resolve import resolve
+from assay.spec.syntax.tree import (
+    LABEL_SIGIL,
+    Operand,
+    ParsedBlock,
+    ParsedData,
+    ParsedDebug,
+    ParsedFunction,
+    ParsedModule,
+    ParsedOp,
+    ParsedParameter,
+    ParsedRecord,
+    Typed,
+    op_named,
+    trap_kind_named,
+)
 from assay.spec.text.source import check_size, split_lines
 from assay.spec.verify.assertions import check_runs
 
@@ -47,7 +47,7 @@ def _declared(value: object) -> Location:
         return Location(node.name("file"), node.count("line"), node.count("column"), True)
 
 
-def _typing(node: Node, step: Step, op: Op) -> None:
+def _typing(node: Node, step: ParsedOp, op: Op) -> None:
     if op.opcode.domain is not None or op.opcode in (table.GETTAG, table.SETTAG):
         step.type = _type(node)
     if op.opcode.target is not None:
@@ -69,7 +69,7 @@ def _operand(value: object, depth: int = 0) -> Operand:
                 if depth >= limits.NESTING:
                     raise Fault("nesting-too-deep", f"a debug expression may nest {limits.NESTING} deep")
                 op = op_named(node.get("op", str))
-                step = Step(op)
+                step = ParsedOp(op)
                 _typing(node, step, op)
                 step.operands = list(node.each("operands", lambda each: _operand(each, depth + 1)))
                 return step
@@ -86,7 +86,7 @@ class _Reader:
     def __init__(self, filename: str, reporter: Reporter) -> None:
         self.start = Location(filename, 1, 1)
         self.reporter = reporter
-        self.draft = ModuleDraft()
+        self.parsed = ParsedModule()
         # What the input says of layouts: a record, a field or None for the whole size, and the number.
         self.layouts: list[tuple[str, str | None, int, Location]] = []
 
@@ -118,7 +118,7 @@ class _Reader:
             if node.get("version", int) != VERSION:
                 raise Fault("json-version", f"only version {VERSION} of the JSON form is known")
             node.get("$schema", str, "")
-            self.draft.stage = Stage(node.choice("stage", tuple(Stage), Stage.SOURCE))
+            self.parsed.stage = Stage(node.choice("stage", tuple(Stage), Stage.SOURCE))
             readers = (self._space, self._global, self._record, self._function)
             for key, read in zip(("spaces", "globals", "records", "functions"), readers, strict=True):
                 for each in node.get(key, list, ()):
@@ -128,19 +128,19 @@ class _Reader:
                     except Fault as fault:
                         self.reporter.report(fault, self.start)
                         if isinstance(each, dict) and isinstance(each.get("name"), str):
-                            self.draft.damaged.add(each["name"])
+                            self.parsed.damaged.add(each["name"])
             runs: list[object] = node.get("runs", list, [])
             return runs
 
     def _region(self, node: Node, region: Region) -> None:
-        def data(value: object) -> DataDraft:
+        def data(value: object) -> ParsedData:
             with Node(value, "data") as item:
                 offset, payload, type = values.payload_from_json(item)
-                return DataDraft(region.name, offset, type, payload, self._here(item))
+                return ParsedData(region.name, offset, type, payload, self._here(item))
 
         region.locations = self._here(node)
-        self.draft.data += node.each("data", data)
-        self.draft.definitions.append(region)
+        self.parsed.data += node.each("data", data)
+        self.parsed.definitions.append(region)
 
     def _space(self, node: Node, name: str) -> None:
         size = node.count("size")
@@ -158,37 +158,37 @@ class _Reader:
                 return item.name(), item.name("record") if item.has("record") else _type(item)
 
         self._claim(node, "size", name, None)
-        self.draft.definitions.append(RecordDraft(name, node.each("fields", field), self._here(node)))
+        self.parsed.definitions.append(ParsedRecord(name, node.each("fields", field), self._here(node)))
 
     def _function(self, node: Node, name: str) -> None:
         external = node.get("external", bool, False)
 
-        def parameter(value: object) -> tuple[ParameterDraft, Type]:
+        def parameter(value: object) -> tuple[ParsedParameter, Type]:
             with Node(value, "a parameter") as item:
                 direction = item.choice("direction", tuple(Direction), None)
                 named = item.name() if item.has("name") or not external else ""
-                return ParameterDraft(named, direction and Direction(direction)), _type(item)
+                return ParsedParameter(named, direction and Direction(direction)), _type(item)
 
         params = node.each("params", parameter)
         signature = stated = Signature(
             tuple(type for _, type in params), node.each("results", type_from_json)
         )
-        if self.draft.stage is Stage.LOWERED:
+        if self.parsed.stage is Stage.LOWERED:
             signature = signature_from_json(node.get("signature", dict))
             if signature.flattened != stated:
                 raise Fault("type-mismatch", "`params` and `results` must be the words of `signature`")
-        function = FunctionDraft(name, signature, [param for param, _ in params], self._locations(node))
+        function = ParsedFunction(name, signature, [param for param, _ in params], self._locations(node))
         function.external, function.pure = external, node.get("pure", bool, False)
         function.blocks = list(node.each("blocks", lambda each: self._block(each, function)))
         if external and function.blocks:
             raise Fault("json-shape", "an external function has no blocks")
-        self.draft.definitions.append(function)
+        self.parsed.definitions.append(function)
 
-    def _block(self, value: object, function: FunctionDraft) -> BlockDraft:
+    def _block(self, value: object, function: ParsedFunction) -> ParsedBlock:
         with Node(value, "a block") as node:
-            block = BlockDraft(node.name("label"), [], self._locations(node))
+            block = ParsedBlock(node.name("label"), [], self._locations(node))
             for each in node.get("instructions", list):
-                block.steps.append(step := Step(None, (), block.locations))
+                block.steps.append(step := ParsedOp(None, (), block.locations))
                 try:
                     self._instruction(each, step)
                 except Fault as fault:
@@ -196,13 +196,13 @@ class _Reader:
                     self.reporter.report(fault, block.locations[0])
             return block
 
-    def _debug(self, value: object) -> DebugDraft:
+    def _debug(self, value: object) -> ParsedDebug:
         with Node(value, "a debug record") as node:
             expression = node.get("value", object)
             operand = None if expression is None else _operand(expression)
-            return DebugDraft(node.name(), _type(node), operand, self._here(node))
+            return ParsedDebug(node.name(), _type(node), operand, self._here(node))
 
-    def _instruction(self, value: object, step: Step) -> None:
+    def _instruction(self, value: object, step: ParsedOp) -> None:
         with Node(value, "an instruction") as node:
             results = node.each("results", _result)
             step.names, step.claims = [name for name, _ in results], [type for _, type in results]
@@ -235,7 +235,7 @@ def _read(reader: _Reader, value: object) -> Module:
     except Fault as fault:
         reporter.report(fault, reader.start)
         reporter.finish()
-    module = assemble(reader.draft, reporter).module
+    module = resolve(reader.parsed, reporter).module
     reader.check_layouts(module)
     reporter.finish()
     for each in runs:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from assay.spec.diagnostics import Fault, closest, counted, shown
-from assay.spec.draft.tree import trap_kind_named
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import CODE, FLOW, I64, NUMBER_NAMED, Signature, Type, pointer
 from assay.spec.json_form.nodes import Node
@@ -18,6 +17,7 @@ from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
 from assay.spec.run.data import AnyNaN, Buffer, Datum, Marker
 from assay.spec.run.outcome import Ending, Outcome
 from assay.spec.semantics import ieee
+from assay.spec.syntax.tree import trap_kind_named
 from assay.spec.text.literals import concrete
 from assay.spec.text.tokens import check_name
 

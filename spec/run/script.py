@@ -58,18 +58,18 @@ def _own(data: Sequence[Datum]) -> list[Datum]:
     return [Buffer(bytearray(datum.data)) if isinstance(datum, Buffer) else datum for datum in data]
 
 
-class Player:
+class ScriptRunner:
     """Plays runs one after another, keeping the instance for those that go on in the same memory.
 
     An external call gets the next scripted answer. If the script has none for that function, the
-    run ends as a `CRASH`, unless `improvise` gives the results.
+    run ends as a `CRASH`, unless `answer_unscripted` gives the results.
     """
 
     def __init__(
-        self, program: Program, improvise: Callable[[Function], Sequence[Datum]] | None = None
+        self, program: Program, answer_unscripted: Callable[[Function], Sequence[Datum]] | None = None
     ) -> None:
         self._program = program
-        self._improvise = improvise
+        self._answer_unscripted = answer_unscripted
         self.instance: Instance | None = None
         self._pending: list[ScriptedCall] = []
         self._events: list[Event] = []
@@ -77,8 +77,8 @@ class Player:
     def _external(self, instance: Instance, function: Function, args: Sequence[Datum]) -> Sequence[Datum]:
         seen = tuple(Marker.POINTER if isinstance(argument, Reference) else argument for argument in args)
         self._events.append(ExternalCall(function.name, seen))
-        if not self._pending and self._improvise is not None:
-            return self._improvise(function)
+        if not self._pending and self._answer_unscripted is not None:
+            return self._answer_unscripted(function)
         if not self._pending or self._pending[-1].function != function.name:
             raise _OffScript(f"the call of @{spell_name(function.name)} is not the next in the script")
         call = self._pending.pop()
@@ -113,5 +113,5 @@ class Player:
 
 
 def observe(program: Program, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
-    player = Player(program)
-    return [player.play(run, memory=memory) for run in runs]
+    runner = ScriptRunner(program)
+    return [runner.play(run, memory=memory) for run in runs]

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from assay.spec.diagnostics import CODES, AlreadyReported, Fault, closest, counted, shown
-from assay.spec.draft.symbols import Symbols, spell_symbol
-from assay.spec.draft.tree import trap_kind_named
 from assay.spec.ir.graph import Function
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Region, Space
@@ -15,6 +13,8 @@ from assay.spec.ops.table import SPECIALS
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
 from assay.spec.run.data import Datum
 from assay.spec.run.outcome import Ending, Outcome
+from assay.spec.syntax.symbols import Symbols, spell_symbol
+from assay.spec.syntax.tree import trap_kind_named
 from assay.spec.text.literals import concrete, encode_payload, parse_datum, read_payload
 from assay.spec.text.numbers import parse_integer
 from assay.spec.text.tokens import END, Tokens

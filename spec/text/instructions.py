@@ -6,11 +6,19 @@ from collections.abc import Callable
 
 from assay.spec import limits
 from assay.spec.diagnostics import Fault, counted
-from assay.spec.draft.tree import LABEL_SIGIL, DebugDraft, Operand, Step, Typed, op_named, trap_kind_named
 from assay.spec.ir.location import Locations
 from assay.spec.ir.types import FLOW, I64, Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, Opcode, Role, Stage
+from assay.spec.syntax.tree import (
+    LABEL_SIGIL,
+    Operand,
+    ParsedDebug,
+    ParsedOp,
+    Typed,
+    op_named,
+    trap_kind_named,
+)
 from assay.spec.text.tokens import END, TYPE_WORDS, Tokens
 
 STOPS = frozenset((END, "!", "}"))  # what may follow an instruction
@@ -47,7 +55,7 @@ def _target(tokens: Tokens, op: Op) -> Type | None:
     return None
 
 
-def _regular(tokens: Tokens, step: Step, op: Op) -> None:
+def _regular(tokens: Tokens, step: ParsedOp, op: Op) -> None:
     if op.opcode.domain is not None or op.opcode in TAG_OPCODES:
         step.type = tokens.type()
     if tokens.tokens[tokens.at] not in STOPS:
@@ -57,7 +65,7 @@ def _regular(tokens: Tokens, step: Step, op: Op) -> None:
     step.target = _target(tokens, op)
 
 
-def _phi(tokens: Tokens, step: Step, stage: Stage) -> None:
+def _phi(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     step.type = tokens.type()
     more = tokens.peek() not in STOPS
     while more:
@@ -69,7 +77,7 @@ def _phi(tokens: Tokens, step: Step, stage: Stage) -> None:
         more = tokens.take(",")
 
 
-def _branch(tokens: Tokens, step: Step, stage: Stage) -> None:
+def _branch(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     if tokens.peek(1) not in STOPS:
         step.operands.append(_operand(tokens))
         tokens.expect(",")
@@ -78,7 +86,7 @@ def _branch(tokens: Tokens, step: Step, stage: Stage) -> None:
     step.operands.append(_label(tokens))
 
 
-def _switch(tokens: Tokens, step: Step, stage: Stage) -> None:
+def _switch(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     def case() -> str:
         literal = tokens.literal("a case's value")
         tokens.expect(":")
@@ -92,7 +100,7 @@ def _switch(tokens: Tokens, step: Step, stage: Stage) -> None:
     step.attr = tokens.enclosed("[", "]", case)
 
 
-def _call(tokens: Tokens, step: Step, stage: Stage) -> None:
+def _call(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     def typed_argument() -> Type:
         type = tokens.type()
         if stage is Stage.SOURCE or not type.is_fat:
@@ -111,11 +119,11 @@ def _call(tokens: Tokens, step: Step, stage: Stage) -> None:
         step.attr = Signature(tuple(tokens.enclosed("(", ")", typed_argument)), tokens.results())
 
 
-def _slot(tokens: Tokens, step: Step, stage: Stage) -> None:
+def _slot(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     step.attr = tokens.count("a size in bytes")
 
 
-def _field(tokens: Tokens, step: Step, stage: Stage) -> None:
+def _field(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     step.operands.append(_operand(tokens))
     tokens.expect(",")
     record = tokens.name("@")
@@ -123,13 +131,13 @@ def _field(tokens: Tokens, step: Step, stage: Stage) -> None:
     step.attr = (record, tokens.word("a field's name"))
 
 
-def _trap(tokens: Tokens, step: Step, stage: Stage) -> None:
+def _trap(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     step.attr = trap_kind_named(tokens.literal("a trap kind"))
     if step.op is table.CHECK.bare:
         step.operands.append(_operand(tokens))
 
 
-_IRREGULAR: dict[Opcode, Callable[[Tokens, Step, Stage], None]] = {
+_IRREGULAR: dict[Opcode, Callable[[Tokens, ParsedOp, Stage], None]] = {
     table.PHI: _phi,
     table.BR: _branch,
     table.SWITCH: _switch,
@@ -152,7 +160,7 @@ def _op(tokens: Tokens) -> Op:
     return op
 
 
-def read_instruction(tokens: Tokens, step: Step, stage: Stage) -> None:
+def read_instruction(tokens: Tokens, step: ParsedOp, stage: Stage) -> None:
     """Fills in the step. After a fault it has the names that were read, and no `op`."""
     if tokens.tokens[tokens.at][0] == "%":
         names = step.names = [tokens.name("%")]
@@ -183,7 +191,7 @@ def _expression(tokens: Tokens, depth: int) -> Operand:
     op = _op(tokens)
     if op.opcode.meaning is None:
         raise Fault("bad-debug", f"`{op}` cannot be part of a debug expression", op.name)
-    step = Step(op)
+    step = ParsedOp(op)
     step.type = tokens.type()
     step.operands = tokens.separated(lambda: _expression(tokens, depth + 1))
     step.target = _target(tokens, op)
@@ -191,9 +199,9 @@ def _expression(tokens: Tokens, depth: int) -> Operand:
     return step
 
 
-def read_debug(tokens: Tokens, locations: Locations) -> DebugDraft:
+def read_debug(tokens: Tokens, locations: Locations) -> ParsedDebug:
     tokens.expect("debug")
     name, type = tokens.string(), tokens.type()
     expression = None if tokens.take("unavailable") else _expression(tokens, 0)
     tokens.finish()
-    return DebugDraft(name, type, expression, locations)
+    return ParsedDebug(name, type, expression, locations)

@@ -10,22 +10,22 @@ from collections.abc import Callable
 
 from assay.spec.collector import collector_paused
 from assay.spec.diagnostics import AlreadyReported, Fault, Reporter, counted
-from assay.spec.draft.assemble import assemble
-from assay.spec.draft.tree import (
-    BlockDraft,
-    DataDraft,
-    DebugDraft,
-    FunctionDraft,
-    ModuleDraft,
-    ParameterDraft,
-    RecordDraft,
-    Step,
-)
 from assay.spec.ir.graph import Direction
 from assay.spec.ir.location import Location, Locations
 from assay.spec.ir.module import Global, Module, Space
 from assay.spec.ir.types import Signature, Type
 from assay.spec.ops.opcode import Stage
+from assay.spec.syntax.resolve import resolve
+from assay.spec.syntax.tree import (
+    ParsedBlock,
+    ParsedData,
+    ParsedDebug,
+    ParsedFunction,
+    ParsedModule,
+    ParsedOp,
+    ParsedParameter,
+    ParsedRecord,
+)
 from assay.spec.text.assertions import AssertionReader
 from assay.spec.text.instructions import read_debug, read_instruction
 from assay.spec.text.literals import read_payload
@@ -43,9 +43,9 @@ class _Parser:
         self.lines = lines
         self.filename = filename
         self.reporter = Reporter(locator(lines, filename))
-        self.draft = ModuleDraft()
-        self._function: FunctionDraft | None = None  # the one whose body is open
-        self._debug: list[DebugDraft] = []  # waiting for their instruction
+        self.parsed = ParsedModule()
+        self._function: ParsedFunction | None = None  # the one whose body is open
+        self._debug: list[ParsedDebug] = []  # waiting for their instruction
         self._started = False
 
     def start_of(self, number: int) -> Location:
@@ -88,7 +88,7 @@ class _Parser:
                 raise Fault("syntax", "`stage` must come before every definition", keyword)
             if tokens.peek() not in _STAGES:
                 raise tokens.expected("`source` or `lowered`", _STAGES)
-            self.draft.stage = _STAGES[tokens.literal("a stage")]
+            self.parsed.stage = _STAGES[tokens.literal("a stage")]
             tokens.finish()
             return
         name = ""
@@ -103,9 +103,9 @@ class _Parser:
         self, tokens: Tokens, name: str, may_have_body: bool, locations: Locations, sure: bool = False
     ) -> None:
         """A body after a faulty header is still read for its own faults, and then dropped."""
-        self.draft.damaged.add(name)
+        self.parsed.damaged.add(name)
         if may_have_body and (sure or "{" in tokens.tokens):
-            self._function = FunctionDraft(name, Signature((), ()), (), locations)
+            self._function = ParsedFunction(name, Signature((), ()), (), locations)
 
     def _space(self, tokens: Tokens, name: str, locations: Locations) -> None:
         tokens.expect("size")
@@ -119,21 +119,21 @@ class _Parser:
         space.readonly, space.tagged = "readonly" not in options, "tagged" not in options
         space.locations = locations
         tokens.finish(options)
-        self.draft.definitions.append(space)
+        self.parsed.definitions.append(space)
 
     def _global(self, tokens: Tokens, name: str, locations: Locations) -> None:
         tokens.expect("size")
         region = Global(name, tokens.count("a size in bytes"))
         region.locations = locations
         tokens.finish()
-        self.draft.definitions.append(region)
+        self.parsed.definitions.append(region)
 
     def _data(self, tokens: Tokens, name: str, locations: Locations) -> None:
         tokens.expect("at")
         offset = tokens.count("an offset")
         type, items = read_payload(tokens)
         tokens.finish()
-        self.draft.data.append(DataDraft(name, offset, type, items, locations))
+        self.parsed.data.append(ParsedData(name, offset, type, items, locations))
 
     def _record(self, tokens: Tokens, name: str, locations: Locations) -> None:
         def field() -> tuple[str, Type | str]:
@@ -143,7 +143,7 @@ class _Parser:
 
         fields = tokens.enclosed("{", "}", field)
         tokens.finish()
-        self.draft.definitions.append(RecordDraft(name, fields, locations))
+        self.parsed.definitions.append(ParsedRecord(name, fields, locations))
 
     def _extern(self, tokens: Tokens, name: str, locations: Locations) -> None:
         def parameter() -> Type:
@@ -156,19 +156,19 @@ class _Parser:
 
         signature = Signature(tuple(tokens.enclosed("(", ")", parameter)), tokens.results())
         pure = tokens.take("pure")
-        function = FunctionDraft(name, signature, (), locations + tokens.locations())
+        function = ParsedFunction(name, signature, (), locations + tokens.locations())
         function.external, function.pure = True, pure
         tokens.finish()
-        self.draft.definitions.append(function)
+        self.parsed.definitions.append(function)
 
     def _func(self, tokens: Tokens, name: str, locations: Locations) -> None:
-        params: list[ParameterDraft] = []
-        lowered = self.draft.stage is Stage.LOWERED
+        params: list[ParsedParameter] = []
+        lowered = self.parsed.stage is Stage.LOWERED
 
-        def word() -> ParameterDraft:
+        def word() -> ParsedParameter:
             direction = _DIRECTIONS.get(tokens.peek())
             tokens.at += direction is not None
-            return ParameterDraft(tokens.name("%"), direction)
+            return ParsedParameter(tokens.name("%"), direction)
 
         def parameter() -> Type:
             words = tokens.enclosed("(", ")", word) if lowered and tokens.peek() == "(" else [word()]
@@ -184,14 +184,14 @@ class _Parser:
         pure = tokens.take("pure")
         if not tokens.take("{"):
             raise tokens.expected("`{`", ("pure",))
-        function = FunctionDraft(name, signature, params, locations + tokens.locations())
+        function = ParsedFunction(name, signature, params, locations + tokens.locations())
         function.pure = pure
-        self.draft.definitions.append(function)
+        self.parsed.definitions.append(function)
         self._function = function
 
     # Bodies.
 
-    def _body_statement(self, function: FunctionDraft, tokens: Tokens, locations: Locations) -> None:
+    def _body_statement(self, function: ParsedFunction, tokens: Tokens, locations: Locations) -> None:
         first = tokens.tokens[tokens.at]
         if tokens.tokens[tokens.at + 1] == ":":
             if first[0] == "%":
@@ -199,7 +199,7 @@ class _Parser:
             label = tokens.word("a label")
             tokens.at += 1
             self._drop_debug(function)
-            function.blocks.append(BlockDraft(label, [], locations + tokens.locations()))
+            function.blocks.append(ParsedBlock(label, [], locations + tokens.locations()))
         elif first == "}":
             tokens.at += 1
             self._close()
@@ -207,7 +207,7 @@ class _Parser:
         elif first in KEYWORDS:
             self._close_unfinished()
         elif not function.blocks:
-            function.blocks.append(BlockDraft("", [], locations))
+            function.blocks.append(ParsedBlock("", [], locations))
             if function.damaged and first == "{":
                 tokens.at += 1
                 return
@@ -217,13 +217,13 @@ class _Parser:
         elif first == "debug":
             self._debug.append(read_debug(tokens, locations))
         else:
-            step = Step(None, (), locations)
+            step = ParsedOp(None, (), locations)
             function.blocks[-1].steps.append(step)
             if self._debug:
                 step.debug, self._debug = self._debug, []
-            read_instruction(tokens, step, self.draft.stage)
+            read_instruction(tokens, step, self.parsed.stage)
 
-    def _drop_debug(self, function: FunctionDraft) -> None:
+    def _drop_debug(self, function: ParsedFunction) -> None:
         if self._debug:
             steps = function.blocks[-1].steps
             if steps and steps[-1].op and steps[-1].op.terminator:  # if not, that is the fault to report
@@ -238,7 +238,7 @@ class _Parser:
 
     def _close_unfinished(self) -> None:
         if self._function is not None:
-            if self._function.name not in self.draft.damaged:
+            if self._function.name not in self.parsed.damaged:
                 fault = Fault("syntax", "this function has no closing `}`", "{")
                 self.reporter.report(fault, self._function.locations[0])
             self._function.damaged = True
@@ -272,7 +272,7 @@ def parse_module(text: str, filename: str = "<text>") -> Module:
     check_size(len(text), filename)
     parser = _Parser(split_lines(text), filename)
     parser.read_definitions()
-    symbols = assemble(parser.draft, parser.reporter)
+    symbols = resolve(parser.parsed, parser.reporter)
     module = symbols.module
     reader = AssertionReader(symbols)
     parser.read_assertions(reader)

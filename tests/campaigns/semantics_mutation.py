@@ -28,7 +28,7 @@ from assay.spec.interpreter.steps import pointers
 from assay.spec.run.data import Marker
 from assay.spec.run.judge import Status, format_call, judge, same_ending
 from assay.spec.run.outcome import Ending
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 from assay.spec.semantics import concrete
 from assay.spec.text.parser import parse_module
 from tests.campaigns.mutants import install, mutants_of
@@ -68,8 +68,8 @@ def clear_caches():
 
 
 def play(module, runs, fuel, memory=False):
-    player = Player(Interpreter(module, fuel))
-    return (player.play(run, memory=memory) for run in runs)
+    runner = ScriptRunner(Interpreter(module, fuel))
+    return (runner.play(run, memory=memory) for run in runs)
 
 
 def first_failure(cases):
@@ -164,13 +164,13 @@ def differs(module, run, before, now):
 def first_difference(probes):
     """Runs open to a choice or out of fuel say nothing, nor do those after them or after `ub`."""
     for name, module, runs, original, _ in probes:
-        player, counts = Player(Interpreter(module, PROBE_FUEL)), True
+        runner, counts = ScriptRunner(Interpreter(module, PROBE_FUEL)), True
         for run, before in zip(runs, original, strict=True):
             counts = (counts or run.fresh) and not (
                 before.outcome.depends_on_choice or before.outcome.inconclusive
             )
             try:
-                changed = counts and differs(module, run, before, player.play(run, memory=True))
+                changed = counts and differs(module, run, before, runner.play(run, memory=True))
             except Exception:
                 changed = True
             if changed:

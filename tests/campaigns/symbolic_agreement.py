@@ -25,7 +25,7 @@ from assay.proofs.ir.executor import execute
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.run.data import Marker
 from assay.spec.run.outcome import Ending
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 
 WORK = 1_500_000
 
@@ -59,7 +59,7 @@ def predicted(module, function, case):
 
 def disagreement(module, function, ending, model):
     example = ModelRun(model, module, function)
-    seen = Player(Interpreter(example.prepared(module), FUEL)).play(example.run, memory=True)
+    seen = ScriptRunner(Interpreter(example.prepared(module), FUEL)).play(example.run, memory=True)
     outcome, tables = seen.outcome, model.tables
     if "invariant" in outcome.reason and example.run.function != function.name:
         return None  # to the interpreter, the caller's own stores are part of the run

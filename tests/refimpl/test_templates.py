@@ -15,7 +15,7 @@ from assay.spec.run.assertions import Run
 from assay.spec.run.data import Buffer
 from assay.spec.run.outcome import Ending
 from assay.spec.run.refine import comparable, difference
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 from assay.spec.semantics import ieee
 from assay.spec.text.parser import parse_module
 from tests.support import need_module
@@ -33,11 +33,11 @@ def endings(text, runs):
     """How the compared runs ended. Each must refine the interpreter's."""
     module = parse_module(text, "test")
     program = load_image(module, compile_image("ref", module), best_machine())
-    players, seen = (Player(Interpreter(module)), Player(program)), set()
+    runners, seen = (ScriptRunner(Interpreter(module)), ScriptRunner(program)), set()
     for run in runs:
-        expected = players[0].play(run, memory=True)
+        expected = runners[0].play(run, memory=True)
         if comparable(expected):
-            assert difference(module, run, expected, players[1].play(run, memory=True)) is None, (text, run)
+            assert difference(module, run, expected, runners[1].play(run, memory=True)) is None, (text, run)
             seen.add(expected.outcome.trap or expected.outcome.ending)
     return seen
 

@@ -58,8 +58,8 @@ def module_for(name):
               {probe}ret %seen{result and ", %r"}
             }}"""
 
-    draft = parse_module(text(""))
-    module = parse_module(text("".join(each.type.name for each in subject(draft).results)))
+    first = parse_module(text(""))
+    module = parse_module(text("".join(each.type.name for each in subject(first).results)))
     return module, lowered
 
 

@@ -255,11 +255,11 @@ def interpret_call(
 ) -> Exit:
     from assay.spec.interpreter.explain import Explanation, Tracer
     from assay.spec.interpreter.program import InterpretedInstance, Interpreter
-    from assay.spec.run.script import Player
+    from assay.spec.run.script import ScriptRunner
 
     run, answers = requested_run(module, options), Answers(module, options)
-    player = Player(Interpreter(module, fuel, Tracer(note) if trace else None, memory_limit), answers)
-    seen = player.play(run, memory=options.show_memory or getattr(options, "record", False))
-    assert isinstance(player.instance, InterpretedInstance)
+    runner = ScriptRunner(Interpreter(module, fuel, Tracer(note) if trace else None, memory_limit), answers)
+    seen = runner.play(run, memory=options.show_memory or getattr(options, "record", False))
+    assert isinstance(runner.instance, InterpretedInstance)
     run = run._replace(calls=tuple(answers.script))
-    return report_call(module, run, seen, options, Explanation(player.instance, seen.outcome))
+    return report_call(module, run, seen, options, Explanation(runner.instance, seen.outcome))

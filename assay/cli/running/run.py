@@ -20,7 +20,7 @@ from assay.runtime.engines import UNLIMITED
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
 from assay.spec.ir.module import Module
 from assay.spec.run import record
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 from assay.spec.sanitize import sanitize
 
 
@@ -48,12 +48,12 @@ def _call(module: Module, spec: EngineSpec, config: Config | None, options: argp
     if spec.name in COMPILED:
         engine = spec._replace(fuel=spec.fuel or UNLIMITED).make(config, fallback=True)
         assert isinstance(engine, CompiledEngine)
-        (seen,) = engine.observe(module, [run], memory=options.show_memory, improvise=answers)
+        (seen,) = engine.observe(module, [run], memory=options.show_memory, answer_unscripted=answers)
         return call.report_call(module, run, seen, options, None)
     outside = spec.make()
     if any(function.external for function in module.functions.values()):
         # It takes external calls only as a script, so the interpreter writes one.
-        rehearsed = Player(Interpreter(module, spec.fuel or DEFAULT_FUEL), answers).play(run)
+        rehearsed = ScriptRunner(Interpreter(module, spec.fuel or DEFAULT_FUEL), answers).play(run)
         run = record.recorded(module, run._replace(calls=tuple(answers.script)), rehearsed)
     (seen,) = outside.observe(module, [run], memory=options.show_memory)
     return call.report_call(module, run, seen, options, None)

@@ -12,7 +12,7 @@ from itertools import product
 from typing import NamedTuple
 
 from assay.oracle.generate.boundaries import corner, find_edge, near, number
-from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.control import join
 from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN, Traits
@@ -28,7 +28,7 @@ from assay.spec.semantics.concrete import Failure, evaluator
 NUMBER_OPCODES = tuple(
     each for each in table.OPCODES.values() if each.meaning is not None and Stage.SOURCE in each.stages
 )
-_RECKLESS = 40  # on a longer tape, operands that are neither confined nor aimed become rarer
+_UNCONSTRAINED = 40  # on a longer tape, operands that are neither confined nor aimed become rarer
 _SHOWS_NAN_BITS = {table.BITCAST: 0, table.FCOPYSIGN: 1}  # the operand whose bits become visible
 
 
@@ -70,22 +70,22 @@ class _Range(NamedTuple):
         return {each & type.mask for each in points if self.least <= each <= self.most}
 
 
-def _draw_range(dice: Dice, type: Type) -> _Range:
+def _draw_range(rng: RandomSource, type: Type) -> _Range:
     width = type.bits
     counts = width.bit_length() - 1
     bits = max(
-        dice.among(counts, counts, width // 2 - 1, width // 2, width - 2, width - 1, dice.below(width)), 0
+        rng.among(counts, counts, width // 2 - 1, width // 2, width - 2, width - 1, rng.below(width)), 0
     )
-    kind = dice.below(10)
+    kind = rng.below(10)
     if kind < 3:
-        return _Range(*(number(dice, type) if kind else dice.below(width),) * 2)
+        return _Range(*(number(rng, type) if kind else rng.below(width),) * 2)
     if kind < 5:
         return _Range(0, (1 << bits) - 1)
     if kind == 5:
         return _Range(-1 << bits, (1 << bits) - 1)
     if kind == 6:
         return _Range(1 << bits, (2 << bits) - 1)
-    return _Range(1, dice.among(type.mask, 1 << bits)) if kind == 7 else _Range(0, type.mask)
+    return _Range(1, rng.among(type.mask, 1 << bits)) if kind == 7 else _Range(0, type.mask)
 
 
 def _within(s: Scope, type: Type, wanted: _Range) -> Value:
@@ -95,19 +95,19 @@ def _within(s: Scope, type: Type, wanted: _Range) -> Value:
     if least < 0:
         bits = most.bit_length() + 1
         narrow = [each for each in s.style.types if each.is_int and each.bits == bits < type.bits]
-        if narrow and s.dice.percent(60):
+        if narrow and s.rng.percent(60):
             return s.emit("sext", s.variable(narrow[0]), type=type)
         return s.emit("ashr", s.variable(type), Constant(type, type.bits - bits))
     if least == 0:
         return s.at_most(type, most)
     if most == 2 * least - 1:
-        return s.emit(s.dice.among("or", "add"), s.at_most(type, least - 1), Constant(type, least))
+        return s.emit(s.rng.among("or", "add"), s.at_most(type, least - 1), Constant(type, least))
     return s.emit("umax", s.at_most(type, most), Constant(type, least))
 
 
 def _confined(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Value] | None:
     """Operands on which the operation cannot fail."""
-    dice, types = s.dice, form.operand_types
+    rng, types = s.rng, form.operand_types
     if form.type.is_float:
         assert form.target is not None
         value = s.variable(form.type)
@@ -117,7 +117,7 @@ def _confined(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Val
         fits = s.emit("fcmp.olt", size, limit)
         return [s.emit("select", fits, value if signed else size, Constant(form.type, 0))]
     for tries_left in reversed(range(30)):
-        ranges = [_draw_range(dice, type) for type in types]
+        ranges = [_draw_range(rng, type) for type in types]
         if tries_left < 8 or any(each.least != each.most for each in ranges):
             corners = product(*map(_Range.corners, ranges, types))
             if all(passes(*corner) for corner in corners):
@@ -128,34 +128,34 @@ def _confined(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Val
 def aimed(s: Scope, form: Form, passes: Callable[..., bool]) -> Sequence[Value] | None:
     """Operands that are inputs, or one input and a constant."""
     types = form.operand_types
-    literal = s.dice.among(None, None, 1, 1, 0) if len(types) > 1 else None
-    small = s.dice.among(form.type.bits, min(10, form.type.mask))
-    fixed = [s.dice.below(small) if s.dice.percent(40) else number(s.dice, type) for type in types]
+    literal = s.rng.among(None, None, 1, 1, 0) if len(types) > 1 else None
+    small = s.rng.among(form.type.bits, min(10, form.type.mask))
+    fixed = [s.rng.below(small) if s.rng.percent(40) else number(s.rng, type) for type in types]
     free = [index for index in range(len(types)) if index != literal]
 
-    def draw(dice: Dice, fail: bool) -> list[int]:
+    def draw(rng: RandomSource, fail: bool) -> list[int]:
         bits = list(fixed)
-        for _ in range(8 if dice.percent(30) else 0):
+        for _ in range(8 if rng.percent(30) else 0):
             for index in free:
-                bits[index] = corner(dice, types[index])
+                bits[index] = corner(rng, types[index])
             if passes(*bits) != fail:
                 return bits
         for _ in range(6):
             for index in free:
-                bits[index] = number(dice, types[index])
-            if not fail and dice.percent(40) and passes(*bits):
+                bits[index] = number(rng, types[index])
+            if not fail and rng.percent(40) and passes(*bits):
                 break
-            at = dice.choice(free)
-            edge = find_edge(dice, types[at], lambda x: passes(*bits[:at], x, *bits[at + 1 :]))  # noqa: B023
+            at = rng.choice(free)
+            edge = find_edge(rng, types[at], lambda x: passes(*bits[:at], x, *bits[at + 1 :]))  # noqa: B023
             if (found := edge[fail]) is not None:
-                bits[at] = bits[at] if fail and dice.percent(25) and not passes(*bits) else found
+                bits[at] = bits[at] if fail and rng.percent(25) and not passes(*bits) else found
                 break
         return bits
 
-    if not passes(*draw(s.dice, False)):
+    if not passes(*draw(s.rng, False)):
         return None
     params = iter(
-        s.aim([types[i] for i in free], lambda dice, fail: [*map(draw(dice, fail).__getitem__, free)])
+        s.add_inputs([types[i] for i in free], lambda rng, fail: [*map(draw(rng, fail).__getitem__, free)])
     )
     return [Constant(type, fixed[i]) if i == literal else next(params) for i, type in enumerate(types)]
 
@@ -164,56 +164,56 @@ def clamped(s: Scope, value: Value, most: int) -> Value:
     """The value where it is from 0 to `most`, and some number in that range where it is not."""
     type = value.type
     ways = [("umin", most), *[("urem", most + 1)] * (most < type.mask)]
-    name, amount = s.dice.choice(ways + [("and", most)] * 2 * (most & (most + 1) == 0))
+    name, amount = s.rng.choice(ways + [("and", most)] * 2 * (most & (most + 1) == 0))
     return s.emit(name, value, Constant(type, amount))
 
 
 def guarded(s: Scope, form: Form, passes: Callable[..., bool]) -> bool:
     """A check under a comparison or a clamp that makes it redundant, or just fails to."""
-    dice, type = s.dice, form.type
-    other, first = dice.below(type.bits) if dice.percent(30) else number(dice, type), dice.percent(75)
-    good, bad = find_edge(dice, type, lambda x: passes(x, other) if first else passes(other, x))
+    rng, type = s.rng, form.type
+    other, first = rng.below(type.bits) if rng.percent(30) else number(rng, type), rng.percent(75)
+    good, bad = find_edge(rng, type, lambda x: passes(x, other) if first else passes(other, x))
     if good is None or bad is None:
         return False
-    value = s.dial(type, (good, good, 2 * good - bad), (bad,))
+    value = s.input_from(type, (good, good, 2 * good - bad), (bad,))
 
     def check(operand: Value) -> None:
         operands = (operand, Constant(type, other))
         s.offer(*s.emit(form.op, *(operands if first else operands[::-1])).results)
 
-    if dice.percent(40):
-        limit = dice.among(good, bad, bad)
-        name = dice.among("u", "s") + ("min" if good < bad else "max")
+    if rng.percent(40):
+        limit = rng.among(good, bad, bad)
+        name = rng.among("u", "s") + ("min" if good < bad else "max")
         unsigned = good < bad and name == "umin"
         check(clamped(s, value, limit) if unsigned else s.emit(name, value, Constant(type, limit)))
         return True
-    test = s.emit(dice.choice(table.ICMP.ops), value, Constant(type, near(dice, dice.among(good, bad), type)))
-    if dice.percent(35):
-        test = s.emit(dice.among("and", "or"), *dice.shuffled((test, s.condition())))
+    test = s.emit(rng.choice(table.ICMP.ops), value, Constant(type, near(rng, rng.among(good, bad), type)))
+    if rng.percent(35):
+        test = s.emit(rng.among("and", "or"), *rng.shuffled((test, s.condition())))
     inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
-    skipped = s.leave(test, *dice.shuffled((inside, after)))
+    skipped = s.leave(test, *rng.shuffled((inside, after)))
     s.block = inside
     check(value)
     join(s, after, [skipped, s.leave(after)], mark)
     return True
 
 
-def checked_twin(op: Op) -> Op:
+def checked_op(op: Op) -> Op:
     return table.OPS[op.name.replace("unchecked", "checked")]
 
 
 def _fallible(s: Scope, form: Form) -> None:
-    dice, op, passes = s.dice, form.op, succeeds(form)
-    kind = dice.below(100)
-    if kind < 20 and op.traps and form.type.is_int and s.can_aim() and guarded(s, form, passes):
+    rng, op, passes = s.rng, form.op, succeeds(form)
+    kind = rng.below(100)
+    if kind < 20 and op.traps and form.type.is_int and s.can_add_input() and guarded(s, form, passes):
         return
-    operands = aimed(s, form, passes) if kind < 60 and s.can_aim(len(form.operand_types)) else None
+    operands = aimed(s, form, passes) if kind < 60 and s.can_add_input(len(form.operand_types)) else None
     poison = False
     if operands is not None and op.mode is Mode.UNCHECKED:
-        poison = op.may_poison and dice.percent(60)
+        poison = op.may_poison and rng.percent(60)
         if not poison:
-            s.emit(checked_twin(op), *operands, type=form.target)
-    elif kind >= 97 and not (op.may_be_undefined or s.pure) and dice.below(len(s.draft.tape)) < _RECKLESS:
+            s.emit(checked_op(op), *operands, type=form.target)
+    elif kind >= 97 and not (op.may_be_undefined or s.pure) and rng.below(len(s.state.tape)) < _UNCONSTRAINED:
         operands, poison = [s.operand(type) for type in form.operand_types], op.may_poison
     elif operands is None:
         operands = _confined(s, form, passes)
@@ -223,26 +223,26 @@ def _fallible(s: Scope, form: Form) -> None:
 
 
 def operation(s: Scope, opcodes: Sequence[Opcode] = NUMBER_OPCODES) -> None:
-    dice, types, unchecked = s.dice, tuple(s.style.types), "unchecked" in s.features
+    rng, types, unchecked = s.rng, tuple(s.style.types), "unchecked" in s.features
     for _ in range(8):
-        if forms := forms_at(dice.choice(opcodes), s.style.type(dice), types, unchecked):
+        if forms := forms_at(rng.choice(opcodes), s.style.type(rng), types, unchecked):
             break
     else:
         return
-    form = dice.choice(forms)
+    form = rng.choice(forms)
     opcode = form.op.opcode
     if can_fail(form.op):
         _fallible(s, form)
         return
-    traits = ANYTHING if dice.percent(5 if opcode is table.FREEZE else 25) else OPEN_NAN
+    traits = ANYTHING if rng.percent(5 if opcode is table.FREEZE else 25) else OPEN_NAN
     wanted = form.operand_types
-    variable = dice.below(len(wanted)) if dice.percent(25) else 0 if dice.percent(95) else -1
+    variable = rng.below(len(wanted)) if rng.percent(25) else 0 if rng.percent(95) else -1
     operands = [
         s.condition() if opcode is table.SELECT and index == 0
         else safe_operand(s, opcode, index, (s.variable if index == variable else s.operand)(type, traits))
         for index, type in enumerate(wanted)
     ]  # fmt: skip
-    if len(operands) > 1 and operands[-1] is operands[-2] and dice.percent(85):
+    if len(operands) > 1 and operands[-1] is operands[-2] and rng.percent(85):
         operands[-1] = s.constant(wanted[-1])
     if isinstance(operands[-1], Constant):
         s.hint(operands[0], operands[-1].bits)
@@ -259,34 +259,34 @@ def repetition(s: Scope) -> None:
     ]
     if not found:
         return
-    dice = s.dice
-    old = dice.choice(found)
+    rng = s.rng
+    old = rng.choice(found)
     op, operands, target = old.op, list(old.operands), old.form.target
-    if dice.percent(50):
+    if rng.percent(50):
         s.offer(s.note(s.emit(op, *operands, type=target), s.traits(old)))
         return
-    if can_fail(op) or dice.percent(40):
-        op = dice.choice([each for each in op.opcode.ops if not can_fail(each)] or [op])
+    if can_fail(op) or rng.percent(40):
+        op = rng.choice([each for each in op.opcode.ops if not can_fail(each)] or [op])
     if not can_fail(op):
-        if op.opcode not in _SHOWS_NAN_BITS and len(operands) > 1 and dice.percent(60):
+        if op.opcode not in _SHOWS_NAN_BITS and len(operands) > 1 and rng.percent(60):
             operands[-2:] = operands[-1], operands[-2]
-        if target and op.opcode.accepts(old.form.type, other := dice.choice(s.style.types)):
+        if target and op.opcode.accepts(old.form.type, other := rng.choice(s.style.types)):
             target = other
     s.offer(s.emit(op, *operands, type=target))
 
 
-def tamed_poison(s: Scope) -> None:
+def unselected_poison(s: Scope) -> None:
     """Poison that is made, and then not chosen."""
-    dice = s.dice
-    type = dice.choice(s.style.integers)
-    if dice.percent(25):
+    rng = s.rng
+    type = rng.choice(s.style.integers)
+    if rng.percent(25):
         poison = s.note(PoisonConstant(type), Traits(poison=True))
-        s.offer(s.emit("select", s.condition(), *dice.shuffled((s.operand(type), poison))))
+        s.offer(s.emit("select", s.condition(), *rng.shuffled((s.operand(type), poison))))
         return
     count = s.at_most(type, 2 * type.bits - 1)
-    shifted: Value = s.emit(dice.among("shl", "lshr", "ashr") + ".unchecked", s.variable(type), count)
+    shifted: Value = s.emit(rng.among("shl", "lshr", "ashr") + ".unchecked", s.variable(type), count)
     s.note(shifted, Traits(poison=True))
-    if dice.percent(30):
+    if rng.percent(30):
         shifted = s.emit("freeze", shifted)
     fits = s.emit("icmp.ult", count, Constant(type, type.bits))
     s.offer(s.note(s.emit("select", fits, shifted, s.operand(type)), PLAIN))
@@ -294,20 +294,18 @@ def tamed_poison(s: Scope) -> None:
 
 def special(s: Scope) -> None:
     if not s.pure:
-        s.offer(
-            s.convert(s.emit(s.dice.choice(table.SPECIALS).bare), s.dice.among(I64, s.style.type(s.dice)))
-        )
+        s.offer(s.convert(s.emit(s.rng.choice(table.SPECIALS).bare), s.rng.among(I64, s.style.type(s.rng))))
 
 
 def debug_record(s: Scope) -> None:
-    dice = s.dice
+    rng = s.rng
     found = [each for each in s.visible[-6:] if each.type.is_int or each.type.is_float]
-    for value in dice.shuffled(found)[:3]:
-        type, name = value.type, s.draft.name("x")
+    for value in rng.shuffled(found)[:3]:
+        type, name = value.type, s.state.name("x")
         negated = Computed(Form(table.SUB.bare, type), (Constant(type, 0), value))
         record = DebugRecord(
-            name, type, negated if type.is_int and type is not I1 and dice.percent(15) else value
+            name, type, negated if type.is_int and type is not I1 and rng.percent(15) else value
         )
         s.block.trailing_debug += (record,)
         if isinstance(value, Instruction):
-            value.locations = (Location("source", s.draft.position, 1, True),)
+            value.locations = (Location("source", s.state.position, 1, True),)

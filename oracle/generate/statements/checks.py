@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from assay.oracle.generate.boundaries import find_edge
-from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import aimed, forms_at, guarded, succeeds
 from assay.oracle.generate.statements.control import sometimes
@@ -18,7 +18,7 @@ _PARTNERS = {table.SDIV: table.SREM, table.UDIV: table.UREM, table.SREM: table.S
 
 def _beside_another(s: Scope, form: Form) -> None:
     """Two checks of the same operands, under different readings. Neither implies the other."""
-    other = Form(s.dice.choice([op for op in form.op.opcode.ops if op.traps]), form.type)
+    other = Form(s.rng.choice([op for op in form.op.opcode.ops if op.traps]), form.type)
     first, second = succeeds(other), succeeds(form)
     operands = aimed(s, form, lambda *bits: first(*bits) and second(*bits))
     if operands is not None:
@@ -27,50 +27,50 @@ def _beside_another(s: Scope, form: Form) -> None:
 
 def _division(s: Scope, form: Form) -> None:
     """By what is known not to be zero, and beside a division that shares one operand or both."""
-    dice, operands = s.dice, aimed(s, form, succeeds(form))
+    rng, operands = s.rng, aimed(s, form, succeeds(form))
     if operands is None:
         return
     x, y = operands
-    if dice.percent(50):
-        y = s.emit(dice.among("or", "umax"), y, Constant(form.type, 1))
-    other = dice.among(x, s.variable(form.type))
+    if rng.percent(50):
+        y = s.emit(rng.among("or", "umax"), y, Constant(form.type, 1))
+    other = rng.among(x, s.variable(form.type))
     s.offer(s.emit(form.op, x, y), s.emit(_PARTNERS[form.op.opcode].bare, other, y))
 
 
 def _hardly_used(s: Scope, form: Form) -> None:
     """Its value is needed on one path, or only seems to be needed, or is not."""
-    dice, operands = s.dice, aimed(s, form, succeeds(form))
+    rng, operands = s.rng, aimed(s, form, succeeds(form))
     if operands is None:
         return
     made: Value = s.emit(form.op, *operands)
-    kind = dice.below(3)
+    kind = rng.below(3)
     if kind == 0:
         sometimes(s, lambda: s.offer(s.emit("xor", made, s.constant(form.type))))
     elif kind == 1:
-        name, other = dice.among(("and", Constant(form.type, 0)), ("xor", made), ("sub", made))
+        name, other = rng.among(("and", Constant(form.type, 0)), ("xor", made), ("sub", made))
         s.offer(s.emit(name, made, other))
 
 
 def _by_small_constant(s: Scope, form: Form) -> None:
     """A back end has cheaper instructions for these, which need not set the same flags."""
-    dice, type, passes = s.dice, form.type, succeeds(form)
-    amount = dice.among(-1, 1, 2, 3, 4, 5, 8, 9, -128, 128) & type.mask
+    rng, type, passes = s.rng, form.type, succeeds(form)
+    amount = rng.among(-1, 1, 2, 3, 4, 5, 8, 9, -128, 128) & type.mask
 
-    def setter(dice: Dice, fail: bool) -> list[int]:
-        return [find_edge(dice, type, lambda x: passes(x, amount))[fail] or 0]
+    def setter(rng: RandomSource, fail: bool) -> list[int]:
+        return [find_edge(rng, type, lambda x: passes(x, amount))[fail] or 0]
 
-    if None not in find_edge(dice, type, lambda x: passes(x, amount)):
-        s.offer(s.emit(form.op, *s.aim([type], setter), Constant(type, amount)))
+    if None not in find_edge(rng, type, lambda x: passes(x, amount)):
+        s.offer(s.emit(form.op, *s.add_inputs([type], setter), Constant(type, amount)))
 
 
-def tempting_check(s: Scope) -> None:
-    dice = s.dice
-    type = dice.choice(s.style.integers) if dice.percent(90) else I1
-    opcode = dice.choice((*_OVERFLOWING, table.SDIV, *_PARTNERS))
+def nearly_redundant_check(s: Scope) -> None:
+    rng = s.rng
+    type = rng.choice(s.style.integers) if rng.percent(90) else I1
+    opcode = rng.choice((*_OVERFLOWING, table.SDIV, *_PARTNERS))
     forms = [each for each in forms_at(opcode, type, tuple(s.style.types), False) if each.op.traps]
-    if not forms or not s.can_aim(2):
+    if not forms or not s.can_add_input(2):
         return
-    form, kind = dice.choice(forms), dice.below(6)
+    form, kind = rng.choice(forms), rng.below(6)
     if kind == 0:
         _hardly_used(s, form)
     elif opcode in _PARTNERS:

@@ -31,7 +31,7 @@ from assay.spec.ops.opcode import Mode, Op, Opcode
 
 
 def stored_type(s: Scope) -> Type:
-    type = s.style.type(s.dice) if s.dice.percent(70) else s.dice.choice(s.style.types)
+    type = s.style.type(s.rng) if s.rng.percent(70) else s.rng.choice(s.style.types)
     return I8 if type is I1 else type
 
 
@@ -44,96 +44,94 @@ def access_op(s: Scope, opcode: Opcode, *, safe: bool, invariant: bool = False, 
         if invariant >= op.invariant and not (op.volatile and (fat or s.pure))
         for _ in range(1 if op.volatile else 6 if op.invariant else 3)
     ]
-    return s.dice.choice(found)
+    return s.rng.choice(found)
 
 
-def touch(s: Scope, at: Value, type: Type, write: bool, *, safe: bool = True) -> None:
+def load_or_store(s: Scope, at: Value, type: Type, write: bool, *, safe: bool = True) -> None:
     if write:
         s.emit(access_op(s, table.STORE, safe=safe), s.operand(type, PLAIN), at)
         return
     invariant = safe and reach_of(s, at).invariant
     loaded = s.emit(access_op(s, table.LOAD, safe=safe, invariant=invariant), at, type=type)
-    wider = s.dice.choice(s.style.integers)
-    s.offer(s.convert(loaded, wider) if type.is_int and s.dice.percent(30) else loaded)
+    wider = s.rng.choice(s.style.integers)
+    s.offer(s.convert(loaded, wider) if type.is_int and s.rng.percent(30) else loaded)
 
 
 def access(s: Scope) -> None:
-    dice, type = s.dice, stored_type(s)
-    write = dice.percent(50)
+    rng, type = s.rng, stored_type(s)
+    write = rng.percent(50)
     if (base := some_pointer(s, type.size, WRITE if write else READ)) is not None:
-        touch(s, displaced(s, base, type.size), type, write)
+        load_or_store(s, displaced(s, base, type.size), type, write)
 
 
 def overlap(s: Scope) -> None:
     """An access, something that may or may not change its bytes, and the access again."""
-    dice, type, other = s.dice, stored_type(s), stored_type(s)
+    rng, type, other = s.rng, stored_type(s), stored_type(s)
     base = some_pointer(s, 8, READ | WRITE)
     if base is None:
         return
     at = displaced(s, base, type.size)
-    touch(s, at, type, dice.percent(60))
+    load_or_store(s, at, type, rng.percent(60))
     reach = reach_of(s, at)
-    by = dice.between(
-        max(-other.size, -reach.back), max(min(type.size, reach.room - other.size), -reach.back)
-    )
-    if dice.percent(50) and by + other.size <= reach.room:
+    by = rng.between(max(-other.size, -reach.back), max(min(type.size, reach.room - other.size), -reach.back))
+    if rng.percent(50) and by + other.size <= reach.room:
         s.emit(
             access_op(s, table.STORE, safe=True),
             s.operand(other, PLAIN),
             s.emit("offset", at, Constant(I64, by)),
         )
-    elif dice.percent(50):
-        touch(s, displaced(s, base, other.size), other, dice.percent(75))
-    s.body(dice.among(0, 0, 1, 2))
-    touch(s, at, type if dice.percent(75) or other.size > reach.room else other, dice.percent(20))
+    elif rng.percent(50):
+        load_or_store(s, displaced(s, base, other.size), other, rng.percent(75))
+    s.body(rng.among(0, 0, 1, 2))
+    load_or_store(s, at, type if rng.percent(75) or other.size > reach.room else other, rng.percent(20))
 
 
 def _past(s: Scope, at: Value, size: int) -> Value:
     """A distance from a fenced pointer: an input, at or just beyond either end of its reach."""
     reach = reach_of(s, at)
     last = reach.room - size
-    far = s.dice.among(1 << 32, 1 << 63, -size, (1 << 63) - 1, 1 << 31)
-    type = s.dice.among(I64, *(each for each in s.style.integers if each.bits >= 16))
-    if s.dice.percent(30):  # a range that an analysis can see, and that is just one too wide
-        distance = clamped(s, s.dial(type, (last, 0), (last + 1,)), last + 1)
+    far = s.rng.among(1 << 32, 1 << 63, -size, (1 << 63) - 1, 1 << 31)
+    type = s.rng.among(I64, *(each for each in s.style.integers if each.bits >= 16))
+    if s.rng.percent(30):  # a range that an analysis can see, and that is just one too wide
+        distance = clamped(s, s.input_from(type, (last, 0), (last + 1,)), last + 1)
     elif type is I64:
-        distance = s.dial(I64, (last, last, 0, -reach.back), (last + 1, last + 1, -reach.back - 1, far))
+        distance = s.input_from(I64, (last, last, 0, -reach.back), (last + 1, last + 1, -reach.back - 1, far))
     else:
-        distance = s.dial(type, (last, 0), (last + 1, last + 1, -1))
+        distance = s.input_from(type, (last, 0), (last + 1, last + 1, -1))
     return s.convert(distance, I64)
 
 
 def risky_access(s: Scope) -> None:
     """Checked accesses that some runs push out of bounds, perhaps under a test that nearly prevents it."""
-    dice, type = s.dice, stored_type(s)
-    write = dice.percent(50)
+    rng, type = s.rng, stored_type(s)
+    write = rng.percent(50)
     base = some_pointer(s, 8, WRITE if write else READ)
-    if base is None or not s.can_aim():
+    if base is None or not s.can_add_input():
         return
     if not reach_of(s, base).fenced:
         if "bounds" not in s.features:
             return
         base = bounded(s, base)
-    reach, extra = reach_of(s, base), dice.among(0, 0, 1, type.size)
+    reach, extra = reach_of(s, base), rng.among(0, 0, 1, type.size)
     extra = min(extra, reach.room - type.size)
     distance = _past(s, base, type.size + extra)
     skipped, after, mark = None, s.block, len(s.visible)
-    if dice.percent(25):
-        limit = Constant(I64, reach.room - type.size - extra + dice.among(0, 1, 1, 2))
+    if rng.percent(25):
+        limit = Constant(I64, reach.room - type.size - extra + rng.among(0, 1, 1, 2))
         inside, after = s.add_block(), s.add_block()
         skipped = s.leave(
-            s.emit(dice.among("icmp.ult", "icmp.ule", "icmp.slt"), distance, limit), inside, after
+            s.emit(rng.among("icmp.ult", "icmp.ule", "icmp.slt"), distance, limit), inside, after
         )
         s.block = inside
     at = s.emit("offset", base, distance)
-    touch(s, at, type, write, safe=False)
+    load_or_store(s, at, type, write, safe=False)
     if extra:  # a second check, which may be merged with the first only if nothing shows it
         both = reach.rights == READ | WRITE
-        touch(
+        load_or_store(
             s,
             s.emit("offset", at, Constant(I64, extra)),
             type,
-            dice.percent(50) if both else write,
+            rng.percent(50) if both else write,
             safe=False,
         )
     if skipped is not None:
@@ -143,7 +141,7 @@ def risky_access(s: Scope) -> None:
 def forbidden_access(s: Scope) -> None:
     """An access that the pointer's rights deny, on a path that few runs take."""
     base = some_pointer(s, 8)
-    if base is None or not s.can_aim():
+    if base is None or not s.can_add_input():
         return
     if "capabilities" in s.features:
         base = granted(s, base)
@@ -151,68 +149,70 @@ def forbidden_access(s: Scope) -> None:
     if reach.promised or reach.rights == READ | WRITE:
         return
     inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
-    skipped = s.leave(s.dial(I1, (0,), (1,)), inside, after)
+    skipped = s.leave(s.input_from(I1, (0,), (1,)), inside, after)
     s.block = inside
-    if reach.fenced and s.dice.percent(40):  # out of bounds as well, so the order of the checks shows
+    if reach.fenced and s.rng.percent(40):  # out of bounds as well, so the order of the checks shows
         base = s.emit("offset", base, Constant(I64, 1 << 20))
-    touch(s, base, stored_type(s), not reach.rights & WRITE, safe=False)
+    load_or_store(s, base, stored_type(s), not reach.rights & WRITE, safe=False)
     join(s, after, [skipped, s.leave(after)], mark)
 
 
 def block_operation(s: Scope) -> None:
-    dice = s.dice
+    rng = s.rng
     target = some_pointer(s, 1, WRITE)
-    source = target if dice.percent(40) else some_pointer(s, 1, READ)
+    source = target if rng.percent(40) else some_pointer(s, 1, READ)
     if target is None:
         return
-    copying = source is not None and bool(reach_of(s, source).rights & READ) and dice.percent(65)
+    copying = source is not None and bool(reach_of(s, source).rights & READ) and rng.percent(65)
     ends = [displaced(s, each, 1) for each in (target, source)[: 1 + copying] if each is not None]
     room = min(reach_of(s, each).room for each in ends)
-    kind = dice.below(4)
-    if kind == 0 and s.can_aim() and all(reach_of(s, each).fenced for each in ends):
-        length: Value = s.dial(I64, (room, room, 0, room // 2), (room + 1, room + 1, -1, 1 << 63, 1 << 32))
+    kind = rng.below(4)
+    if kind == 0 and s.can_add_input() and all(reach_of(s, each).fenced for each in ends):
+        length: Value = s.input_from(
+            I64, (room, room, 0, room // 2), (room + 1, room + 1, -1, 1 << 63, 1 << 32)
+        )
     else:
         length = (
-            s.index(room) if kind == 1 else Constant(I64, min(room, dice.among(0, 1, 3, 8, 16, room, room)))
+            s.index(room) if kind == 1 else Constant(I64, min(room, rng.among(0, 1, 3, 8, 16, room, room)))
         )
     if copying:
         s.emit("copy", *ends, length)
     else:
         s.emit("fill", ends[0], s.operand(I8), length)
-    if dice.percent(60) and reach_of(s, ends[0]).rights & READ:
-        touch(s, ends[0], I64 if room >= 8 else I8, False)
+    if rng.percent(60) and reach_of(s, ends[0]).rights & READ:
+        load_or_store(s, ends[0], I64 if room >= 8 else I8, False)
 
 
 def growth(s: Scope) -> None:
     if s.pure:
         return
-    dice, space = s.dice, some_space(s, growing=s.dice.percent(85))
+    rng, space = s.rng, some_space(s, growing=s.rng.percent(85))
     spare = space.max - space.size
-    if dice.percent(40):
+    if rng.percent(40):
         s.offer(s.emit("size", space))
     amount = (
-        s.index(9) if dice.percent(40) else Constant(I64, dice.among(0, 1, 8, spare, spare + 1, -1, 1 << 63))
+        s.index(9) if rng.percent(40) else Constant(I64, rng.among(0, 1, 8, spare, spare + 1, -1, 1 << 63))
     )
     s.offer(s.emit("grow", space, amount))
-    if dice.percent(70):
+    if rng.percent(70):
         type = stored_type(s)
         last = s.emit("addr", space, s.emit("sub", s.emit("size", space), Constant(I64, type.size)))
-        touch(s, last, type, not space.readonly and dice.percent(50), safe=False)
+        load_or_store(s, last, type, not space.readonly and rng.percent(50), safe=False)
 
 
 def cell(s: Scope) -> None:
     """A variable in a slot, as a front end would keep it."""
-    dice = s.dice
-    if s.cells and dice.percent(75):
-        slot, type, traits = dice.choice(s.cells)
-        if dice.percent(50):
+    rng = s.rng
+    if s.cells and rng.percent(75):
+        slot, type, traits = rng.choice(s.cells)
+        if rng.percent(50):
             s.offer(s.note(s.emit(access_op(s, table.LOAD, safe=True, fat=True), slot, type=type), traits))
         elif (value := s.like(type, traits)) is not None:
             s.emit(access_op(s, table.STORE, safe=True, fat=True), value, slot)
         return
-    kept = some_pointer(s) if dice.percent(25) else None
+    kept = some_pointer(s) if rng.percent(25) else None
     if kept is None or kept.type.cap:
-        traits = ANYTHING if dice.percent(15) else OPEN_NAN
+        traits = ANYTHING if rng.percent(15) else OPEN_NAN
         kept = s.operand(stored_type(s), traits)
         traits = traits._replace(nan=kept.type.is_float)
     else:
@@ -220,14 +220,14 @@ def cell(s: Scope) -> None:
     slot = new_slot(s, kept.type.size)
     s.emit("store", kept, slot)
     s.cells.append((slot, kept.type, traits))
-    s.body(dice.between(1, 6))
+    s.body(rng.between(1, 6))
     s.cells.pop()
     s.offer(s.note(s.emit("load", slot, type=kept.type), traits))
 
 
 def _home(s: Scope, type: Type) -> tuple[Value, Space | None]:
     """Somewhere that a value of this type can be kept for a moment."""
-    if type.is_host or ("slots" in s.features and not type.cap and s.dice.percent(30)):
+    if type.is_host or ("slots" in s.features and not type.cap and s.rng.percent(30)):
         return new_slot(s, type.size), None
     space = some_space(s, tagged=type.cap)
     return address(s, space, type.size + 8), space
@@ -235,24 +235,26 @@ def _home(s: Scope, type: Type) -> tuple[Value, Space | None]:
 
 def round_trip(s: Scope, value: Value) -> Instruction | None:
     """Store a pointer and load it again. A capability may lose its tag in between, in some runs."""
-    dice, type = s.dice, value.type
+    rng, type = s.rng, value.type
     if s.pure or (type.is_host and type.cap) or not (type.is_host or "spaces" in s.features):
         return None
     home, space = _home(s, type)
     if space is not None and (space.readonly or reach_of(s, home).room < type.size):
         return None
     s.emit(access_op(s, table.STORE, safe=True, fat=type.is_fat), value, home)
-    if space is None and "block_memory" in s.features and dice.percent(30):
+    if space is None and "block_memory" in s.features and rng.percent(30):
         home, old = new_slot(s, type.size), home
         s.emit("copy", home, old, Constant(I64, type.size))
-    if type.cap and s.can_aim() and dice.percent(50):
+    if type.cap and s.can_add_input() and rng.percent(50):
         # Writing back a byte changes nothing but the tag. Any other run touches the bytes beside it.
         beside = [type.size] * (reach_of(s, home).room > type.size) + [-1] * (reach_of(s, home).back > 0)
-        at = s.emit("offset", home, s.dial(I64, beside or [0], (0, type.size - 1, dice.below(type.size))))
+        at = s.emit(
+            "offset", home, s.input_from(I64, beside or [0], (0, type.size - 1, rng.below(type.size)))
+        )
         s.emit("store", s.emit("load", at, type=I8), at)
         loaded = s.emit(access_op(s, table.LOAD, safe=True, fat=True), home, type=type)
         if (reach := reach_of(s, value)).rights and reach.room:
-            touch(s, loaded, I8, not reach.rights & READ, safe=False)
+            load_or_store(s, loaded, I8, not reach.rights & READ, safe=False)
         return None
     loaded = s.emit(access_op(s, table.LOAD, safe=True, fat=type.is_fat), home, type=type)
     s.note(loaded, s.traits(value))
@@ -265,34 +267,34 @@ def stored_pointer(s: Scope) -> None:
         return
     s.offer(loaded)
     if reach_of(s, loaded).rights:
-        touch(s, loaded, I8, not reach_of(s, loaded).rights & READ)
+        load_or_store(s, loaded, I8, not reach_of(s, loaded).rights & READ)
 
 
 def constant_entry(s: Scope) -> None:
     """A read from memory that never changes, as from a vtable. A pointer from there is only looked at."""
-    dice = s.dice
+    rng = s.rng
     if s.pure:
         return
-    shape = ("bounds" in s.features and dice.percent(50), "capabilities" in s.features and dice.percent(50))
+    shape = ("bounds" in s.features and rng.percent(50), "capabilities" in s.features and rng.percent(50))
     kinds = [stored_type(s), pointer(some_space(s).name, *shape)] * 2 + [CODE] * (
         "indirect_calls" in s.features
     )
-    type = dice.choice(kinds)
+    type = rng.choice(kinds)
     op = access_op(s, table.LOAD, safe=True, invariant=True, fat=type.is_fat)
     loaded = s.emit(op, address(s, constant_space(s), type.size), type=type)
     is_number = type.is_int or type.is_float
     s.offer(
-        loaded if is_number else s.emit("length" if type.bounds and dice.percent(50) else "ptrtoint", loaded)
+        loaded if is_number else s.emit("length" if type.bounds and rng.percent(50) else "ptrtoint", loaded)
     )
 
 
 def null_pointer(s: Scope) -> None:
     """Zero bytes load as `null`."""
-    dice = s.dice
+    rng = s.rng
     if s.pure or "globals" not in s.features:
         return
-    type = pointer(None, "bounds" in s.features and dice.percent(40))
-    zeros = s.draft.module.globals.setdefault(
+    type = pointer(None, "bounds" in s.features and rng.percent(40))
+    zeros = s.state.module.globals.setdefault(
         "zeros", Global("zeros", type.having(bounds=True, cap=False).size)
     )
     loaded = s.emit(access_op(s, table.LOAD, safe=True, invariant=True, fat=type.is_fat), zeros, type=type)

@@ -13,9 +13,9 @@ from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.fastimpl.rewrite.model import Rule
 from assay.fastimpl.rewrite.sample import instantiate
 from assay.oracle.generate.boundaries import corner, extremes, near, number
-from assay.oracle.generate.dice import Dice
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import Scope
-from assay.oracle.generate.statements.arithmetic import can_fail, checked_twin, safe_operand, succeeds
+from assay.oracle.generate.statements.arithmetic import can_fail, checked_op, safe_operand, succeeds
 from assay.oracle.generate.statements.pointers import address, reach_of, reaching, some_space
 from assay.oracle.generate.traits import PLAIN, Traits
 from assay.spec.features import features_of_op, features_of_type
@@ -30,20 +30,20 @@ _TRIES = 24  # at constants that satisfy the guard
 _NEAR_MISSES, _POISONED = 25, 15  # percent
 
 
-def _miss(dice: Dice, instructions: Sequence[Instruction], inputs: list[Value]) -> None:
+def _near_miss(rng: RandomSource, instructions: Sequence[Instruction], inputs: list[Value]) -> None:
     """Change one thing, so that a rule which is too eager fires and one which is right does not."""
-    instruction = dice.choice(instructions)
+    instruction = rng.choice(instructions)
     if instruction.op.opcode.meaning is None:
         return
-    operands, kind = instruction.operands, dice.below(5)
-    at = dice.below(len(operands))
+    operands, kind = instruction.operands, rng.below(5)
+    at = rng.below(len(operands))
     constants = [
         (each, i, x) for each in instructions for i, x in enumerate(each.operands) if isinstance(x, Constant)
     ]
     if kind < 2 and constants:
-        user, at, old = dice.choice(constants)
+        user, at, old = rng.choice(constants)
         user.set_operand(
-            at, Constant(old.type, old.bits + dice.among(-1, 1) if kind else number(dice, old.type))
+            at, Constant(old.type, old.bits + rng.among(-1, 1) if kind else number(rng, old.type))
         )
     elif kind == 2 and len(operands) > 1:
         instruction.set_operands([*operands[:-2], operands[-1], operands[-2]])
@@ -51,7 +51,7 @@ def _miss(dice: Dice, instructions: Sequence[Instruction], inputs: list[Value]) 
         inputs.append(Value(operands[at].type))
         instruction.set_operand(at, inputs[-1])
     else:
-        instruction.op = dice.choice(instruction.op.opcode.ops)
+        instruction.op = rng.choice(instruction.op.opcode.ops)
 
 
 def _may_fail(instruction: Instruction) -> bool:
@@ -78,19 +78,19 @@ class Pattern:
         for each in reversed(instructions):
             if each in strict or each.op.on_poison is OnPoison.UNDEFINED or each.type.is_pointer:
                 strict.update(each.operands)
-        self.twinned = [
+        self.prechecked = [
             each
             for each in self.failing
             if each.op.mode is Mode.UNCHECKED and (each.op.may_be_undefined or each in strict)
         ]
         for each in reversed(instructions):
-            if each in strict or each in self.twinned or each.op.opcode is table.FREEZE:
+            if each in strict or each in self.prechecked or each.op.opcode is table.FREEZE:
                 strict.update(each.operands)
         self.lenient = [each for each in self.inputs if each.type.is_int and each not in strict]  # to poison
 
     @property
     def may_trap(self) -> bool:
-        return bool(self.twinned) or any(each.op.traps for each in self.failing)
+        return bool(self.prechecked) or any(each.op.traps for each in self.failing)
 
     def evaluate(self, bits: Sequence[int]) -> dict[Value, int | None] | None:
         """Its values on these inputs, or None unless it gives one. A load is taken to give 1."""
@@ -100,32 +100,32 @@ class Pattern:
                 operands = (x.bits if isinstance(x, Constant) else values.get(x, 1) for x in each.operands)
                 result = poison_evaluator(each.form)(*operands)
                 if isinstance(result, Failure) or (
-                    result is None and (each in self.twinned or not each.uses)
+                    result is None and (each in self.prechecked or not each.uses)
                 ):
                     return None
                 values[each] = None if each.several else result
         return values
 
-    def corner(self, dice: Dice) -> list[int]:
-        return [corner(dice, each.type) for each in self.inputs]
+    def corner(self, rng: RandomSource) -> list[int]:
+        return [corner(rng, each.type) for each in self.inputs]
 
-    def draw(self, dice: Dice, fail: bool) -> list[int]:
+    def draw(self, rng: RandomSource, fail: bool) -> list[int]:
         for _ in range(12 if self.failing else 1):
-            bits = self.corner(dice) if dice.percent(20) else []
+            bits = self.corner(rng) if rng.percent(20) else []
             for each in self.inputs[len(bits) :]:
-                kind, type = dice.below(8), each.type
+                kind, type = rng.below(8), each.type
                 related = [*(x.bits for x in self._constants if x.type.is_int == type.is_int), *bits[-1:]]
                 if kind < 2 and related:
-                    bits.append(near(dice, dice.choice(related), type))
+                    bits.append(near(rng, rng.choice(related), type))
                 else:
-                    bits.append(dice.choice(extremes(type)) if kind < 4 else number(dice, type))
+                    bits.append(rng.choice(extremes(type)) if kind < 4 else number(rng, type))
             if not self.failing or (self.evaluate(bits) is None) == fail:
                 break
         return bits
 
 
 def _allowed(s: Scope, instruction: Instruction) -> bool:
-    settings = s.draft.settings
+    settings = s.state.settings
     types = {each.type for each in (*instruction.operands, *instruction.results)}
     needed = features_of_op(instruction.op).union(*map(features_of_type, types))
     numbers = all(type in settings.types or type.bits == 1 or type.is_pointer for type in types)
@@ -136,8 +136,8 @@ def _allowed(s: Scope, instruction: Instruction) -> bool:
 
 def _exposed(s: Scope, value: Value) -> Value:
     """A float often goes on as its bits, since further arithmetic would hide the sign of a zero."""
-    same_width = [each for each in s.draft.settings.types if each.is_int and each.bits == value.type.bits]
-    if value.type.is_float and same_width and s.dice.percent(60):
+    same_width = [each for each in s.state.settings.types if each.is_int and each.bits == value.type.bits]
+    if value.type.is_float and same_width and s.rng.percent(60):
         return s.emit("bitcast", s.settled(value), type=same_width[0])
     return value
 
@@ -154,14 +154,14 @@ def copy_pattern(s: Scope, pattern: Pattern, values: dict[Value, Value]) -> list
         if op.opcode is table.OFFSET:
             reach = reach_of(s, operands[0])
             if s.traits(operands[1]).most > reach.room - I64.size:
-                operands[1] = Constant(I64, s.dice.between(0, reach.room - I64.size))
+                operands[1] = Constant(I64, s.rng.between(0, reach.room - I64.size))
             values[old] = reaching(s, s.emit(op, *operands), reach.moved(0, s.traits(operands[1]).most))
             continue
         type = None if old.several else old.type
-        if old in pattern.twinned:
-            s.emit(checked_twin(op), *operands, type=type)
+        if old in pattern.prechecked:
+            s.emit(checked_op(op), *operands, type=type)
         values[old] = new = s.emit(op, *operands, type=type)
-        if old in pattern.failing and op.may_poison and old not in pattern.twinned:
+        if old in pattern.failing and op.may_poison and old not in pattern.prechecked:
             s.note(new, s.traits(new)._replace(poison=True))
         results += () if old.uses else new.results
     return results
@@ -169,52 +169,52 @@ def copy_pattern(s: Scope, pattern: Pattern, values: dict[Value, Value]) -> list
 
 def pattern_of(s: Scope, rule: Rule) -> Pattern | None:
     """An instance of the rule or a near miss, if the settings allow it and it can give a value."""
-    dice = s.dice
-    sample = instantiate(rule, Random(dice.below(1 << 32)), _TRIES)
+    rng = s.rng
+    sample = instantiate(rule, Random(rng.below(1 << 32)), _TRIES)
     if sample is None:
         return None
     scratch, inputs = Block(s.function), {each: Value(each.type) for each in sample.inputs}
     sample.build(Cursor(scratch), inputs.__getitem__)
     instructions, variables = scratch.instructions, list(inputs.values())
-    if dice.percent(_NEAR_MISSES):
-        _miss(dice, instructions, variables)
+    if rng.percent(_NEAR_MISSES):
+        _near_miss(rng, instructions, variables)
     if not all(_allowed(s, each) for each in instructions):
         return None
     pattern = Pattern(instructions, variables)
-    return None if pattern.failing and pattern.evaluate(pattern.draw(dice, False)) is None else pattern
+    return None if pattern.failing and pattern.evaluate(pattern.draw(rng, False)) is None else pattern
 
 
 def _poisoned(s: Scope, value: Value) -> Value:
     """The value, or in some runs poison, in a way that no fold sees through."""
-    count = s.dial(value.type, (0, 0, value.type.bits))
+    count = s.input_from(value.type, (0, 0, value.type.bits))
     return s.note(s.emit("lshr.unchecked", value, count), Traits(poison=True))
 
 
 def plant(s: Scope, rule: Rule, aimed: int) -> None:
     """`aimed` is how often, in percent, it gets inputs of its own and not the program's values."""
-    dice, pattern = s.dice, pattern_of(s, rule)
+    rng, pattern = s.rng, pattern_of(s, rule)
     if pattern is None:
         return
     types = [each.type for each in pattern.inputs]
-    if s.can_aim(len(types)) and (pattern.failing or dice.percent(aimed)):
-        given: Sequence[Value] = s.aim(types, pattern.draw, pattern.may_trap)
+    if s.can_add_input(len(types)) and (pattern.failing or rng.percent(aimed)):
+        given: Sequence[Value] = s.add_inputs(types, pattern.draw, pattern.may_trap)
     elif pattern.may_trap:
         return
     else:
         given = [s.variable(type, PLAIN) for type in types]
     values = dict(zip(pattern.inputs, given, strict=True))
-    if dice.percent(_POISONED) and pattern.lenient and "unchecked" in s.features and s.can_aim():
-        chosen = dice.choice(pattern.lenient)
+    if rng.percent(_POISONED) and pattern.lenient and "unchecked" in s.features and s.can_add_input():
+        chosen = rng.choice(pattern.lenient)
         values[chosen] = _poisoned(s, values[chosen])
     values.update((each, address(s, some_space(s), 16)) for each in pattern.pointers)
     results = copy_pattern(s, pattern, values)
     inner = [values[each] for each in pattern.instructions if each.uses and not each.type.is_pointer]
-    s.offer(*(_exposed(s, each) for each in (*(each for each in inner if dice.percent(8)), *results)))
+    s.offer(*(_exposed(s, each) for each in (*(each for each in inner if rng.percent(8)), *results)))
 
 
 def plant_shipped(s: Scope) -> None:
-    plant(s, s.dice.choice(shipped_rule_makers())(), 60)
+    plant(s, s.rng.choice(shipped_rule_makers())(), 60)
 
 
 def plant_users(s: Scope) -> None:
-    plant(s, s.dice.choice(s.draft.settings.rules), 90)
+    plant(s, s.rng.choice(s.state.settings.rules), 90)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from string import digits
 from typing import NamedTuple, TypeVar
 
-from assay.proofs.core.replay.detailed_player import DetailedPlayer, unseen_difference
+from assay.proofs.core.replay.detailed_runner import DetailedRunner, unseen_difference
 from assay.proofs.core.replay.fixed_choices import FixedChoices, fix_choices
 from assay.proofs.core.replay.memory_limit import MOST_MEMORY, TooLarge, limited_interpreter, may_be_large
 from assay.proofs.core.replay.model_run import FUEL, ModelRun
@@ -25,7 +25,7 @@ from assay.spec.run.judge import describe, format_place
 from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import Difference, difference
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 from assay.spec.text.literals import format_datum
 from assay.spec.text.printer import print_module
 
@@ -90,8 +90,8 @@ def _difference_at_probes(
     return None
 
 
-def _sizes(player: Player) -> dict[str, int]:
-    instance = player.instance
+def _sizes(runner: ScriptRunner) -> dict[str, int]:
+    instance = runner.instance
     assert instance is not None
     return {name: instance.memory(name).size for name in instance.module.regions}
 
@@ -102,12 +102,12 @@ def _stays_small(module: Module, run: Run, fuel: int) -> bool:
         return True
     if sum(region.size for region in module.regions.values()) > MOST_MEMORY:
         return False
-    player = Player(limited_interpreter(module, fuel))
-    player.play(run)
-    return sum(_sizes(player).values()) <= MOST_MEMORY
+    runner = ScriptRunner(limited_interpreter(module, fuel))
+    runner.play(run)
+    return sum(_sizes(runner).values()) <= MOST_MEMORY
 
 
-def _difference_in_sizes(first: Player, second: Player) -> Difference | None:
+def _difference_in_sizes(first: ScriptRunner, second: ScriptRunner) -> Difference | None:
     theirs = _sizes(second)
     for name, size in _sizes(first).items():
         if size != theirs[name]:
@@ -135,7 +135,7 @@ def outcomes(
 def _play_both(one: Module, other: Module, run: Run, *, strict: bool, fuel: int | None) -> Replayed | None:
     """It may edit the modules. Of a large memory it compares only the bytes that the run checks."""
     first, second = (
-        DetailedPlayer(each) if fuel is None else Player(limited_interpreter(each, fuel))
+        DetailedRunner(each) if fuel is None else ScriptRunner(limited_interpreter(each, fuel))
         for each in (one, other)
     )
     memory = all(_stays_small(each, run, FUEL if fuel is None else fuel) for each in (one, other))
@@ -156,7 +156,7 @@ def _play_both(one: Module, other: Module, run: Run, *, strict: bool, fuel: int 
     asserted = recorded(one, run, expected)
     if found is None and (probed := _difference_at_probes(run, expected, actual)):
         found, asserted = probed[0], asserted._replace(checks=(probed[1],))
-    if found is None and isinstance(first, DetailedPlayer) and isinstance(second, DetailedPlayer):
+    if found is None and isinstance(first, DetailedRunner) and isinstance(second, DetailedRunner):
         found = unseen_difference(first, second)
     chose = outcome.depends_on_choice
     if found is None and not strict:

@@ -41,8 +41,8 @@ class Site:
         return checked(self.check, r[self.pointer], r[self.space] if self.space else None, size)
 
     def reach(self, r: Registers, size: int) -> tuple[Storage, int]:
-        storage, at, loan = self.checked(r, size)
-        permit(r[0], storage, at, loan, size, self.write)
+        storage, at, promise = self.checked(r, size)
+        permit(r[0], storage, at, promise, size, self.write)
         return storage, at
 
 
@@ -134,10 +134,10 @@ def copy_step(
         size = thread.settled(r[sources[2]], "the length")
         if type(r[target_site.pointer]) is Poison:  # undefined even where the source's check would trap
             target_site.checked(r, size)
-        source, start, source_loan = source_site.checked(r, size)
-        target, at, target_loan = target_site.checked(r, size)
-        permit(thread, source, start, source_loan, size, False)
-        permit(thread, target, at, target_loan, size, True)
+        source, start, source_promise = source_site.checked(r, size)
+        target, at, target_promise = target_site.checked(r, size)
+        permit(thread, source, start, source_promise, size, False)
+        permit(thread, target, at, target_promise, size, True)
         change(thread, target, at, size, lambda: target.copy_from(at, source, start, size))
 
     return step

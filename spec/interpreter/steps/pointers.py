@@ -53,9 +53,9 @@ def derive_step(instruction: Instruction, sources: Sequence[int], targets: Seque
         elif isinstance(pointer, Poison) or isinstance(amount, Poison):
             r[to] = pointer if isinstance(pointer, Poison) else amount
         else:
-            object, words, loan = _spread(pointer)
+            object, words, promise = _spread(pointer)
             result = meaning(r[0].settled(amount, "the distance"), *words)
-            r[to] = Pointer(object, result, loan) if gives_pointer else result
+            r[to] = Pointer(object, result, promise) if gives_pointer else result
 
     return step
 

@@ -25,7 +25,7 @@ from assay.spec.ir.types import I1
 from assay.spec.ops.table import OPCODES
 from assay.spec.run.assertions import Run
 from assay.spec.run.refine import comparable, difference
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 from assay.spec.semantics import ieee
 from assay.spec.text.numbers import format_number
 from assay.spec.text.parser import parse_module
@@ -73,7 +73,7 @@ def endings(text, runs, config=PLAIN):
     """How the compared runs ended. Each must refine the interpreter's."""
     module = parse_module(text, "test")
     program = load_image(module, assembled(module, config, text), best_machine())
-    interpreter, compiled, seen = Player(Interpreter(module)), Player(program), []
+    interpreter, compiled, seen = ScriptRunner(Interpreter(module)), ScriptRunner(program), []
     for run in runs:
         expected = interpreter.play(run, memory=True)
         if comparable(expected):

@@ -4,14 +4,14 @@ from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.run.refine import comparable, difference
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 from assay.spec.text.parser import parse_module
 
 
 def play(module, runs, fuel):
     """An external call that no run scripts gives nothing, and does nothing."""
-    player = Player(Interpreter(module, fuel), lambda _: ())
-    return [player.play(run, memory=True) for run in runs]
+    runner = ScriptRunner(Interpreter(module, fuel), lambda _: ())
+    return [runner.play(run, memory=True) for run in runs]
 
 
 def disagreement(source, optimised, runs, fuel=20_000):

@@ -5,9 +5,9 @@ from assay.fastimpl.rewrite.library import parse_rules
 from assay.oracle.campaign.coverage import all_cells
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.boundaries import find_edge, number
-from assay.oracle.generate.dice import Dice
 from assay.oracle.generate.expect import Generated, expect
 from assay.oracle.generate.program import generate
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.series import scattered, series
 from assay.oracle.generate.settings import Settings, with_prerequisites
 from assay.oracle.generate.source import Source
@@ -124,8 +124,8 @@ def test_many_programs_change_their_path_often_enough_for_a_side_trace(sample):
     ("type", "is_odd"), [(I8, lambda bits: bits > 127), (F64, lambda bits: bits == ieee.QUIET_NAN[64])]
 )
 def test_a_series_often_turns_negative_or_nan_after_an_ordinary_start(type, is_odd):
-    dice = Dice(b"")
-    drawn = [series(dice, scattered(dice, type).values, 10) for _ in range(200)]
+    rng = RandomSource(b"")
+    drawn = [series(rng, scattered(rng, type).values, 10) for _ in range(200)]
     assert {len(each) for each in drawn} == {10}
     assert sum(not any(map(is_odd, each[:2])) and any(map(is_odd, each)) for each in drawn) > 20
 
@@ -137,11 +137,11 @@ def test_few_computations_are_dead(sample):
 
 def test_no_numbers_as_inputs_make_a_program_undefined(sample):
     for index, (case, _) in enumerate(sample[:100]):
-        dice, types = Dice(bytes(index)), case.module.functions["main"].signature.params
+        rng, types = RandomSource(bytes(index)), case.module.functions["main"].signature.params
         runs = [
             run._replace(
                 args=tuple(
-                    number(dice, t) if t.is_int or t.is_float else x
+                    number(rng, t) if t.is_int or t.is_float else x
                     for x, t in zip(run.args, types, strict=True)
                 )
             )
@@ -193,9 +193,9 @@ def test_a_pattern_gets_poison_only_where_that_is_defined():
 
 
 def test_the_edge_of_a_check_is_found_exactly():
-    edges = {find_edge(Dice(bytes(seed)), I64, lambda x: x < 1_000_003) for seed in range(5)}
+    edges = {find_edge(RandomSource(bytes(seed)), I64, lambda x: x < 1_000_003) for seed in range(5)}
     assert edges == {(1_000_002, 1_000_003)}
-    assert find_edge(Dice(b""), I8, lambda x: True)[1] is None
+    assert find_edge(RandomSource(b""), I8, lambda x: True)[1] is None
 
 
 def test_mutants_are_valid_defined_and_new():

@@ -1,8 +1,8 @@
 """Where the generator's choices come from.
 
-A program is decoded from a tape of slots. Each slot seeds the dice of one statement, and an empty
+A program is decoded from a tape of slots. Each slot seeds the random choices of one statement, and an empty
 slot emits nothing, so emptying one leaves the choices of the others as they were. That is what lets
-Hypothesis shrink a tape. The dice depend on nothing but their seed, whatever the Python version.
+Hypothesis shrink a tape. The choices depend on nothing but their seed, whatever the Python version.
 """
 
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _WORDS = Struct("<16I")
 _FINE = 1 << 24  # one word is too coarse for a draw among more than this
 
 
-class Dice:
+class RandomSource:
     __slots__ = ("_seed", "_words")
 
     def __init__(self, seed: bytes) -> None:

@@ -24,11 +24,11 @@ class Typed(NamedTuple):
 
 
 # A string is `%` and a value's name, `@` and a symbol's, `^` and a label, `poison`, or a literal.
-# A `Step` is an operand only in a debug expression.
-Operand: TypeAlias = "str | Typed | Step"
+# A `ParsedOp` is an operand only in a debug expression.
+Operand: TypeAlias = "str | Typed | ParsedOp"
 
 
-class Step:
+class ParsedOp:
     """An instruction. `type` and `target` are the opcode's T and U.
 
     `attr` is as in the graph, except that a switch has its cases as operands and `field` has the names of
@@ -46,48 +46,48 @@ class Step:
         self.operands: list[Operand] = []
         self.attr: Any = None
         self.claims: Sequence[Type] = ()  # the results' types, where the input states them
-        self.debug: Sequence[DebugDraft] = ()
+        self.debug: Sequence[ParsedDebug] = ()
 
 
-class DebugDraft(NamedTuple):
+class ParsedDebug(NamedTuple):
     name: str
     type: Type
     expression: Operand | None
     locations: Locations
 
 
-class BlockDraft(NamedTuple):
+class ParsedBlock(NamedTuple):
     label: str
-    steps: list[Step]
+    steps: list[ParsedOp]
     locations: Locations
 
 
-class ParameterDraft(NamedTuple):
+class ParsedParameter(NamedTuple):
     name: str
     direction: Direction | None
 
 
-class FunctionDraft:
+class ParsedFunction:
     """`damaged` means that part of the body could not be read, so verifying it would only mislead."""
 
     def __init__(
-        self, name: str, signature: Signature, params: Sequence[ParameterDraft], locations: Locations
+        self, name: str, signature: Signature, params: Sequence[ParsedParameter], locations: Locations
     ) -> None:
         self.name = name
         self.signature = signature
         self.params = params  # in the lowered stage, one for each word; an extern may have none
         self.locations = locations
         self.external = self.pure = self.damaged = False
-        self.blocks: list[BlockDraft] = []
+        self.blocks: list[ParsedBlock] = []
 
 
-class RecordDraft(NamedTuple):
+class ParsedRecord(NamedTuple):
     name: str
     fields: Sequence[tuple[str, Type | str]]  # a string names a record
     locations: Locations
 
 
-class DataDraft(NamedTuple):
+class ParsedData(NamedTuple):
     region: str
     offset: int
     type: Type | None
@@ -95,11 +95,11 @@ class DataDraft(NamedTuple):
     locations: Locations
 
 
-class ModuleDraft:
+class ParsedModule:
     def __init__(self) -> None:
         self.stage = Stage.SOURCE
-        self.definitions: list[Region | RecordDraft | FunctionDraft] = []
-        self.data: list[DataDraft] = []
+        self.definitions: list[Region | ParsedRecord | ParsedFunction] = []
+        self.data: list[ParsedData] = []
         self.damaged: set[str] = set()  # symbols whose definitions could not be read
 
 

@@ -1,4 +1,4 @@
-"""Drills: a few operations, run in a loop over a table of inputs.
+"""A few operations, run in a loop over a table of inputs.
 
 Anywhere else an operation meets only one input in each run, and its result may be masked on the way to
 the outcome. Here it meets a table's worth, and every result is hashed in. The rows are drawn so that
@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.oracle.generate.boundaries import near
-from assay.oracle.generate.dice import EMPTY, Dice
+from assay.oracle.generate.random_source import EMPTY, RandomSource
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, forms_at
 from assay.oracle.generate.statements.control import add_phi
@@ -22,37 +22,37 @@ from assay.spec.ir.types import I1, I8, I32, I64, Type
 from assay.spec.ops import table
 
 _ROWS = 10
-_SLOTS_EACH = 2  # of the tape, since a drill is about twice as long as other statements
+_SLOTS_EACH = 2  # of the tape, since each operation here is about twice as long as other statements
 _RULES = 75  # percent; the rest are single operations
 
 
 def _probed_operation(s: Scope) -> Pattern | None:
     """An operation, perhaps compared with zero, for its flags, or with its value at a corner, for ranges."""
-    dice, types = s.dice, tuple(s.style.types)
-    forms = forms_at(dice.choice(NUMBER_OPCODES), dice.choice(types), types, False)
+    rng, types = s.rng, tuple(s.style.types)
+    forms = forms_at(rng.choice(NUMBER_OPCODES), rng.choice(types), types, False)
     if not forms:
         return None
-    form, scratch = dice.choice(forms), Block(s.function)
+    form, scratch = rng.choice(forms), Block(s.function)
     emit, inputs = Cursor(scratch).emit, [Value(type) for type in form.operand_types]
     made = emit(form.op, *inputs, type=form.target)
     alone = Pattern([made], inputs)
-    values = alone.evaluate(alone.corner(dice))
-    if made.type.is_int and dice.percent(25):
-        emit(dice.among("icmp.eq", "icmp.ne"), made, Constant(made.type, 0))
-    elif made.type.is_int and values and (bits := values[made]) is not None and dice.percent(55):
-        emit(dice.choice(table.ICMP.ops), made, Constant(made.type, near(dice, bits, made.type)))
+    values = alone.evaluate(alone.corner(rng))
+    if made.type.is_int and rng.percent(25):
+        emit(rng.among("icmp.eq", "icmp.ne"), made, Constant(made.type, 0))
+    elif made.type.is_int and values and (bits := values[made]) is not None and rng.percent(55):
+        emit(rng.choice(table.ICMP.ops), made, Constant(made.type, near(rng, bits, made.type)))
     return Pattern(scratch.instructions, inputs)
 
 
 def bits_of(s: Scope, value: Value, type: Type) -> Value:
     """A number as an integer, with as little lost as the allowed types permit."""
     alike = I64 if value.type.bits == 64 else I32
-    if value.type.is_float and alike in s.draft.settings.types:
+    if value.type.is_float and alike in s.state.settings.types:
         value = s.emit("bitcast", s.settled(value), type=alike)
     return s.convert(value, type)
 
 
-class _Drill:
+class _TableLoop:
     """The table has a column of `_ROWS` words for each input."""
 
     def __init__(self, s: Scope, space: Space, offset: Value, digest: Value) -> None:
@@ -70,17 +70,17 @@ class _Drill:
         return s.emit("load", at, type=like.type)
 
     def add(self) -> None:
-        s, dice = self._s, self._s.dice
+        s, rng = self._s, self._s.rng
         pattern = (
-            pattern_of(s, dice.choice(shipped_rule_makers())())
-            if dice.percent(_RULES)
+            pattern_of(s, rng.choice(shipped_rule_makers())())
+            if rng.percent(_RULES)
             else _probed_operation(s)
         )
         if pattern is None or any(
             each.op.opcode.meaning is None or each.op.opcode is table.FREEZE for each in pattern.instructions
         ):
             return
-        drawn = (pattern.draw(dice, False) for _ in range(_ROWS))
+        drawn = (pattern.draw(rng, False) for _ in range(_ROWS))
         rows = [row for row in drawn if not pattern.failing or pattern.evaluate(row)]
         if not rows:
             return
@@ -89,22 +89,22 @@ class _Drill:
             each: self._column(each, column) for each, column in zip(pattern.inputs, columns, strict=True)
         }
         for result in copy_pattern(s, pattern, values):
-            self.digest = s.emit(dice.among("xor", "add"), self.digest, bits_of(s, result, I64))
+            self.digest = s.emit(rng.among("xor", "add"), self.digest, bits_of(s, result, I64))
 
 
-def drill(s: Scope) -> None:
-    draft = s.draft
-    if s.pure or s.repeats > 1 or draft.position >= s.end or not {I8, I32, I64} <= set(draft.settings.types):
+def table_loop(s: Scope) -> None:
+    state = s.state
+    if s.pure or s.repeats > 1 or state.position >= s.end or not {I8, I32, I64} <= set(state.settings.types):
         return
-    space = Space(draft.name("t"), 0, readonly=True)
+    space = Space(state.name("t"), 0, readonly=True)
     before, body, after = s.block, s.add_block(), s.add_block()
     s.emit("br", body)
     s.block, s.repeats = body, _ROWS
     offset, digest = (add_phi(s, body, I64, PLAIN) for _ in range(2))
-    dice, work = s.dice, _Drill(s, space, offset, s.emit("mul", digest, Constant(I64, 0x01000193)))
-    for _ in range(dice.among(3, 5, 8)):
-        if draft.position < s.end and (slot := draft.tape[draft.position]) != EMPTY:
-            s.dice = Dice(slot)
+    rng, work = s.rng, _TableLoop(s, space, offset, s.emit("mul", digest, Constant(I64, 0x01000193)))
+    for _ in range(rng.among(3, 5, 8)):
+        if state.position < s.end and (slot := state.tape[state.position]) != EMPTY:
+            s.rng = RandomSource(slot)
             work.add()
         s.skip(_SLOTS_EACH)
     following = s.emit("add", offset, Constant(I64, I64.size))
@@ -114,7 +114,7 @@ def drill(s: Scope) -> None:
         phi.add_incoming(value, body)
     space.size = space.max = max(len(work.columns), I64.size)
     space.data += [Data(0, bytes(work.columns))] * bool(work.columns)
-    draft.module.spaces[space.name] = space
-    draft.tables.add(space)
-    s.block, s.repeats, s.dice = after, 1, dice
+    state.module.spaces[space.name] = space
+    state.tables.add(space)
+    s.block, s.repeats, s.rng = after, 1, rng
     s.offer(s.emit("rotl", work.digest, Constant(I64, 1)))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from assay.proofs.core.replay.memory_limit import WriteLimit
 from assay.proofs.core.replay.model_run import FUEL
-from assay.spec.interpreter.edge import HostReference
+from assay.spec.interpreter.marshalling import HostReference
 from assay.spec.interpreter.program import InterpretedInstance, Interpreter
 from assay.spec.interpreter.storage import NULL, PIECE, TAGGED, Pointer, Storage
 from assay.spec.interpreter.values import Chosen, Poison
@@ -26,7 +26,7 @@ from assay.spec.run.engine import Instance
 from assay.spec.run.judge import format_place
 from assay.spec.run.outcome import Observation
 from assay.spec.run.refine import Difference
-from assay.spec.run.script import Player
+from assay.spec.run.script import ScriptRunner
 
 _NULL, _LIVE, _DEAD = "a null pointer", "a pointer to a slot", "a pointer to a dead slot"
 _MOST_BYTES = 1 << 16  # of a slot, on either side of a pointer
@@ -40,7 +40,7 @@ class _SlotPointer(NamedTuple):
     beside: tuple[Storage, ...]
 
 
-class DetailedPlayer(Player, Watcher):
+class DetailedRunner(ScriptRunner, Watcher):
     """It plays one run. Poison is left out of `details`, since anything may stand for it."""
 
     def __init__(self, module: Module) -> None:
@@ -148,7 +148,7 @@ class DetailedPlayer(Player, Watcher):
         return observation
 
 
-def _slots_differ(source: DetailedPlayer, target: DetailedPlayer) -> Difference | None:
+def _slots_differ(source: DetailedRunner, target: DetailedRunner) -> Difference | None:
     """Each of the source's slots must keep one place in the target's, apart from those that live with it."""
     places: dict[Storage, tuple[Storage, int]] = {}
     for what, ours in source.slot_pointers.items():
@@ -165,7 +165,7 @@ def _slots_differ(source: DetailedPlayer, target: DetailedPlayer) -> Difference 
     return None
 
 
-def unseen_difference(source: DetailedPlayer, target: DetailedPlayer) -> Difference | None:
+def unseen_difference(source: DetailedRunner, target: DetailedRunner) -> Difference | None:
     """Of two runs whose observations agree."""
     for what, expected in source.details.items():
         actual = target.details.get(what, "something else")

@@ -11,8 +11,6 @@ from collections.abc import Sequence
 from typing import Any, cast
 
 from assay.spec.diagnostics import AlreadyReported, Fault, Reporter, closest, counted, shown
-from assay.spec.draft.symbols import Symbols, spell_symbol
-from assay.spec.draft.tree import LABEL_SIGIL, DebugDraft, FunctionDraft, Operand, Step, Typed
 from assay.spec.ir.cursor import result_types
 from assay.spec.ir.graph import (
     Computed,
@@ -40,6 +38,8 @@ from assay.spec.ir.types import (
 )
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op, Role, Stage
+from assay.spec.syntax.symbols import Symbols, spell_symbol
+from assay.spec.syntax.tree import LABEL_SIGIL, Operand, ParsedDebug, ParsedFunction, ParsedOp, Typed
 from assay.spec.text.literals import parse_bits
 from assay.spec.verify.instruction import FIXED_TYPES, check_form, derives_pointer
 
@@ -54,29 +54,29 @@ def _bare(operand: Operand) -> Operand | int:
     return operand.operand if isinstance(operand, Typed) else operand
 
 
-class BodyAssembler:
+class BodyResolver:
     def __init__(
-        self, draft: FunctionDraft, function: Function, symbols: Symbols, reporter: Reporter
+        self, parsed: ParsedFunction, function: Function, symbols: Symbols, reporter: Reporter
     ) -> None:
-        self._draft = draft
+        self._parsed = parsed
         self._function = function
         self._symbols = symbols
         self._reporter = reporter
         self._lowered = symbols.module.stage is Stage.LOWERED
         self._values: dict[str, Value] = {}  # by sigil and name
         self._damaged: set[str] = set()
-        self._whole = not draft.damaged
+        self._whole = not parsed.damaged
 
     def run(self) -> bool:
         """Whether the function is whole enough to be verified."""
         for param in self._function.params:
-            self._define("%", param.name, param, self._draft.locations)
-        made: dict[Instruction, Step] = {}
-        for draft in self._draft.blocks:
-            block = self._function.add_block(draft.label)
-            block.locations = draft.locations
-            self._define(LABEL_SIGIL, draft.label, block, draft.locations)
-            for step in draft.steps:
+            self._define("%", param.name, param, self._parsed.locations)
+        made: dict[Instruction, ParsedOp] = {}
+        for parsed in self._parsed.blocks:
+            block = self._function.add_block(parsed.label)
+            block.locations = parsed.locations
+            self._define(LABEL_SIGIL, parsed.label, block, parsed.locations)
+            for step in parsed.steps:
                 try:
                     made[block.append(self._declare(step))] = step
                 except (Fault, AlreadyReported) as fault:
@@ -97,7 +97,7 @@ class BodyAssembler:
         if isinstance(fault, Fault):
             self._reporter.report(fault, locations[0])
 
-    def _give_up(self, step: Step, fault: Fault | AlreadyReported) -> None:
+    def _give_up(self, step: ParsedOp, fault: Fault | AlreadyReported) -> None:
         self._report(fault, step.locations)
         self._whole = False
         for name in step.names:
@@ -112,7 +112,7 @@ class BodyAssembler:
 
     # The first pass: results.
 
-    def _signature(self, step: Step) -> Signature:
+    def _signature(self, step: ParsedOp) -> Signature:
         if step.attr is not None:
             signature: Signature = step.attr
             for type in (*signature.params, *signature.results):
@@ -122,14 +122,14 @@ class BodyAssembler:
         return signature.flattened if self._lowered else signature
 
     @staticmethod
-    def _symbol_name(step: Step, what: str) -> str:
+    def _symbol_name(step: ParsedOp, what: str) -> str:
         first = _bare(step.operands[0]) if step.operands else None
         if not isinstance(first, str) or first[0] != "@":
             hint = "; to call through a pointer, use `call.indirect`" * (step.op is table.CALL.bare)
             raise Fault("wrong-kind", f"`{step.op}` needs the @name of {what} first{hint}")
         return first[1:]
 
-    def _result_types(self, op: Op, step: Step) -> Sequence[Type]:
+    def _result_types(self, op: Op, step: ParsedOp) -> Sequence[Type]:
         opcode = op.opcode
         if opcode is table.CALL:
             return self._signature(step).results
@@ -145,7 +145,7 @@ class BodyAssembler:
             return (pointer(self._symbols.find(self._symbol_name(step, "a space"), Space).name),)
         return (_UNSETTLED if derives_pointer(op) else CODE if opcode is table.FUNCADDR else PTR,)
 
-    def _declare(self, step: Step) -> Instruction:
+    def _declare(self, step: ParsedOp) -> Instruction:
         op = step.op
         if op is None:
             raise AlreadyReported
@@ -166,7 +166,7 @@ class BodyAssembler:
 
     # The second pass: the types of derived pointers.
 
-    def _settle(self, instruction: Instruction, made: dict[Instruction, Step]) -> None:
+    def _settle(self, instruction: Instruction, made: dict[Instruction, ParsedOp]) -> None:
         chain: dict[Instruction, None] = {}
         at: Value | None = instruction
         while isinstance(at, Instruction) and at.type is _UNSETTLED and at in made and at not in chain:
@@ -199,7 +199,7 @@ class BodyAssembler:
         if value is not None:
             return value
         is_label = reference[0] == LABEL_SIGIL
-        if is_label and self._draft.damaged:
+        if is_label and self._parsed.damaged:
             raise AlreadyReported
         spelled = _spelled(reference)
         suggestion = closest(spelled, (_spelled(each) for each in self._values if each[0] == reference[0]))
@@ -227,7 +227,7 @@ class BodyAssembler:
             ):
                 raise Fault("bad-literal", f"{shown(operand)} is not a literal", operand, "%" + operand)
             return Constant(type or PTR, parse_bits(operand, type or PTR))
-        if isinstance(operand, Step):
+        if isinstance(operand, ParsedOp):
             raise Fault("syntax", "only a debug record takes a nested expression")
         stated, inner = operand
         self._symbols.check_type(stated)
@@ -235,7 +235,7 @@ class BodyAssembler:
             raise Fault("type-mismatch", f"this operand must be {type}, not {stated}", stated.name)
         return Constant(stated, inner) if isinstance(inner, int) else self._operand(inner, stated)
 
-    def _operand_types(self, op: Op, step: Step) -> Sequence[Type | None]:
+    def _operand_types(self, op: Op, step: ParsedOp) -> Sequence[Type | None]:
         count = len(step.operands)
         types: Sequence[Type | None]
         match op.opcode:
@@ -262,7 +262,7 @@ class BodyAssembler:
             raise Fault("operand-count", f"this `{op}` takes {counted(len(types), 'operand')}, not {count}")
         return types
 
-    def _attr(self, op: Op, step: Step) -> Any:
+    def _attr(self, op: Op, step: ParsedOp) -> Any:
         match op.opcode:
             case table.SWITCH:
                 assert step.type is not None
@@ -280,7 +280,7 @@ class BodyAssembler:
                 return step.type
         return step.attr
 
-    def _complete(self, instruction: Instruction, step: Step) -> None:
+    def _complete(self, instruction: Instruction, step: ParsedOp) -> None:
         op = instruction.op
         for operand, type in zip(step.operands, self._operand_types(op, step), strict=True):
             try:
@@ -300,7 +300,7 @@ class BodyAssembler:
     # Debug records. The readers have bounded their nesting.
 
     def _expression(self, operand: Operand, type: Type) -> Expression:
-        if not isinstance(operand, Step):
+        if not isinstance(operand, ParsedOp):
             return self._operand(operand, type)
         op = operand.op
         assert op is not None
@@ -315,11 +315,11 @@ class BodyAssembler:
             raise Fault("type-mismatch", f"`{form}` gives {form.result_types[0]}, not {type}", op.name)
         return Computed(form, tuple(map(self._expression, operand.operands, types)))
 
-    def _debug_record(self, draft: DebugDraft) -> DebugRecord:
+    def _debug_record(self, parsed: ParsedDebug) -> DebugRecord:
         expression = None
         try:
-            if draft.expression is not None:
-                expression = self._expression(draft.expression, draft.type)
+            if parsed.expression is not None:
+                expression = self._expression(parsed.expression, parsed.type)
         except (Fault, AlreadyReported) as fault:
-            self._report(fault, draft.locations)
-        return DebugRecord(draft.name, draft.type, expression)
+            self._report(fault, parsed.locations)
+        return DebugRecord(parsed.name, parsed.type, expression)

@@ -1,4 +1,4 @@
-"""Drifts: loops whose branches, cases, callees and addresses change from turn to turn.
+"""Loops whose branches, cases, callees and addresses change from turn to turn.
 
 They are for whatever carries a fact from one place or turn to another: a trace's guards, the second copy
 of a loop, ranges around a cycle. The body keeps asking about the same few values, the previous turn's
@@ -12,12 +12,12 @@ from dataclasses import dataclass, replace
 
 from assay.oracle.generate.boundaries import near, number
 from assay.oracle.generate.scope import Scope
-from assay.oracle.generate.series import Spread, consecutive, scattered, series
+from assay.oracle.generate.series import ValueSet, consecutive, scattered, series
 from assay.oracle.generate.statements.calls import MOST_DEPTH, arguments_for, returning
 from assay.oracle.generate.statements.control import MOST_REPEATS, add_phi, counter_type
-from assay.oracle.generate.statements.drills import bits_of
 from assay.oracle.generate.statements.memory import access_op
 from assay.oracle.generate.statements.pointers import new_slot, reach_of, reaching, some_pointer
+from assay.oracle.generate.statements.table_loops import bits_of
 from assay.oracle.generate.traits import PLAIN, Reach
 from assay.spec.ir.graph import Block, Constant, Value
 from assay.spec.ir.module import Data, Space
@@ -27,8 +27,10 @@ from assay.spec.ops import table
 _STARTS = 4  # rows of a table at which a run may begin
 _LOOP_SLOTS = 3  # of the tape, for the instructions that make a loop go round
 _TWO_ENTRIES = 25  # percent of loops
-_CROWDED = 7  # percent of drifts
-_LONG = 15  # percent of drifts: they hold a good part of the program, for long traces with many live values
+_UNDER_PRESSURE = 7  # percent of these loops
+_LONG = (
+    15  # percent of these loops: they hold a good part of the program, for long traces with many live values
+)
 
 
 @dataclass
@@ -38,68 +40,68 @@ class _Body:
     s: Scope
     digest: Value
     turn: Value
-    turns: Spread
+    turns: ValueSet
     subjects: Sequence[Value]  # the first is this turn's
-    spread: Spread
+    spread: ValueSet
 
     def mix(self, value: Value) -> None:
         s = self.s
         self.digest = s.emit(
-            s.dice.among("xor", "add", "sub"), self.digest, bits_of(s, value, self.digest.type)
+            s.rng.among("xor", "add", "sub"), self.digest, bits_of(s, value, self.digest.type)
         )
 
-    def stamp(self) -> None:
+    def mark_path(self) -> None:
         """Make it matter that this place was reached, and when."""
         s, type = self.s, self.digest.type
-        odd = Constant(type, 2 * s.dice.between(1, 60) + 1)
-        self.digest = s.emit(s.dice.among("mul", "add", "rotl", "xor"), self.digest, odd)
+        odd = Constant(type, 2 * s.rng.between(1, 60) + 1)
+        self.digest = s.emit(s.rng.among("mul", "add", "rotl", "xor"), self.digest, odd)
 
     def run(self, slots: int, only: Callable[[_Body], None] | None = None) -> None:
         """Emit steps from the next slots. What they offer is out of reach afterwards."""
         s, mark = self.s, len(self.s.visible)
         for _ in s.slots(slots):
-            (only or s.dice.choice(_STEPS))(self)
+            (only or s.rng.choice(_STEPS))(self)
         for value in s.unused(s.visible[mark:]):
             if not s.traits(value).poison:
                 self.mix(value)
         del s.visible[mark:]
 
     def subject(self) -> Value:
-        dice = self.s.dice
-        return self.subjects[0] if dice.percent(40) else dice.choice(self.subjects)
+        rng = self.s.rng
+        return self.subjects[0] if rng.percent(40) else rng.choice(self.subjects)
 
-    def integer(self) -> tuple[Value, Spread]:
+    def integer(self) -> tuple[Value, ValueSet]:
         return (self.subject(), self.spread) if self.spread.type.is_int else (self.turn, self.turns)
 
     def test(self, value: Value | None = None) -> Value:
-        s, dice = self.s, self.s.dice
-        if value is None and dice.percent(12):
-            return _beat(s, self.turn, self.turns)
+        s, rng = self.s, self.s.rng
+        if value is None and rng.percent(12):
+            return _turn_test(s, self.turn, self.turns)
         left, type = value or self.subject(), self.spread.type
-        right: Value = Constant(type, near(dice, dice.choice(self.spread.marks), type))
-        if dice.percent(20) and (other := dice.choice(self.subjects)) is not left:
+        right: Value = Constant(type, near(rng, rng.choice(self.spread.marks), type))
+        if rng.percent(20) and (other := rng.choice(self.subjects)) is not left:
             right = other
-        elif type.is_int and dice.percent(15) and (resized := counter_type(s)) is not type:
-            bits = near(dice, type.signed(dice.choice(self.spread.marks)), resized)
+        elif type.is_int and rng.percent(15) and (resized := counter_type(s)) is not type:
+            bits = near(rng, type.signed(rng.choice(self.spread.marks)), resized)
             left, right = s.convert(left, resized), Constant(resized, bits)
-        operands = (left, right) if dice.percent(85) else (right, left)
-        return s.emit(dice.choice((table.FCMP if type.is_float else table.ICMP).ops), *operands)
+        operands = (left, right) if rng.percent(85) else (right, left)
+        return s.emit(rng.choice((table.FCMP if type.is_float else table.ICMP).ops), *operands)
 
     def low_bits(self, mask: int) -> Value:
         """An offset that changes with the turn."""
         s = self.s
-        value = self.turn if s.dice.percent(60) else self.integer()[0]
+        value = self.turn if s.rng.percent(60) else self.integer()[0]
         return s.emit("and", s.convert(value, I64), Constant(I64, mask))
 
 
-def _beat(s: Scope, turn: Value, turns: Spread) -> Value:
+def _turn_test(s: Scope, turn: Value, turns: ValueSet) -> Value:
     """A condition that holds until some turn, or on one turn, or periodically."""
-    dice, type = s.dice, turn.type
-    if dice.percent(50):
+    rng, type = s.rng, turn.type
+    if rng.percent(50):
         return s.emit(
-            dice.among("icmp.ult", "icmp.sgt", "icmp.ne"), turn, Constant(type, dice.choice(turns.marks))
+            rng.among("icmp.ult", "icmp.sgt", "icmp.ne"), turn, Constant(type, rng.choice(turns.marks))
         )
-    name, amount = dice.among(("and", 1), ("and", 2), ("and", 3), ("urem", 3))
+    name, amount = rng.among(("and", 1), ("and", 2), ("and", 3), ("urem", 3))
     return s.emit("icmp.ne", s.emit(name, turn, Constant(type, amount)), Constant(type, 0))
 
 
@@ -108,14 +110,14 @@ def _beat(s: Scope, turn: Value, turns: Spread) -> Value:
 
 def _retest(b: _Body) -> None:
     s, type = b.s, b.spread.type
-    if type.is_int and s.dice.percent(15):
-        b.mix(s.emit(s.dice.among("ashr", "lshr"), b.subject(), Constant(type, type.bits - 1)))
+    if type.is_int and s.rng.percent(15):
+        b.mix(s.emit(s.rng.among("ashr", "lshr"), b.subject(), Constant(type, type.bits - 1)))
     else:
         b.mix(b.test())
 
 
 def _ordinary(b: _Body) -> None:
-    b.s.draft.statement(b.s)
+    b.s.state.statement(b.s)
 
 
 def _arms(b: _Body, arms: Sequence[Block], after: Block, fill: Callable[[], object]) -> None:
@@ -123,7 +125,7 @@ def _arms(b: _Body, arms: Sequence[Block], after: Block, fill: Callable[[], obje
     ends = [(digest, s.block)] * (after in s.block.successors)
     for arm in arms:
         s.block, b.digest = arm, digest
-        b.stamp()
+        b.mark_path()
         fill()
         s.emit("br", after)
         ends.append((b.digest, s.block))
@@ -138,58 +140,58 @@ def _phi(s: Scope, block: Block, incoming: Sequence[tuple[Value, Block]]) -> Val
 
 
 def _guard(b: _Body) -> None:
-    s, dice = b.s, b.s.dice
-    test = b.test(b.subjects[0] if dice.percent(60) else None)
-    if dice.percent(12):
-        test = s.emit(dice.among("and", "or", "xor"), test, b.test())
-    arms, after = [s.add_block() for _ in range(dice.among(1, 1, 2))], s.add_block()
-    s.emit("br", test, *dice.shuffled([*arms, after][:2]))
+    s, rng = b.s, b.s.rng
+    test = b.test(b.subjects[0] if rng.percent(60) else None)
+    if rng.percent(12):
+        test = s.emit(rng.among("and", "or", "xor"), test, b.test())
+    arms, after = [s.add_block() for _ in range(rng.among(1, 1, 2))], s.add_block()
+    s.emit("br", test, *rng.shuffled([*arms, after][:2]))
 
     def fill() -> None:
-        if dice.percent(60):
+        if rng.percent(60):
             _retest(b)
-        b.run(dice.among(0, 1, 1, 2))
+        b.run(rng.among(0, 1, 1, 2))
 
     s.skip(len(arms))
     _arms(b, arms, after, fill)
 
 
-def _crowd(b: _Body, count: int) -> list[Value]:
+def _live_values(b: _Body, count: int) -> list[Value]:
     """Values that change with the turn, and that cannot be computed again cheaply."""
-    s, dice, held = b.s, b.s.dice, [b.digest]
+    s, rng, held = b.s, b.s.rng, [b.digest]
     for _ in range(count):
-        other = dice.choice([*held[:-1], Constant(b.digest.type, 2 * dice.between(1, 60) + 1)])
-        held.append(s.emit(dice.among("add", "sub", "mul", "rotl"), held[-1], other))
+        other = rng.choice([*held[:-1], Constant(b.digest.type, 2 * rng.between(1, 60) + 1)])
+        held.append(s.emit(rng.among("add", "sub", "mul", "rotl"), held[-1], other))
     s.skip(count // 3)
     return held[1:]
 
 
-def _crowded(b: _Body) -> None:
+def _register_pressure(b: _Body) -> None:
     """More values than registers, live across a branch whose arms need yet more."""
-    s, dice = b.s, b.s.dice
-    held, arms, after = _crowd(b, dice.between(12, 16)), [s.add_block(), s.add_block()], s.add_block()
+    s, rng = b.s, b.s.rng
+    held, arms, after = _live_values(b, rng.between(12, 16)), [s.add_block(), s.add_block()], s.add_block()
 
     def gather(values: Sequence[Value]) -> None:
-        for value in dice.shuffled(values):
+        for value in rng.shuffled(values):
             b.mix(value)
 
-    s.emit("br", _beat(s, b.turn, b.turns), *arms)
-    _arms(b, arms, after, lambda: gather(_crowd(b, dice.between(0, 4))))
+    s.emit("br", _turn_test(s, b.turn, b.turns), *arms)
+    _arms(b, arms, after, lambda: gather(_live_values(b, rng.between(0, 4))))
     gather(held)
 
 
 def _switch(b: _Body) -> None:
-    s, dice = b.s, b.s.dice
+    s, rng = b.s, b.s.rng
     value, spread = b.integer()
-    reach, share = dice.among(1, 2, 4), dice.among(40, 60, 85)
+    reach, share = rng.among(1, 2, 4), rng.among(40, 60, 85)
     around = [mark + step for mark in spread.marks for step in range(-reach, reach + 1)]
-    drawn = (each & spread.type.mask for each in (*around, *spread.values) if dice.percent(share))
+    drawn = (each & spread.type.mask for each in (*around, *spread.values) if rng.percent(share))
     cases = tuple(dict.fromkeys(drawn))
-    arms, after = [s.add_block() for _ in range(min(dice.between(2, 3), len(cases) + 1))], s.add_block()
-    rest = [dice.choice([*arms, after]) for _ in range(len(cases) + 1 - len(arms))]
-    s.emit("switch", value, *dice.shuffled([*arms, *rest]), attr=cases)
+    arms, after = [s.add_block() for _ in range(min(rng.between(2, 3), len(cases) + 1))], s.add_block()
+    rest = [rng.choice([*arms, after]) for _ in range(len(cases) + 1 - len(arms))]
+    s.emit("switch", value, *rng.shuffled([*arms, *rest]), attr=cases)
     s.skip(1)
-    _arms(b, arms, after, lambda: b.run(dice.among(0, 0, 1)))
+    _arms(b, arms, after, lambda: b.run(rng.among(0, 0, 1)))
 
 
 def _passing_up_to(b: _Body, value: Value, edge: int, signed: bool, upwards: bool) -> None:
@@ -201,17 +203,17 @@ def _passing_up_to(b: _Body, value: Value, edge: int, signed: bool, upwards: boo
 
 def _check(b: _Body) -> None:
     """It passes on every usual value, and on no more."""
-    (value, spread), signed, upwards = b.integer(), b.s.dice.percent(50), b.s.dice.percent(50)
+    (value, spread), signed, upwards = b.integer(), b.s.rng.percent(50), b.s.rng.percent(50)
     _passing_up_to(b, value, spread.ends(signed)[upwards], signed, upwards)
 
 
-def _fence(b: _Body, leaky: bool = False) -> None:
+def _guarded_check(b: _Body, leaky: bool = False) -> None:
     """A check under a guard that makes it redundant. A `leaky` guard is one off, or of another turn."""
-    s, dice, (value, spread) = b.s, b.s.dice, b.integer()
-    type, signed, upwards = spread.type, dice.percent(50), dice.percent(60)
-    bits = dice.choice(spread.values)
+    s, rng, (value, spread) = b.s, b.s.rng, b.integer()
+    type, signed, upwards = spread.type, rng.percent(50), rng.percent(60)
+    bits = rng.choice(spread.values)
     edge, tested = type.signed(bits) if signed else bits, value
-    if leaky and value in b.subjects and len(b.subjects) > 1 and dice.percent(80):
+    if leaky and value in b.subjects and len(b.subjects) > 1 and rng.percent(80):
         tested, value = b.subjects[:2]
     elif leaky:
         edge += -1 if upwards else 1
@@ -222,50 +224,50 @@ def _fence(b: _Body, leaky: bool = False) -> None:
     _arms(b, [inside], after, lambda: _passing_up_to(b, value, edge, signed, upwards))
 
 
-def _traffic(b: _Body) -> None:
+def _aliased_accesses(b: _Body) -> None:
     """A place that stays where it is, read around a write that reaches it on some turns, or in part."""
-    s, dice = b.s, b.s.dice
+    s, rng = b.s, b.s.rng
     base = some_pointer(s, 16, READ | WRITE)
     if base is None:
         return
     seen, written = counter_type(s), counter_type(s)
-    watched = s.emit("offset", base, Constant(I64, dice.below(8)))
+    watched = s.emit("offset", base, Constant(I64, rng.below(8)))
 
     def watch() -> None:
-        if dice.percent(80):
+        if rng.percent(80):
             b.mix(s.emit(access_op(s, table.LOAD, safe=True), watched, type=seen))
 
     watch()
-    at = s.emit("offset", base, b.low_bits(7) if dice.percent(60) else Constant(I64, dice.below(9)))
-    if "block_memory" in s.features and dice.percent(12):
+    at = s.emit("offset", base, b.low_bits(7) if rng.percent(60) else Constant(I64, rng.below(9)))
+    if "block_memory" in s.features and rng.percent(12):
         s.emit("fill", at, s.convert(b.digest, I8), b.low_bits(7))
     else:
         s.emit(access_op(s, table.STORE, safe=True), s.convert(b.digest, written), at)
     s.skip(2)
-    b.run(dice.among(0, 0, 1))
+    b.run(rng.among(0, 0, 1))
     watch()
 
 
 def _handler(b: _Body, inner: Scope, pointer: Value | None) -> None:
-    """The body of a function. It may keep its digest in a slot, which it may lend to a callee."""
-    s, dice = b.s, b.s.dice
+    """The body of a function. It may keep its digest in a slot, which it may pass to a callee."""
+    s, rng = b.s, b.s.rng
     digest, turn, *subjects = inner.function.params[: 2 + len(b.subjects)]
     own = replace(b, s=inner, digest=digest, turn=turn, subjects=subjects)
     inner.offer(subjects[0])
-    own.stamp()
+    own.mark_path()
     if pointer is not None:
         param = inner.function.params[2 + len(subjects)]
         inner.offer(reaching(inner, param, reach_of(s, pointer)._replace(local=False)))
-        inner.emit("store", own.digest, inner.emit("offset", param, Constant(I64, dice.below(8))))
-    slot = new_slot(inner, dice.among(16, 24, 136)) if "slots" in s.features and dice.percent(50) else None
+        inner.emit("store", own.digest, inner.emit("offset", param, Constant(I64, rng.below(8))))
+    slot = new_slot(inner, rng.among(16, 24, 136)) if "slots" in s.features and rng.percent(50) else None
     if slot is not None:
         for at in (slot, inner.emit("offset", slot, Constant(I64, 8))):
             inner.emit("store", inner.convert(digest, I64), at)
         inner.offer(reaching(inner, slot, Reach(16, local=True)))
         inner.skip(1)
-        if dice.percent(35):
+        if rng.percent(35):
             _dispatch(own, slot)
-    own.run(dice.among(0, 1, 1, 2))
+    own.run(rng.among(0, 1, 1, 2))
     if slot is not None:
         own.mix(inner.emit("load", inner.emit("offset", slot, own.low_bits(7)), type=I64))
     inner.visible = [own.digest]
@@ -273,20 +275,20 @@ def _handler(b: _Body, inner: Scope, pointer: Value | None) -> None:
 
 def _dispatch(b: _Body, pointer: Value | None = None) -> None:
     """A call of one of several functions. Each takes the inputs that any of them needs."""
-    s, dice = b.s, b.s.dice
+    s, rng = b.s, b.s.rng
     if "calls" not in s.features or s.depth >= MOST_DEPTH:
         return
-    if pointer is None and dice.percent(25):
+    if pointer is None and rng.percent(25):
         pointer = some_pointer(s, 16, READ | WRITE)
     given = [b.digest, b.turn, *b.subjects, *([pointer] if pointer else [])]
     family: list[Scope] = []
-    for _ in range(dice.among(1, 2, 2, 2, 3) if "indirect_calls" in s.features else 1):
-        inner = Scope(s.draft, s.draft.name("f"), dice, depth=s.depth + 1)
+    for _ in range(rng.among(1, 2, 2, 2, 3) if "indirect_calls" in s.features else 1):
+        inner = Scope(s.state, s.state.name("f"), rng, depth=s.depth + 1)
         inner.end, inner.repeats = s.end, s.repeats
         for value in given:
             inner.add_param(value.type)
-        for knob in family[-1].knobs if family else ():
-            inner.param_for(knob)
+        for entry_input in family[-1].entry_inputs if family else ():
+            inner.param_for(entry_input)
         s.skip(1)
         _handler(b, inner, pointer)
         callee = returning(inner, inner.visible)
@@ -294,8 +296,8 @@ def _dispatch(b: _Body, pointer: Value | None = None) -> None:
         family.append(inner)
     target: Value = callee.function
     for other in family[:-1]:
-        for knob in family[-1].knobs:
-            other.param_for(knob)
+        for entry_input in family[-1].entry_inputs:
+            other.param_for(entry_input)
         other.function.signature = callee.function.signature
         target = s.emit("select", b.test(), other.function, target)
     arguments = arguments_for(s, callee, dict(zip(callee.function.params, given, strict=False)))
@@ -308,19 +310,19 @@ def _dispatch(b: _Body, pointer: Value | None = None) -> None:
 
 def _nested(b: _Body) -> None:
     """A short loop, whose length changes with the outer one's turn."""
-    s, dice, type = b.s, b.s.dice, b.turn.type
+    s, rng, type = b.s, b.s.rng, b.turn.type
     if s.repeats > MOST_REPEATS:
         return
-    turns = consecutive(dice, type, 0, 3)
+    turns = consecutive(rng, type, 0, 3)
 
     def fill(turn: Value, digest: Value, carried: Sequence[Value]) -> Sequence[Value]:
         inner = replace(b, digest=digest, turn=turn, turns=turns)
-        inner.stamp()
-        inner.run(dice.between(1, 3))
+        inner.mark_path()
+        inner.run(rng.between(1, 3))
         return [inner.digest]
 
     limit = s.emit("and", b.turn, Constant(type, 3))
-    b.digest = _loop(s, limit, 3, [b.digest], dice.percent(_TWO_ENTRIES), fill)
+    b.digest = _loop(s, limit, 3, [b.digest], rng.percent(_TWO_ENTRIES), fill)
 
 
 _WEIGHTS = {
@@ -328,8 +330,8 @@ _WEIGHTS = {
     _retest: 2,
     _switch: 3,
     _check: 1,
-    _fence: 1,
-    _traffic: 3,
+    _guarded_check: 1,
+    _aliased_accesses: 3,
     _dispatch: 4,
     _nested: 1,
     _ordinary: 6,
@@ -348,11 +350,11 @@ def _loop(
 
     With `two_entries`, a jump to its end may skip the first turn, so that the cycle is irreducible.
     """
-    dice, type = s.dice, limit.type
+    rng, type = s.rng, limit.type
     initial = [Constant(type, 0), *initial]
     header, after = s.add_block(), s.add_block()
     latch = s.add_block() if two_entries else None
-    before = (s.leave(s.condition(), *dice.shuffled((header, latch))) if latch else s.leave(header)).block
+    before = (s.leave(s.condition(), *rng.shuffled((header, latch))) if latch else s.leave(header)).block
     phis = [add_phi(s, header, each.type, PLAIN) for each in initial]
     outer, mark = (s.repeats, s.exits), len(s.visible)
     s.block, s.repeats, s.exits = header, s.repeats * most, []
@@ -362,7 +364,7 @@ def _loop(
         last, s.block = s.leave(latch).block, latch
         values = [_phi(s, latch, ((x, before), (y, last))) for x, y in zip(initial, values, strict=True)]
     values[0] = s.emit("add", values[0], Constant(type, 1))
-    s.emit("br", s.emit(dice.among("icmp.ult", "icmp.slt"), values[0], limit), header, after)
+    s.emit("br", s.emit(rng.among("icmp.ult", "icmp.slt"), values[0], limit), header, after)
     for phi, first, following in zip(phis, initial, values, strict=True):
         phi.add_incoming(first, before)
         phi.add_incoming(following, s.block)
@@ -371,72 +373,74 @@ def _loop(
     return values[1]
 
 
-def _one_of(s: Scope, spread: Spread, risky: bool = False) -> Value:
+def _one_of(s: Scope, spread: ValueSet, risky: bool = False) -> Value:
     """One of the values: another in each run, if there is room for an input."""
-    if s.can_aim() and s.dice.percent(60):
-        return s.dial(spread.type, spread.values, [spread.outlier(s.dice)] * risky)
-    return Constant(spread.type, s.dice.choice(spread.values))
+    if s.can_add_input() and s.rng.percent(60):
+        return s.input_from(spread.type, spread.values, [spread.outlier(s.rng)] * risky)
+    return Constant(spread.type, s.rng.choice(spread.values))
 
 
-def _from_table(s: Scope, turn: Value, trips: int, spread: Spread, risky: bool) -> Value:
+def _from_table(s: Scope, turn: Value, trips: int, spread: ValueSet, risky: bool) -> Value:
     """Runs begin at different rows. One that is aimed to fail gets as far as an outlier."""
-    dice, size = s.dice, spread.type.size
-    rows = [*series(dice, spread.values, trips + _STARTS - 1), spread.outlier(dice), spread.values[0]]
-    space = Space(s.draft.name("d"), len(rows) * size, readonly=True)
+    rng, size = s.rng, spread.type.size
+    rows = [*series(rng, spread.values, trips + _STARTS - 1), spread.outlier(rng), spread.values[0]]
+    space = Space(s.state.name("d"), len(rows) * size, readonly=True)
     space.data.append(Data(0, b"".join(each.to_bytes(size, "little") for each in rows)))
-    s.draft.module.spaces[space.name] = space
-    s.draft.tables.add(space)
+    s.state.module.spaces[space.name] = space
+    s.state.tables.add(space)
     row = s.convert(turn, I64)
-    if s.can_aim():
-        row = s.emit("add", row, s.dial(I64, range(_STARTS), [_STARTS + 1] * risky))
+    if s.can_add_input():
+        row = s.emit("add", row, s.input_from(I64, range(_STARTS), [_STARTS + 1] * risky))
     at = s.emit("mul", row, Constant(I64, size)) if size > 1 else row
     return s.emit("load", s.emit("addr", space, at), type=spread.type)
 
 
 def _subject_type(s: Scope) -> Type:
     floats = [each for each in s.style.types if each.is_float]
-    type = s.dice.choice(floats) if floats and s.dice.percent(15) else s.style.type(s.dice)
+    type = s.rng.choice(floats) if floats and s.rng.percent(15) else s.style.type(s.rng)
     return counter_type(s) if type is I1 else type
 
 
-def drift(s: Scope) -> None:
-    dice = s.dice
-    if s.pure or s.repeats > 3 or s.end - s.draft.position <= _LOOP_SLOTS:
+def varying_loop(s: Scope) -> None:
+    rng = s.rng
+    if s.pure or s.repeats > 3 or s.end - s.state.position <= _LOOP_SLOTS:
         return
-    trips, type, risky = dice.between(6, 11), _subject_type(s), dice.percent(20)
-    counts = type.is_int and dice.percent(20)
-    turns = consecutive(dice, type if counts else counter_type(s), 0, trips)
-    first = dice.among(0, -trips // 2, number(dice, type) - trips // 2)
-    spread = consecutive(dice, type, first, trips) if counts else scattered(dice, type)
+    trips, type, risky = rng.between(6, 11), _subject_type(s), rng.percent(20)
+    counts = type.is_int and rng.percent(20)
+    turns = consecutive(rng, type if counts else counter_type(s), 0, trips)
+    first = rng.among(0, -trips // 2, number(rng, type) - trips // 2)
+    spread = consecutive(rng, type, first, trips) if counts else scattered(rng, type)
     widest = max((turns.type, *(each for each in s.style.types if each.is_int)), key=lambda each: each.bits)
-    two_entries = dice.percent(_TWO_ENTRIES)
-    remembers = dice.percent(90 if two_entries else 45)
-    initial = [s.operand(widest), *[Constant(type, dice.choice(spread.values))] * remembers]
+    two_entries = rng.percent(_TWO_ENTRIES)
+    remembers = rng.percent(90 if two_entries else 45)
+    initial = [s.operand(widest), *[Constant(type, rng.choice(spread.values))] * remembers]
 
     def fill(turn: Value, digest: Value, previous: Sequence[Value]) -> Sequence[Value]:
         if counts:
             now = s.emit("add", turn, Constant(type, first)) if first else turn
-        elif "spaces" in s.features and dice.percent(80):
+        elif "spaces" in s.features and rng.percent(80):
             now = _from_table(s, turn, trips, spread, risky)
         else:
             now = _one_of(s, spread, risky)
-            for value in dice.shuffled(spread.values)[: dice.between(1, 2)]:
-                now = s.emit("select", _beat(s, turn, turns), *dice.shuffled((now, Constant(type, value))))
-        steady = [s.dial(type, spread.values)] if s.can_aim() and dice.percent(25) else []
+            for value in rng.shuffled(spread.values)[: rng.between(1, 2)]:
+                now = s.emit(
+                    "select", _turn_test(s, turn, turns), *rng.shuffled((now, Constant(type, value)))
+                )
+        steady = [s.input_from(type, spread.values)] if s.can_add_input() and rng.percent(25) else []
         body = _Body(s, digest, turn, turns, [now, *previous, *steady], spread)
         body.digest = s.emit("mul", digest, Constant(widest, 0x01000193))
         s.offer(turn, *previous, body.digest, now)
-        dice.among(_guard, _guard, _guard, _guard, _switch, _dispatch)(body)
-        if dice.percent(_CROWDED):
-            _crowded(body)
+        rng.among(_guard, _guard, _guard, _guard, _switch, _dispatch)(body)
+        if rng.percent(_UNDER_PRESSURE):
+            _register_pressure(body)
         if risky:
             _check(body)
-        if dice.percent(_LONG):
-            body.run(dice.between(8, 20), _ordinary)
+        if rng.percent(_LONG):
+            body.run(rng.between(8, 20), _ordinary)
         else:
-            body.run(dice.among(1, 2, 4, 6, 9))
-        if dice.percent(40 if two_entries else 8):
-            _fence(body, leaky=True)
+            body.run(rng.among(1, 2, 4, 6, 9))
+        if rng.percent(40 if two_entries else 8):
+            _guarded_check(body, leaky=True)
         return [body.digest, *[now] * len(previous)]
 
     digest = _loop(s, Constant(turns.type, trips), trips, initial, two_entries, fill)

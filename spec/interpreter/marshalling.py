@@ -1,4 +1,4 @@
-"""The edge of a run: between the data of `run/data.py` and the interpreter's own values."""
+"""Conversion between the data of `run/data.py` and the interpreter's own values."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -19,13 +19,13 @@ class HostReference(Reference):
         self.type = type
 
     def _reach(self, offset: int, size: int, write: bool) -> tuple[Storage, int]:
-        storage, words, loan = self.pointer
+        storage, words, promise = self.pointer
         at = self.type.signed(words[0]) + offset
         assert storage is not None
         start, end = map(self.type.signed, words[1:3]) if self.type.bounds else (0, storage.size)
         if not (storage.live and max(start, 0) <= at <= at + size <= min(end, storage.size)):
             raise IndexError(f"{size} bytes at offset {offset} are outside what the pointer may reach")
-        permit(self._thread, storage, at, loan, size, write)
+        permit(self._thread, storage, at, promise, size, write)
         return storage, at
 
     def read(self, offset: int, size: int) -> bytes:
@@ -40,25 +40,25 @@ class HostReference(Reference):
 
 def _host_pointer(thread: Thread, datum: Datum, type: Type) -> Pointer:
     if isinstance(datum, HostReference):
-        storage, words, loan = datum.pointer
+        storage, words, promise = datum.pointer
         known = datum.type
     elif isinstance(datum, Buffer):
         if datum not in thread.buffers:
             thread.buffers[datum] = Storage("the caller's buffer", datum.data, len(datum.data))
-        storage, words, loan, known = thread.buffers[datum], (0,), None, type.thin
+        storage, words, promise, known = thread.buffers[datum], (0,), None, type.thin
     else:
         return null(type)
     assert storage is not None
     bounds = words[1:3] if known.bounds else (0, storage.size)
     rights = words[-1] if known.cap else TAG | READ | WRITE
-    return Pointer(storage, (words[0], *bounds * type.bounds, *(rights,) * type.cap), loan)
+    return Pointer(storage, (words[0], *bounds * type.bounds, *(rights,) * type.cap), promise)
 
 
 def _split(value: Any, type: Type) -> list[Any]:
     if not type.is_fat or isinstance(value, Poison):
         return [value] * len(type.words)
     return [
-        Pointer(value.object, (word,), value.loan) if each.is_host else word
+        Pointer(value.object, (word,), value.promise) if each.is_host else word
         for word, each in zip(value.words, type.words, strict=True)
     ]
 
@@ -71,7 +71,7 @@ def _joined(thread: Thread, words: Sequence[Any], type: Type) -> Any:
     bits = tuple(
         word.words[0] if isinstance(word, Pointer) else thread.settled(word, "a word") for word in words
     )
-    return Pointer(words[0].object, bits, words[0].loan) if type.is_host else Pointer(None, bits)
+    return Pointer(words[0].object, bits, words[0].promise) if type.is_host else Pointer(None, bits)
 
 
 def inward(thread: Thread, data: Sequence[Datum], types: Sequence[Type], source: str) -> list[Any]:

@@ -53,7 +53,7 @@ def _drop_dead(function: Function) -> None:
             instruction.erase()
 
 
-def sweep(module: Module, entries: Collection[str]) -> None:
+def remove_dead_code(module: Module, entries: Collection[str]) -> None:
     """Remove what cannot matter to the meaning, though it may matter to a compiler."""
     for function in module.functions.values():
         if function.blocks:
