@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from enum import Enum
+from hashlib import sha256
 from typing import TYPE_CHECKING, NamedTuple
 
 from assay.spec.errors import Diagnostic, InvalidInput
@@ -58,8 +59,17 @@ def translation_from(source: Source) -> Translation:
     from assay.bridges.wasm.load import translate_binary, translate_text
 
     if source.format is Format.WASM or source.data.startswith(b"\0asm"):
-        return translate_binary(source.data, source.name)
-    return translate_text(source.text, source.name)
+        translation = translate_binary(source.data, source.name)
+    else:
+        translation = translate_text(source.text, source.name)
+    _signed(translation.module, source)
+    return translation
+
+
+def _signed(module: Module, source: Source) -> Module:
+    """Locations hold the file's name, so it counts."""
+    module.digest = sha256(f"{source.format} {source.name!r} ".encode() + source.data).hexdigest()
+    return module
 
 
 def module_from(source: Source) -> Module:
@@ -67,11 +77,11 @@ def module_from(source: Source) -> Module:
         case Format.AIR if source.name.endswith(".rules"):
             message = "a rule file is not a module; give it to `assay prove` or to --rules"
         case Format.AIR:
-            return parse_module(source.text, source.name)
+            return _signed(parse_module(source.text, source.name), source)
         case Format.JSON:
             from assay.spec.json_form.reader import parse_json
 
-            return parse_json(source.text, source.name)
+            return _signed(parse_json(source.text, source.name), source)
         case Format.WASM | Format.WAT:
             return translation_from(source).module
         case Format.WAST:

@@ -13,6 +13,7 @@ from assay.fastimpl.passes.pipeline import COPYING, WITHOUT_COPIES, schedule
 from assay.spec.abi.image import Image
 from assay.spec.collector import collector_paused
 from assay.spec.ir.clone import copy_module
+from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ops.opcode import Stage
 
@@ -27,19 +28,23 @@ def _timed(config: Config, stage: str) -> Iterator[None]:
         config.stats.spent(stage, time.process_time() - started)
 
 
-def _working_copy(module: Module) -> Module:
-    """`in` and `out` survive only on host pointers.
+def drop_promises(function: Function, stage: Stage) -> None:
+    """Ready a copy for the passes. `in` and `out` survive only on host pointers.
 
     On a pointer into a space the promise ends where the pointer is stored or made an integer, so
     forwarding such a value would extend it.
     """
+    for param in function.params:
+        if not param.type.is_host:
+            param.direction = None
+    if stage is Stage.LOWERED:
+        unmark_flow(function)
+
+
+def _working_copy(module: Module) -> Module:
     copy = copy_module(module)
     for function in copy.functions.values():
-        for param in function.params:
-            if not param.type.is_host:
-                param.direction = None
-        if module.stage is Stage.LOWERED:
-            unmark_flow(function)
+        drop_promises(function, module.stage)
     return copy
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
+from assay.fastimpl.tiers.thresholds import Thresholds
 from assay.fastimpl.trace.report import Report
 from assay.fastimpl.trace.tuning import NORMAL, Tuning
 from assay.spec.abi.image import Options
@@ -62,3 +63,5 @@ class Config:
     stats: Stats | None = None
     remarks: list[Remark] | None = None
     tracing: Tuning = NORMAL  # only the tracing tier reads it
+    tiers: Thresholds | None = None  # compile each function when it is called; None compiles all at once
+    cache: bool = False  # keep tiered code on disk

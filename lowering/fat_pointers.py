@@ -3,7 +3,7 @@
 An access through a thin pointer into a space keeps its own check, which a back end makes.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from assay.lowering.pointer_arithmetic import Arithmetic, Words, word
@@ -308,9 +308,9 @@ def lower_function(
     return bool(found or words)
 
 
-def finish_module(module: Module) -> None:
-    """Once every body is lowered."""
-    for function in module.functions.values():
+def finish_module(module: Module, functions: Iterable[Function]) -> None:
+    """Once every body among these is lowered."""
+    for function in functions:
         if not function.blocks:
             _lower_parameters(function)
     module.stage = Stage.LOWERED
@@ -327,5 +327,5 @@ def lowered(source: Module) -> Module:
             lower_function(
                 module, function, [at for block in order for at in block if at in found], Sharing(set(), {})
             )
-    finish_module(module)
+    finish_module(module, module.functions.values())
     return module

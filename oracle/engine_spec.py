@@ -24,7 +24,7 @@ class EngineSpec(NamedTuple):
     command: str = DEFAULT_CC  # the C compiler with its flags, or the adapter
     fuel: int | None = None
     seconds: float = DEFAULT_SECONDS  # that an adapter or a foreign engine may take over one run
-    mode: str = ""  # of the tracing tier, a key of `trace.tuning.MODES`; without one it is eager
+    mode: str = ""  # a key of `trace.tuning.MODES`, or for `jit` of `tiers.thresholds.MODES`
     memory_limit: int | None = None  # in bytes, for each instance of a built-in engine
 
     @property

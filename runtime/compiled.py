@@ -6,8 +6,6 @@ child process, since a fault there kills the process that it is in.
 
 from __future__ import annotations
 
-import os
-import traceback
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -15,10 +13,12 @@ from functools import partial
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.trace.baseline import TracingImage
+from assay.runtime.growing import crash_reason
 from assay.runtime.instance import CompiledProgram
 from assay.runtime.isolation import UnscriptedAnswers, observe_in_worker
 from assay.runtime.machine import Machine
 from assay.runtime.native.loader import host_features, runs_natively
+from assay.runtime.tiering import TieredImage, TieredProgram, tiered_image
 from assay.spec.abi.image import FEATURES, Image, Options
 from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ir.module import Module
@@ -32,7 +32,7 @@ MACHINES = ("native", "unicorn")
 # Fuel counts IR instructions. These turn it into limits that correct code stays well within.
 _INSTRUCTIONS_PER_FUEL, _FEWEST_INSTRUCTIONS = 40, 1 << 22
 _SECONDS_PER_FUEL, _FEWEST_SECONDS = 2e-7, 1.0
-_TRACING_SECONDS = 4.0  # more, for a run that may stop to make traces
+_COMPILING_SECONDS = 4.0  # more, for a run that may stop to compile
 _PATIENCE_SECONDS = 0.1
 
 
@@ -56,6 +56,8 @@ def compile_image(name: str, module: Module, config: Config | None = None, fallb
         from assay.refimpl import compiler as reference
 
         return reference.compile_module(module, config.options)
+    if name == "jit" and config.tiers is not None:
+        return tiered_image(module, config, config.tiers)
     compile: Callable[[Module, Config], Image]
     if name == "jit":
         from assay.fastimpl.compiler import compile_module as compile
@@ -83,6 +85,8 @@ def _program(
     module: Module, image: Image, machine: Machine, memory_limit: int | None, audited: bool = True
 ) -> Program:
     load = partial(CompiledProgram, module, machine=machine, audited=audited, memory_limit=memory_limit)
+    if isinstance(image, TieredImage):
+        return TieredProgram(module, image.config, image.thresholds, load)
     if not isinstance(image, TracingImage):
         return load(image)
     from assay.runtime.tracing import TracingProgram
@@ -132,7 +136,7 @@ def observe_image(
     report = image.report if isinstance(image, TracingImage) else None
     if on == "native":
         program = load_image(module, image, on, memory_limit=memory_limit)
-        fewest = _FEWEST_SECONDS if report is None else _FEWEST_SECONDS + _TRACING_SECONDS
+        fewest = _FEWEST_SECONDS + _COMPILING_SECONDS * isinstance(image, TracingImage | TieredImage)
         seconds = None if fuel is None else fewest + _SECONDS_PER_FUEL * fuel
         return observe_in_worker(
             program, runs, memory=memory, seconds=seconds, answer_unscripted=answer_unscripted, report=report
@@ -149,13 +153,6 @@ def observe_image(
         load_image(module, image, on, fuel=fuel, memory_limit=memory_limit), answer_unscripted
     )
     return [runner.play(run, memory=memory) for run in runs]
-
-
-def _compiler_crash(error: Exception) -> Observation:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    where = f"{frame.name} ({os.path.basename(frame.filename)}:{frame.lineno})"
-    reason = f"the compiler raised {type(error).__name__} in {where}: {error}"
-    return Observation(Outcome(Ending.CRASH, reason=reason))
 
 
 class CompiledEngine:
@@ -200,7 +197,9 @@ class CompiledEngine:
                     raise Unsupported(str(error)) from error
             if isinstance(error, AssayError | MemoryError):
                 raise
-            return [_compiler_crash(error)] * len(runs)
+            return [Observation(Outcome(Ending.CRASH, reason=crash_reason("the compiler", error)))] * len(
+                runs
+            )
         return observe_image(
             module,
             image,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from assay.fastimpl.config import Config
+from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace.tuning import MODES, NORMAL
 from assay.runtime.compiled import MACHINES, CompiledEngine, options_for
 from assay.runtime.engine_names import BUILT_IN
@@ -29,7 +30,8 @@ def make_engine(
     With `fallback`, a module too large for the JIT goes to the reference compiler, with a warning.
     Without, it is `Unsupported`, so that it never counts as the JIT's work.
 
-    `mode` tunes the tracing tier, unless `config` does. Without either, traces form at once.
+    `mode` tunes the tracing tier, unless `config` does. Without either, traces form at once. For `jit`
+    it chooses tiered compilation.
     """
     if name not in BUILT_IN or on not in MACHINES:
         raise ValueError(f"no built-in engine {name!r} runs on {on!r}")
@@ -37,7 +39,9 @@ def make_engine(
     if name == "spec":
         return SpecEngine(limit, memory_limit=memory_limit)
     config = config or Config()
-    if config.tracing is NORMAL:
+    if name == "jit" and mode:
+        config = replace(config, tiers=thresholds.MODES[mode])
+    elif config.tracing is NORMAL:
         config = replace(config, tracing=MODES[mode or "eager"])
     options = config.options._replace(features=config.options.features & options_for(on).features)
     return CompiledEngine(

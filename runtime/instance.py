@@ -60,7 +60,11 @@ def _crash(reason: str) -> Stopped:
 
 
 def _stack_bytes(module: Module) -> int:
-    entries = (function.entry for function in module.functions.values() if not function.external)
+    entries = (
+        function.entry
+        for function in module.functions.values()
+        if not (function.external or function.deferred)
+    )
     slots = sum(each.attr for entry in entries for each in entry if each.op.opcode is table.SLOT)
     return STACK_BYTES * (1 + round(min(slots, limits.STACK_BYTES) / STACK_BYTES))
 
@@ -191,6 +195,9 @@ class CompiledInstance:
             return _INTERRUPTED
         return Outcome(Ending.TRAP, (), kind, location)
 
+    def _entry(self, function: Function) -> int:
+        return self.program.image.entries[function.name]
+
     def _enter(self, edge: Edge, function: Function, words: list[int]) -> tuple[int | None, list[int]]:
         """The entry's status and words. The status is None if the stack has no room even to start."""
         processor, header = edge.processor, self._context.header
@@ -208,7 +215,7 @@ class CompiledInstance:
             return None, words
         stack[below:words_at] = stack[above : above + len(CANARY)] = CANARY
         pack_into(f"<{len(words)}Q", stack, words_at, *words)
-        entry = processor.code_address + self.program.image.entries[function.name]
+        entry = processor.code_address + self._entry(function)
         _START.pack_into(stack, start, entry, processor.trampoline_address + trampoline.RETURN, link)
         FRAME.pack_into(stack, start, *_JUNK[:5], base + words_at, processor.context_address, _JUNK.rax)
 

@@ -33,9 +33,3 @@ def build_digest() -> str:
 def is_current() -> bool:
     """False once a file has been edited under this process, which then must write no cache."""
     return build_digest() == _present_digest()
-
-
-def cache_folder(name: str) -> Path | None:
-    """In the user's cache folder, if there is one."""
-    root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(root, "assay", name) if os.path.isabs(root) else None

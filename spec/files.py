@@ -7,8 +7,11 @@ import tempfile
 from contextlib import suppress
 
 
-def write_atomically(path: str | os.PathLike[str], data: str | bytes) -> None:
-    """Replace the file's contents, keeping its permissions and any symbolic link to it."""
+def write_atomically(path: str | os.PathLike[str], data: str | bytes, mode: int = 0o666) -> None:
+    """Replace the file's contents, keeping its permissions and any symbolic link to it.
+
+    A new file gets `mode`, less the umask.
+    """
     payload = data.encode() if isinstance(data, str) else data
     try:
         existing = os.stat(path)
@@ -21,7 +24,7 @@ def write_atomically(path: str | os.PathLike[str], data: str | bytes) -> None:
     target = os.path.realpath(path)
     temporary = os.path.join(os.path.dirname(target), f".assay-{os.urandom(6).hex()}.tmp")
     try:
-        with open(temporary, "xb") as stream:
+        with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
             if existing is not None:
                 os.chmod(temporary, stat.S_IMODE(existing.st_mode))
             stream.write(payload)

@@ -21,3 +21,11 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("ASSAY_REQUIRE_TOOLS") and "install it with" in str(report.longrepr):
         report.outcome = "failed"
     return report
+
+
+@pytest.fixture(autouse=True)
+def code_cache(tmp_path_factory, monkeypatch):
+    """Each test in this process compiles its own code. Matchers and proofs stay in the user's cache."""
+    folder = tmp_path_factory.getbasetemp() / "code" / os.urandom(8).hex()
+    monkeypatch.setattr("assay.runtime.tiering.user_folder", lambda _: folder)
+    return folder

@@ -48,23 +48,33 @@ def jit(
     memory_limit: int | None = None,
     on: Literal["native", "unicorn"] | None = None,
     tracing: bool = False,
+    eager: bool = False,
+    cache: bool = True,
 ) -> Instance:
     """An instance of compiled code. Unless `on` says otherwise, it is native where the host allows.
 
     `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take, and
     `memory_limit` the bytes that all spaces and globals may hold.
+    Each function is compiled when it is first called, and optimised once it is hot. With `cache`, that
+    code is kept on disk for later runs. With `eager`, all of the module is optimised at once instead.
     With `tracing`, the code starts lightly optimised, and its hot loops are compiled as they run.
     """
     from assay.fastimpl.config import Config
+    from assay.fastimpl.tiers.thresholds import NORMAL
     from assay.runtime.compiled import best_machine, compile_image, load_image, options_for
 
     _check(module, time_limit, memory_limit)
     if on not in (None, "native", "unicorn"):
         raise ValueError(f"`on` is 'native', 'unicorn' or None, not {on!r}")
-    if not isinstance(tracing, bool):
-        raise TypeError(f"`tracing` is True or False, not {tracing!r}")
+    for name, flag in {"tracing": tracing, "eager": eager, "cache": cache}.items():
+        if not isinstance(flag, bool):
+            raise TypeError(f"`{name}` is True or False, not {flag!r}")
     machine = best_machine() if on is None else on
-    config = Config(options_for(machine, interruptible=time_limit is not None))
+    config = Config(
+        options_for(machine, interruptible=time_limit is not None),
+        tiers=None if eager else NORMAL,
+        cache=cache,
+    )
     image = compile_image("trace" if tracing else "jit", module, config, fallback=True)
     program = load_image(module, image, machine, audited=False, memory_limit=memory_limit)
     return Instance(program, imports, time_limit)

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 
 from assay.cli.arguments import add_timeout_flag
 from assay.cli.common import positive, usage_error
-from assay.fastimpl.trace.tuning import MODES
+from assay.fastimpl.tiers import thresholds
+from assay.fastimpl.trace import tuning
 from assay.oracle.engine_spec import ADAPTER, DEFAULT_CC, DEFAULT_LEVEL, DEFAULT_SECONDS, FOREIGN, EngineSpec
 from assay.runtime.engine_names import BUILT_IN
 from assay.spec.diagnostics import closest
 
 _NAMES = (*BUILT_IN, *FOREIGN)
+_MODES = {"jit": list(thresholds.MODES), "trace": list(tuning.MODES)}
 
 
 def _engine(text: str) -> EngineSpec:
@@ -22,9 +24,9 @@ def _engine(text: str) -> EngineSpec:
         close = closest(name, _NAMES)
         hint = f"did you mean {close}?" if close else f"choose from {', '.join(_NAMES)}"
         raise argparse.ArgumentTypeError(f"{name!r} is no engine ({hint})")
-    if colon and name == "trace":
-        if level not in MODES:
-            raise argparse.ArgumentTypeError(f"the modes of trace are {', '.join(MODES)}")
+    if colon and name in _MODES:
+        if level not in _MODES[name]:
+            raise argparse.ArgumentTypeError(f"the modes of {name} are {', '.join(_MODES[name])}")
         return EngineSpec(name, mode=level)
     if colon and not (name in FOREIGN and re.fullmatch("O[0-3]", level)):
         raise argparse.ArgumentTypeError(f"only {', '.join(FOREIGN)} take a level, from :O0 to :O3")
@@ -60,7 +62,7 @@ def add_engine_flags(
         type=_engine,
         metavar="E",
         help=f"{', '.join(_NAMES)}; the last three take a level, as in llvm:O3, "
-        f"and trace a mode, as in trace:stress{again}" + f" (default: {default})" * bool(default),
+        f"and jit and trace a mode, as in trace:stress{again}" + f" (default: {default})" * bool(default),
     )
     add(
         "--adapter",

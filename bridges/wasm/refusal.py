@@ -4,6 +4,8 @@ A count in a file is checked against its limit, and against the bytes that remai
 is allocated for it. Most limits are those that browsers agree on.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 
 from assay.spec import limits
@@ -58,6 +60,15 @@ class Refusal(Exception):
         self.cause = cause
         self.offset = offset
         self.function: int | None = None
+
+
+@contextmanager
+def in_function(place: int) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as fault:
+        fault.function = place
+        raise
 
 
 def malformed(offset: int, message: str) -> Refusal:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -32,13 +33,14 @@ class Analysis(Generic[Result]):
 
 
 class Analyses:
-    """The cached analyses of one module."""
+    """The cached analyses of one module. `functions` are those being compiled; by default, all of its own."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, functions: list[Function] | None = None) -> None:
         self.module = module
         self.by_index = list(module.functions.values())
+        self.functions = self.by_index if functions is None else functions
         self.has_pure = any(function.pure for function in self.by_index)
-        self._cached: dict[Function, dict[Analysis[Any], Any]] = {function: {} for function in self.by_index}
+        self._cached: dict[Function, dict[Analysis[Any], Any]] = defaultdict(dict)
         self._cached_for_module: dict[Analysis[Any], Any] = {}
 
     def get(self, analysis: Analysis[Result], function: Function) -> Result:
@@ -53,13 +55,16 @@ class Analyses:
         cached = self._cached[function]
         self._cached[function] = {each: cached[each] for each in preserved if each in cached}
 
+    def forget(self, function: Function) -> None:
+        self._cached.pop(function, None)
+
     def invalidate_module(self, preserved: tuple[Analysis[Any], ...]) -> None:
         kept = self._cached_for_module
         self._cached_for_module = {each: kept[each] for each in preserved if each in kept}
 
     def stale(self) -> tuple[Analysis[Any], Function] | None:
         """The first cached analysis that a fresh one contradicts."""
-        fresh, for_module = Analyses(self.module), self._cached_for_module
+        fresh, for_module = Analyses(self.module, self.functions), self._cached_for_module
         for function, cached in self._cached.items():
             for analysis, result in (*cached.items(), *for_module.items()):
                 if analysis.digest(result, function) != analysis.digest(

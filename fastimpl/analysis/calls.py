@@ -7,7 +7,7 @@ touch anything, and call back into anything.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -37,18 +37,21 @@ def called(call: Instruction) -> Node:
 
 
 class CallGraph:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, functions: Sequence[Function]) -> None:
+        """`functions` are those that have a body here. Any other of the module's counts as an extern."""
         self.bit = {name: 1 << index for index, name in enumerate((HOST, *module.spaces))}
         self.callees: dict[Node, list[Node]] = {}
         self._accesses: dict[Node, list[Instruction]] = {}
         by_signature: dict[Signature, list[Node]] = {}
         for function in module.functions.values():
             by_signature.setdefault(function.signature, []).append(function)
+        for function in functions:
             self._scan(function)
-        for targets in list(self.callees.values()):
-            for target in targets:
-                if not isinstance(target, Function):
-                    self.callees[target] = by_signature.get(target, [])
+        pending = [target for targets in self.callees.values() for target in targets]
+        for target in pending:
+            if target not in self.callees:
+                self.callees[target] = [] if isinstance(target, Function) else by_signature.get(target, [])
+                pending += self.callees[target]
 
     def _scan(self, function: Function) -> None:
         targets: dict[Node, None] = {}
@@ -150,7 +153,7 @@ class CallGraph:
 
 CALL_GRAPH: Analysis[CallGraph] = Analysis(
     "call graph",
-    lambda _, analyses: CallGraph(analyses.module),
+    lambda _, analyses: CallGraph(analyses.module, analyses.functions),
     lambda graph, _: ({node: set(callees) for node, callees in graph.callees.items()}, graph.effects),
     whole_module=True,
 )

@@ -40,10 +40,10 @@ class Unit(NamedTuple):
     signatures: dict[Signature, int]  # numbered from 1
 
     @classmethod
-    def of(cls, module: Module, config: Config) -> Unit:
+    def of(cls, module: Module, config: Config, guarded: Space | None = None) -> Unit:
         functions = list(module.functions.values())
         signatures = dict.fromkeys(function.signature for function in functions)
-        spaces = Spaces(module, layout_of(module), busiest_space(module))
+        spaces = Spaces(module, layout_of(module), guarded or busiest_space(module))
         numbered = {signature: number for number, signature in enumerate(signatures, 1)}
         return cls(spaces, config, functions, module.function_indices(), numbered)
 
@@ -216,7 +216,7 @@ class Emitter:
         callee, *arguments = [self.refs[operand] for operand in instruction.operands]
         index = buffer.bits.get(callee, 0)
         known = 0 < index <= len(unit.functions)
-        if known and (instruction.attr is None or unit.functions[index - 1].signature == instruction.attr):
+        if instruction.attr is None or (known and unit.functions[index - 1].signature == instruction.attr):
             call = buffer.append(ops.CALL, VOID, buffer.chain(arguments), callee)
         elif callee < BIAS or instruction.attr not in unit.signatures:
             folder.check(folder.number(I1, 0), TrapKind.SIGNATURE)

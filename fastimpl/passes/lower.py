@@ -28,7 +28,7 @@ def lower(function: Function, context: Context) -> bool:
 
 
 def _finish(context: Context) -> bool:
-    finish_module(context.module)
+    finish_module(context.module, context.functions)
     return True
 
 

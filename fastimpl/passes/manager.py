@@ -10,6 +10,7 @@ pass it verifies the IR and compares every cached analysis with a fresh one.
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -52,11 +53,17 @@ class BrokenPass(Exception):
 class Context(Analyses):
     """One compilation of one module: what a pass is given besides its function."""
 
-    def __init__(self, module: Module, config: Config, scheduled: Iterable[Pass] = ()) -> None:
-        super().__init__(module)
+    def __init__(
+        self,
+        module: Module,
+        config: Config,
+        scheduled: Iterable[Pass] = (),
+        functions: list[Function] | None = None,
+    ) -> None:
+        super().__init__(module, functions)
         self.scheduled = {each.name for each in scheduled}
         self.config = config
-        self._settled: dict[Function, set[str]] = {function: set() for function in self.by_index}
+        self._settled: dict[Function, set[str]] = defaultdict(set)
 
     def count(self, event: str, times: int = 1) -> None:
         if self.config.stats is not None and times:
@@ -80,7 +87,7 @@ class Context(Analyses):
         config = self.config
         started = time.process_time() if config.stats is not None else 0.0
         changed = False
-        chosen = graph_pass.functions(self) if graph_pass.functions else self.module.functions.values()
+        chosen = graph_pass.functions(self) if graph_pass.functions else self.functions
         for function in chosen:
             settled = self._settled[function]
             if function.blocks and graph_pass.name not in settled:

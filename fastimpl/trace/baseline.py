@@ -226,12 +226,9 @@ class Baseline(NamedTuple):
 
 def _add_counters(lowered: Module, config: Config) -> Global:
     """The words are a global that the program cannot name: one for a loop, and two for an exit."""
-    name = "trace.counters"
-    while name in lowered.regions:
-        name += "'"
     blocks = sum(len(function.blocks) for function in lowered.functions.values())
     words = blocks + 2 * config.tracing.most_exits + 1
-    return lowered.globals.setdefault(name, Global(name, 8 * words))
+    return lowered.add_private_global("trace.counters", 8 * words)
 
 
 def compile_baseline(module: Module, config: Config) -> Baseline:

@@ -13,28 +13,18 @@ context, so code is never written while it runs.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.convention import CONTEXT
 from assay.fastimpl.x86.fragments import Fragment, Label
+from assay.fastimpl.x86.link import Patch, jump_at
 
 HOT_CALL = 0  # no function has this index
-
-
-class Patch(NamedTuple):
-    offset: int
-    code: bytes
 
 
 def label_at(offset: int) -> Label:
     label = Label()
     label.offset = offset
     return label
-
-
-def jump_at(offset: int, target: int) -> Patch:
-    return Patch(offset, x.near_jump(x.ALWAYS, target - offset - len(x.JUMP)))
 
 
 def increment(word: int) -> bytes:

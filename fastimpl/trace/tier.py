@@ -18,9 +18,7 @@ from assay.fastimpl.trace.baseline import PATCH, Baseline
 from assay.fastimpl.trace.counters import (
     HOT_CALL,
     Counter,
-    Patch,
     increment,
-    jump_at,
     label_at,
 )
 from assay.fastimpl.trace.dump import dump_trace, format_point
@@ -32,7 +30,7 @@ from assay.fastimpl.trace.report import Failure, GiveUp, Listing, Reason, Report
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.backend import buffers
 from assay.fastimpl.x86.fragments import Fragment, Label
-from assay.fastimpl.x86.link import Linker
+from assay.fastimpl.x86.link import Linker, Patch, jump_at
 from assay.fastimpl.x86.linkage import Linkage
 from assay.fastimpl.x86.select.memory import compare_with_stack_limit
 from assay.fastimpl.x86.stubs import move_stack, suspend

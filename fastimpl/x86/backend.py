@@ -71,7 +71,16 @@ def _callees_first(functions: Iterable[Function]) -> list[Function]:
     return list(order)
 
 
-def _words(types: Iterable[Type]) -> tuple[int, ...]:
+def guarded_of(unit: Unit) -> Guarded | None:
+    _, layout, space = unit.spaces
+    return None if space is None else Guarded(layout.regions[space.name].size_word, space.size)
+
+
+def overflow_site(function: Function) -> TrapSite:
+    return TrapSite(TrapKind.STACK, best_location(function.locations))
+
+
+def word_types(types: Iterable[Type]) -> tuple[int, ...]:
     return tuple(ops.TYPE_CODES[type] for type in flatten(types))
 
 
@@ -80,8 +89,7 @@ def assemble_module(
 ) -> Image:
     """Raises `BufferOverflow`. A `record` receives the code with the allocator's notes."""
     unit, stages = Unit.of(module, config), stages or Stages()
-    _, layout, space = unit.spaces
-    guarded = None if space is None else Guarded(layout.regions[space.name].size_word, space.size)
+    layout, guarded = unit.spaces.layout, guarded_of(unit)
     linkage = Linkage(config.options.features, guarded, record is not None)
     linker, leave = Linker(linkage), stubs.leave()
     seconds = dict.fromkeys(("emit", "place", "assemble", "link"), 0.0)
@@ -103,8 +111,8 @@ def assemble_module(
     with buffers() as (buffer, placer):
         for function in _callees_first(unit.functions):
             index, name = unit.indices[function], f"@{spell_name(function.name)}"
-            start, (params, results) = linkage.function(index), map(_words, function.signature)
-            overflow = TrapSite(TrapKind.STACK, best_location(function.locations))
+            start, (params, results) = linkage.function(index), map(word_types, function.signature)
+            overflow = overflow_site(function)
             if function.external:
                 add(name, stubs.external(start, index, params, results, guarded, leave, overflow))
                 continue

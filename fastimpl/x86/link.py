@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import lru_cache
 from struct import Struct
+from typing import NamedTuple
 
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.convention import CONTEXT
@@ -26,6 +27,15 @@ _MOST_ROUNDS = 8  # after which every jump is long
 _SHORT = 2
 _BREAKPOINT = b"\xcc"
 _patch = Struct("<i").pack_into
+
+
+class Patch(NamedTuple):
+    offset: int
+    code: bytes
+
+
+def jump_at(offset: int, target: int) -> Patch:
+    return Patch(offset, x.near_jump(ALWAYS, target - offset - len(x.JUMP)))
 
 
 class _Jump:
@@ -138,6 +148,10 @@ class Linker:
         self.symbols: list[Symbol] = []
         self.trap_sites: list[TrapSite] = []
         self.volatile_sites: list[int] = []
+        self.resume(linkage)
+
+    def resume(self, linkage: Linkage) -> None:
+        """Go on from the end of the code, after `finish`."""
         self._linkage = linkage
         self._links: list[tuple[int, Link]] = []
         self._tables: list[Table] = []
@@ -199,7 +213,7 @@ class Linker:
         for bits, label in linkage.pool.items():
             label.offset = len(code)
             code += x.uint64(bits)
-        if linkage.calls_indirectly:
+        if linkage.calls_indirectly and rows:
             table = linkage.function_table.offset = len(code)
             code += bytes(8)  # index 0 has no signature
             code += b"".join(x.int32(signature) + x.int32(label.offset - table) for signature, label in rows)

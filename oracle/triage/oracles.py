@@ -19,6 +19,7 @@ from assay.fastimpl import compiler
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.fastimpl.passes.manager import BrokenPass
+from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace.tuning import MODES
 from assay.fastimpl.x86 import backend
 from assay.fastimpl.x86.backend import Record
@@ -183,6 +184,8 @@ def _config(spec: EngineSpec, rules: tuple[Any, ...], variant: Variant) -> Confi
     if variant is Variant.BASELINE:
         options = options._replace(features=frozenset())
     passes = () if variant is Variant.UNOPTIMISED else None
+    if spec.name == "jit" and spec.mode:
+        return Config(options, passes, rules, tiers=thresholds.MODES[spec.mode])
     return Config(options, passes, rules, tracing=MODES[spec.mode or "eager"])
 
 
@@ -240,7 +243,9 @@ class Subject:
         config = replace(
             self.config, stats=stats, after_pass=after, checking=thorough, disabled_rules=without
         )
-        record: Record | None = {} if spec.name == "jit" and (allocation or thorough) else None
+        if config.tiers:  # its passes see one function at a time, and only once that runs
+            config = replace(config, after_pass=None, checking=False)
+        record: Record | None = {} if spec.label == "jit" and (allocation or thorough) else None
         compared = list(range(len(case.runs)))  # a compiler that fails, fails them all
         try:
             image = self.image(case.module, config, record)

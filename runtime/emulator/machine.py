@@ -232,7 +232,7 @@ class Emulator:
 _idle: list[Emulator] = []  # each use of it is one atomic list operation
 
 
-def _code_pages(code: bytes, room: int = 0) -> mmap.mmap:
+def _code_pages(code: bytes | bytearray, room: int = 0) -> mmap.mmap:
     memory = pages(len(code) + room)
     memory.write(code + _BREAKPOINT * (-len(code) % PAGE))
     return memory

@@ -139,7 +139,7 @@ class Monitor:
     def _volatile_access(self, _uc: object, address: int, *_: object) -> None:
         assert self._image is not None
         offset = address - self._code
-        accesses = _accesses(self._image.code[offset : offset + _LONGEST_INSTRUCTION])
+        accesses = _accesses(bytes(self._image.code[offset : offset + _LONGEST_INSTRUCTION]))
         if not accesses:
             self.fault("a volatile site makes no access")
         for write, size, displacement, terms in accesses:

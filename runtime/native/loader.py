@@ -7,10 +7,10 @@ import sys
 from collections.abc import Iterable
 from functools import cache
 
-from assay.runtime.machine import pages
+from assay.runtime.machine import whole_pages
 from assay.spec.abi.image import PAGE
 from assay.spec.errors import ToolError
-from assay.spec.zeroed import address_of, protect
+from assay.spec.zeroed import address_of, protect, reserved_pages
 
 _BREAKPOINT = b"\xcc"
 
@@ -33,25 +33,24 @@ _FEATURE_BITS = {  # leaf, register, bit
 class Executable:
     """Code that is never writable and executable at once. It is freed with this object."""
 
-    def __init__(self, code: bytes, room: int = 0) -> None:
-        self._pages = pages(len(code) + room)
-        self._pages.write(code + _BREAKPOINT * (-len(code) % PAGE))
+    def __init__(self, code: bytes | bytearray, room: int = 0) -> None:
+        self.size = whole_pages(len(code) + room)
+        self._pages = reserved_pages(self.size)
         self.address = address_of(self._pages)
-        self.size = len(self._pages)
-        self._protect(mmap.PROT_EXEC)
+        self.patch([(0, bytes(code) + _BREAKPOINT * (-len(code) % PAGE))])
 
-    def _protect(self, protection: int) -> None:
-        if not protect(self._pages, 0, self.size, mmap.PROT_READ | protection):
+    def _protect(self, start: int, end: int, protection: int) -> None:
+        if not protect(self._pages, start, end, mmap.PROT_READ | protection):
             raise ToolError("the system refuses to protect memory for code")
 
     def patch(self, changes: Iterable[tuple[int, bytes]]) -> None:
         """No thread may run the code meanwhile."""
-        try:
-            self._protect(mmap.PROT_WRITE)
-            for offset, code in changes:
-                self._pages[offset : offset + len(code)] = code
-        finally:
-            self._protect(mmap.PROT_EXEC)
+        for start, code in changes:
+            try:
+                self._protect(start, start + len(code), mmap.PROT_WRITE)
+                self._pages[start : start + len(code)] = code
+            finally:
+                self._protect(start, start + len(code), mmap.PROT_EXEC)
 
 
 @cache

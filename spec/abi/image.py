@@ -34,7 +34,7 @@ with the index `COMMIT`, and two words: the offset of the withheld word, and tha
 The host may then change any withheld word. If too many bytes are still withheld, the growth gives -1.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from assay.spec.abi.layout import Layout
@@ -69,9 +69,9 @@ class Symbol(NamedTuple):
 
 
 class Image(NamedTuple):
-    code: bytes
+    code: bytes | bytearray
     entries: Mapping[str, int]  # by function name
-    symbols: tuple[Symbol, ...]  # in order, covering all but padding
-    trap_sites: tuple[TrapSite, ...]
+    symbols: Sequence[Symbol]  # in order, covering all but padding
+    trap_sites: Sequence[TrapSite]
     layout: Layout
-    volatile_sites: tuple[int, ...] = ()  # the one instruction that makes each volatile access
+    volatile_sites: Sequence[int] = ()  # the one instruction that makes each volatile access

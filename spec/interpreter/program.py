@@ -52,7 +52,8 @@ class Interpreter:
 
     @cached_property
     def has_invariant_loads(self) -> bool:
-        return any(each.op.invariant for function in self.by_index for each in function.instructions())
+        built = (function for function in self.by_index if not function.deferred)  # a deferred body has none
+        return any(each.op.invariant for function in built for each in function.instructions())
 
     def body(self, function: Function) -> Body:
         if function not in self._bodies:

@@ -1,6 +1,6 @@
 """Copies of blocks and modules that share no value with the original."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from assay.spec.ir.graph import (
     Block,
@@ -16,10 +16,15 @@ from assay.spec.ir.graph import (
 from assay.spec.ir.module import Global, Module, Space
 
 
-def copy_blocks(blocks: Sequence[Block], into: Function, mapping: dict[Value, Value]) -> list[Block]:
+def copy_blocks(
+    blocks: Sequence[Block],
+    into: Function,
+    mapping: dict[Value, Value],
+    symbols: Mapping[Value, Value] | None = None,
+) -> list[Block]:
     """Append copies of `blocks` to a function, and add every copied value to `mapping`.
 
-    An operand that `mapping` lacks is used as it is; constants are made anew.
+    An operand that `mapping` and `symbols` lack is used as it is; constants are made anew.
     """
 
     def mapped(value: Value) -> Value:
@@ -27,7 +32,7 @@ def copy_blocks(blocks: Sequence[Block], into: Function, mapping: dict[Value, Va
             return Constant(value.type, value.bits)
         if type(value) is PoisonConstant:
             return PoisonConstant(value.type)
-        return mapping.get(value, value)
+        return mapping.get(value) or (symbols.get(value, value) if symbols else value)
 
     copies = []
     pairs: list[tuple[Instruction, Instruction]] = []
@@ -58,7 +63,17 @@ def copy_blocks(blocks: Sequence[Block], into: Function, mapping: dict[Value, Va
     return copies
 
 
-def copy_module(module: Module) -> Module:
+def copy_body(source: Function, into: Function, symbols: Mapping[Value, Value]) -> None:
+    """`symbols` has the copy of each of the module's regions and functions."""
+    into.params = [Parameter(into, each.type, each.name, each.direction) for each in source.params]
+    if (deferred := source.deferred) is not None:
+        deferred.build(into, symbols)
+    else:
+        copy_blocks(source.blocks, into, dict(zip(source.params, into.params, strict=True)), symbols)
+
+
+def copy_declarations(module: Module) -> tuple[Module, dict[Value, Value]]:
+    """A module whose functions have no bodies, and the copy of each region and function."""
     copy = Module(module.stage)
     copy.records = dict(module.records)
     copy.runs = list(module.runs)
@@ -75,9 +90,12 @@ def copy_module(module: Module) -> Module:
     for name, function in module.functions.items():
         new = Function(name, function.signature, external=function.external, pure=function.pure)
         new.locations = function.locations
-        new.params = [Parameter(new, each.type, each.name, each.direction) for each in function.params]
         mapping[function] = copy.functions[name] = new
-        mapping.update(zip(function.params, new.params, strict=True))
+    return copy, mapping
+
+
+def copy_module(module: Module) -> Module:
+    copy, symbols = copy_declarations(module)
     for name, function in module.functions.items():
-        copy_blocks(function.blocks, copy.functions[name], mapping)
+        copy_body(function, copy.functions[name], symbols)
     return copy

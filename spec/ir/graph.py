@@ -12,7 +12,8 @@ mention it are rewritten in terms of its operands where that gives the same valu
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple, TypeAlias, cast
 
@@ -456,6 +457,19 @@ class Block(Value):
         return instruction.insert_before(self.first) if self.first else self.append(instruction)
 
 
+class DeferredBody(NamedTuple):
+    """A body that a front end builds only when it is needed. It has no slots and makes no promises.
+
+    `build` appends its blocks to a function, with the module's values replaced as a mapping says.
+    """
+
+    size: int  # about its number of instructions
+    build: Callable[[Function, Mapping[Value, Value]], None]
+
+
+_building = threading.RLock()
+
+
 class Function(Value):
     """A function, or an `extern` if `external`. As an operand it is its `ptr<code>`.
 
@@ -463,7 +477,7 @@ class Function(Value):
     are the words of its types.
     """
 
-    __slots__ = ("blocks", "external", "locations", "params", "pure", "signature")
+    __slots__ = ("_blocks", "deferred", "external", "locations", "params", "pure", "signature")
 
     def __init__(
         self,
@@ -480,8 +494,37 @@ class Function(Value):
         self.pure = pure
         names = param_names or [""] * len(signature.params)
         self.params = [Parameter(self, *each) for each in zip(signature.params, names, strict=True)]
-        self.blocks: list[Block] = []  # the entry first; may be reordered freely after it
+        self._blocks: list[Block] = []
+        self.deferred: DeferredBody | None = None
         self.locations: Locations = ()
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The entry first; may be reordered freely after it. Use lists know only of bodies already built."""
+        if self.deferred is not None:
+            self._build()
+        return self._blocks
+
+    @blocks.setter
+    def blocks(self, blocks: list[Block]) -> None:
+        self._blocks = blocks
+
+    def _build(self) -> None:
+        """Aside, so that no other thread sees half a body."""
+        with _building:
+            if self.deferred is not None:
+                aside = Function(self.name, self.signature)
+                aside.params = self.params
+                self.deferred.build(aside, {})
+                for block in aside._blocks:
+                    block.function = self
+                self._blocks, self.deferred = aside._blocks, None
+
+    @property
+    def size(self) -> int:
+        """Its number of instructions, or about that if the body is deferred."""
+        deferred = self.deferred
+        return deferred.size if deferred else sum(len(block.instructions) for block in self._blocks)
 
     @property
     def entry(self) -> Block:

@@ -101,6 +101,7 @@ class Module:
         self.records: dict[str, Record] = {}
         self.functions: dict[str, Function] = {}
         self.runs: list[Run] = []  # the `;!` assertions
+        self.digest: str | None = None  # of the file that it was loaded from, and that file's name
 
     def __repr__(self) -> str:
         return f"<assay.Module with {counted(len(self.functions), 'function')}>"
@@ -108,6 +109,12 @@ class Module:
     @property
     def regions(self) -> dict[str, Region]:
         return {**self.spaces, **self.globals}
+
+    def add_private_global(self, name: str, size: int) -> Global:
+        """One that the program cannot name, for a compiler's own use."""
+        while name in self.regions:
+            name += "'"
+        return self.globals.setdefault(name, Global(name, size))
 
     def function_indices(self) -> dict[Function, int]:
         return {function: index for index, function in enumerate(self.functions.values(), 1)}

@@ -367,7 +367,7 @@ def test_a_time_limit_ends_an_endless_call_and_no_later_one(make, name):
 def test_a_host_that_cannot_run_the_code_gets_unicorn(monkeypatch):
     monkeypatch.setattr("assay.runtime.compiled.runs_natively", lambda: False)
     instance = assay.jit(MODULE)
-    assert type(instance._program.code).__name__ == "EmulatedCode"
+    assert type(instance._engine.program.code).__name__ == "EmulatedCode"
     assert instance["divide"](7, 2) == (3, 1)
 
 

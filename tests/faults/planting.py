@@ -24,6 +24,7 @@ from assay.fastimpl.rewrite import library, ruleset
 from assay.fastimpl.rewrite.matcher import cache as matcher_cache
 from assay.fastimpl.rewrite.matcher.tree import key_of
 from assay.fastimpl.x86.encode import Form
+from assay.spec.cache import DiskCache
 
 _REMEMBER_CODE = ("assay.fastimpl.analysis", "assay.fastimpl.x86", "assay.fastimpl.trace")
 
@@ -133,7 +134,7 @@ def _in_rules(file, old, new):
 def replacing(file, old, new):
     """`file` is a path from the repository's root. `old` must occur once, within a function or a rule."""
     plant = _in_rules if file.endswith(".rules") else _in_python
-    with patch.object(matcher_cache, "write_atomically", lambda *_: None), plant(file, old, new):
+    with patch.object(DiskCache, "put", lambda *_: None), plant(file, old, new):
         yield
 
 

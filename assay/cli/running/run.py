@@ -1,6 +1,7 @@
 """`assay run`: one call on one engine, or a file's assertions."""
 
 import argparse
+from dataclasses import replace
 from functools import partial
 
 from assay.bridges.loading import Format, module_from, read_source, translation_from
@@ -13,6 +14,7 @@ from assay.cli.running.checking import check_source
 from assay.cli.running.tally import Tally
 from assay.cli.tracing import add_tracing_flags, run_traced
 from assay.fastimpl.config import Config
+from assay.fastimpl.tiers import thresholds
 from assay.oracle.engine_spec import EngineSpec
 from assay.runtime.compiled import CompiledEngine, best_machine
 from assay.runtime.engine_names import BUILT_IN, COMPILED
@@ -33,6 +35,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="SIZE",
         help="the most memory for the module's spaces and globals, as in 256M; growth past it gives -1",
     )
+    parser.add_argument(
+        "--eager", action="store_true", help="optimise every function before the program starts"
+    )
+    parser.add_argument("--no-cache", action="store_true", help="neither read nor write the code cache")
     add_rule_flags(parser)
     add_sanitize_flag(parser)
     add_tracing_flags(parser)
@@ -68,7 +74,10 @@ def run(options: argparse.Namespace) -> int:
     if options.memory_limit is not None and spec.name not in BUILT_IN:
         raise usage_error(f"--memory-limit limits only the engines {', '.join(BUILT_IN)}")
     spec = spec._replace(memory_limit=options.memory_limit)
-    return run_traced(partial(_run, options), spec, jit_config(options, [spec]), options)
+    config = jit_config(options, [spec]) or Config()
+    if spec.name == "jit" and (spec.mode or not (options.eager or config.rules)):
+        config = replace(config, tiers=thresholds.MODES[spec.mode or "tiered"], cache=not options.no_cache)
+    return run_traced(partial(_run, options), spec, config, options)
 
 
 def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -> int:

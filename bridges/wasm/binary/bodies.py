@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence, Sized
 from itertools import accumulate
 from typing import Any
 
+from assay.bridges.wasm.binary.code import read_body
 from assay.bridges.wasm.binary.operators import Family
-from assay.bridges.wasm.binary.syntax import Binary, Body
-from assay.bridges.wasm.refusal import Budget, Feature, Refusal, invalid, unsupported
+from assay.bridges.wasm.binary.syntax import Binary, Body, Step, Summary
+from assay.bridges.wasm.refusal import Budget, Feature, Refusal, invalid, malformed, unsupported
 from assay.spec.ir.types import I32, Signature, Type
 
 
@@ -47,13 +48,16 @@ class _Frame:
 class _Checker:
     """None on the stack is a value of any type, as unreachable code may make."""
 
-    def __init__(self, binary: Binary, signature: Signature, body: Body, budget: Budget) -> None:
+    def __init__(self, binary: Binary, signature: Signature, body: Body, first: Step, budget: Budget) -> None:
         self.binary = binary
         self.budget = budget
         self.locals = LocalTypes(signature.params, body)
         self.stack: list[Type | None] = []
         self.frames = [_Frame(Family.BLOCK, Signature((), signature.results), 0)]
-        self.operator, _, self.at = body.code[0]
+        self.operator, _, self.at = first
+        self.edges = 0  # to labels, at the most
+        self.widest = 0  # of the labels
+        self.assigned: set[int] = set()
 
     def mismatch(self, problem: str) -> Refusal:
         return invalid(self.at, f"type mismatch: `{self.operator.name}` {problem}")
@@ -79,6 +83,7 @@ class _Checker:
 
     def label(self, depth: int) -> Sequence[Type]:
         check_index(self.at, depth, self.frames, "label")
+        self.edges += 1
         return self.frames[-1 - depth].label
 
     def fixed(self, _: object) -> None:
@@ -96,6 +101,8 @@ class _Checker:
     def open(self, family: Family, type: Signature) -> None:
         self.frames.append(_Frame(family, type, len(self.stack)))
         self.push_all(type.params)
+        self.edges += 4
+        self.widest = max(self.widest, len(type.params), len(type.results))
 
     def close(self) -> _Frame:
         frame = self.frames[-1]
@@ -181,6 +188,7 @@ class _Checker:
 
     def local_set(self, index: int) -> None:
         self.pop(self.local(index))
+        self.assigned.add(index)
 
     def local_tee(self, index: int) -> None:
         self.local_set(index)
@@ -218,9 +226,16 @@ def _indexing(*fields: str) -> Callable[[_Checker, Any], None]:
     """The rule for an operator whose immediates index these fields of the module."""
 
     def rule(checker: _Checker, immediate: int | tuple[int, int]) -> None:
+        if "data" in fields and checker.binary.data_count is None:
+            raise malformed(checker.at, "data count section required")
         indices = (immediate,) if isinstance(immediate, int) else immediate
         for index, field in reversed(list(zip(indices, fields, strict=True))):
             check_index(checker.at, index, getattr(checker.binary, field), _NOUNS[field])
+        family, binary = checker.operator.family, checker.binary
+        if family is Family.MEMORY_GROW:
+            binary.grown_memories.add(indices[0])
+        elif family in (Family.TABLE_INIT, Family.TABLE_COPY):
+            binary.written_tables.add(indices[fields.index("tables")])
         checker.fixed(None)
 
     return rule
@@ -259,7 +274,11 @@ _RULES: dict[Family, Callable[[_Checker, Any], None]] = {
 }
 
 
-def check_body(binary: Binary, signature: Signature, body: Body, budget: Budget) -> None:
-    checker = _Checker(binary, signature, body, budget)
-    for checker.operator, immediate, checker.at in body.code:
-        _RULES[checker.operator.family](checker, immediate)
+def check_body(binary: Binary, signature: Signature, body: Body, budget: Budget) -> Summary:
+    code = read_body(binary, body)
+    checker = _Checker(binary, signature, body, code[0], budget)
+    for operator, immediate, at in code:
+        checker.operator, checker.at = operator, at
+        _RULES[operator.family](checker, immediate)
+    widest = max(checker.widest, len(signature.results))
+    return Summary(len(code), checker.edges * (widest + len(checker.assigned)))

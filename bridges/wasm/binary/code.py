@@ -8,7 +8,7 @@ from typing import Any
 from assay.bridges.wasm import refusal
 from assay.bridges.wasm.binary.operators import OPERATORS, OUT_OF_SCOPE, PREFIX, Family, Operator
 from assay.bridges.wasm.binary.reader import Reader
-from assay.bridges.wasm.binary.syntax import Expression
+from assay.bridges.wasm.binary.syntax import Binary, Body, Expression
 from assay.bridges.wasm.refusal import Cause, Refusal, malformed, unsupported
 from assay.spec.ir.types import Signature, Type
 
@@ -112,3 +112,11 @@ def read_expression(reader: Reader, longest: int = refusal.CODE_BYTES) -> Expres
 
 def read_constant(reader: Reader) -> Expression:
     return read_expression(reader, refusal.CONSTANT_STEPS)
+
+
+def read_body(binary: Binary, body: Body) -> Expression:
+    reader = Reader(binary.file, body.start, body.end)
+    code = read_expression(reader)
+    if reader.at != reader.end:
+        raise malformed(reader.at, "section size mismatch: the function ends before its stated size")
+    return code

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from assay.bridges.wasm import refusal
-from assay.bridges.wasm.binary.code import read_constant, read_expression
-from assay.bridges.wasm.binary.operators import OPERATORS, Family
+from assay.bridges.wasm.binary.code import read_constant
+from assay.bridges.wasm.binary.operators import OPERATORS
 from assay.bridges.wasm.binary.reader import Reader
 from assay.bridges.wasm.binary.syntax import (
     Binary,
@@ -23,7 +23,7 @@ from assay.bridges.wasm.binary.syntax import (
     Placement,
     Sort,
 )
-from assay.bridges.wasm.refusal import Feature, Refusal, check_limit, malformed, unsupported
+from assay.bridges.wasm.refusal import Feature, Refusal, check_limit, in_function, malformed, unsupported
 from assay.spec.ir.types import Signature
 
 MAGIC = b"\0asm"
@@ -148,14 +148,12 @@ def _body(section: Reader) -> Body:
     if count >> 32:
         raise malformed(at, "too many locals")
     check_limit(at, count, refusal.LOCALS, "locals")
-    code = read_expression(reader)
-    _finish(reader, "function")
-    return Body(at, runs, code)
+    return Body(at, runs, reader.at, reader.end)
 
 
 class _Decoder:
-    def __init__(self) -> None:
-        self.binary = Binary()
+    def __init__(self, data: bytes) -> None:
+        self.binary = Binary(data)
         self.declared_bodies = 0
 
     def custom(self, reader: Reader) -> None:
@@ -216,11 +214,8 @@ class _Decoder:
         self.binary.data_count = reader.unsigned()
 
     def _code(self, reader: Reader) -> None:
-        try:
+        with in_function(len(self.binary.bodies)):
             self.binary.bodies.append(_body(reader))
-        except Refusal as fault:
-            fault.function = len(self.binary.bodies)
-            raise
 
     def code(self, reader: Reader) -> None:
         check_limit(reader.at, reader.end - reader.at, refusal.CODE_BYTES, "bytes of code")
@@ -235,11 +230,6 @@ class _Decoder:
             raise malformed(end, "function and code section have inconsistent lengths")
         if binary.data_count not in (None, len(binary.data)):
             raise malformed(end, "data count and data section have inconsistent lengths")
-        needs_count = (Family.MEMORY_INIT, Family.DATA_DROP)
-        for body in binary.bodies if binary.data_count is None else ():
-            for operator, _, at in body.code:
-                if operator.family in needs_count:
-                    raise malformed(at, "data count section required")
 
 
 _SECTIONS: dict[int, Callable[[_Decoder, Reader], None]] = {  # in the order that a file must have
@@ -269,7 +259,7 @@ def decode(data: bytes) -> Binary:
         if version.endswith(_COMPONENT_LAYER) and version[0]:
             raise unsupported(len(MAGIC), Feature.COMPONENTS)
         raise malformed(len(MAGIC), f"unknown binary version {int.from_bytes(version, 'little')}")
-    decoder, rank = _Decoder(), 0
+    decoder, rank = _Decoder(data), 0
     while reader.at < reader.end:
         at, section = reader.at, reader.byte()
         if section not in _SECTIONS:

@@ -84,11 +84,18 @@ class Data(NamedTuple):
 class Body(NamedTuple):
     at: int
     locals: Sequence[tuple[int, Type]]  # runs: a count and a type
-    code: Expression
+    start: int  # of its instructions, which are decoded each time that they are needed
+    end: int
+
+
+class Summary(NamedTuple):
+    instructions: int
+    most_carried: int  # an upper bound on the values that its translation passes to labels
 
 
 @dataclass
 class Binary:
+    file: bytes
     types: list[Signature] = field(default_factory=list)
     imports: list[Import] = field(default_factory=list)
     functions: list[Index] = field(default_factory=list)  # of their types
@@ -102,6 +109,10 @@ class Binary:
     bodies: list[Body] = field(default_factory=list)
     data: list[Data] = field(default_factory=list)
     function_names: dict[int, str] = field(default_factory=dict)
+    # What validation learns of the bodies, so that nothing else need read them before they run.
+    summaries: list[Summary] = field(default_factory=list)
+    grown_memories: set[int] = field(default_factory=set)
+    written_tables: set[int] = field(default_factory=set)
 
     @property
     def first_body(self) -> int:

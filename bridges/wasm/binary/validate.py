@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from assay.bridges.wasm import refusal
 from assay.bridges.wasm.binary.bodies import check_body, check_index
+from assay.bridges.wasm.binary.code import read_body
 from assay.bridges.wasm.binary.operators import Family
 from assay.bridges.wasm.binary.syntax import MOST_PAGES, Binary, Expression, Limits, Placement, Sort
-from assay.bridges.wasm.refusal import Budget, Refusal, check_limit, invalid
+from assay.bridges.wasm.refusal import Budget, Cause, Refusal, check_limit, in_function, invalid
 from assay.spec.diagnostics import shown
 from assay.spec.ir.types import CODE, I32, Signature, Type
 
@@ -69,6 +70,17 @@ def _check_exports(binary: Binary, budget: Budget) -> None:
 
 
 def validate(binary: Binary) -> None:
+    """A module that is both malformed and invalid is called malformed."""
+    try:
+        _validate(binary)
+    except Refusal as fault:
+        for place, body in enumerate(binary.bodies if fault.cause is Cause.INVALID else ()):
+            with in_function(place):
+                read_body(binary, body)
+        raise
+
+
+def _validate(binary: Binary) -> None:
     budget = Budget()
     for at, type in binary.functions:
         check_index(at, type, binary.types, "type")
@@ -90,10 +102,9 @@ def validate(binary: Binary) -> None:
     for data in binary.data:
         _check_placement(binary, data.placement, Sort.MEMORY)
     for place, body in enumerate(binary.bodies):
-        try:
-            check_body(binary, binary.signature(binary.first_body + place), body, budget)
-        except Refusal as fault:
-            fault.function = place
-            raise
+        with in_function(place):
+            binary.summaries.append(
+                check_body(binary, binary.signature(binary.first_body + place), body, budget)
+            )
     for table in binary.tables:
         check_limit(table.at, table.min, refusal.TABLE_ENTRIES, "entries in a table")

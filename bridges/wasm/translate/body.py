@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from assay.bridges.wasm.binary.operators import Family
@@ -10,7 +10,7 @@ from assay.bridges.wasm.binary.syntax import PAGE_BITS
 from assay.bridges.wasm.refusal import Budget
 from assay.bridges.wasm.translate.control import Control
 from assay.bridges.wasm.translate.items import ENTRY_BITS, Cell, Locator, Memory, Scope, Segment, Table
-from assay.spec.ir.graph import Constant, Value
+from assay.spec.ir.graph import Constant, Function, Value
 from assay.spec.ir.module import Space
 from assay.spec.ir.types import CODE, I1, I8, I32, I64, VOID, pointer
 from assay.spec.ops import table
@@ -21,6 +21,9 @@ _ADDR, _LOAD, _STORE, _TRUNC = table.ADDR.bare, table.LOAD.bare, table.STORE.bar
 
 
 class _Translator(Control):
+    def symbol(self, own: Value) -> Value:
+        return self.symbols.get(own, own)
+
     def widened(self, value: Value, shift: int = 0) -> Value:
         """An i32 count as an i64 number of bytes. Nothing can wrap at that width."""
         if type(value) is Constant:
@@ -29,7 +32,7 @@ class _Translator(Control):
         return self.emit(table.SHL.bare, I64, wide, Constant(I64, shift)) if shift else wide
 
     def pointer(self, space: Space, offset: Value) -> Value:
-        return self.emit(_ADDR, pointer(space.name), space, offset)
+        return self.emit(_ADDR, pointer(space.name), self.symbol(space), offset)
 
     def cell(self, cell: Cell) -> Value:
         return self.pointer(cell.space, Constant(I64, cell.offset))
@@ -73,7 +76,7 @@ class _Translator(Control):
         callee = self.scope.functions[index]
         params, results = callee.signature
         args = self.take(len(params))
-        self.stack += self.emit(table.CALL.bare, results, callee, *args).results
+        self.stack += self.emit(table.CALL.bare, results, self.symbol(callee), *args).results
 
     def call_indirect(self, indices: tuple[int, int]) -> None:
         signature, space = self.scope.binary.types[indices[0]], self.scope.tables[indices[1]].space
@@ -130,11 +133,13 @@ class _Translator(Control):
         self.stack.append(self.emit(_TRUNC, I32, pages))
 
     def memory_size(self, memory: int) -> None:
-        self.push_pages(self.emit(table.SIZE.bare, I64, self.scope.memories[memory].space))
+        self.push_pages(self.emit(table.SIZE.bare, I64, self.symbol(self.scope.memories[memory].space)))
 
     def memory_grow(self, memory: int) -> None:
         amount = self.widened(self.stack.pop(), PAGE_BITS)
-        self.push_pages(self.emit(table.GROW.bare, I64, self.scope.memories[memory].space, amount))
+        self.push_pages(
+            self.emit(table.GROW.bare, I64, self.symbol(self.scope.memories[memory].space), amount)
+        )
 
     def memory_fill(self, memory: int) -> None:
         start, value, count = self.take(3)
@@ -173,13 +178,10 @@ class _Translator(Control):
         self.discard(self.scope.data[segment])
 
     def table_copy(self, tables: tuple[int, int]) -> None:
-        self.scope.written_tables.add(self.scope.tables[tables[0]].space)
         self.copy(self.scope.tables, tables, ENTRY_BITS)
 
     def table_init(self, indices: tuple[int, int]) -> None:
-        space = self.scope.tables[indices[1]].space
-        self.scope.written_tables.add(space)
-        self.initialise(space, self.scope.elements[indices[0]], ENTRY_BITS)
+        self.initialise(self.scope.tables[indices[1]].space, self.scope.elements[indices[0]], ENTRY_BITS)
 
     def elem_drop(self, segment: int) -> None:
         self.discard(self.scope.elements[segment])
@@ -206,10 +208,17 @@ _RULES: dict[Family, Callable[[_Translator, Any], None]] = {
 _DEPTH_CHANGE = {Family.BLOCK: 1, Family.LOOP: 1, Family.IF: 1, Family.END: -1}
 
 
-def translate_body(scope: Scope, place: int, locator: Locator, budget: Budget) -> None:
-    translator = _Translator(scope, place, locator, budget)
+def translate_body(
+    scope: Scope,
+    place: int,
+    locator: Locator,
+    budget: Budget | None,
+    into: Function,
+    symbols: Mapping[Value, Value],
+) -> None:
+    translator = _Translator(scope, place, locator, budget or Budget(), into, symbols)
     skipped = 0  # constructs opened in unreachable code
-    for operator, immediate, at in translator.body.code:
+    for operator, immediate, at in translator.code:
         family = operator.family
         if translator.reachable or (not skipped and family in (Family.ELSE, Family.END)):
             translator.operator, translator.at = operator, at

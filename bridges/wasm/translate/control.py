@@ -8,10 +8,11 @@ copied or looked up along a path, so the work is the size of the input and of th
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from assay.bridges.wasm.binary.bodies import LocalTypes
+from assay.bridges.wasm.binary.code import read_body
 from assay.bridges.wasm.binary.operators import Family
 from assay.bridges.wasm.refusal import Budget
 from assay.bridges.wasm.translate import liveness, phis
@@ -52,20 +53,30 @@ class _Label:
 class Control:
     """The state of one function's translation. `block` means nothing while `reachable` is false."""
 
-    def __init__(self, scope: Scope, place: int, locator: Locator, budget: Budget) -> None:
+    def __init__(
+        self,
+        scope: Scope,
+        place: int,
+        locator: Locator,
+        budget: Budget,
+        into: Function,
+        symbols: Mapping[Value, Value],
+    ) -> None:
         self.scope = scope
-        self.body = scope.binary.bodies[place]
-        self.function: Function = scope.functions[scope.binary.first_body + place]
-        self.operator, _, self.at = self.body.code[0]
+        self.symbols = symbols
+        body = scope.binary.bodies[place]
+        self.code = read_body(scope.binary, body)
+        self.function = into
+        self.operator, _, self.at = self.code[0]
         self.stack: list[Value] = []
-        self.locals = _Locals(self.function.params, LocalTypes(self.function.signature.params, self.body))
+        self.locals = _Locals(self.function.params, LocalTypes([each.type for each in into.params], body))
         self.block = self.function.add_block()
         self.reachable = True
         self.pointers: dict[tuple[int, Value], Value] = {}  # by memory and address; all dominate `block`
         self._place = place
         self._locator = locator
         self._budget = budget
-        self._constructs = liveness.analyse(self.body, budget)
+        self._constructs = liveness.analyse(body, self.code, budget)
         self._labels = [_Label(Block(self.function), len(self.function.signature.results), 0, ())]
         self._phis: list[Instruction] = []
         self._flags: list[Instruction] = []

@@ -8,8 +8,10 @@ its work once, and each export calls it first, so no caller can see the module u
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
+from assay.bridges.wasm import refusal
 from assay.bridges.wasm.binary.operators import Family
 from assay.bridges.wasm.binary.syntax import (
     MOST_PAGES,
@@ -20,7 +22,7 @@ from assay.bridges.wasm.binary.syntax import (
     Placement,
     Sort,
 )
-from assay.bridges.wasm.refusal import Budget, Feature, Refusal, unsupported
+from assay.bridges.wasm.refusal import Budget, Feature, in_function, unsupported
 from assay.bridges.wasm.translate.body import translate_body
 from assay.bridges.wasm.translate.items import (
     ENTRY_BITS,
@@ -35,15 +37,16 @@ from assay.bridges.wasm.translate.items import (
 )
 from assay.bridges.wasm.translate.store import Store
 from assay.spec.ir.cursor import Cursor
-from assay.spec.ir.graph import Constant, Function, Value
+from assay.spec.ir.graph import Constant, DeferredBody, Function, Value
 from assay.spec.ir.module import Data, Space
 from assay.spec.ir.types import I32, I64, Signature
 from assay.spec.ops.opcode import Form, TrapKind
-from assay.spec.ops.table import GROW, OPS
+from assay.spec.ops.table import OPS
 from assay.spec.semantics.concrete import evaluator
 
 START = "wasm.start"
 _FRESH, _BEGUN, _STARTED = range(3)
+_CARRIED_BY_INSTRUCTION = 200  # the most for a deferred body, so that work stays in proportion to the file
 
 
 class Instance(NamedTuple):
@@ -83,6 +86,7 @@ class _Instantiation:
         self.externs: dict[str, Import] = {}
         self.own_spaces: set[Space] = set()
         self.writes: list[_Write] = []
+        self.written_at_start: set[Space] = set()
         # Exports choose their names first.
         self.export_names = {
             name: store.claim(name) for name in sorted((e.name for e in binary.exports), reverse=True)
@@ -190,18 +194,29 @@ class _Instantiation:
             _, space, offset, payload = write
             if waiting or space not in self.own_spaces or offset + len(payload) > space.size:
                 waiting.append(write)
-                self.scope.written_tables.add(space)
+                self.written_at_start.add(space)
             elif payload:
                 space.data.append(Data(offset, payload))
         self.writes = waiting
 
+    def define_bodies(self) -> None:
+        """A body is translated when it is needed, unless it might pass a limit."""
+        binary, budget = self.binary, Budget()
+        for place, (instructions, most_carried) in enumerate(binary.summaries):
+            function = self.scope.functions[binary.first_body + place]
+            if most_carried <= min(_CARRIED_BY_INSTRUCTION * instructions, refusal.CARRIED_VALUES):
+                build = partial(translate_body, self.scope, place, self.locator, None)
+                function.deferred = DeferredBody((instructions + 1) // 2, build)
+            else:
+                with in_function(place):
+                    translate_body(self.scope, place, self.locator, budget, function, {})
+
     def seal(self) -> None:
         """Declare what cannot change in a module that stands alone, since a compiler gains by it."""
-        for space, _ in self.scope.tables:
-            space.readonly = space not in self.scope.written_tables
+        for index, (space, _) in enumerate(self.scope.tables):
+            space.readonly = index not in self.binary.written_tables and space not in self.written_at_start
         for index, (space, _) in enumerate(self.scope.memories):
-            grows = any(user.op.opcode is GROW for user, _ in space.uses)
-            if not grows and (Sort.MEMORY, index) not in self.exported:
+            if index not in self.binary.grown_memories and (Sort.MEMORY, index) not in self.exported:
                 space.max = space.size
 
     def define_start(self) -> Function:
@@ -255,13 +270,7 @@ def instantiate(
     work.declare_functions(named_by_exports=not needs_start)
     work.define_segments()
     work.write_initial_data()
-    budget = Budget()
-    for place in range(len(binary.bodies)):
-        try:
-            translate_body(work.scope, place, locator, budget)
-        except Refusal as fault:
-            fault.function = place
-            raise
+    work.define_bodies()
     if links is None:
         work.seal()
     start = work.define_start() if needs_start else None

@@ -68,4 +68,3 @@ class Scope:
     globals: list[Global] = field(default_factory=list)
     data: list[Segment | None] = field(default_factory=list)
     elements: list[Segment | None] = field(default_factory=list)
-    written_tables: set[Space] = field(default_factory=set)

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from assay.bridges.wasm import refusal
 from assay.bridges.wasm.binary.operators import Family
-from assay.bridges.wasm.binary.syntax import Body
+from assay.bridges.wasm.binary.syntax import Body, Expression
 from assay.bridges.wasm.refusal import Budget, check_limit
 
 _OPENERS = (Family.BLOCK, Family.LOOP, Family.IF)
@@ -33,11 +33,11 @@ class Construct:
         self.restored: list[int] = []
 
 
-def _find_constructs(body: Body, bit_of: dict[int, int]) -> dict[int, Construct]:
+def _find_constructs(code: Expression, bit_of: dict[int, int]) -> dict[int, Construct]:
     """By the offsets of both their first and their last instruction."""
-    nesting = [Construct(body.at, Family.BLOCK, None)]
+    nesting = [Construct(-1, Family.BLOCK, None)]
     found: dict[int, Construct] = {}
-    for operator, immediate, at in body.code:
+    for operator, immediate, at in code:
         family = operator.family
         if family in _WRITES:
             nesting[-1].assigned |= 1 << bit_of[immediate]
@@ -52,10 +52,10 @@ def _find_constructs(body: Body, bit_of: dict[int, int]) -> dict[int, Construct]
     return found
 
 
-def _sweep_backward(body: Body, bit_of: dict[int, int], constructs: dict[int, Construct]) -> None:
+def _sweep_backward(code: Expression, bit_of: dict[int, int], constructs: dict[int, Construct]) -> None:
     nesting: list[Construct] = []
     live = 0
-    for operator, immediate, at in reversed(body.code):
+    for operator, immediate, at in reversed(code):
         match operator.family:
             case Family.LOCAL_GET:
                 if immediate in bit_of:
@@ -95,14 +95,14 @@ def _members(bits: int, local_of: list[int]) -> list[int]:
     return found[::-1]
 
 
-def analyse(body: Body, budget: Budget) -> dict[int, Construct]:
+def analyse(body: Body, code: Expression, budget: Budget) -> dict[int, Construct]:
     """Each construct, by the offset of its first instruction."""
-    local_of = sorted({immediate for operator, immediate, _ in body.code if operator.family in _WRITES})
+    local_of = sorted({immediate for operator, immediate, _ in code if operator.family in _WRITES})
     bit_of = {local: bit for bit, local in enumerate(local_of)}
-    blocks = sum(operator.family in _OPENERS for operator, _, _ in body.code)
+    blocks = sum(operator.family in _OPENERS for operator, _, _ in code)
     check_limit(body.at, blocks * len(local_of), refusal.LOCALS_BY_BLOCKS, "locals times blocks")
-    constructs = _find_constructs(body, bit_of)
-    _sweep_backward(body, bit_of, constructs)
+    constructs = _find_constructs(code, bit_of)
+    _sweep_backward(code, bit_of, constructs)
     by_start = {at: construct for at, construct in constructs.items() if at == construct.at}
     for at, construct in by_start.items():  # the outer ones come first
         around = construct.loop.at_label if construct.loop else 0

@@ -2,8 +2,8 @@
 
 Any function can be called by index, so an inlined one is still compiled, and every copy costs compile
 time. A call is inlined if the body is about as small as the call, or if it is small and the call is in
-a loop or passes something that the body can use: a constant, a slot or fresh bounds. Each caller has an
-allowance in proportion to its size, which the deepest calls get first.
+a loop or passes something that the body can use: a constant, a slot or fresh bounds. Each caller has a
+budget in proportion to its size, which the deepest calls get first.
 
 The callee's slots move to the caller's entry. They then hold old values where they held poison, and
 its promises are forgotten. Both only make more programs defined.
@@ -27,8 +27,8 @@ from assay.spec.ir.clone import copy_blocks
 from assay.spec.ir.graph import Constant, Function, Instruction, PoisonConstant, Value
 from assay.spec.ops import table
 
-_ALWAYS, _WITH_KNOWN_ARGUMENT, _IN_LOOP = 12, 30, 80  # the most instructions in a callee
-_LEAST_ALLOWANCE, _MOST_ALLOWANCE = 240, 3000
+_ALWAYS, _WITH_KNOWN_ARGUMENT, MOST_INLINED = 12, 30, 80  # the most instructions in a callee
+_LEAST_BUDGET, _MOST_BUDGET = 240, 3000
 _MOST_SLOT_BYTES = 1024  # that a caller's frame may gain: it may be recursive
 _TELLING = frozenset((table.SLOT, table.BOUND, table.GRANT))
 
@@ -88,7 +88,7 @@ def inline_calls(function: Function, context: Context) -> bool:
         if isinstance(callee, Function)
         and callee.blocks
         and callee is not function
-        and (size := _size(callee, _IN_LOOP)) <= _IN_LOOP
+        and (size := _size(callee, MOST_INLINED)) <= MOST_INLINED
     }
     if not sizes:
         return False
@@ -96,20 +96,20 @@ def inline_calls(function: Function, context: Context) -> bool:
     loops = context.get(LOOPS, function)
     instructions = function.instructions()
     calls = [(each, callee) for each in instructions if (callee := each.callee) and callee in sizes]
-    allowance = min(max(_LEAST_ALLOWANCE, len(instructions)), _MOST_ALLOWANCE)
+    budget = min(max(_LEAST_BUDGET, len(instructions)), _MOST_BUDGET)
     frame_room = min(_MOST_SLOT_BYTES, limits.FRAME_BYTES - sum(slot.attr for slot in slots_of(function)))
     chosen = set()
     for call, callee in sorted(calls, key=lambda pair: (-loops.depth(block_of(pair[0])), sizes[pair[1]])):
         most = _ALWAYS
         if loops.depth(block_of(call)):
-            most = _IN_LOOP
+            most = MOST_INLINED
         elif any(map(_is_telling, call.operands[1:])):
             most = _WITH_KNOWN_ARGUMENT
         growth = sizes[callee] - len(call.operands) - 1
-        if sizes[callee] <= most and growth <= allowance:
+        if sizes[callee] <= most and growth <= budget:
             frame = sum(slot.attr for slot in slots_of(callee))
             if frame <= frame_room:
-                allowance, frame_room = allowance - max(growth, 0), frame_room - frame
+                budget, frame_room = budget - max(growth, 0), frame_room - frame
                 chosen.add(call)
     if chosen:
         put_slots_first(function)
@@ -123,9 +123,9 @@ def inline_calls(function: Function, context: Context) -> bool:
 
 
 def _callees_first(context: Context) -> list[Function]:
-    if not any(function.uses and function.blocks for function in context.by_index):
+    if not any(function.uses and function.blocks for function in context.functions):
         return []
-    return context.get(CALL_GRAPH, context.by_index[0]).bottom_up
+    return context.get(CALL_GRAPH, context.functions[0]).bottom_up
 
 
 INLINE = Pass("inline", inline_calls, functions=_callees_first)

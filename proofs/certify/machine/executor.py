@@ -70,7 +70,7 @@ class Runner:
         self._image = image = code.image
         self._value_sets = value_sets
         self._rounds = rounds
-        self._decoded = cache(lambda at: decode(image.code, at, code.features))
+        self._decoded = cache(lambda at: decode(bytes(image.code), at, code.features))
         self._routine = cache(lambda start: Routine(start, self._decoded))
         self._volatile = frozenset(image.volatile_sites)
         self._waiting: dict[
@@ -254,7 +254,7 @@ class Runner:
         )
         if not end or cpu.backwards or any(target <= site < end for site in self._volatile):
             return False
-        code, count, byte = self._image.code[target:end], cpu.words[RCX], g.extract(cpu.words[RAX], 0, 8)
+        code, count, byte = bytes(self._image.code[target:end]), cpu.words[RCX], g.extract(cpu.words[RAX], 0, 8)
         fills = copy_routines.clobbered(code, 1, False) is None
         if fills and (
             copy_routines.clobbered(code, 1, True) is None or g.concat([byte] * 8) is not cpu.words[RAX]

@@ -4,11 +4,8 @@ import gc
 import subprocess
 import sys
 
-import pytest
-
 from assay.fastimpl.rewrite.graph_view import GraphView
 from assay.fastimpl.rewrite.library import parse_rules
-from assay.fastimpl.rewrite.matcher import cache
 from assay.fastimpl.rewrite.matcher.tree import write_matcher
 from assay.fastimpl.rewrite.ruleset import SHIPPED, compile_rules
 from assay.spec.ir.graph import Constant, Value
@@ -63,30 +60,3 @@ def test_a_second_process_reads_no_rule():
         "assert 'assay.fastimpl.rewrite.library' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-@pytest.fixture
-def value_cached(tmp_path, monkeypatch):
-    rules = tmp_path / "rules"
-    rules.mkdir()
-    (rules / "a.rules").write_text("")
-    monkeypatch.setattr(cache, "RULES", rules)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
-
-    return lambda value: eval(cache.cached("entry", lambda: compile(str(value), "", "eval")))
-
-
-def test_a_stale_or_damaged_entry_is_not_used(value_cached, tmp_path, monkeypatch):
-    assert (value_cached(1), value_cached(2)) == (1, 1)
-    monkeypatch.setattr(cache, "build_digest", lambda: "another build")
-    assert value_cached(3) == 3
-    (entry,) = tmp_path.rglob("entry")
-    entry.write_bytes(entry.read_bytes()[:-1])
-    assert value_cached(4) == 4
-
-
-def test_an_unwritable_installation_uses_the_users_cache_or_none(value_cached, tmp_path, monkeypatch):
-    (tmp_path / "rules" / "__pycache__").write_text("not a folder")
-    assert (value_cached(1), value_cached(2)) == (1, 1)
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "rules" / "a.rules"))
-    assert (value_cached(3), value_cached(4)) == (3, 4)
