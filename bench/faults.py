@@ -27,9 +27,9 @@ _SLOWEST_CLOCK = 50  # seconds that a busy host may take over one of CPU time
 
 def _warm(faults: Sequence[Fault], seed: int) -> None:
     for spec in {fault.spec for fault in faults}:
-        workshop = workshop_for(spec, seed + 1)
+        runner = workshop_for(spec, seed + 1)
         for program in range(_WARMING_PROGRAMS):
-            examine(workshop, program)
+            examine(runner, program)
     encoder_forms()
     gc.freeze()
 

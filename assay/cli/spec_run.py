@@ -11,7 +11,7 @@ from assay.cli.arguments import Parser
 from assay.cli.common import add_json_flag, guarded, note, positive
 from assay.cli.running import call
 from assay.cli.running.checking import check_file
-from assay.cli.running.tally import Tally
+from assay.cli.running.verdict_report import VerdictReport
 from assay.spec.interpreter.explain import Tracer
 from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
 
@@ -37,9 +37,9 @@ def _run(options: argparse.Namespace) -> int:
     if options.function is not None:
         return call.interpret_call(load_module(options.file), options, options.fuel, options.trace)
     call.refuse_call_flags(options)
-    tally = Tally(options.json)
-    check_file(options.file, [SpecEngine(options.fuel, Tracer(note) if options.trace else None)], tally)
-    return tally.finish()
+    report = VerdictReport(options.json)
+    check_file(options.file, [SpecEngine(options.fuel, Tracer(note) if options.trace else None)], report)
+    return report.finish()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

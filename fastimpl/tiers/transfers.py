@@ -68,9 +68,7 @@ class Transfers:
 
     def _transfer(self, number: int, block: Block, live: Sequence[Value]) -> None:
         cursor = Cursor(block, self._stage)
-        cursor.emit(
-            "ret", *cursor.emit("call", self._continuation(number), *live).results
-        )
+        cursor.emit("ret", *cursor.emit("call", self._continuation(number), *live).results)
 
     def count(self, counters: Global, index: int, thresholds: Thresholds) -> None:
         """Make the function baseline code, with the counter of this index."""
@@ -104,7 +102,9 @@ class Transfers:
             if other and not self._loops.contains(loop, block):
                 split_before(_first_work(block))
                 phis = block.phis  # they have their next values here, whatever they were at the entry
-                self._transfer(other, block, [*phis, *(outer.get(each, each) for each in values[len(phis) :])])
+                self._transfer(
+                    other, block, [*phis, *(outer.get(each, each) for each in values[len(phis) :])]
+                )
         reached = set(reverse_postorder(function))
         function.remove_blocks([block for block in function.blocks if block not in reached])
 

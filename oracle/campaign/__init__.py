@@ -1,1 +1,1 @@
-"""Campaigns: generated programs, examined by workers, with the results tallied and kept."""
+"""Campaigns: generated programs, examined by workers, with the results counted and kept."""

@@ -56,8 +56,8 @@ class DeclinedForms:
             smallest, finished = reduce_case(
                 case, lambda each: not self.present_in(each) and declines(each), deadline
             )
-            suspects = _forms_of(smallest) - self.accepted
-            if finished and len(suspects) == 1 and declines(smallest):
-                self.forms |= suspects
+            candidates = _forms_of(smallest) - self.accepted
+            if finished and len(candidates) == 1 and declines(smallest):
+                self.forms |= candidates
             self._in_vain = self._in_vain + 1 if len(self.forms) == before else 0
         return len(self.forms) > before

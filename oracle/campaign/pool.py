@@ -7,7 +7,7 @@ from collections import deque
 from functools import cached_property
 from typing import Protocol
 
-from assay.oracle.campaign.work import Answer, Examine, Plan, Task, Workshop, allowance
+from assay.oracle.campaign.work import Answer, Examine, Plan, Task, TaskRunner, time_limit
 from assay.oracle.triage.oracles import of_exception
 from assay.runtime.processes import Death, Worker, answered, hang
 
@@ -39,15 +39,15 @@ class _Service:
         self._done = 0
 
     @cached_property
-    def _workshop(self) -> Workshop:
+    def _runner(self) -> TaskRunner:
         gc.freeze()
-        return Workshop(self._plan)
+        return TaskRunner(self._plan)
 
     def __call__(self, task: Task) -> Answer:
         if isinstance(task, Examine):
             gc.disable()
         try:
-            return self._workshop.do(task)
+            return self._runner.do(task)
         except Exception as error:
             return Death(f"raised {of_exception(error).detail}")
         finally:
@@ -89,7 +89,7 @@ class LocalPool:
         ready, done = answered(busy, seconds), []
         for worker in busy:
             task = worker.tasks[0]
-            limit = allowance(self._plan, task)
+            limit = time_limit(self._plan, task)
             if worker in ready or worker.silence > limit:
                 done.append((task, worker.receive(limit)))
             if worker.ended:

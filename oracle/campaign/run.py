@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
 
-from assay.oracle.campaign.ledger import Entry
+from assay.oracle.campaign.counters import Counters
+from assay.oracle.campaign.finding_store import Entry
 from assay.oracle.campaign.pool import Pool
 from assay.oracle.campaign.state import State
-from assay.oracle.campaign.tally import Tally
 from assay.oracle.campaign.work import (
     Answer,
     Examine,
@@ -24,12 +24,12 @@ from assay.oracle.campaign.work import (
     Replay,
     Replayed,
     Task,
-    last_allowance,
+    final_time_limit,
     uninvestigated,
     without_program,
 )
-from assay.oracle.triage.culprit import of_death
 from assay.oracle.triage.finding import Finding
+from assay.oracle.triage.localisation import of_death
 from assay.runtime.processes import Death
 from assay.spec.errors import AssayError, ToolError
 
@@ -65,7 +65,7 @@ class Campaign:
         self._report = report
         self._origin = started - state.seconds
         self._deadline = math.inf if limits.seconds is None else started + limits.seconds
-        earlier = (*state.ledger.known, *state.ledger.entries)
+        earlier = (*state.store.known, *state.store.entries)
         self._to_replay = deque(each for each in earlier if each.settled)
         self._urgent: deque[Entry | tuple[int, Death]] = deque(x for x in earlier if not x.settled)
         self._replaying: dict[int, Entry] = {}
@@ -96,7 +96,7 @@ class Campaign:
         if self._replaying:
             return None
         if not self._urgent:
-            program = next(programs, None) if now < self._deadline and not self._state.ledger.error else None
+            program = next(programs, None) if now < self._deadline and not self._state.store.error else None
             if program is None:
                 return None
             self.unfinished.add(program)
@@ -106,17 +106,17 @@ class Campaign:
             return Investigate(*item, seconds)
         key = next(self._keys)
         self._reducing[key] = item
-        causes = (each.finding for each in self._state.ledger.causes() if each is not item)
+        causes = (each.finding for each in self._state.store.causes() if each is not item)
         earlier = tuple(each for each in causes if each.engine.label == item.finding.engine.label)
         return Reduce(key, item.finding, seconds, earlier)
 
     def _settle(self, entry: Entry, reduced: Reduced) -> None:
-        ledger = self._state.ledger
+        store = self._state.store
         if entry.settled:  # reported, but not reduced, before the campaign was resumed
-            ledger.update(entry, reduced._replace(finding=entry.finding) if reduced.same_as else reduced)
+            store.update(entry, reduced._replace(finding=entry.finding) if reduced.same_as else reduced)
             return
-        other = next((each for each in ledger.causes() if each.finding == reduced.same_as), None)
-        is_new = ledger.settle(entry, reduced, other)
+        other = next((each for each in store.causes() if each.finding == reduced.same_as), None)
+        is_new = store.settle(entry, reduced, other)
         if reduced.remainder:
             self._admit(reduced.remainder)
         if is_new:
@@ -126,12 +126,12 @@ class Campaign:
     def _replayed(self, entry: Entry, answer: Replayed) -> None:
         entry.fails = answer.fails
         if answer.reduced:
-            self._state.ledger.update(entry, answer.reduced)
+            self._state.store.update(entry, answer.reduced)
             if not (entry.known or entry.finding.reduced):
                 self._urgent.append(entry)
 
     def _admit(self, finding: Finding) -> None:
-        if entry := self._state.ledger.admit(finding, round(self._state.seconds, 3)):
+        if entry := self._state.store.admit(finding, round(self._state.seconds, 3)):
             if finding.body:
                 self._urgent.append(entry)
             else:
@@ -141,8 +141,8 @@ class Campaign:
         state = self._state
         for finding in answer.findings:
             self._admit(finding)
-        state.tally.add(answer.tally)
-        state.tally.totals["programs"] += 1
+        state.counters.add(answer.counters)
+        state.counters.totals["programs"] += 1
         state.finish(program // self._limits.shards)
         self.unfinished.discard(program)
 
@@ -160,13 +160,13 @@ class Campaign:
             self._examined(task.program, answer)
         elif isinstance(task, Investigate):
             finding = without_program(self._plan, task.program, of_death(self._deaths.pop(task.program)))
-            self._examined(task.program, Examined(Tally(), [finding]))
+            self._examined(task.program, Examined(Counters(), [finding]))
         elif isinstance(answer, Death):
             self._deaths[task.program] = answer
             self._urgent.append((task.program, answer))
 
     def run(self, pool: Pool, tick: Callable[[], None]) -> None:
-        """However this ends, each failure that was seen is in the ledger, and so is any error."""
+        """However this ends, each failure that was seen is in the store, and so is any error."""
         state, programs = self._state, self._programs()
         try:
             while not self.interrupted and time.monotonic() < self._deadline + _GRACE + _LAST_CALL:
@@ -186,14 +186,14 @@ class Campaign:
                     state.save()
                 tick()
             if self._outstanding:
-                for task, answer in pool.last_answers(last_allowance(self._plan)):
+                for task, answer in pool.last_answers(final_time_limit(self._plan)):
                     self._receive(task, answer)
         except ToolError as error:
-            state.ledger.error = error
+            state.store.error = error
         finally:
             pool.close()
         for program, death in self._deaths.items():
-            self._examined(program, Examined(Tally(), [uninvestigated(self._plan, program, death)]))
-        for entry in [each for each in state.ledger.entries if not each.settled]:
+            self._examined(program, Examined(Counters(), [uninvestigated(self._plan, program, death)]))
+        for entry in [each for each in state.store.entries if not each.settled]:
             self._settle(entry, Reduced(entry.finding))
-        state.finished = not (self.interrupted or state.ledger.error)
+        state.finished = not (self.interrupted or state.store.error)

@@ -15,8 +15,8 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from assay.oracle.campaign.ledger import Entry, Ledger
-from assay.oracle.campaign.tally import Tally, form_key
+from assay.oracle.campaign.counters import Counters, form_key
+from assay.oracle.campaign.finding_store import Entry, FindingStore
 from assay.oracle.triage.finding import read_finding
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.files import write_atomically
@@ -35,8 +35,8 @@ class State:
     """A shard numbers its own programs from 0. All below `mark` are done, and so are those in `ahead`."""
 
     identity: dict[str, Any]  # what decides the programs and their engines
-    ledger: Ledger
-    tally: Tally = field(default_factory=Tally)
+    store: FindingStore
+    counters: Counters = field(default_factory=Counters)
     mark: int = 0
     ahead: set[int] = field(default_factory=set)
     seconds: float = 0.0
@@ -55,12 +55,12 @@ class State:
         self.seconds = seconds
         last = self.timeline[-1][0] if self.timeline else 0.0
         if seconds - last >= max(0.5, seconds / _MOST_POINTS):
-            self.timeline.append((round(seconds, 3), self.tally.totals["programs"]))
+            self.timeline.append((round(seconds, 3), self.counters.totals["programs"]))
             if len(self.timeline) > _MOST_POINTS:
                 del self.timeline[-2::-2]
 
     def save(self) -> None:
-        ledger = self.ledger
+        store = self.store
         stored = {
             "version": VERSION,
             "name": self.name,
@@ -70,7 +70,7 @@ class State:
             "also_done": sorted(self.ahead),
             "seconds": self.seconds,
             "timeline": self.timeline,
-            "tally": self.tally.counters(),
+            "tally": self.counters.by_name(),
             "findings": [
                 {
                     "file": os.path.basename(each.path),
@@ -80,41 +80,41 @@ class State:
                     "origin": each.finding.origin,
                     "left_out": each.left_out,
                 }
-                for each in ledger.entries
+                for each in store.entries
             ],
-            "known": {each.path: each.count for each in ledger.known},
-            "known_left_out": {each.path: each.left_out for each in ledger.known},
+            "known": {each.path: each.count for each in store.known},
+            "known_left_out": {each.path: each.left_out for each in store.known},
         }
-        with ledger.writing():
-            path, others = _path(ledger.folder, ledger.tag), Path(ledger.folder, _OTHERS)
+        with store.writing():
+            path, others = _path(store.folder, store.tag), Path(store.folder, _OTHERS)
             if os.path.exists(path) and (name := _name_in(path)) != self.name:
                 others.mkdir(exist_ok=True)
-                os.replace(path, others / f"{name}{ledger.tag}.json")
+                os.replace(path, others / f"{name}{store.tag}.json")
             write_atomically(path, json.dumps(stored) + "\n")
-            (others / f"{self.name}{ledger.tag}.json").unlink(missing_ok=True)
+            (others / f"{self.name}{store.tag}.json").unlink(missing_ok=True)
 
     def discard(self) -> None:
         """Remove the state, and the folder if that leaves it empty."""
-        with self.ledger.writing(), suppress(OSError):
-            if _name_in(path := _path(self.ledger.folder, self.ledger.tag)) == self.name:
+        with self.store.writing(), suppress(OSError):
+            if _name_in(path := _path(self.store.folder, self.store.tag)) == self.name:
                 os.unlink(path)
-                os.rmdir(self.ledger.folder)
+                os.rmdir(self.store.folder)
 
     def restore(self, path: str, stored: dict[str, Any]) -> None:
         """A finding whose file has been deleted, or is now another campaign's, is forgotten."""
-        ledger, self.name = self.ledger, _name_in(path)
+        store, self.name = self.store, _name_in(path)
         try:
             self.mark, self.ahead = _count(stored["done_below"]), set(map(_count, stored["also_done"]))
             self.seconds = _seconds(stored["seconds"])
             self.timeline = [(_seconds(at), _count(programs)) for at, programs in stored["timeline"]]
-            tally = stored["tally"] if stored["version"] == VERSION else _upgraded(stored)
-            for name, counter in self.tally.counters().items():
-                counter.update({key: _count(count) for key, count in tally[name].items()})
-            for entry in ledger.known:
+            counters = stored["tally"] if stored["version"] == VERSION else _upgraded(stored)
+            for name, counter in self.counters.by_name().items():
+                counter.update({key: _count(count) for key, count in counters[name].items()})
+            for entry in store.known:
                 entry.count = _count(stored["known"].get(entry.path, 0))
                 entry.left_out = _count(stored.get("known_left_out", {}).get(entry.path, 0))
             for each in stored["findings"]:
-                file = os.path.join(ledger.folder, os.path.basename(each["file"]))
+                file = os.path.join(store.folder, os.path.basename(each["file"]))
                 seconds, count = _seconds(each["seconds"]), _count(each["count"])
                 if os.path.exists(file):
                     finding = read_finding(decode_source(read_bytes(file), file), file)
@@ -123,20 +123,22 @@ class State:
                     entry = Entry(finding, file, seconds, count, settled=bool(each["reported"]))
                     entry.left_out = _count(each.get("left_out", 0))
                     if each.get("origin", finding.origin) == finding.origin:
-                        ledger.entries.append(entry)
+                        store.entries.append(entry)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise _refusal(path, _DAMAGED) from None
         times = [0.0, *(at for at, _ in self.timeline)]
-        if times != sorted(set(times)) or self.mark + len(self.ahead) != self.tally.totals["programs"]:
+        if times != sorted(set(times)) or self.mark + len(self.ahead) != self.counters.totals["programs"]:
             raise _refusal(path, _DAMAGED)
 
 
 def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
     """Version 1 counted the interpreter's forms, which hold for an engine that declined nothing."""
-    tally = stored["tally"]
-    engines = [each for each in stored["identity"]["engines"] if not tally["unsupported"].get(each)]
-    covered = {form_key(engine, form): count for engine in engines for form, count in tally["cells"].items()}
-    return {**tally, "covered": covered, "declined": {}}
+    counters = stored["tally"]
+    engines = [each for each in stored["identity"]["engines"] if not counters["unsupported"].get(each)]
+    covered = {
+        form_key(engine, form): count for engine in engines for form, count in counters["cells"].items()
+    }
+    return {**counters, "covered": covered, "declined": {}}
 
 
 def _name_in(path: str) -> str:

@@ -12,23 +12,23 @@ from itertools import count
 from typing import NamedTuple
 
 from assay.fastimpl.config import Stats
+from assay.oracle.campaign.counters import Counters, form_key
 from assay.oracle.campaign.declined import DeclinedForms
 from assay.oracle.campaign.fingerprint import origin_of
-from assay.oracle.campaign.tally import Tally, form_key
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Case, expect, fuel_for
 from assay.oracle.generate.program import rng_for
 from assay.oracle.generate.source import Source
-from assay.oracle.triage.cause import Inquiry
-from assay.oracle.triage.culprit import (
+from assay.oracle.triage.cause import CauseAnalysis
+from assay.oracle.triage.finding import Finding
+from assay.oracle.triage.forms import form_of
+from assay.oracle.triage.localisation import (
     attachment,
-    check_apart,
+    check_isolated,
     describe,
     disassembly,
     of_death,
 )
-from assay.oracle.triage.finding import Finding
-from assay.oracle.triage.forms import form_of
 from assay.oracle.triage.oracles import Failure, Subject, Variant, Verdict, every_pass, of_exception
 from assay.oracle.triage.trace import Trace
 from assay.runtime.engine_names import COMPILED, COMPILERS
@@ -49,11 +49,11 @@ _VARIANTS = (*Variant, Variant.UNOPTIMISED, *[Variant.STANDARD] * 5)
 
 @dataclass(frozen=True)
 class Plan:
-    """All that a worker needs to know. `patience` is the seconds after which a silent one has hung."""
+    """All that a worker needs to know. `hang_timeout` is the seconds after which a silent one has hung."""
 
     source: Source
     engines: tuple[EngineSpec, ...]
-    patience: float
+    hang_timeout: float
     thorough: bool = False
     certify: bool = False
 
@@ -91,7 +91,7 @@ Task = Examine | Investigate | Reduce | Replay
 
 
 class Examined(NamedTuple):
-    tally: Tally
+    counters: Counters
     findings: list[Finding]
 
 
@@ -115,17 +115,19 @@ class Replayed(NamedTuple):
 Answer = Examined | Reduced | Replayed | Death | AssayError
 
 
-def allowance(plan: Plan, task: Task) -> float:
+def time_limit(plan: Plan, task: Task) -> float:
     """The seconds that a task may take."""
     return (
-        plan.patience if isinstance(task, Examine) else task.seconds + plan.patience * (len(plan.engines) + 1)
+        plan.hang_timeout
+        if isinstance(task, Examine)
+        else task.seconds + plan.hang_timeout * (len(plan.engines) + 1)
     )
 
 
-def last_allowance(plan: Plan) -> float:
+def final_time_limit(plan: Plan) -> float:
     """The seconds of silence that count as a hang once the time is up: hundreds of times what is usual."""
     slower = max(1.0, plan.source.settings.size / 100) * (4 if plan.certify else 1)
-    return plan.patience * min(1.0, slower / 6)
+    return plan.hang_timeout * min(1.0, slower / 6)
 
 
 def uninvestigated(plan: Plan, program: int, death: Death) -> Finding:
@@ -155,18 +157,18 @@ def _outcome_name(outcome: Outcome) -> str:
     return f"trap {outcome.trap}" if outcome.ending is Ending.TRAP else outcome.ending.value
 
 
-def _count(case: Case, trace: Trace) -> Tally:
-    tally, instructions = Tally(), case.module.instructions()
+def _count(case: Case, trace: Trace) -> Counters:
+    counters, instructions = Counters(), case.module.instructions()
     runs, discarded = len(case.runs), len(case.discarded)
-    tally.totals.update(
+    counters.totals.update(
         instructions=len(instructions),
         looping=int(trace.looped()),
         runs=runs + discarded,
         discarded=discarded,
     )
-    tally.outcomes.update(_outcome_name(each.outcome) for each in case.expected)
-    tally.discards.update(_outcome_name(each.outcome) for each in case.discarded)
-    return tally
+    counters.outcomes.update(_outcome_name(each.outcome) for each in case.expected)
+    counters.discards.update(_outcome_name(each.outcome) for each in case.discarded)
+    return counters
 
 
 def _executed(case: Case, trace: Trace) -> set[str]:
@@ -180,7 +182,7 @@ def _executed_by(case: Case, runs: Sequence[int]) -> set[str]:
     return _executed(case, trace) if runs else set()
 
 
-class Workshop:
+class TaskRunner:
     """A worker's engines, which it keeps from task to task."""
 
     def __init__(self, plan: Plan) -> None:
@@ -239,7 +241,7 @@ class Workshop:
     ) -> tuple[Case, Verdict] | None:
         """The program as the engine took it, without the forms that it declines, and the verdict."""
         declined = self._declined[subject.spec]
-        deadline = time.monotonic() + self._plan.patience / 6 / len(self._plan.engines)
+        deadline = time.monotonic() + self._plan.hang_timeout / 6 / len(self._plan.engines)
         while offered := declined.avoided_in(case):
             verdict = None
             with suppress(Unsupported):
@@ -256,9 +258,9 @@ class Workshop:
             trace = Trace(generated.module, fuel_for(generated.module))
             case = expect(trace.interpreter, generated.runs, generated.answers, trace.after_run)
         except Exception as error:
-            return Examined(Tally(), [without_program(self._plan, program, of_exception(error))])
-        tally, findings = _count(case, trace), []
-        tally.totals["mutants"] += source.is_mutant(program)
+            return Examined(Counters(), [without_program(self._plan, program, of_exception(error))])
+        counters, findings = _count(case, trace), []
+        counters.totals["mutants"] += source.is_mutant(program)
         executed = _executed(case, trace)
         for spec in self._plan.engines if case.runs else ():
             subject, stats = self._subject_for(spec, program), Stats()
@@ -267,47 +269,47 @@ class Workshop:
                 subject.check, passes=passes, allocation=allocation, debug=trace.debug_values, stats=stats
             )
             taken, declined = self._offer(subject, case, check), self._declined[spec]
-            tally.declined.update(form_key(spec.label, form) for form in declined.present_in(case))
+            counters.declined.update(form_key(spec.label, form) for form in declined.present_in(case))
             if taken is None:
-                tally.unsupported[spec.label] += 1
+                counters.unsupported[spec.label] += 1
                 continue
             offered, verdict = taken
             whole = offered is case and len(verdict.compared) == len(generated.runs)
             covered = executed if whole else _executed_by(offered, verdict.compared)
             declined.accepted |= covered
-            tally.covered.update(form_key(spec.label, form) for form in covered)
-            tally.compared[spec.label] += len(verdict.compared)
-            tally.totals["passes_interpreted"] += verdict.passes_interpreted
-            tally.totals["allocations_checked"] += verdict.allocation_checked
-            tally.rules.update(stats.rules)
+            counters.covered.update(form_key(spec.label, form) for form in covered)
+            counters.compared[spec.label] += len(verdict.compared)
+            counters.totals["passes_interpreted"] += verdict.passes_interpreted
+            counters.totals["allocations_checked"] += verdict.allocation_checked
+            counters.rules.update(stats.rules)
             traced = stats.tracing
-            tally.totals["ran_a_trace"] |= bool(traced.runs)
-            tally.totals["took_a_side_exit"] |= bool(traced.exits)
-            tally.totals["grew_a_side_trace"] |= bool(traced.side_traces)
+            counters.totals["ran_a_trace"] |= bool(traced.runs)
+            counters.totals["took_a_side_exit"] |= bool(traced.exits)
+            counters.totals["grew_a_side_trace"] |= bool(traced.side_traces)
             if verdict.failure is not None:
                 findings.append(self._finding(subject, offered, verdict.failure, program))
             elif self._plan.certify and spec.name in COMPILERS:
-                findings += self._certify(subject, case, program, tally)
-        return Examined(tally, findings)
+                findings += self._certify(subject, case, program, counters)
+        return Examined(counters, findings)
 
-    def _certify(self, subject: Subject, case: Case, program: int, tally: Tally) -> list[Finding]:
+    def _certify(self, subject: Subject, case: Case, program: int, counters: Counters) -> list[Finding]:
         from assay.oracle.triage.certify import certify_case
 
         verdict, found = certify_case(subject, case, _CERTIFY_SECONDS)
-        tally.totals[verdict.value] += 1
+        counters.totals[verdict.value] += 1
         return [self._finding(subject, *found, program)] if found else []
 
     def _investigate(self, task: Investigate) -> Examined:
         plan = self._plan
         case, origin = plan.source.program(task.program).case(), origin_of(plan.source, task.program)
-        failure, patience = of_death(task.death), min(plan.patience, task.seconds)
+        failure, hang_timeout = of_death(task.death), min(plan.hang_timeout, task.seconds)
         subjects = [self._subject_for(spec, task.program) for spec in plan.engines]
-        for subject in subjects if patience > 0 else ():
+        for subject in subjects if hang_timeout > 0 else ():
             with suppress(Unsupported):
-                if failure.same_as(check_apart(subject, case, patience)):
-                    return Examined(Tally(), [describe(subject, case, failure, origin)])
+                if failure.same_as(check_isolated(subject, case, hang_timeout)):
+                    return Examined(Counters(), [describe(subject, case, failure, origin)])
         failure = failure._replace(detail=f"{failure.detail}; no engine was seen to do that again")
-        return Examined(Tally(), [describe(subjects[-1], case, failure, origin)])
+        return Examined(Counters(), [describe(subjects[-1], case, failure, origin)])
 
     def _subject_of(self, finding: Finding) -> Subject | None:
         """Always one of the campaign's own, so that no command in a file is run."""
@@ -321,8 +323,8 @@ class Workshop:
         if subject is None:
             return Reduced(finding)
         if task.seconds > 0:
-            inquiry = Inquiry(subject, finding, min(self._plan.patience, task.seconds))
-            finding, same_as, remainder = inquiry.diagnose(task.earlier, time.monotonic() + task.seconds)
+            analysis = CauseAnalysis(subject, finding, min(self._plan.hang_timeout, task.seconds))
+            finding, same_as, remainder = analysis.diagnose(task.earlier, time.monotonic() + task.seconds)
             if same_as:
                 return Reduced(finding, same_as=same_as)
         return _presented(subject, finding)._replace(remainder=remainder)
@@ -331,7 +333,7 @@ class Workshop:
         finding, subject = task.finding, self._subject_of(task.finding)
         if subject and (subject.rules or not finding.user_rules):
             with suppress(Unsupported):
-                again = Inquiry(subject, finding, self._plan.patience).replayed()
+                again = CauseAnalysis(subject, finding, self._plan.hang_timeout).replayed()
                 return Replayed(True, _presented(subject, again)) if again else Replayed(False)
         return Replayed(None)
 

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from assay.oracle.campaign.counters import form_key
 from assay.oracle.campaign.coverage import all_cells
-from assay.oracle.campaign.ledger import Entry
+from assay.oracle.campaign.finding_store import Entry
 from assay.oracle.campaign.state import State
-from assay.oracle.campaign.tally import form_key
 from assay.oracle.report.junit import Result, Suite, Test, junit_xml
 from assay.proofs.report import Verdict
 from assay.spec.diagnostics import counted
@@ -21,7 +21,7 @@ _TRACING = ("ran_a_trace", "took_a_side_exit", "grew_a_side_trace")  # each coun
 
 
 def _finding(state: State, entry: Entry) -> Json:
-    finding, originals = entry.finding, state.ledger.originals(entry)
+    finding, originals = entry.finding, state.store.originals(entry)
     return {
         "path": entry.path,
         "engine": finding.engine.label,
@@ -44,27 +44,27 @@ def _finding(state: State, entry: Entry) -> Json:
 
 
 def known_seen(state: State) -> list[Entry]:
-    return [each for each in state.ledger.known if each.count]
+    return [each for each in state.store.known if each.count]
 
 
 def _fixed(state: State) -> list[Entry]:
-    return [each for each in state.ledger.known if each.fails is False]
+    return [each for each in state.store.known if each.fails is False]
 
 
 def programs_covering(state: State, form: str) -> int:
     """On the engine that had the fewest."""
-    return min(state.tally.covered[form_key(engine, form)] for engine in state.identity["engines"])
+    return min(state.counters.covered[form_key(engine, form)] for engine in state.identity["engines"])
 
 
 def _coverage(state: State) -> Json:
-    forms, tally = all_cells(frozenset(state.identity["features"])), state.tally
+    forms, counters = all_cells(frozenset(state.identity["features"])), state.counters
 
     def counts(missing: list[str]) -> Json:
         return {"executed": len(forms) - len(missing), "total": len(forms), "missing": missing}
 
     engines = {
-        engine: counts([form for form in forms if not tally.covered[form_key(engine, form)]])
-        | {"declined": [form for form in forms if tally.declined[form_key(engine, form)]]}
+        engine: counts([form for form in forms if not counters.covered[form_key(engine, form)]])
+        | {"declined": [form for form in forms if counters.declined[form_key(engine, form)]]}
         for engine in state.identity["engines"]
     }
     return counts([form for form in forms if not programs_covering(state, form)]) | {"engines": engines}
@@ -79,8 +79,8 @@ def _by_operation(forms: list[str]) -> str:
 
 
 def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
-    tally, identity = state.tally, state.identity
-    totals = tally.totals
+    counters, identity = state.counters, state.identity
+    totals = counters.totals
     certified = {verdict.value: totals[verdict.value] for verdict in Verdict}
     traced = any(engine.partition(":")[0] == "trace" for engine in identity["engines"])
     return {
@@ -92,27 +92,27 @@ def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
         "unfinished": unfinished,
         "programs_per_second": round(totals["programs"] / max(state.seconds, 1e-3), 2),
         "mutants": totals["mutants"],
-        "average_instructions": round(tally.share("instructions", "programs"), 2),
-        "loop_share": round(tally.share("looping", "programs"), 4),
+        "average_instructions": round(counters.share("instructions", "programs"), 2),
+        "loop_share": round(counters.share("looping", "programs"), 4),
         "runs": totals["runs"],
         "discarded": totals["discarded"],
-        "discarded_share": round(tally.share("discarded", "runs"), 4),
-        "traps": tally.traps,
-        "trap_share": round(tally.traps / max(totals["runs"], 1), 4),
-        "outcomes": dict(tally.outcomes.most_common()),
-        "discards": dict(tally.discards.most_common()),
-        "compared": {engine: tally.compared[engine] for engine in identity["engines"]},
-        "unsupported": {engine: tally.unsupported[engine] for engine in identity["engines"]},
+        "discarded_share": round(counters.share("discarded", "runs"), 4),
+        "traps": counters.traps,
+        "trap_share": round(counters.traps / max(totals["runs"], 1), 4),
+        "outcomes": dict(counters.outcomes.most_common()),
+        "discards": dict(counters.discards.most_common()),
+        "compared": {engine: counters.compared[engine] for engine in identity["engines"]},
+        "unsupported": {engine: counters.unsupported[engine] for engine in identity["engines"]},
         "passes_interpreted": totals["passes_interpreted"],
         "allocations_checked": totals["allocations_checked"],
         "certified": certified if any(certified.values()) else None,
         "tracing": {key: totals[key] for key in _TRACING} if traced else None,
         "coverage": _coverage(state),
-        "rules": dict(tally.rules.most_common()),
-        "findings": [_finding(state, each) for each in state.ledger.entries],
+        "rules": dict(counters.rules.most_common()),
+        "findings": [_finding(state, each) for each in state.store.entries],
         "known": [_finding(state, each) for each in known_seen(state)],
         "fixed": [each.path for each in _fixed(state)],
-        "error": str(state.ledger.error) if state.ledger.error else None,
+        "error": str(state.store.error) if state.store.error else None,
     }
 
 
@@ -169,8 +169,8 @@ def plain_lines(report: Json) -> Iterator[str]:
     yield verdict(report) + (" (interrupted)" if report["interrupted"] else "")
     for label, findings in (("", report["findings"]), ("known: ", report["known"])):
         for each in findings:
-            culprit = each["rule"] or each["pass"]
-            cause = f"{each['engine']}: {each['kind']}" + (f", {culprit}" if culprit else "")
+            faulty_part = each["rule"] or each["pass"]
+            cause = f"{each['engine']}: {each['kind']}" + (f", {faulty_part}" if faulty_part else "")
             sizes = f"{counted(each['instructions'], 'instruction')}, {counted(each['count'], 'program')}"
             yield f"  {label}{each['path']}: {cause} ({sizes})"
             if left_out := each["originals_left_out"]:
@@ -186,7 +186,7 @@ def junit(state: State, report: Json) -> str:
         group = f"assay.fuzz.{engine}"
         result, seconds = Result.PASSED if runs else Result.ERROR, state.seconds / len(report["compared"])
         tests = [Test("programs were compared", group, result, "nothing was compared", seconds=seconds)]
-        for entry in (*state.ledger.entries, *known_seen(state)):
+        for entry in (*state.store.entries, *known_seen(state)):
             finding = entry.finding
             if finding.engine.label == engine or finding.engine.label not in report["compared"]:
                 result, name = Result.SKIPPED if entry.known else Result.FAILED, Path(entry.path).stem

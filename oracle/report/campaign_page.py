@@ -45,7 +45,7 @@ def _chart(state: State) -> Json | None:
         "columns": [
             (x(at * run * unit), f"{at * run:g} {suffix}") for at in range(int(end / unit / run) + 1)
         ],
-        "marks": [(x(each.seconds), each.finding.title) for each in state.ledger.entries],
+        "marks": [(x(each.seconds), each.finding.title) for each in state.store.entries],
     }
 
 
@@ -68,7 +68,7 @@ def _maps(state: State) -> Iterator[tuple[list[str], Sequence[tuple[str, list[in
 
 
 def page(state: State, report: Json) -> str:
-    entries = (*state.ledger.entries, *known_seen(state))
+    entries = (*state.store.entries, *known_seen(state))
     return render(
         Path(__file__).parent / "templates" / "campaign.html.jinja",
         report=report,

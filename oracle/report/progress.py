@@ -6,7 +6,7 @@ import sys
 import time
 from typing import TYPE_CHECKING
 
-from assay.oracle.campaign.ledger import Entry
+from assay.oracle.campaign.finding_store import Entry
 from assay.oracle.campaign.run import Limits
 from assay.oracle.campaign.state import State
 from assay.spec.diagnostics import counted
@@ -58,10 +58,10 @@ class Display:
         now, state, limits = time.monotonic(), self._state, self._limits
         if now - self._shown < (_LINE_EVERY if self._bar is None else _REDRAW_EVERY):
             return
-        self._shown, programs = now, state.tally.totals["programs"]
-        settled = sum(each.settled for each in state.ledger.entries)
+        self._shown, programs = now, state.counters.totals["programs"]
+        settled = sum(each.settled for each in state.store.entries)
         status = f"{programs:,} programs, {programs / state.seconds:.0f}/s, {counted(settled, 'finding')}"
-        status += ", reducing" * (settled < len(state.ledger.entries))
+        status += ", reducing" * (settled < len(state.store.entries))
         if self._bar is None:
             self.say(f"{state.seconds:.0f} s: {status}")
             return

@@ -1,1 +1,1 @@
-"""From a program that an engine gets wrong to a finding: the oracles, the culprit and the file."""
+"""From a program that an engine gets wrong to a finding: the oracles, the part at fault and the file."""

@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from assay.oracle.generate.expect import Case, Generated
 from assay.oracle.reduce.observed import computes
-from assay.oracle.triage.culprit import FATAL, check_apart, describe, reduce_failure
 from assay.oracle.triage.experiments import at_type, in_mode, in_shape, on_own_inputs, without_forms
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.forms import (
@@ -29,6 +28,7 @@ from assay.oracle.triage.forms import (
     form_of,
     shapes_of,
 )
+from assay.oracle.triage.localisation import FATAL, check_isolated, describe, reduce_failure
 from assay.oracle.triage.oracles import ALLOCATOR, INTERNAL, Failure, Subject, every_pass, no_pass
 from assay.spec.errors import Unsupported
 from assay.spec.ir.types import I8, I16, I32, I64, NUMBERS
@@ -44,19 +44,19 @@ class Diagnosis(NamedTuple):
     remainder: Finding | None = None
 
 
-class Inquiry:
-    """Into one finding. `patience` is the seconds after which a check has hung."""
+class CauseAnalysis:
+    """Of one finding. `hang_timeout` is the seconds after which a check has hung."""
 
-    def __init__(self, subject: Subject, finding: Finding, patience: float) -> None:
+    def __init__(self, subject: Subject, finding: Finding, hang_timeout: float) -> None:
         self._subject = subject
         self._finding = finding
-        self._patience = patience
+        self._hang_timeout = hang_timeout
         self._case = Generated(finding.module, finding.module.runs).case()
 
     def _check(self, case: Case) -> Failure | None:
         kind = self._finding.failure.kind
         if kind in FATAL:
-            return check_apart(self._subject, case, self._patience)
+            return check_isolated(self._subject, case, self._hang_timeout)
         return self._subject.check(case, every_pass if kind in INTERNAL else no_pass).failure
 
     def _failure(self, case: Case | None) -> Failure | None:
@@ -121,41 +121,41 @@ class Inquiry:
             forms = old.forms if all_match(forms, old.forms) else shapes_of(case.module)
         return replace(new, body=old.body, forms=forms)
 
-    def _failing_alone(self, case: Case, suspects: Sequence[Finding]) -> Finding | None:
+    def _failing_alone(self, case: Case, candidates: Sequence[Finding]) -> Finding | None:
         """One whose operation fails on the operands that it has in this program."""
-        for suspect in (each for each in suspects if each.is_one_operation):
-            alone = self._described(on_own_inputs(case, suspect.forms))
-            if alone and alone.place == suspect.place:
-                return suspect
+        for candidate in (each for each in candidates if each.is_one_operation):
+            alone = self._described(on_own_inputs(case, candidate.forms))
+            if alone and alone.place == candidate.place:
+                return candidate
         return None
 
     def diagnose(self, earlier: Sequence[Finding], deadline: float) -> Diagnosis:
         """`earlier` are findings of the same engine that still fail. `deadline` is a `time.monotonic()`."""
         case, failure = self._case, self._finding.failure
         earlier = [each for each in earlier if each.forms]
-        suspects = [each for each in earlier if all_occur(each.forms, shapes_of(case.module))]
+        candidates = [each for each in earlier if all_occur(each.forms, shapes_of(case.module))]
         single = {form for each in earlier if len(each.forms) == 1 for form in each.forms}
-        gone = bool(suspects)
-        for turn in range(max((len(each.forms) for each in suspects), default=0)):
-            avoided = single | {sorted(each.forms)[turn % len(each.forms)] for each in suspects}
+        gone = bool(candidates)
+        for turn in range(max((len(each.forms) for each in candidates), default=0)):
+            avoided = single | {sorted(each.forms)[turn % len(each.forms)] for each in candidates}
             rewritten = without_forms(case, avoided)
             if rewritten and (other := self._failure(rewritten)):
                 case, failure, gone = rewritten, other, False
                 break
             gone &= rewritten is not None and not rewritten.discarded
-        if gone and (suspect := self._failing_alone(case, suspects)):
-            return Diagnosis(self._finding, suspect)
+        if gone and (candidate := self._failing_alone(case, candidates)):
+            return Diagnosis(self._finding, candidate)
         absent = [each.forms for each in earlier if not all_occur(each.forms, shapes_of(case.module))]
         finding = reduce_failure(
-            self._subject, case, failure, self._finding.origin, deadline, self._patience,
+            self._subject, case, failure, self._finding.origin, deadline, self._hang_timeout,
             allowed=lambda smaller: not any(all_occur(forms, shapes_of(smaller.module)) for forms in absent),
         )  # fmt: skip
         if finding.has_construct:
             reduced = Generated(finding.module, finding.module.runs).case()
             finding = replace(finding, forms=self._construct(reduced))
             # A hang, for one, reduces to the wrong operation and the loop that it steers.
-            if len(finding.forms) > 1 and (suspect := self._failing_alone(reduced, suspects)):
-                return Diagnosis(self._finding, suspect)
+            if len(finding.forms) > 1 and (candidate := self._failing_alone(reduced, candidates)):
+                return Diagnosis(self._finding, candidate)
         # An allocator goes wrong whatever the operation, so the remainder would be its next symptom.
         specific = finding.is_one_operation and finding.pass_name != ALLOCATOR
         if not (specific and all_occur(finding.forms, shapes_of(case.module))):

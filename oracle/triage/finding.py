@@ -60,7 +60,7 @@ class Finding:
         return parse_module(self.body, "<finding>")
 
     @property
-    def culprit(self) -> str:
+    def faulty_part(self) -> str:
         if self.rule:
             return f"the rule {self.rule}"
         return (
@@ -72,7 +72,7 @@ class Finding:
     @property
     def title(self) -> str:
         return f"{self.engine.label}: {self.failure.kind}" + (
-            f", from {self.culprit}" if self.culprit else ""
+            f", from {self.faulty_part}" if self.faulty_part else ""
         )
 
     @property

@@ -130,7 +130,7 @@ class _AfterPasses:
         self.failure: Failure | None = None
         self.count = 0
         self.forms: frozenset[str] | None = None  # of the last module that was interpreted and right
-        self.suspects: list[str] = []  # the rules that fired in the failing pass
+        self.candidates: list[str] = []  # the rules that fired in the failing pass
 
     def since_last_pass(self) -> list[str]:
         return list(self._stats.rules - self._fired)
@@ -139,7 +139,7 @@ class _AfterPasses:
         if self.failure is None and self._wanted(name):
             self.count += 1
             self.failure = self._interpret(name, module)
-            self.suspects = self.since_last_pass()
+            self.candidates = self.since_last_pass()
             self.forms = self.forms if self.failure else shapes_of(module)
         self._fired = self._stats.rules.copy()
 
@@ -163,7 +163,7 @@ class Verdict(NamedTuple):
 
     failure: Failure | None
     earliest: Failure | None = None
-    suspects: Sequence[str] = ()  # the rules that fired where it went wrong, in order
+    candidates: Sequence[str] = ()  # the rules that fired where it went wrong, in order
     passes_interpreted: int = 0
     allocation_checked: bool = False
     forms: frozenset[str] | None = None  # that the stage at fault was given, if a pass had changed them
@@ -259,11 +259,11 @@ class Subject:
             observed = observe_image(case.module, image, case.runs, spec.on, fuel=fuel, memory=True)
             failure, compared = compare(case, observed), list(_conclusive(case, observed))
         earliest = after.failure or (failure if failure and failure.kind is Kind.INVALID_IR else None)
-        suspects = after.suspects if after.failure else after.since_last_pass()
+        candidates = after.candidates if after.failure else after.since_last_pass()
         if earliest is None and record and (faults := check_record(record)):
-            earliest, suspects = Failure(Kind.WRONG_ALLOCATION, faults[0], ALLOCATOR), []
+            earliest, candidates = Failure(Kind.WRONG_ALLOCATION, faults[0], ALLOCATOR), []
         return Verdict(
-            failure or earliest, earliest, suspects, after.count, bool(record), after.forms, compared
+            failure or earliest, earliest, candidates, after.count, bool(record), after.forms, compared
         )
 
     def shows(self, case: Case, failure: Failure, without: frozenset[str] = frozenset()) -> Failure | None:

@@ -90,7 +90,7 @@ def disagreement(module, function, ending, model):
     return None
 
 
-def check(module, rng, tally):
+def check(module, rng, counters):
     """Yields each disagreement. Most numbers are fixed at corner values, which spares the solver."""
     for function in module.functions.values():
         if function.external:
@@ -107,35 +107,35 @@ def check(module, rng, tally):
         try:
             a, endings = predicted(module, function, Case(tuple(fixed)))
         except OutsideModel:
-            tally["outside the model"] += 1
+            counters["outside the model"] += 1
             continue
         solver = Solver(4)
         for ending in sorted(endings, key=lambda _: rng.random())[:4]:
             goal = Goal(a, Claim(endings[ending]))
             status, model = goal.solve(solver, WORK)
-            tally[ending[0].value if status is Status.SAT else status.value] += 1
+            counters[ending[0].value if status is Status.SAT else status.value] += 1
             if status is Status.SAT and (
                 problem := disagreement(module, function, ending, goal.completed(model))
             ):
                 yield f"@{function.name}, predicted to end in {ending}: {problem}"
 
 
-def check_generated(number, settings, tally):
+def check_generated(number, settings, counters):
     """Every third program is lowered first."""
     module = generate(0, number, settings).module
     if number % 3 == 2:
         module = optimise(module, Config(passes=()))
-    return [f"program {number}: {each}" for each in check(module, random.Random(number), tally)]
+    return [f"program {number}: {each}" for each in check(module, random.Random(number), counters)]
 
 
 def main(count=200, first=0, size=30):
-    tally, problems = Counter(), 0
+    counters, problems = Counter(), 0
     for number in range(first, first + count):
-        for problem in check_generated(number, Settings(size), tally):
+        for problem in check_generated(number, Settings(size), counters):
             print(problem, flush=True)
             problems += 1
-    print(f"{problems} disagreements in {count} programs; queries: {dict(tally)}")
-    runs = sum(tally[ending.value] for ending in Ending)
+    print(f"{problems} disagreements in {count} programs; queries: {dict(counters)}")
+    runs = sum(counters[ending.value] for ending in Ending)
     return bool(problems) or runs < max(count, 1)
 
 

@@ -9,7 +9,7 @@ import time
 from itertools import count
 from typing import NamedTuple
 
-from assay.oracle.campaign.work import Examine, Examined, Plan, Workshop
+from assay.oracle.campaign.work import Examine, Examined, Plan, TaskRunner
 from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.oracle.triage.finding import Finding
@@ -27,14 +27,14 @@ class Hunt(NamedTuple):
 
 
 def workshop_for(spec, seed):
-    return Workshop(Plan(Source(seed, Settings()), (spec,), _PATIENCE))
+    return TaskRunner(Plan(Source(seed, Settings()), (spec,), _PATIENCE))
 
 
-def examine(workshop, program):
+def examine(runner, program):
     """The program's first finding, if it has one."""
     gc.disable()  # as a worker does
     try:
-        answer = workshop.do(Examine(program))
+        answer = runner.do(Examine(program))
     finally:
         gc.collect(0)
         gc.enable()
@@ -48,17 +48,17 @@ def examine(workshop, program):
 
 def hunt(fault, seed, limit):
     """`limit` is in seconds of this process's CPU time. Switching the fault on is not counted."""
-    workshop, programs, spent, unrelated = workshop_for(fault.spec, seed), count(), 0.0, []
+    runner, programs, spent, unrelated = workshop_for(fault.spec, seed), count(), 0.0, []
     while True:
         with fault.on():
             started = time.process_time() - spent
             for program in programs:
-                finding = examine(workshop, program)
+                finding = examine(runner, program)
                 spent = time.process_time() - started
                 if spent > limit:
                     return Hunt(None, limit, program, unrelated)
                 if finding:
                     break
-        if examine(workshop, program) is None:
+        if examine(runner, program) is None:
             return Hunt(finding, spent, program + 1, unrelated)
         unrelated.append(program)

@@ -18,11 +18,11 @@ from assay.cli.arguments import add_jobs_flag, duration
 from assay.cli.common import INTERRUPTED, Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of
-from assay.cli.fuzzing.suspect import patience_of
+from assay.cli.fuzzing.reproducer import hang_timeout_of
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import shipped_rule_makers
+from assay.oracle.campaign.finding_store import FindingStore
 from assay.oracle.campaign.fingerprint import generator_fingerprint
-from assay.oracle.campaign.ledger import Ledger
 from assay.oracle.campaign.pool import LocalPool, Pool
 from assay.oracle.campaign.run import SAVE_EVERY, Campaign, Limits
 from assay.oracle.campaign.state import State, find_stored
@@ -86,7 +86,9 @@ def _plan(options: argparse.Namespace, seed: int) -> Plan:
     source = Source(
         seed, Settings(options.size, features, rules=rules), read_corpus(options.corpus, features)
     )
-    return Plan(source, tuple(specs), patience_of(options, options.size), options.thorough, options.certify)
+    return Plan(
+        source, tuple(specs), hang_timeout_of(options, options.size), options.thorough, options.certify
+    )
 
 
 def _identity(plan: Plan, options: argparse.Namespace) -> dict[str, Any]:
@@ -148,7 +150,7 @@ def _page(state: State, report: reports.Json) -> str:
 
 def _publish(state: State, report: reports.Json, options: argparse.Namespace) -> None:
     """A report that cannot be written does not cost the others."""
-    for entry in state.ledger.entries:
+    for entry in state.store.entries:
         if not entry.written:
             text = entry.finding.text(entry.path)
             print(f"{printable(entry.path)} could not be written:\n{text}", file=sys.stderr)
@@ -158,7 +160,7 @@ def _publish(state: State, report: reports.Json, options: argparse.Namespace) ->
                 Path(path).parent.mkdir(parents=True, exist_ok=True)
                 write_atomically(path, make(state, report))
         except OSError as error:
-            state.ledger.error = state.ledger.error or error
+            state.store.error = state.store.error or error
     if options.json:
         print_json(report)
     else:
@@ -173,7 +175,7 @@ def run(options: argparse.Namespace) -> int:
     wanted = {k: v for k, v in _identity(plan, options).items() if k != "seed" or options.seed is not None}
     if stored := find_stored(out, tag, wanted) if options.resume else None:
         plan = replace(plan, source=replace(plan.source, seed=stored[1]["identity"]["seed"]))
-    state = State(_identity(plan, options), Ledger(out, list(_known(options.known)), tag))
+    state = State(_identity(plan, options), FindingStore(out, list(_known(options.known)), tag))
     if stored:
         state.restore(*stored)
     count = options.count or (None if options.time else _DEFAULT_COUNT)
@@ -190,12 +192,12 @@ def run(options: argparse.Namespace) -> int:
     finally:
         display.close()
     state.save()
-    if state.finished and not (keep or state.ledger.entries or state.seconds > SAVE_EVERY):
+    if state.finished and not (keep or state.store.entries or state.seconds > SAVE_EVERY):
         state.discard()
     report = reports.summary(state, interrupted=campaign.interrupted, unfinished=len(campaign.unfinished))
     _publish(state, report, options)
-    if state.ledger.error:
-        note(printable(f"error: {state.ledger.error}"))
+    if state.store.error:
+        note(printable(f"error: {state.store.error}"))
         return Exit.CANNOT
     if campaign.interrupted:
         return INTERRUPTED

@@ -9,13 +9,13 @@ import time
 
 from assay.cli.arguments import add_output_flag, duration
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
-from assay.cli.fuzzing.suspect import Suspect, add_suspect_flags, patience_of, read_suspect
+from assay.cli.fuzzing.reproducer import Reproducer, add_reproducer_flags, hang_timeout_of, read_reproducer
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.command import CommandTest
 from assay.oracle.reduce.reducer import reduce_case
 from assay.oracle.report.progress import printable
-from assay.oracle.triage.culprit import attachment, check_apart, reduce_failure
 from assay.oracle.triage.finding import Finding
+from assay.oracle.triage.localisation import attachment, check_isolated, reduce_failure
 from assay.spec.errors import ToolError
 from assay.spec.files import write_atomically
 from assay.spec.text.printer import print_module
@@ -31,14 +31,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="a shell command that exits 0 if the file at {}, or added last, is of interest",
     )
     add("--time", type=duration, metavar="TIME", help="stop after so long, with the smallest so far")
-    add_suspect_flags(parser)
+    add_reproducer_flags(parser)
     add_json_flag(parser)
 
 
 def _by_command(
-    suspect: Suspect, case: Case, options: argparse.Namespace, deadline: float
+    reproducer: Reproducer, case: Case, options: argparse.Namespace, deadline: float
 ) -> tuple[Case, bool]:
-    with CommandTest(options.test, patience_of(options, 0)) as test, progress("reducing", None) as advance:
+    with (
+        CommandTest(options.test, hang_timeout_of(options, 0)) as test,
+        progress("reducing", None) as advance,
+    ):
 
         def interesting(candidate: Case) -> bool:
             advance()
@@ -46,21 +49,21 @@ def _by_command(
 
         if not interesting(case):
             said = f"; it said: {printable(test.output[-300:])}" if test.output else ""
-            raise ToolError(f"{shlex.quote(options.test)} does not exit 0 on {suspect.name} itself{said}")
+            raise ToolError(f"{shlex.quote(options.test)} does not exit 0 on {reproducer.name} itself{said}")
         return reduce_case(case, interesting, deadline)
 
 
 def _by_engine(
-    suspect: Suspect, case: Case, options: argparse.Namespace, deadline: float
+    reproducer: Reproducer, case: Case, options: argparse.Namespace, deadline: float
 ) -> tuple[Finding, tuple[str, str] | None]:
-    patience = suspect.patience(options)
-    for subject in suspect.subjects(options):
-        if failure := check_apart(subject, case, patience):
-            origin = suspect.finding.origin if suspect.finding else suspect.name
+    hang_timeout = reproducer.hang_timeout(options)
+    for subject in reproducer.subjects(options):
+        if failure := check_isolated(subject, case, hang_timeout):
+            origin = reproducer.finding.origin if reproducer.finding else reproducer.name
             with progress("reducing", None) as advance:
-                finding = reduce_failure(subject, case, failure, origin, deadline, patience, advance)
+                finding = reduce_failure(subject, case, failure, origin, deadline, hang_timeout, advance)
             return finding, attachment(subject, finding)
-    raise ToolError(f"no engine gets {suspect.name} wrong, so there is nothing to reduce")
+    raise ToolError(f"no engine gets {reproducer.name} wrong, so there is nothing to reduce")
 
 
 def run(options: argparse.Namespace) -> int:
@@ -69,16 +72,16 @@ def run(options: argparse.Namespace) -> int:
         raise usage_error("--test takes a command, which stands in place of any engine")
     if output and (os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or ".")):
         raise usage_error(f"-o: no file can be written at {output}")
-    suspect = read_suspect(options.file)
-    case, before = suspect.case(options), suspect.module.instruction_count()
+    reproducer = read_reproducer(options.file)
+    case, before = reproducer.case(options), reproducer.module.instruction_count()
     if case.discarded and not case.runs:
-        raise ToolError(f"no run of {suspect.name} is defined and conclusive, so nothing can be kept so")
+        raise ToolError(f"no run of {reproducer.name} is defined and conclusive, so nothing can be kept so")
     finding = standalone = None
     if options.test is not None:
-        case, finished = _by_command(suspect, case, options, deadline)
+        case, finished = _by_command(reproducer, case, options, deadline)
         text, after = print_module(case.asserted()), case.module.instruction_count()
     else:
-        finding, attached = _by_engine(suspect, case, options, deadline)
+        finding, attached = _by_engine(reproducer, case, options, deadline)
         text, after, finished = (
             finding.text(output or "FILE"),
             finding.module.instruction_count(),
@@ -89,7 +92,7 @@ def run(options: argparse.Namespace) -> int:
     if output:
         write_atomically(output, text)
     if options.json:
-        culprits = {
+        at_fault = {
             "pass": finding and finding.pass_name,
             "rule": finding and finding.rule,
             "trigger": finding and finding.trigger,
@@ -99,7 +102,7 @@ def run(options: argparse.Namespace) -> int:
             {
                 "path": output,
                 **sizes,
-                **{k: v or None for k, v in culprits.items()},
+                **{k: v or None for k, v in at_fault.items()},
                 "standalone": standalone,
                 "text": text,
             }

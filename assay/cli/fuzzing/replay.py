@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from assay.cli.arguments import files_under
 from assay.cli.common import Exit, add_json_flag, print_json
-from assay.cli.fuzzing.suspect import Suspect, add_suspect_flags, read_suspect
-from assay.oracle.campaign.ledger import ORIGINAL_SUFFIX
+from assay.cli.fuzzing.reproducer import Reproducer, add_reproducer_flags, read_reproducer
+from assay.oracle.campaign.finding_store import ORIGINAL_SUFFIX
 from assay.oracle.report.progress import printable
-from assay.oracle.triage.culprit import check_apart
+from assay.oracle.triage.localisation import check_isolated
 from assay.oracle.triage.oracles import Failure, Kind
 from assay.spec.errors import ToolError
 from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
@@ -19,33 +19,33 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files", nargs="+", metavar="PATH", help="a finding, any module with assertions, or a folder of them"
     )
-    add_suspect_flags(parser)
+    add_reproducer_flags(parser)
     add_json_flag(parser)
 
 
-def _replay(suspect: Suspect, options: argparse.Namespace) -> Iterator[tuple[str, Failure | None]]:
-    subjects, case = suspect.subjects(options), suspect.case(options)
-    for verdict in check_assertions(suspect.module, SpecEngine(options.fuel or DEFAULT_FUEL)):
+def _replay(reproducer: Reproducer, options: argparse.Namespace) -> Iterator[tuple[str, Failure | None]]:
+    subjects, case = reproducer.subjects(options), reproducer.case(options)
+    for verdict in check_assertions(reproducer.module, SpecEngine(options.fuel or DEFAULT_FUEL)):
         if verdict.status is Status.FAILED:
             detail = f"{verdict.subject}: the file expects {verdict.expected}, got {verdict.actual}"
             yield "spec", Failure(Kind.WRONG_OUTCOME, detail)
             break
     if not case.runs:
-        raise ToolError(f"no run of {suspect.name} is defined and conclusive, so nothing was compared")
+        raise ToolError(f"no run of {reproducer.name} is defined and conclusive, so nothing was compared")
     for subject in subjects:
-        yield subject.spec.label, check_apart(subject, case, suspect.patience(options))
+        yield subject.spec.label, check_isolated(subject, case, reproducer.hang_timeout(options))
 
 
 def run(options: argparse.Namespace) -> int:
     results, paths = [], list(files_under(options.files, ".air", ORIGINAL_SUFFIX))
     if not paths:
         raise ToolError("there are no findings, so nothing was compared")
-    for suspect in [read_suspect(path) for path in paths]:
-        for engine, failure in _replay(suspect, options):
+    for reproducer in [read_reproducer(path) for path in paths]:
+        for engine, failure in _replay(reproducer, options):
             kind, detail, site = failure or (None, None, None)
             results.append(
                 {
-                    "path": suspect.name,
+                    "path": reproducer.name,
                     "engine": engine,
                     "failed": bool(failure),
                     "kind": kind,
@@ -56,7 +56,8 @@ def run(options: argparse.Namespace) -> int:
                 after = f" after {site}" if site and kind is not Kind.COMPILER_ERROR else ""
                 print(
                     printable(
-                        f"{suspect.name}: {engine}: " + (f"{kind}{after}: {detail}" if failure else "passes")
+                        f"{reproducer.name}: {engine}: "
+                        + (f"{kind}{after}: {detail}" if failure else "passes")
                     )
                 )
     if options.json:

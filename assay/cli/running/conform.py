@@ -11,7 +11,7 @@ from pathlib import Path
 from assay.cli.arguments import add_jobs_flag
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.running.tally import counts_text, exit_for
+from assay.cli.running.verdict_report import counts_text, exit_for
 from assay.oracle.adapter.messages import DECLARABLE, UNDEFINED, VALIDATION
 from assay.oracle.conform import expectations
 from assay.oracle.conform.grading import grade

@@ -11,7 +11,7 @@ from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.running import call
 from assay.cli.running.checking import check_source
-from assay.cli.running.tally import Tally
+from assay.cli.running.verdict_report import VerdictReport
 from assay.cli.tracing import add_tracing_flags, run_traced
 from assay.fastimpl.config import Config
 from assay.fastimpl.tiers import thresholds
@@ -102,6 +102,6 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -
         module = module_from(source)
         return _call(prepare(module) if prepare else module, spec, config, options)
     call.refuse_call_flags(options)
-    tally = Tally(options.json)
-    check_source(source, [spec.make(config, fallback=True)], tally, prepare)
-    return tally.finish()
+    report = VerdictReport(options.json)
+    check_source(source, [spec.make(config, fallback=True)], report, prepare)
+    return report.finish()

@@ -7,7 +7,7 @@ from assay.cli.common import add_json_flag, progress
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.running.checking import check_file
-from assay.cli.running.tally import Tally
+from assay.cli.running.verdict_report import VerdictReport
 from assay.runtime.engine_names import BUILT_IN
 
 
@@ -28,9 +28,9 @@ def run(options: argparse.Namespace) -> int:
     config = jit_config(options, specs)
     engines = [spec.make(config) for spec in specs]
     files = list(files_under(options.paths, ".air", ".wast"))
-    tally = Tally(options.json)
+    report = VerdictReport(options.json)
     with progress("testing", len(files)) as advance:
         for file in files:
-            check_file(file, engines, tally)
+            check_file(file, engines, report)
             advance()
-    return tally.finish()
+    return report.finish()

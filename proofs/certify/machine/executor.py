@@ -254,7 +254,11 @@ class Runner:
         )
         if not end or cpu.backwards or any(target <= site < end for site in self._volatile):
             return False
-        code, count, byte = bytes(self._image.code[target:end]), cpu.words[RCX], g.extract(cpu.words[RAX], 0, 8)
+        code, count, byte = (
+            bytes(self._image.code[target:end]),
+            cpu.words[RCX],
+            g.extract(cpu.words[RAX], 0, 8),
+        )
         fills = copy_routines.clobbered(code, 1, False) is None
         if fills and (
             copy_routines.clobbered(code, 1, True) is None or g.concat([byte] * 8) is not cpu.words[RAX]

@@ -217,7 +217,8 @@ def test_a_spinning_child_dies_with_its_parent():
             signal.alarm(100)  # should the test fail
             print("spinning", flush=True)
             return ()
-        make_engine("ref", on="native", fuel=UNLIMITED).observe(module, [Run("f")], answer_unscripted=announce)
+        engine = make_engine("ref", on="native", fuel=UNLIMITED)
+        engine.observe(module, [Run("f")], answer_unscripted=announce)
     """
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as parent:
         assert parent.stdout.readline() == "spinning\n"

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from assay.oracle.campaign import ledger, run, work
+from assay.oracle.campaign import finding_store, run, work
 from assay.oracle.campaign.state import State
-from assay.oracle.campaign.work import Workshop
+from assay.oracle.campaign.work import TaskRunner
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.source import Source
 from assay.oracle.report.campaign import plain_lines
@@ -85,7 +85,7 @@ def test_shards_that_share_a_folder_keep_their_own_state_and_findings(fuzz, plan
 
 
 def test_the_state_stays_small():
-    state = State({}, ledger.Ledger("", ()))
+    state = State({}, store.FindingStore("", ()))
     for number in range(100_000):
         state.finish(number ^ 1)
         state.advance(number)
@@ -148,15 +148,15 @@ def test_a_worker_that_hangs_costs_one_program(fuzz, monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(("silence", "kinds"), [(0.0, ["worker hang"]), (600.0, [])])
 def test_a_worker_that_hangs_until_the_time_is_up_is_reported(assay, monkeypatch, silence, kinds):
-    examine, receive = Workshop._examine, run.Campaign._receive
+    examine, receive = TaskRunner._examine, run.Campaign._receive
 
     def time_is_up(campaign, task, answer):
         receive(campaign, task, answer)
         campaign._deadline = -math.inf
 
-    monkeypatch.setattr(Workshop, "_examine", lambda shop, n: time.sleep(600) if n else examine(shop, n))
+    monkeypatch.setattr(TaskRunner, "_examine", lambda shop, n: time.sleep(600) if n else examine(shop, n))
     monkeypatch.setattr(run.Campaign, "_receive", time_is_up)
-    monkeypatch.setattr(run, "last_allowance", lambda plan: silence)
+    monkeypatch.setattr(run, "final_time_limit", lambda plan: silence)
     monkeypatch.setattr(work, "_MAKE_SECONDS", 60.0)
     code, out, _ = assay("fuzz", *SPEC, "--seed", 1, "--size", 30, "--jobs", 1, "--time", "1h", "--json")
     report = json.loads(out)
@@ -170,7 +170,7 @@ def test_a_worker_that_hangs_until_the_time_is_up_is_reported(assay, monkeypatch
 def test_the_first_excused_programs_are_kept_and_the_others_counted(fuzz, assay, plant, monkeypatch):
     plant("ref-xor-is-or")
     fuzz(*REF, "--count", 8, "--out", "known")
-    monkeypatch.setattr(ledger, "_MOST_ORIGINALS", 2)
+    monkeypatch.setattr(finding_store, "_MOST_ORIGINALS", 2)
     report = fuzz(*REF, "--count", 12, "--known", "known", "--out", "new")[1]
     (known,) = report["known"]
     assert known["originals_left_out"] == known["count"] - 2 > 0
@@ -181,14 +181,14 @@ def test_the_first_excused_programs_are_kept_and_the_others_counted(fuzz, assay,
 
 def test_a_full_disk_stops_the_campaign_and_loses_no_finding(assay, plant, monkeypatch):
     plant("ref-xor-is-or")
-    write, left = ledger.write_atomically, iter(range(2))
+    write, left = finding_store.write_atomically, iter(range(2))
 
     def filling(path, text):
         if next(left, None) is None:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), path)
         write(path, text)
 
-    monkeypatch.setattr(ledger, "write_atomically", filling)
+    monkeypatch.setattr(finding_store, "write_atomically", filling)
     code, _, err = assay("fuzz", *REF, "--seed", 1, "--count", 50, "--jobs", 1)
     files = list(Path("findings").glob("*.air"))
     assert code == 3 and "No space left" in err and files

@@ -9,13 +9,13 @@ import pytest
 
 from assay.fastimpl import compiler
 from assay.fastimpl.rewrite.library import parse_rules
-from assay.oracle.campaign.ledger import Ledger
+from assay.oracle.campaign.finding_store import FindingStore
 from assay.oracle.campaign.work import Reduced
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.triage import oracles
-from assay.oracle.triage.culprit import describe
 from assay.oracle.triage.finding import Finding, read_finding
+from assay.oracle.triage.localisation import describe
 from assay.oracle.triage.oracles import Failure, Kind, Subject, Variant, every_pass
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.graph import Constant
@@ -165,9 +165,9 @@ def test_a_rule_is_blamed_though_its_damage_shows_in_a_later_pass():
 
 
 def test_a_file_is_named_after_the_cause_that_reduction_finds():
-    ledger = Ledger("out", ())
-    ledger.settle(ledger.admit(replace(FINDING, trigger="r"), 0.0), Reduced(replace(FINDING, rule="r")))
-    assert ledger.admit(replace(FINDING, trigger="r"), 0.0) is None
+    store = FindingStore("out", ())
+    store.settle(store.admit(replace(FINDING, trigger="r"), 0.0), Reduced(replace(FINDING, rule="r")))
+    assert store.admit(replace(FINDING, trigger="r"), 0.0) is None
     assert [each.name for each in Path("out").iterdir()] == ["jit-r-crash-1.air"]
 
 
@@ -186,7 +186,7 @@ def spin(instruction):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "kind", "culprit"),
+    ("spoil", "kind", "faulty_part"),
     [
         (mislead_debugger, Kind.WRONG_DEBUG_VALUE, "hoist"),
         (mistype, Kind.INVALID_IR, "hoist"),
@@ -194,13 +194,13 @@ def spin(instruction):
         (spin, Kind.COMPILER_HANG, ""),
     ],
 )
-def test_each_oracle_can_fail(monkeypatch, spoil, kind, culprit):
+def test_each_oracle_can_fail(monkeypatch, spoil, kind, faulty_part):
     subject, case = Subject(EngineSpec("jit")), case_of(SUBTRACTION)
     assert subject.check(case, every_pass).failure is None
     monkeypatch.setattr(oracles, "_COMPILE_SECONDS", 0.2)
     spoil_pass(monkeypatch, "hoist", spoil)
     finding = describe(subject, case, subject.check(case, every_pass).failure, "")
-    assert (finding.failure.kind, finding.pass_name) == (kind, culprit)
+    assert (finding.failure.kind, finding.pass_name) == (kind, faulty_part)
 
 
 def test_a_wrong_pass_is_seen_though_a_later_one_undoes_it(monkeypatch):

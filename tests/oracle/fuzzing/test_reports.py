@@ -10,7 +10,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from assay.oracle.campaign.ledger import Entry, Ledger
+from assay.oracle.campaign.finding_store import Entry, FindingStore
 from assay.oracle.campaign.state import State
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.report import campaign as reports
@@ -34,14 +34,14 @@ def state():
         "engines": ["jit", "ref"],
         "features": list(FEATURES),
     }
-    made = State(identity, Ledger("", ()), seconds=3.0, timeline=[(1.0, 40), (2.0, 90), (3.0, 1200)])
-    made.tally.totals.update(programs=1200, runs=4800, instructions=120_000)
-    made.tally.outcomes.update({"values": 4000, "trap bounds": 800})
-    made.tally.compared.update(jit=4800)
-    made.tally.covered.update({"add i32 on jit": 77, "add i32 on ref": 80})
-    made.tally.rules.update(add_zero=5)
+    made = State(identity, FindingStore("", ()), seconds=3.0, timeline=[(1.0, 40), (2.0, 90), (3.0, 1200)])
+    made.counters.totals.update(programs=1200, runs=4800, instructions=120_000)
+    made.counters.outcomes.update({"values": 4000, "trap bounds": 800})
+    made.counters.compared.update(jit=4800)
+    made.counters.covered.update({"add i32 on jit": 77, "add i32 on ref": 80})
+    made.counters.rules.update(add_zero=5)
     finding = Finding(EngineSpec("jit"), Failure(Kind.CRASH, HOSTILE), BODY, "combine", HOSTILE)
-    made.ledger.entries.append(Entry(finding, "out/a.air", 2.0, disassembly="mov eax, 0x2"))
+    made.store.entries.append(Entry(finding, "out/a.air", 2.0, disassembly="mov eax, 0x2"))
     return made
 
 

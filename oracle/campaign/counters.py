@@ -12,7 +12,7 @@ def form_key(engine: str, form: str) -> str:
 
 
 @dataclass
-class Tally:
+class Counters:
     # programs, mutants, instructions, looping, runs, discarded, passes_interpreted, allocations_checked,
     # ran_a_trace, took_a_side_exit, grew_a_side_trace, and each verdict of certification
     totals: Counter[str] = field(default_factory=Counter)
@@ -24,11 +24,11 @@ class Tally:
     declined: Counter[str] = field(default_factory=Counter)  # programs with a form that is declined
     rules: Counter[str] = field(default_factory=Counter)  # firings
 
-    def counters(self) -> dict[str, Counter[str]]:
+    def by_name(self) -> dict[str, Counter[str]]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
-    def add(self, other: Tally) -> None:
-        for mine, theirs in zip(self.counters().values(), other.counters().values(), strict=True):
+    def add(self, other: Counters) -> None:
+        for mine, theirs in zip(self.by_name().values(), other.by_name().values(), strict=True):
             mine.update(theirs)
 
     def share(self, part: str, whole: str) -> float:

@@ -19,15 +19,15 @@ from assay.spec.errors import ToolError
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
 from assay.spec.ir.module import Module
 
-PATIENCE = 60.0  # seconds after which a worker that says nothing has hung
+HANG_TIMEOUT = 60.0  # seconds after which a worker that says nothing has hung
 
 
-def patience_of(options: argparse.Namespace, instructions: int) -> float:
+def hang_timeout_of(options: argparse.Namespace, instructions: int) -> float:
     """Longer than any engine's own limits, which say more precisely what hung."""
-    return 6 * float(options.timeout or PATIENCE / 6) * max(1.0, instructions / 1000)
+    return 6 * float(options.timeout or HANG_TIMEOUT / 6) * max(1.0, instructions / 1000)
 
 
-def add_suspect_flags(parser: argparse.ArgumentParser) -> None:
+def add_reproducer_flags(parser: argparse.ArgumentParser) -> None:
     add_engine_flags(
         parser, repeatable=True, on="the finding's, or unicorn", default="the finding's, or ref, jit"
     )
@@ -35,7 +35,7 @@ def add_suspect_flags(parser: argparse.ArgumentParser) -> None:
     add_rule_flags(parser)
 
 
-class Suspect(NamedTuple):
+class Reproducer(NamedTuple):
     name: str
     module: Module
     finding: Finding | None
@@ -48,8 +48,8 @@ class Suspect(NamedTuple):
             **vars(options) | {k: getattr(options, k) or v for k, v in defaults.items()}
         )
 
-    def patience(self, options: argparse.Namespace) -> float:
-        return patience_of(self._completed(options), self.module.instruction_count())
+    def hang_timeout(self, options: argparse.Namespace) -> float:
+        return hang_timeout_of(self._completed(options), self.module.instruction_count())
 
     def case(self, options: argparse.Namespace) -> Case:
         return expect(Interpreter(self.module, options.fuel or DEFAULT_FUEL), self.module.runs)
@@ -80,7 +80,7 @@ class Suspect(NamedTuple):
         return [Subject(spec, rules, variant) for spec in self._specs(options)]
 
 
-def read_suspect(path: str) -> Suspect:
+def read_reproducer(path: str) -> Reproducer:
     source = read_source(path)
     finding = read_finding(source.text, source.name) if source.format is Format.AIR else None
-    return Suspect(source.name, module_from(source), finding)
+    return Reproducer(source.name, module_from(source), finding)

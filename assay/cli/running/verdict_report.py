@@ -30,7 +30,7 @@ def exit_for(counts: Counter[Status]) -> Exit:
     return Exit.OK
 
 
-class Tally:
+class VerdictReport:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._by_engine: dict[str, Counter[Status]] = {}

@@ -22,18 +22,18 @@ _PROOF_SECONDS = 2.0  # of processor time; a counterexample comes much sooner th
 _WAIT_SECONDS = 8.0
 
 
-def trigger_among(suspects: Sequence[str], fails_without: FailsWithout) -> str:
+def trigger_among(candidates: Sequence[str], fails_without: FailsWithout) -> str:
     """The first whose presence brings the failure back. Those that merely prepare for it fire earlier."""
-    if not suspects or fails_without(frozenset(suspects)):
+    if not candidates or fails_without(frozenset(candidates)):
         return ""
-    innocent, enough = 0, len(suspects)
-    while enough - innocent > 1:
-        middle = (innocent + enough) // 2
-        if fails_without(frozenset(suspects[middle:])):
+    too_few, enough = 0, len(candidates)
+    while enough - too_few > 1:
+        middle = (too_few + enough) // 2
+        if fails_without(frozenset(candidates[middle:])):
             enough = middle
         else:
-            innocent = middle
-    return suspects[innocent]
+            too_few = middle
+    return candidates[too_few]
 
 
 @cache
@@ -45,13 +45,13 @@ def _verdict(source: str) -> Verdict:
 
         return prove_rule(parse_rules(source)[0], _PROOF_SECONDS).verdict
 
-    with suppress(Exception):  # the finding matters more than its culprit
+    with suppress(Exception):  # the finding matters more than the name of its rule
         if not isinstance(verdict := isolated(prove, _WAIT_SECONDS), Death):
             return verdict
     return Verdict.UNKNOWN
 
 
-def guilty_rule(
+def faulty_rule(
     trigger: str,
     fired: Sequence[str],
     fails_without: FailsWithout,

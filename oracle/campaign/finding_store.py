@@ -43,7 +43,7 @@ class Entry:
     disassembly: str = ""
 
 
-class Ledger:
+class FindingStore:
     """`tag` is part of each file's name, so that the shards' files can lie in one folder."""
 
     def __init__(self, folder: str, known: Sequence[tuple[str, Finding]], tag: str = "") -> None:

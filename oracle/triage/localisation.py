@@ -1,7 +1,7 @@
 """Naming the pass or rule at fault, and reducing a finding.
 
 The pass is the first after which the interpreted IR is wrong; if there is none, the back end is at
-fault. Which rule is, if any, is for `blame` to say.
+fault. Which rule is, if any, is for `rule_bisection` to say.
 """
 
 from __future__ import annotations
@@ -16,9 +16,9 @@ from assay.fastimpl.passes.pipeline import schedule
 from assay.fastimpl.x86.listing import listing
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
-from assay.oracle.triage.blame import guilty_rule, trigger_among
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
+from assay.oracle.triage.rule_bisection import faulty_rule, trigger_among
 from assay.oracle.triage.trace import DebugValues
 from assay.runtime.engine_names import COMPILED
 from assay.runtime.processes import Death, isolated
@@ -34,7 +34,7 @@ def of_death(death: Death) -> Failure:
     return Failure(Kind.WORKER_HANG if death.hung else Kind.WORKER_CRASH, f"the worker {death.reason}")
 
 
-def check_apart(subject: Subject, case: Case, seconds: float) -> Failure | None:
+def check_isolated(subject: Subject, case: Case, seconds: float) -> Failure | None:
     """With every oracle, in a child process, which has an engine of its own."""
     found = isolated(
         lambda: Subject(subject.spec, subject.rules, subject.variant).check(case, every_pass).failure, seconds
@@ -72,9 +72,9 @@ def describe(
     if failure.kind is Kind.COMPILER_ERROR and earliest is None:
         return replace(finding, pass_name=_unfinished_pass(subject, case))
     fails_without = partial(subject.shows, case, earliest or failure)
-    trigger = trigger_among(verdict.suspects, fails_without)
+    trigger = trigger_among(verdict.candidates, fails_without)
     # A whole program fires too many shipped rules to try each.
-    rule = guilty_rule(
+    rule = faulty_rule(
         trigger, list(stats.rules), fails_without, subject.rules,
         in_a_pass=earliest is not None, shipped_too=reduced,
     )  # fmt: skip
@@ -94,11 +94,11 @@ def reduce_failure(
     failure: Failure,
     origin: str,
     deadline: float,
-    patience: float,
+    hang_timeout: float,
     tick: Callable[[], None] = lambda: None,
     allowed: Callable[[Case], bool] = lambda candidate: True,
 ) -> Finding:
-    """`deadline` is a `time.monotonic()`, and `patience` how long a check may take before it has hung."""
+    """`deadline` is a `time.monotonic()`, and `hang_timeout` how long a check may take before it has hung."""
     latest = failure
 
     def still_fails(candidate: Case) -> bool:
@@ -106,7 +106,7 @@ def reduce_failure(
         tick()
         try:
             found = (
-                check_apart(subject, candidate, patience)
+                check_isolated(subject, candidate, hang_timeout)
                 if failure.kind in FATAL
                 else subject.shows(candidate, failure)
             )
