@@ -9,8 +9,7 @@ _HOMES = {
     "api.engines": ("interpret", "jit"),
     "api.instance": ("Function", "Instance", "Memory"),
     "api.values": ("POISON", "Pointer"),
-    "api.errors": ("TimeLimitExceeded", "Trap", "UndefinedBehaviour"),
-    "runtime.compiled": ("FallbackWarning",),
+    "api.errors": ("FallbackWarning", "TimeLimitExceeded", "Trap", "UndefinedBehaviour"),
     "spec.builder": ("Builder", "FunctionBuilder"),
     "spec.errors": ("AssayError", "InvalidInput"),
     "spec.ir.graph": ("Block", "Value"),
@@ -44,11 +43,10 @@ __all__ = [
 TYPE_CHECKING = False  # type checkers take this name as true, and `typing` need not be imported
 if TYPE_CHECKING:
     from assay.api.engines import interpret, jit
-    from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
+    from assay.api.errors import FallbackWarning, TimeLimitExceeded, Trap, UndefinedBehaviour
     from assay.api.instance import Function, Instance, Memory
     from assay.api.modules import load, parse, unparse
     from assay.api.values import POISON, Pointer
-    from assay.runtime.compiled import FallbackWarning
     from assay.spec.builder import Builder, FunctionBuilder
     from assay.spec.errors import AssayError, InvalidInput
     from assay.spec.ir.graph import Block, Value

@@ -3,13 +3,13 @@
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 
 from assay.fastimpl.config import Config, Fate, Remark
 from assay.fastimpl.passes.checks.remarks import remark_on_other_checks
 from assay.fastimpl.passes.flags import unmark_flow
 from assay.fastimpl.passes.manager import Context
-from assay.fastimpl.passes.pipeline import COPYING, WITHOUT_COPIES, schedule
+from assay.fastimpl.passes.pipeline import WITHOUT_COPIES, schedule
+from assay.fastimpl.x86.backend import assemble_module
 from assay.spec.abi.image import Image
 from assay.spec.collector import collector_paused
 from assay.spec.ir.clone import copy_module
@@ -70,16 +70,5 @@ def failing_checks(module: Module) -> list[Remark]:
 
 
 def compile_module(module: Module, config: Config = DEFAULT) -> Image:
-    """Raises `BufferOverflow` if a function does not fit the buffer even when no code is copied."""
-    from assay.fastimpl.linear.buffer import BufferOverflow
-    from assay.fastimpl.x86.backend import assemble_module
-
-    earlier = len(config.remarks or ())
     with collector_paused():
-        try:
-            return assemble_module(optimise(module, config), config)
-        except BufferOverflow:
-            if config.remarks is not None:
-                del config.remarks[earlier:]
-            config = replace(config, disabled_passes=config.disabled_passes | COPYING)
-            return assemble_module(optimise(module, config), config)
+        return assemble_module(optimise(module, config), config)

@@ -47,8 +47,8 @@ class EngineSpec(NamedTuple):
             words += ["--cc", self.command]
         return words
 
-    def make(self, config: Config | None = None, *, fallback: bool = False) -> Engine:
-        """`config` and `fallback` concern only `jit` and `trace`. A missing tool is a `ToolError`."""
+    def make(self, config: Config | None = None) -> Engine:
+        """`config` concerns only `jit` and `trace`. A missing tool is a `ToolError`."""
         if self.name == ADAPTER:
             from assay.oracle.adapter.engine import AdapterEngine
 
@@ -64,7 +64,6 @@ class EngineSpec(NamedTuple):
             on=self.on,
             config=config,
             fuel=self.fuel,
-            fallback=fallback,
             mode=self.mode,
             memory_limit=self.memory_limit,
         )

@@ -6,12 +6,13 @@ child process, since a fault there kills the process that it is in.
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
+from assay.fastimpl import compiler
 from assay.fastimpl.config import Config
+from assay.fastimpl.trace import baseline
 from assay.fastimpl.trace.baseline import TracingImage
 from assay.runtime.growing import crash_reason
 from assay.runtime.instance import CompiledProgram
@@ -20,7 +21,7 @@ from assay.runtime.machine import Machine
 from assay.runtime.native.loader import host_features, runs_natively
 from assay.runtime.tiering import TieredImage, TieredProgram, tiered_image
 from assay.spec.abi.image import FEATURES, Image, Options
-from assay.spec.errors import AssayError, Unsupported
+from assay.spec.errors import AssayError
 from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run
 from assay.spec.run.engine import Program
@@ -36,10 +37,6 @@ _COMPILING_SECONDS = 4.0  # more, for a run that may stop to compile
 _PATIENCE_SECONDS = 0.1
 
 
-class FallbackWarning(UserWarning):
-    """A function was too large for the JIT, so the reference compiler compiled the module."""
-
-
 def best_machine() -> str:
     return "native" if runs_natively() else "unicorn"
 
@@ -49,32 +46,20 @@ def options_for(on: str, *, interruptible: bool = False) -> Options:
     return Options(FEATURES & host_features() if on == "native" else FEATURES, interruptible)
 
 
-def compile_image(name: str, module: Module, config: Config | None = None, fallback: bool = False) -> Image:
-    """Without `fallback`, a function too large for the JIT raises `BufferOverflow`."""
+def compile_image(name: str, module: Module, config: Config | None = None) -> Image:
     config = config or Config()
-    if name == "ref":
-        from assay.refimpl import compiler as reference
+    match name:
+        case "ref":
+            from assay.refimpl import compiler as reference
 
-        return reference.compile_module(module, config.options)
-    if name == "jit" and config.tiers is not None:
-        return tiered_image(module, config, config.tiers)
-    compile: Callable[[Module, Config], Image]
-    if name == "jit":
-        from assay.fastimpl.compiler import compile_module as compile
-    elif name == "trace":
-        from assay.fastimpl.trace.baseline import compile_module as compile
-    else:
-        raise ValueError(f"no compiler is named {name!r}")
-    from assay.fastimpl.linear.buffer import BufferOverflow
-
-    try:
-        return compile(module, config)
-    except BufferOverflow as overflow:
-        if not fallback:
-            raise
-        message = f"{overflow}; the reference compiler compiles this module instead, and its code is slower"
-    warnings.warn(message, FallbackWarning, stacklevel=3)  # the caller of `assay.jit`
-    return compile_image("ref", module, config)
+            return reference.compile_module(module, config.options)
+        case "jit" if config.tiers is not None:
+            return tiered_image(module, config, config.tiers)
+        case "jit":
+            return compiler.compile_module(module, config)
+        case "trace":
+            return baseline.compile_module(module, config)
+    raise ValueError(f"no compiler is named {name!r}")
 
 
 def _budget(fuel: int | None) -> int | None:
@@ -166,7 +151,6 @@ class CompiledEngine:
         on: str,
         config: Config,
         fuel: int | None,
-        fallback: bool,
         memory_limit: int | None = None,
     ) -> None:
         self.memory_limit = memory_limit
@@ -174,10 +158,9 @@ class CompiledEngine:
         self.on = on
         self.config = config
         self.fuel = fuel
-        self.fallback = fallback
 
     def compile(self, module: Module) -> Image:
-        return compile_image(self.name.partition(":")[0], module, self.config, self.fallback)
+        return compile_image(self.name.partition(":")[0], module, self.config)
 
     def observe(
         self,
@@ -190,11 +173,6 @@ class CompiledEngine:
         try:
             image = self.compile(module)
         except Exception as error:
-            if self.name != "ref":
-                from assay.fastimpl.linear.buffer import BufferOverflow
-
-                if isinstance(error, BufferOverflow):
-                    raise Unsupported(str(error)) from error
             if isinstance(error, AssayError | MemoryError):
                 raise
             return [Observation(Outcome(Ending.CRASH, reason=crash_reason("the compiler", error)))] * len(

@@ -21,14 +21,10 @@ def make_engine(
     on: str = "unicorn",
     config: Config | None = None,
     fuel: int | None = None,
-    fallback: bool = False,
     mode: str = "",
     memory_limit: int | None = None,
 ) -> Engine:
     """`fuel` bounds each run, in IR instructions; None is the interpreter's default.
-
-    With `fallback`, a module too large for the JIT goes to the reference compiler, with a warning.
-    Without, it is `Unsupported`, so that it never counts as the JIT's work.
 
     `mode` tunes the tracing tier, unless `config` does. Without either, traces form at once. For `jit`
     it chooses tiered compilation.
@@ -49,6 +45,5 @@ def make_engine(
         on,
         replace(config, options=options),
         limit,
-        fallback,
         memory_limit,
     )

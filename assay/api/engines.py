@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import platform
+import sys
+import warnings
 from numbers import Integral, Real
 from typing import Literal
 
+from assay.api.errors import FallbackWarning
 from assay.api.instance import Imports, Instance
 from assay.api.modules import check_module
 from assay.spec.ir.module import Module
@@ -70,11 +74,15 @@ def jit(
         if not isinstance(flag, bool):
             raise TypeError(f"`{name}` is True or False, not {flag!r}")
     machine = best_machine() if on is None else on
+    if on is None and machine != "native" and (sys.platform, platform.machine()) == ("linux", "x86_64"):
+        warnings.warn(
+            "the system forbids native code, so it runs in an emulator", FallbackWarning, stacklevel=2
+        )
     config = Config(
         options_for(machine, interruptible=time_limit is not None),
         tiers=None if eager else NORMAL,
         cache=cache,
     )
-    image = compile_image("trace" if tracing else "jit", module, config, fallback=True)
+    image = compile_image("trace" if tracing else "jit", module, config)
     program = load_image(module, image, machine, audited=False, memory_limit=memory_limit)
     return Instance(program, imports, time_limit)

@@ -45,3 +45,7 @@ class UndefinedBehaviour(_Located):
 
 class TimeLimitExceeded(AssayError, TimeoutError):
     """The call ran past its instance's `time_limit`. Memory holds the stores made until then."""
+
+
+class FallbackWarning(UserWarning):
+    """This host should run machine code natively but forbids it, so `jit` uses the far slower emulator."""

@@ -2,7 +2,7 @@
 
 Time is the process's CPU time, the least of several rounds that alternate the two sizes, after a
 warm-up. Memory is the peak that Python allocates during the stage. Each ratio is scaled to exactly ten
-times the instructions. A function too large for the JIT is an error, never a fallback.
+times the instructions.
 """
 
 import argparse

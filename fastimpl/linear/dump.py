@@ -28,7 +28,7 @@ def _operands(buffer: Buffer, refs: list[int]) -> list[str]:
 
 def _edge(buffer: Buffer, ref: int) -> str:
     inputs = _operands(buffer, buffer.unchain(buffer.first[ref]))
-    return f"b{buffer.second[ref]}" + (f"({', '.join(inputs)})" if inputs else "")
+    return f"b{buffer.labels[ref]}" + (f"({', '.join(inputs)})" if inputs else "")
 
 
 def _edges(buffer: Buffer, terminator: int) -> list[str]:
@@ -51,7 +51,7 @@ def format_instruction(buffer: Buffer, ref: int) -> str:
         operands = [_edge(buffer, ref)]
     elif opcode == ops.SWITCH:
         edges = _edges(buffer, ref)
-        cases = (f"{bits}: {edges[edge]}" for bits, edge in buffer.switches[second].cases)
+        cases = (f"{bits}: {edges[edge]}" for bits, edge in buffer.switches[ref].cases)
         operands = [format_operand(buffer, first), edges[0], *cases]
     elif opcode in (ops.GUARD, ops.GUARD_INITIAL):
         offset, size = divmod(buffer.bits[second], 1 << 16)
@@ -78,7 +78,7 @@ def dump(buffer: Buffer) -> list[str]:
     for ref in range(BIAS, buffer.top):
         opcode = buffer.opcodes[ref]
         if opcode == ops.BLOCK:
-            loop = f" ; loop to b{buffer.second[ref] - 1}" if buffer.second[ref] else ""
+            loop = f" ; loop to b{buffer.labels[ref] - 1}" if buffer.labels[ref] else ""
             lines.append(f"b{blocks}:{loop}")
             blocks += 1
         elif is_shown(opcode):

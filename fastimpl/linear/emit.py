@@ -70,13 +70,13 @@ class _References(dict[Value, int]):
 
 
 class Emitter:
-    def __init__(self, unit: Unit, function: Function, buffer: Buffer) -> None:
+    def __init__(self, unit: Unit, function: Function) -> None:
         dominators = Dominators(function)
         self.loops = loops = Loops(dominators)
         order = loops.order
         self.unit = unit
         self.function = function
-        self.buffer = buffer
+        self.buffer = buffer = Buffer()
         self.folder = Folder(buffer, lambda above, below: dominators.dominates(order[above], order[below]))
         self.numbers = Numbers(self.folder, unit.config.options.features)
         self.rules = Rules(self.numbers, unit.config)
@@ -87,7 +87,7 @@ class Emitter:
         self._inputs: dict[tuple[Value, Block], list[Value]] = {}  # of the phis, by edge
         self._writes: dict[Block, Writes | None] = {}  # where one edge leads to the block
 
-    def run(self) -> None:
+    def run(self) -> Buffer:
         folder, buffer, refs, loops = self.folder, self.buffer, self.refs, self.loops
         ends = {loop.header: loop.end for loop in loops.all}
         for block in loops.order:
@@ -117,6 +117,7 @@ class Emitter:
                 folder.locations = at.locations
                 _METHODS[at.op](self, at)
                 at = at.next
+        return buffer
 
     def _is_retreated_to(self, block: Block) -> bool:
         position = self.loops.position
@@ -239,7 +240,7 @@ class Emitter:
         lists = [[refs[value] for value in self._inputs.get((source, target), ())] for target in blocks]
         chains = [buffer.chain(values) for values in lists]
         for target, chain in zip(blocks, chains, strict=True):
-            buffer.append(opcode, VOID, chain, self.loops.position[target])
+            buffer.append_labelled(opcode, self.loops.position[target], chain)
             self._writes[target] = None if target in self._writes else self.memory.writes
 
     def branch(self, instruction: Instruction) -> None:
@@ -257,8 +258,8 @@ class Emitter:
         edges = {target: index for index, target in enumerate(dict.fromkeys(operands[1:]))}
         cases = sorted((bits, edges[to]) for bits, to in zip(instruction.attr, operands[2:], strict=True))
         self._edges(instruction, list(edges))
-        buffer.append(ops.SWITCH, TYPE_CODES[operands[0].type] << 4, value, len(buffer.switches))
-        buffer.switches.append(Cases(len(edges), tuple(case for case in cases if case[1])))
+        ref = buffer.append(ops.SWITCH, TYPE_CODES[operands[0].type] << 4, value)
+        buffer.switches[ref] = Cases(len(edges), tuple(case for case in cases if case[1]))
 
     def ret(self, instruction: Instruction) -> None:
         results = [self.refs[operand] for operand in instruction.operands]
@@ -298,11 +299,3 @@ _BY_OPCODE: dict[Opcode, _Method] = {
     table.UNREACHABLE: Emitter.unreachable,
 }
 _METHODS: dict[Op, _Method] = {op: method for opcode, method in _BY_OPCODE.items() for op in opcode.ops}
-
-
-def emit_function(unit: Unit, function: Function, buffer: Buffer) -> int:
-    """Fill the buffer afresh, and give the bytes that the function's slots take."""
-    buffer.reset()
-    emitter = Emitter(unit, function, buffer)
-    emitter.run()
-    return emitter.slot_bytes

@@ -1,7 +1,7 @@
 """The folder: what stands between an instruction and the buffer.
 
 An instruction is simplified and then looked up, and is stored only if both fail. The lookup is a
-dictionary by the instruction's word, so it takes constant time however long the opcode's chain is.
+dictionary by the instruction's fields, so it takes constant time however long the opcode's chain is.
 An earlier instruction is shared only if its block dominates the present one.
 """
 
@@ -17,6 +17,7 @@ from assay.spec.abi.image import TrapSite
 from assay.spec.ir.location import Locations, best_location
 from assay.spec.ops.opcode import TrapKind
 
+_REFERENCE_BITS = 32  # in a key; no file is large enough to fill them
 _COMMUTATIVE = frozenset(
     (ops.ADD, ops.MUL, ops.AND, ops.OR, ops.XOR, ops.UMULH, ops.SMULH, ops.EQ, ops.NE)
 ) | {ops.ADD_S, ops.ADD_U, ops.ADD_SU, ops.MUL_S}
@@ -37,10 +38,11 @@ class Folder:
         self._dominates = dominates
         self._blocks: list[int] = []
         self._shared: dict[int, int] = {}
+        self._selects: dict[tuple[int, int, int], int] = {}
 
     def open_block(self, loop_end: int = 0) -> int:
         """Blocks are numbered from 0. For a loop's header, give the first block past the loop."""
-        self.block = self.buffer.append(BLOCK, VOID, NONE, loop_end)
+        self.block = self.buffer.append_labelled(BLOCK, loop_end)
         self._blocks.append(self.block)
         return self.block
 
@@ -59,7 +61,7 @@ class Folder:
         """An instruction that depends on its operands alone."""
         if first < BIAS <= second and opcode in _COMMUTATIVE:
             first, second = second, first
-        key = (opcode << 8 | type) << 32 | second << 16 | first
+        key = ((second << _REFERENCE_BITS) + first << 16) + (opcode << 8 | type)
         ref = self._shared.get(key)
         # The flags do not outlive a block, and comparing again is cheaper than keeping a value.
         if ref is None or not (ref > self.block or (opcode < FIRST_COMPARISON and self.visible(ref))):
@@ -79,11 +81,11 @@ class Folder:
             return if_set if self.buffer.bits[condition] else if_clear
         if if_set == if_clear:
             return if_set
-        key = ((SELECT << 16 | if_clear) << 16 | if_set) << 16 | condition
-        ref = self._shared.get(key)
+        key = condition, if_set, if_clear
+        ref = self._selects.get(key)
         if ref is None or not self.visible(ref):
             arms = self.buffer.append(CARG, VOID, if_set, if_clear)
-            ref = self._shared[key] = self.buffer.append(SELECT, type, condition, arms)
+            ref = self._selects[key] = self.buffer.append(SELECT, type, condition, arms)
         return ref
 
     def may_trap(self, ref: int, kind: TrapKind) -> int:

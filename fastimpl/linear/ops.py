@@ -1,4 +1,4 @@
-"""The opcodes and types of the linear IR, as the small integers that its words hold.
+"""The opcodes and types of the linear IR, as the small integers that its columns hold.
 
 The set is what a machine does directly. There are no modes, no poison and no pointer types: an
 unchecked operation is the wrapping one, and an address is an `i64`.
@@ -8,9 +8,6 @@ have the operand's type in the high half.
 
 An integer is always held zero-extended to 64 bits. `zext` therefore costs nothing, and placement
 drops it: afterwards an operand may be narrower than the instruction that reads it.
-
-An operand that is a block's number or an index is stored as it is. It is below the bias, so passes
-can take it for a constant.
 """
 
 from assay.spec.ir import types
@@ -57,13 +54,13 @@ CONSTANT = _op("constant")
 CARG = _op("carg")  # the list so far, and one more value. A list of one is that value, and of none `NONE`.
 
 # Control. A `BRANCH` or a `SWITCH` comes right after one `EDGE` for each way out.
-BLOCK = _op("block")  # for a loop's header, the number of the first block past the loop
+BLOCK = _op("block")  # labelled, if it is a loop's header, with the number of the first block past the loop
 PARAM = _op("param", effect=True)
 PHI = _op("phi")
-EDGE = _op("edge")  # the inputs of the target's phis, and the target's number
+EDGE = _op("edge")  # the inputs of the target's phis; labelled with the target's number
 JUMP = _op("jump")  # its own edge
 BRANCH = _op("branch", effect=True)  # a condition; the first edge is for 1
-SWITCH = _op("switch", effect=True)  # a value, and an index into `Buffer.switches`
+SWITCH = _op("switch", effect=True)  # a value; its cases are in `Buffer.switches`
 RET = _op("ret", effect=True)  # the results
 TRAP = _op("trap", effect=True)
 UNREACHABLE = _op("unreachable", effect=True)

@@ -47,9 +47,6 @@ STANDARD = (
 
 PASSES = {each.name: each for each in (*STANDARD, MARK_FLOW)}
 REQUIRED = frozenset((LOWER.name, MARK_FLOW.name))  # the back end needs these, so they cannot be disabled
-COPYING = frozenset(
-    each.name for each in (INLINE, THREAD, ROTATE, VERSION, MERGE)
-)  # these make a function larger
 # A copy of a check may fail where the original need not, so warnings come from these alone.
 WITHOUT_COPIES = tuple(each.name for each in (PROMOTE, LOWER, CONSTANTS, NUMBER, CONSTANTS, CHECKS))
 

@@ -16,13 +16,14 @@ from contextlib import contextmanager
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.emit import emit_function
+from assay.fastimpl.linear.emit import Emitter
+from assay.fastimpl.linear.place import place
 from assay.fastimpl.tiers.thresholds import Thresholds
 from assay.fastimpl.tiers.workspace import Workspace
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86 import stubs
 from assay.fastimpl.x86.assembler import Assembler
-from assay.fastimpl.x86.backend import buffers, guarded_of, overflow_site, word_types
+from assay.fastimpl.x86.backend import guarded_of, overflow_site, word_types
 from assay.fastimpl.x86.fragments import Fragment
 from assay.fastimpl.x86.link import Linker, Patch, jump_at
 from assay.fastimpl.x86.linkage import Linkage
@@ -144,11 +145,11 @@ class TieredCode:
 
     def _assemble(self, function: Function, name: str, start: Fragment, linkage: Linkage) -> int:
         """Gives the registers that the code may change."""
-        with buffers() as (buffer, placer):
-            slot_bytes = emit_function(self._workspace.unit, function, buffer)
-            fragments, clobbers = Assembler(placer.place(buffer), linkage, slot_bytes).run(
-                start, overflow_site(function)
-            )
+        emitter = Emitter(self._workspace.unit, function)
+        placed = place(emitter.run())
+        fragments, clobbers = Assembler(placed, linkage, emitter.slot_bytes).run(
+            start, overflow_site(function)
+        )
         self._linker.add(name, fragments, function.name)
         return clobbers
 

@@ -184,12 +184,13 @@ class TraceAssembler(Assembler):
     def __init__(self, placed: Placed, linkage: Linkage, plan: Plan) -> None:
         for guard, snapshot in plan.guards.items():
             # A snapshot stops its values from being fused, but is no reason to keep them in registers.
-            placed.use_counts.update(set(snapshot.values))
-            columns = placed.columns
-            listed, columns.second[guard] = columns.second[guard], NONE
-            while columns.opcodes[listed] == ops.CARG:
-                rest = columns.first[listed]
-                columns.first[listed] = columns.second[listed] = NONE
+            for value in set(snapshot.values):
+                placed.use_counts[value] += 1
+            buffer = placed.buffer
+            listed, buffer.second[guard] = buffer.second[guard], NONE
+            while buffer.opcodes[listed] == ops.CARG:
+                rest = buffer.first[listed]
+                buffer.first[listed] = buffer.second[listed] = NONE
                 listed = rest
         super().__init__(placed, linkage, 0)
         s = self.selector

@@ -14,13 +14,11 @@ from typing import NamedTuple
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import Buffer, BufferOverflow
 from assay.fastimpl.linear.emit import Emitter, Unit
 from assay.fastimpl.linear.flow import Block
 from assay.fastimpl.linear.memory import Address, Memory, Region, Spaces
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.place import Placed
-from assay.fastimpl.passes.pipeline import COPYING
 from assay.fastimpl.trace.points import Point, Routine
 from assay.fastimpl.trace.report import Report
 from assay.fastimpl.x86 import encode as x
@@ -120,7 +118,7 @@ class _NotingAssembler(Assembler):
 
     def __init__(self, placed: Placed, linkage: Linkage, slot_bytes: int, function: Function) -> None:
         super().__init__(placed, linkage, slot_bytes)
-        self.routine = Routine(function, placed.buffer.keep(), placed.blocks, self.selector.slots)
+        self.routine = Routine(function, placed.buffer, placed.blocks, self.selector.slots)
         self.places: list[tuple[Point, Fragment, int]] = []  # each point's distance into its fragment
 
     def _terminator(self, block: Block, fragment: Fragment) -> None:
@@ -194,14 +192,12 @@ class _NotingStages(Stages):
         self.routines: dict[Function, Routine] = {}
         self.places: list[list[tuple[Point, Fragment, int]]] = []
 
-    def emit(self, unit: Unit, function: Function, buffer: Buffer) -> int:
-        buffer.reset()
-        emitter = Emitter(unit, function, buffer)
+    def emitter(self, unit: Unit, function: Function) -> Emitter:
+        emitter = Emitter(unit, function)
         emitter.memory = self._memory = _NotingMemory(emitter.numbers, unit.spaces)
-        emitter.run()
         self.unit, self._function = unit, function
         self._sources = [_source_of(block) for block in emitter.loops.order]
-        return emitter.slot_bytes
+        return emitter
 
     def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
         self.linkage = linkage
@@ -232,7 +228,6 @@ def _add_counters(lowered: Module, config: Config) -> Global:
 
 
 def compile_baseline(module: Module, config: Config) -> Baseline:
-    """Raises `BufferOverflow`."""
     stages = _NotingStages()
     light = (*_EARLY, *(_INLINING if config.tracing.inlining else ()), *_LATE)
     with collector_paused():
@@ -263,11 +258,8 @@ class TracingImage(Image):
 
 
 def compile_module(module: Module, config: Config) -> TracingImage:
-    """Raises `BufferOverflow`. The report is that of `config.stats`, if there are any."""
-    try:
-        baseline = compile_baseline(module, config)
-    except BufferOverflow:
-        baseline = compile_baseline(module, replace(config, disabled_passes=config.disabled_passes | COPYING))
+    """The report is that of `config.stats`, if there are any."""
+    baseline = compile_baseline(module, config)
     image = TracingImage(*baseline.image)
     image.baseline, image.report = baseline, config.stats.tracing if config.stats else Report()
     return image

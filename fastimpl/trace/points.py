@@ -18,10 +18,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from assay.fastimpl.linear.buffer import BIAS, Kept
+from assay.fastimpl.linear.buffer import BIAS, Buffer
 from assay.fastimpl.linear.flow import Block
 from assay.fastimpl.linear.memory import Region
-from assay.fastimpl.linear.ops import CARG
 from assay.fastimpl.x86.allocate.registers import Pairs
 from assay.fastimpl.x86.allocate.slots import Slots
 from assay.fastimpl.x86.convention import STACK, members
@@ -33,11 +32,11 @@ NOWHERE = -1
 
 
 class Routine:
-    """One function of the baseline: its placed code, compacted, and its points."""
+    """One function of the baseline: its placed code and its points."""
 
-    def __init__(self, function: Function, kept: Kept, blocks: list[Block], slots: Slots) -> None:
+    def __init__(self, function: Function, code: Buffer, blocks: list[Block], slots: Slots) -> None:
         self.function = function
-        self.kept = kept
+        self.code = code
         self.blocks = blocks
         self.slots = slots
         self.headers = {  # the targets of backward edges, so every cycle has one
@@ -52,18 +51,14 @@ class Routine:
 
     def decode(self, ref: int) -> tuple[int, int, int, int]:
         """The opcode, the type byte and both operands."""
-        word = self.kept.words[ref - self.kept.low]
-        return word >> 40 & 0xFF, word >> 32 & 0xFF, word & 0xFFFF, word >> 16 & 0xFFFF
+        code = self.code
+        return code.opcodes[ref], code.types[ref], code.first[ref], code.second[ref]
 
     def bits(self, constant: int) -> int:
-        return self.kept.bits[constant - self.kept.low]
+        return self.code.bits[constant]
 
     def unchain(self, ref: int) -> list[int]:
-        values = []
-        while ref >= BIAS and self.decode(ref)[0] == CARG:
-            _, _, ref, value = self.decode(ref)
-            values.append(value)
-        return [ref, *values[::-1]] if ref else []
+        return self.code.unchain(ref)
 
 
 class Point:

@@ -11,8 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from assay.fastimpl.linear.buffer import Buffer, BufferOverflow, Kept
-from assay.fastimpl.linear.place import Placer
+from assay.fastimpl.linear.place import place
 from assay.fastimpl.trace.assemble import LINK_BYTES, Exit, Plan, TraceAssembler
 from assay.fastimpl.trace.baseline import PATCH, Baseline
 from assay.fastimpl.trace.counters import (
@@ -28,7 +27,6 @@ from assay.fastimpl.trace.record.recorder import Recorder
 from assay.fastimpl.trace.record.stopped import StoppedProgram
 from assay.fastimpl.trace.report import Failure, GiveUp, Listing, Reason, Report
 from assay.fastimpl.x86 import encode as x
-from assay.fastimpl.x86.backend import buffers
 from assay.fastimpl.x86.fragments import Fragment, Label
 from assay.fastimpl.x86.link import Linker, Patch, jump_at
 from assay.fastimpl.x86.linkage import Linkage
@@ -44,7 +42,6 @@ _OPEN_FRAME = move_stack(x.SUB, FRAME_BYTES) + compare_with_stack_limit(x.RSP) +
 
 class Trace(NamedTuple):
     number: int
-    code: Kept
     offset: int
     depth: int  # 0 for a root trace
 
@@ -156,12 +153,10 @@ class Tier:
         started = time.process_time()
         try:
             self._require_room(spot)
-            with buffers() as (buffer, placer), collector_paused():
-                self._grow(spot, program, buffer, placer)
+            with collector_paused():
+                self._grow(spot, program)
         except GiveUp as failure:
             self._fail(spot, failure.reason)
-        except BufferOverflow:
-            self._fail(spot, Reason.TOO_LONG)
         self.report.seconds += time.process_time() - started
         return spot.counter.backed_off()
 
@@ -182,11 +177,11 @@ class Tier:
             unpatched = [Patch(spot.loop.header.offset, PATCH)] if is_loop else []
             self._write([*counter.redirect(counter.cold_offset), *unpatched])
 
-    def _grow(self, spot: Spot, program: StoppedProgram, buffer: Buffer, placer: Placer) -> None:
-        builder, is_root = Builder(self.baseline.unit, buffer), spot.parent is None
+    def _grow(self, spot: Spot, program: StoppedProgram) -> None:
+        builder, is_root = Builder(self.baseline.unit), spot.parent is None
         origins = origins_at(spot.loop.header) if is_root else spot.origins
         Recorder(self.baseline, builder, program).record(spot.points, origins, is_root)
-        placed = placer.place(buffer)
+        placed = place(builder.buffer)
         moved = placed.moved
         plan = Plan(
             {moved[ref]: origin for ref, origin in builder.params.items()},
@@ -232,7 +227,7 @@ class Tier:
         if len(linker.code) > self._limit:
             raise GiveUp(Reason.FULL)
 
-        trace = Trace(number, assembler.placed.buffer.keep(), entry.offset, parent.depth + 1 if parent else 0)
+        trace = Trace(number, entry.offset, parent.depth + 1 if parent else 0)
         ends = _ends_of([*fragments, *stubs])
         # Each step from here leaves the code sound, should Ctrl-C come after it.
         self._write([Patch(start, bytes(linker.code[start:]))])

@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import BIAS
+from assay.fastimpl.linear.buffer import BIAS, NONE
 from assay.fastimpl.linear.flow import Block
 from assay.fastimpl.linear.ops import HAS_EFFECT
 from assay.fastimpl.linear.place import Placed
@@ -96,7 +96,7 @@ class Assembler:
         if not block.number:
             s.position = BIAS
             for register, ref in enumerate(s.holders):
-                if 0 < ref < BIAS:
+                if ref < NONE:
                     s.release(register)
                     s.materialise(register, ref, True)
             s.take_results(self.params, 0)
@@ -132,7 +132,7 @@ class Assembler:
         exits = self.exits[block] = edges.repair(block)
         opening = [Holds(((register, value),))] if s.linkage.recording else []
         search = Search(register, WIDTHS[s.types[ref] >> 4], (row, base), exits[0], opening)
-        cases = self.placed.buffer.switches[s.second[ref]].cases
+        cases = self.placed.buffer.switches[ref].cases
         fragment.next = search.among([(bits, exits[edge]) for bits, edge in cases])
         self.searches[block] = search.fragments
 

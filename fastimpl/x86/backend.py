@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import Buffer
 from assay.fastimpl.linear.dump import dump
-from assay.fastimpl.linear.emit import Unit, emit_function
-from assay.fastimpl.linear.place import Placed, Placer
+from assay.fastimpl.linear.emit import Emitter, Unit
+from assay.fastimpl.linear.place import Placed, place
 from assay.fastimpl.x86 import stubs
 from assay.fastimpl.x86.assembler import Assembler
 from assay.fastimpl.x86.fragments import Fragment
@@ -26,26 +24,12 @@ from assay.spec.ops.opcode import TrapKind
 
 Record = dict[str, list[Fragment]]  # by symbol, each function's and each routine's
 
-_idle: list[tuple[Buffer, Placer]] = []  # each use of it is one atomic list operation
-
-
-@contextmanager
-def buffers() -> Iterator[tuple[Buffer, Placer]]:
-    try:
-        pair = _idle.pop()
-    except IndexError:
-        pair = Buffer(), Placer()
-    try:
-        yield pair
-    finally:
-        _idle[:] = [pair]
-
 
 class Stages:
     """What emits and assembles each function. The tracing tier's own take notes on the way."""
 
-    def emit(self, unit: Unit, function: Function, buffer: Buffer) -> int:
-        return emit_function(unit, function, buffer)
+    def emitter(self, unit: Unit, function: Function) -> Emitter:
+        return Emitter(unit, function)
 
     def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
         return Assembler(placed, linkage, slot_bytes)
@@ -87,7 +71,7 @@ def word_types(types: Iterable[Type]) -> tuple[int, ...]:
 def assemble_module(
     module: Module, config: Config, record: Record | None = None, stages: Stages | None = None
 ) -> Image:
-    """Raises `BufferOverflow`. A `record` receives the code with the allocator's notes."""
+    """A `record` receives the code with the allocator's notes."""
     unit, stages = Unit.of(module, config), stages or Stages()
     layout, guarded = unit.spaces.layout, guarded_of(unit)
     linkage = Linkage(config.options.features, guarded, record is not None)
@@ -108,24 +92,24 @@ def assemble_module(
         spent("link")
 
     entries = {}
-    with buffers() as (buffer, placer):
-        for function in _callees_first(unit.functions):
-            index, name = unit.indices[function], f"@{spell_name(function.name)}"
-            start, (params, results) = linkage.function(index), map(word_types, function.signature)
-            overflow = overflow_site(function)
-            if function.external:
-                add(name, stubs.external(start, index, params, results, guarded, leave, overflow))
-                continue
-            slot_bytes = stages.emit(unit, function, buffer)
-            spent("emit")
-            placed = placer.place(buffer)
-            spent("place")
-            fragments, linkage.clobbers[index] = stages.assembler(placed, linkage, slot_bytes).run(
-                start, overflow
-            )
-            spent("assemble")
-            add(name, fragments, function.name)
-            entries[function.name] = stubs.entry(start, params, results, guarded, leave)
+    for function in _callees_first(unit.functions):
+        index, name = unit.indices[function], f"@{spell_name(function.name)}"
+        start, (params, results) = linkage.function(index), map(word_types, function.signature)
+        overflow = overflow_site(function)
+        if function.external:
+            add(name, stubs.external(start, index, params, results, guarded, leave, overflow))
+            continue
+        emitter = stages.emitter(unit, function)
+        buffer = emitter.run()
+        spent("emit")
+        placed = place(buffer)
+        spent("place")
+        fragments, linkage.clobbers[index] = stages.assembler(placed, linkage, emitter.slot_bytes).run(
+            start, overflow
+        )
+        spent("assemble")
+        add(name, fragments, function.name)
+        entries[function.name] = stubs.entry(start, params, results, guarded, leave)
     for opcode, start in linkage.routines.items():
         add(ops.NAMES[opcode], stubs.routine(opcode, start, leave))
     for name, entry in entries.items():
@@ -149,14 +133,10 @@ def dump_module(module: Module, config: Config) -> str:
     """The linear IR of a lowered module, as the assembler receives it."""
     unit = Unit.of(module, config)
     sections = []
-    with buffers() as (buffer, placer):
-        for function in unit.functions:
-            if not function.external:
-                emit_function(unit, function, buffer)
-                lines = dump(placer.place(buffer).buffer)
-                sections.append(
-                    "\n".join(
-                        (f"func @{spell_name(function.name)} ; index {unit.indices[function]}", *lines, "")
-                    )
-                )
+    for function in unit.functions:
+        if not function.external:
+            lines = dump(place(Emitter(unit, function).run()).buffer)
+            sections.append(
+                "\n".join((f"func @{spell_name(function.name)} ; index {unit.indices[function]}", *lines, ""))
+            )
     return "\n".join(sections)

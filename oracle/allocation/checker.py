@@ -73,7 +73,7 @@ def _destroyed(record: Record, steps: dict[Fragment, list[Step]]) -> dict[Fragme
 
 
 def _spell_value(value: int) -> str:
-    return f"%{value - BIAS}" if value >= BIAS else f"constant {BIAS - value}"
+    return f"%{value - BIAS}" if value >= BIAS else f"constant {-value}"
 
 
 class _Function:

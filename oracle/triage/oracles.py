@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 from assay.fastimpl import compiler
 from assay.fastimpl.config import Config, Stats
-from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.fastimpl.passes.manager import BrokenPass
 from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace.tuning import MODES
@@ -209,9 +208,7 @@ class Subject:
         config = config or self.config
         with cpu_limit(_COMPILE_SECONDS + _SECONDS_PER_INSTRUCTION * module.instruction_count()):
             if record is not None:
-                with suppress(BufferOverflow):
-                    return backend.assemble_module(compiler.optimise(module, config), config, record)
-                record.clear()
+                return backend.assemble_module(compiler.optimise(module, config), config, record)
             return compile_image(self.spec.name, module, config)
 
     def _check_outcomes(self, case: Case) -> Verdict:
@@ -281,8 +278,6 @@ class Subject:
 
 
 def _of_compiler(error: Exception) -> Failure:
-    if isinstance(error, BufferOverflow):
-        raise Unsupported(str(error)) from error
     if isinstance(error, Unsupported | ToolError):
         raise error
     if isinstance(error, BrokenPass):

@@ -12,9 +12,6 @@ from contextlib import suppress
 
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
-from assay.fastimpl.linear.buffer import BufferOverflow
-from assay.fastimpl.passes.pipeline import COPYING
-from assay.fastimpl.x86 import backend
 from assay.proofs.equiv.compare import compare
 from assay.proofs.report import Report, Verdict
 from assay.spec.ir.clone import copy_module
@@ -80,22 +77,10 @@ class Validator:
 def validate_passes(
     module: Module, config: Config, unroll: int, seconds: float, advance: Callable[[], None] = lambda: None
 ) -> list[tuple[str, Report]]:
-    """Each report with the name of its pass, up to the first that is refuted.
-
-    A module that outgrows the buffer is optimised a second time, and that is validated too.
-    """
-    validators = []
+    """Each report with the name of its pass, up to the first that is refuted."""
+    validator = Validator(module, unroll, seconds, advance)
+    # A pass may be wrong about having changed nothing, too.
+    watched = Config(passes=config.passes, rules=config.rules, after_pass=validator, after_unchanged=True)
     with suppress(PassRefuted):
-        for disabled in (frozenset(), COPYING):
-            validators.append(Validator(module, unroll, seconds, advance))
-            watched = Config(
-                passes=config.passes,
-                disabled_passes=disabled,
-                rules=config.rules,
-                after_pass=validators[-1],
-                after_unchanged=True,  # a pass may be wrong about that too
-            )
-            with suppress(BufferOverflow):
-                backend.assemble_module(optimise(module, watched), watched)
-                break
-    return [each for validator in validators for each in validator.reports]
+        optimise(module, watched)
+    return validator.reports

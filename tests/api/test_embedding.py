@@ -12,11 +12,13 @@ import sys
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 
 import assay
+from assay.runtime.native.loader import runs_natively
 from tests.support import EXAMPLES, native_only, need_module
 
 TEXT = """space @ram size 8 max 4294967296
@@ -366,7 +368,8 @@ def test_a_time_limit_ends_an_endless_call_and_no_later_one(make, name):
 
 def test_a_host_that_cannot_run_the_code_gets_unicorn(monkeypatch):
     monkeypatch.setattr("assay.runtime.compiled.runs_natively", lambda: False)
-    instance = assay.jit(MODULE)
+    with pytest.warns(assay.FallbackWarning, match="emulator") if runs_natively() else nullcontext():
+        instance = assay.jit(MODULE)
     assert type(instance._engine.program.code).__name__ == "EmulatedCode"
     assert instance["divide"](7, 2) == (3, 1)
 

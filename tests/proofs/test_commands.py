@@ -8,10 +8,8 @@ import pytest
 import z3
 
 from assay.cli.main import main
-from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.fastimpl.passes import pipeline
 from assay.fastimpl.passes.combine import USER_RULES
-from assay.fastimpl.x86 import backend
 from assay.runtime.processes import run_jobs
 
 DOUBLE = "func @f(%x: i8) -> i8 {\nentry:\n  %r = mul i8 %x, 2\n  ret %r\n}\n"
@@ -124,20 +122,6 @@ def test_validation_does_not_believe_a_pass_that_says_it_changed_nothing(assay, 
     monkeypatch.setattr(pipeline, "STANDARD", (quiet, *pipeline.STANDARD[1:]))
     line = "compile f.air --validate --rules a.rules --unproved --json"
     assert assay(line, f_air=DOUBLE, a_rules=BAD)[1]["refuted_pass"] == USER_RULES.name
-
-
-def test_validation_covers_the_second_attempt_after_an_overflow(assay, monkeypatch):
-    once = assay("compile f.air --validate --json", f_air=DOUBLE)[1]["results"]
-    assemble = backend.assemble_module
-
-    def cramped(module, config):
-        if not config.disabled_passes:
-            raise BufferOverflow("full")
-        return assemble(module, config)
-
-    monkeypatch.setattr(backend, "assemble_module", cramped)
-    twice = assay("compile f.air --validate --json")[1]["results"]
-    assert once and [each["pass"] for each in twice] == [each["pass"] for each in once] * 2
 
 
 def test_a_worker_that_dies_costs_only_its_own_job():

@@ -169,7 +169,6 @@ def _write_object(module: Module, image: Image, output: str) -> list[str]:
 def _compile(module: Module, engine: str, stage: str | None, config: Config) -> Image | str:
     """The image, or the text of an earlier stage."""
     from assay.fastimpl.compiler import optimise
-    from assay.fastimpl.linear.buffer import BufferOverflow
     from assay.fastimpl.passes.manager import BrokenPass
     from assay.runtime.compiled import compile_image
 
@@ -182,8 +181,8 @@ def _compile(module: Module, engine: str, stage: str | None, config: Config) -> 
             return dump_module(optimise(module, config), config)
         if stage == "obj":  # it may run on another machine
             config = replace(config, options=Options(features=frozenset()))
-        return compile_image(engine, module, config, fallback=True)
-    except (BufferOverflow, BrokenPass) as error:
+        return compile_image(engine, module, config)
+    except BrokenPass as error:
         raise ToolError(str(error)) from error
 
 

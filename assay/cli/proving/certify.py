@@ -9,14 +9,12 @@ from assay.cli.common import usage_error
 from assay.cli.proving import functions
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config
-from assay.fastimpl.linear.buffer import BufferOverflow
 from assay.proofs.certify.image import certify_image
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Kind, Report
 from assay.runtime.compiled import compile_image
 from assay.runtime.engine_names import COMPILERS
 from assay.spec.abi.image import FEATURES, Options
-from assay.spec.errors import ToolError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -37,12 +35,7 @@ def run(options: argparse.Namespace) -> int:
         raise usage_error("--rules concerns only the jit engine")
     module = load_module(options.file)
     names, features = functions.chosen(module, options), frozenset() if options.baseline else FEATURES
-    try:
-        image = compile_image(
-            options.engine, module, Config(Options(features), rules=load_user_rules(options))
-        )
-    except BufferOverflow as error:
-        raise ToolError(f"{error}; --engine ref can compile it") from error
+    image = compile_image(options.engine, module, Config(Options(features), rules=load_user_rules(options)))
 
     def judge(name: str, queries: list[Query] | None) -> Report:
         return certify_image(

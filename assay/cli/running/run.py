@@ -52,7 +52,7 @@ def _call(module: Module, spec: EngineSpec, config: Config | None, options: argp
         return call.interpret_call(module, options, spec.fuel or DEFAULT_FUEL, memory_limit=spec.memory_limit)
     run, answers = call.requested_run(module, options), call.Answers(module, options)
     if spec.name in COMPILED:
-        engine = spec._replace(fuel=spec.fuel or UNLIMITED).make(config, fallback=True)
+        engine = spec._replace(fuel=spec.fuel or UNLIMITED).make(config)
         assert isinstance(engine, CompiledEngine)
         (seen,) = engine.observe(module, [run], memory=options.show_memory, answer_unscripted=answers)
         return call.report_call(module, run, seen, options, None)
@@ -103,5 +103,5 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -
         return _call(prepare(module) if prepare else module, spec, config, options)
     call.refuse_call_flags(options)
     report = VerdictReport(options.json)
-    check_source(source, [spec.make(config, fallback=True)], report, prepare)
+    check_source(source, [spec.make(config)], report, prepare)
     return report.finish()

@@ -46,7 +46,7 @@ def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator
         from assay.runtime.compiled import compile_image, load_image, options_for
 
         on = "unicorn" if spec.fuel else spec.on  # only the emulator can count
-        image = compile_image(spec.name, module, replace(config or Config(), options=options_for(on)), True)
+        image = compile_image(spec.name, module, replace(config or Config(), options=options_for(on)))
         yield load_image(module, image, on, fuel=spec.fuel, audited=False, memory_limit=spec.memory_limit)
     elif spec.name in FOREIGN:
         from assay.oracle.foreign.engine import ForeignEngine

@@ -51,11 +51,10 @@ class _TraceFolder(Folder):
 
 
 class Builder:
-    """Fills a buffer afresh. `params` are the values that the trace starts with."""
+    """`params` are the values that the trace starts with."""
 
-    def __init__(self, unit: Unit, buffer: Buffer) -> None:
-        buffer.reset()
-        self.buffer = buffer
+    def __init__(self, unit: Unit) -> None:
+        self.buffer = buffer = Buffer()
         self.facts = Facts(buffer)
         self.folder = _TraceFolder(buffer, self.facts)
         self.numbers = Numbers(self.folder, unit.config.options.features)

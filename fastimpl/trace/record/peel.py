@@ -18,7 +18,7 @@ from functools import partial
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS
-from assay.fastimpl.linear.ops import I64, VOID
+from assay.fastimpl.linear.ops import I64
 from assay.fastimpl.trace.points import Snapshot
 from assay.fastimpl.trace.record.builder import Builder
 from assay.fastimpl.trace.record.memory import Access
@@ -92,7 +92,7 @@ def _emit_again(builder: Builder, ref: int, copies: _Copies) -> None:
 
 
 def _jump_to_loop(builder: Builder, inputs: list[int]) -> None:
-    builder.buffer.append(ops.JUMP, VOID, builder.buffer.chain(inputs), _LOOP)
+    builder.buffer.append_labelled(ops.JUMP, _LOOP, builder.buffer.chain(inputs))
 
 
 def close_loop(builder: Builder, following: Mapping[int, int]) -> None:
@@ -102,7 +102,7 @@ def close_loop(builder: Builder, following: Mapping[int, int]) -> None:
     lasting, carried = _survey_memory(builder, changing)
     _jump_to_loop(builder, [*changing.values(), *(memory.contents[each] for each in carried)])
     # The folder is not told of the new block: all of the first copy stays there to be shared.
-    buffer.append(ops.BLOCK, VOID, second=_PAST_LOOP)
+    buffer.append_labelled(ops.BLOCK, _PAST_LOOP)
     copies = _Copies({param: buffer.append(ops.PHI, buffer.types[param]) for param in changing})
     memory.contents = lasting | {each: buffer.append(ops.PHI, each.type) for each in carried}
     for ref in range(BIAS, top):

@@ -227,7 +227,7 @@ class Recorder:
             self._spend()
             if ref in routine.dispatches:
                 self._guard_callee(routine.dispatches[ref])
-            folder.site = routine.kept.sites.get(ref)
+            folder.site = routine.code.sites.get(ref)
             if opcode in (ops.CALL, ops.CALL_INDIRECT):
                 return *self._call(ref, opcode, first, second), False
             _METHODS.get(opcode, Recorder._operation)(self, ref, opcode, type, first, second)
@@ -238,7 +238,7 @@ class Recorder:
         if not block.edges:
             raise GiveUp(Reason.TRAP)
         if opcode == ops.SWITCH:
-            edge = self._switch(block, type >> 4, first, routine.kept.switches[second])
+            edge = self._switch(block, type >> 4, first, routine.code.switches[block.last])
         else:
             edge = block.edges[0] if opcode == ops.JUMP else self._branch(block, first)
         self._frame.values.update(list(enumerate(map(self._value, edge.inputs), edge.target.start + 1)))

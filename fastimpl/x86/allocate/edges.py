@@ -22,7 +22,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import BIAS
+from assay.fastimpl.linear.buffer import BEFORE_ALL, BIAS
 from assay.fastimpl.linear.flow import Block, Edge, Loop
 from assay.fastimpl.x86.allocate import loops
 from assay.fastimpl.x86.allocate.moves import move
@@ -136,7 +136,7 @@ class Edges:
                 allocator.touched = opened.avoided
                 allocator.hints.update(opened.resident)
             allocator.loop = loop = block.loop
-            allocator.loop_start = 0 if loop is None else loop.header.start
+            allocator.loop_start = BEFORE_ALL if loop is None else loop.header.start
             allocator.resident = {} if loop is None else self._open[loop].resident
             allocator.homeless = () if loop is None else self._open[loop].homeless
             allocator.hints.update(allocator.resident)

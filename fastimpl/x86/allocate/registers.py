@@ -17,7 +17,7 @@ from collections.abc import Container, Iterable, Sequence
 from itertools import compress
 
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import BIAS, NONE
+from assay.fastimpl.linear.buffer import BEFORE_ALL, BIAS, NONE
 from assay.fastimpl.linear.flow import Loop
 from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.x86 import encode as x
@@ -43,18 +43,17 @@ class Allocator(Writer):
 
     def __init__(self, placed: Placed, linkage: Linkage, passed_bytes: int, slot_bytes: int) -> None:
         super().__init__()
-        columns = placed.columns
+        buffer = placed.buffer
         self.placed = placed
         self.linkage = linkage
-        self.opcodes, self.types = columns.opcodes, columns.types
-        self.first, self.second = columns.first, columns.second
+        self.opcodes, self.types = buffer.opcodes, buffer.types
+        self.first, self.second = buffer.first, buffer.second
         self.bits = placed.buffer.bits
         self.slots_at = passed_bytes
         self.slots = Slots(placed, passed_bytes + slot_bytes)
         self.needed = 0  # a set of `Slots.bits`
 
-        self.where = columns.registers  # by value
-        self.where[placed.buffer.low :] = [NO_REGISTER] * (placed.buffer.top - placed.buffer.low)
+        self.where = [NO_REGISTER] * len(buffer.opcodes)  # by value
         self.holders = [NONE] * STACK
         self.hints: dict[int, int] = {}
         self.allocatable = self.free = linkage.allocatable
@@ -64,11 +63,11 @@ class Allocator(Writer):
 
         self.position = 0
         self.loop: Loop | None = None
-        self.loop_start = 0  # lower references are defined outside the innermost loop
+        self.loop_start = BEFORE_ALL  # lower references are defined outside the innermost loop
         self.resident: dict[int, int] = {}  # the values that the loop keeps in registers
         self.homeless: Container[int] = ()  # the webs of the phis that it does not
         self.claims: list[tuple[int, int]] | None = [] if linkage.recording else None
-        self._uses: dict[int, list[int]] = {}
+        self._uses: list[list[int]] = []  # by value
 
     # The state.
 
@@ -154,12 +153,11 @@ class Allocator(Writer):
                 best, furthest = register, distance
         return best
 
-    def _find_uses(self) -> dict[int, list[int]]:
-        top = self.placed.buffer.top
-        uses = self._uses = {ref: [] for ref in self.placed.use_counts}
-        for ref, first, second in zip(range(BIAS, top), self.first[BIAS:], self.second[BIAS:], strict=True):
-            uses[first].append(ref)
-            uses[second].append(ref)
+    def _find_uses(self) -> list[list[int]]:
+        uses = self._uses = [[] for _ in self.where]
+        for ref in range(BIAS, self.placed.buffer.top):
+            uses[self.first[ref]].append(ref)
+            uses[self.second[ref]].append(ref)
         return uses
 
     def evict(self, register: int) -> None:

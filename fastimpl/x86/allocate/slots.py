@@ -50,7 +50,7 @@ class Slots:
         return location
 
     def allocate(self, ref: int, position: int, loop: Loop | None, preferred: int = 0) -> int:
-        web = self.webs.get(ref) if self._placed.columns.opcodes[ref] == PHI else None
+        web = self.webs.get(ref) if self._placed.buffer.opcodes[ref] == PHI else None
         if web is None:
             location = self._reused(ref, position, loop, preferred) or self._fresh()
         else:

@@ -14,7 +14,7 @@ from assay.fastimpl.linear.place import Placed
 
 def _conflicts(placed: Placed, bits: dict[int, int]) -> dict[Block, int]:
     """The phis that are live at the top of each block, its own among them."""
-    first, second = placed.columns.first, placed.columns.second
+    first, second = placed.buffer.first, placed.buffer.second
     own = {block: sum(bits[phi] for phi in range(block.start + 1, block.body)) for block in placed.blocks}
     entering: dict[Block, int] = {}
     for block in reversed(placed.blocks):

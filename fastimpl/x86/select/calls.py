@@ -13,16 +13,16 @@ ROUTINE_CLOBBERS = mask_of((RAX, RCX, RSI, RDI))
 
 def following(placed: Placed, ref: int, opcode: int) -> list[tuple[int, int]]:
     """The `RESULT`s after a call, or the `PARAM`s after the first `BLOCK`, each with its location."""
-    opcodes, end = placed.columns.opcodes, ref + 1
+    opcodes, end = placed.buffer.opcodes, ref + 1
     while opcodes[end] == opcode:
         end += 1
-    return list(zip(positions(placed.columns.types[ref + 1 : end]), range(ref + 1, end), strict=True))
+    return list(zip(positions(placed.buffer.types[ref + 1 : end]), range(ref + 1, end), strict=True))
 
 
 def passed(placed: Placed, ref: int) -> list[tuple[int, int]]:
     """The arguments of a call, or the results of a `RET`, each with its location."""
-    opcode, types = placed.columns.opcodes[ref], placed.columns.types
-    values = placed.buffer.unchain(placed.columns.first[ref])
+    opcode, types = placed.buffer.opcodes[ref], placed.buffer.types
+    values = placed.buffer.unchain(placed.buffer.first[ref])
     if opcode in ROUTINE_ARGUMENTS:
         return list(zip(ROUTINE_ARGUMENTS[opcode], values, strict=True))
     callee = [(CALLEE, values.pop())] if opcode == ops.CALL_INDIRECT else []

@@ -7,28 +7,22 @@ import pytest
 from assay.fastimpl.compiler import compile_module
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.buffer import BIAS, NONE, Buffer, BufferOverflow
-from assay.fastimpl.linear.dump import dump
-from assay.fastimpl.linear.fold import Folder
-from assay.fastimpl.linear.place import Placer
-from assay.fastimpl.x86 import backend
-from assay.runtime.compiled import FallbackWarning, best_machine, compile_image, load_image
+from assay.fastimpl.linear.buffer import BIAS, NONE, Buffer
+from assay.runtime.compiled import best_machine, load_image
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant
 from assay.spec.ir.types import I64
 from assay.spec.text.parser import parse_module
 from tests.fastimpl.backend.compiling import PLAIN, linear
-from tests.support import EXAMPLES, need_module
 
 
-def test_an_instruction_is_one_word():
+def test_an_instruction_has_a_place_in_each_column():
     buffer = Buffer()
     seven = buffer.constant(ops.I32, 7)
     param = buffer.append(ops.PARAM, ops.I32)
     first = buffer.append(ops.ADD, ops.I32, param, seven)
     second = buffer.append(ops.ADD, ops.I32, first, param)
-    assert (seven, param, first, second) == (0x7FFF, 0x8000, 0x8001, 0x8002)
-    assert buffer.words[second] == int(f"8001{ops.ADD:02x}{ops.I32:02x}80008001", 16)
+    assert (seven, param, first, second) == (-1, 1, 2, 3)
     fields = buffer.first, buffer.second, buffer.types, buffer.opcodes, buffer.previous
     assert [field[first] for field in fields] == [param, seven, ops.I32, ops.ADD, NONE]
     assert list(buffer.every(ops.ADD)) == [second, first]
@@ -38,7 +32,7 @@ def test_constants_are_interned_by_type_and_bits():
     buffer = Buffer()
     keys = [(ops.I32, 0), (ops.I64, 0), (ops.F64, 0), (ops.F64, 1 << 63), (ops.I64, 1 << 63)]
     refs = [buffer.constant(*key) for key in keys]
-    assert refs == list(range(BIAS - 1, BIAS - 6, -1))
+    assert refs == [-1, -2, -3, -4, -5]
     assert [buffer.constant(*key) for key in keys] == refs
 
 
@@ -51,15 +45,13 @@ def test_a_chain_keeps_its_values_in_order():
     assert buffer.chain([]) == NONE and buffer.unchain(NONE) == []
 
 
-def test_both_limits_are_exact():
+def test_both_ends_keep_their_contents_as_the_columns_grow():
     buffer = Buffer()
-    assert [buffer.append(ops.PARAM, ops.I64) for _ in range(0x8000)][-1] == 0xFFFF
-    with pytest.raises(BufferOverflow, match="32768 instructions"):
-        buffer.append(ops.PARAM, ops.I64)
-    assert [buffer.constant(ops.I64, each) for each in range(0x7FFF)][-1] == 1
-    assert buffer.constant(ops.I64, 5) == BIAS - 6
-    with pytest.raises(BufferOverflow, match="32767 constants"):
-        buffer.constant(ops.I64, 0x7FFF)
+    types = buffer.types
+    pairs = [(buffer.constant(ops.I32, each), buffer.append(ops.PARAM, ops.I64)) for each in range(500)]
+    assert [(buffer.bits[low], types[low], types[high]) for low, high in pairs] == [
+        (each, ops.I32, ops.I64) for each in range(500)
+    ]
 
 
 def long_function(steps, step):
@@ -72,18 +64,16 @@ def long_function(steps, step):
     return module
 
 
-def test_a_function_that_fills_the_buffer_runs_and_one_more_instruction_overflows():
-    def rotate_or_add(emit, value, index):
-        return emit("add" if index % 2 else "rotl", value, Constant(I64, 1))
+def test_a_function_may_outgrow_sixteen_bit_references():
+    def mix(emit, value, index):
+        return emit("add" if index % 2 else "xor", value, Constant(I64, index << 8 | 1))
 
-    most = 0x8000 - 3  # the block, the parameter and the return
-    module, expected = long_function(most, rotate_or_add), 5
-    for index in range(most):
-        expected = (expected + 1 if index % 2 else expected << 1 | expected >> 63) % 2**64
+    steps, expected = 0x8000 + 100, 5  # instructions, and as many constants
+    for index in range(steps):
+        expected = expected + (index << 8 | 1) if index % 2 else expected ^ (index << 8 | 1)
+    module = long_function(steps, mix)
     instance = load_image(module, compile_module(module, PLAIN), best_machine()).instantiate()
     assert instance.call("f", [5]).values == (expected,)
-    with pytest.raises(BufferOverflow, match="instructions"):
-        compile_module(long_function(most + 1, rotate_or_add), PLAIN)
 
 
 @pytest.mark.parametrize("arm", ["ret {}", "br join"])
@@ -101,49 +91,6 @@ def test_a_switch_of_ten_thousand_cases_fits(arm):
     )
     instance = load_image(module, compile_module(module, PLAIN), best_machine()).instantiate()
     assert [instance.call("f", [each]).values for each in (0, 9_999, 10_000)] == [(0,), (3,), (9,)]
-
-
-def test_too_many_constants_fall_back_with_a_warning():
-    need_module("keystone", "pip install keystone-engine")
-
-    def add_two_constants(emit, value, index):  # this folds to one new constant, and no instruction
-        return emit("add", Constant(I64, 0) if index == 0 else value, Constant(I64, 1 << 40 | index))
-
-    steps = 0x4001
-    module = long_function(steps, add_two_constants)
-    with pytest.warns(FallbackWarning, match="constants"):
-        image = compile_image("jit", module, PLAIN, fallback=True)
-    instance = load_image(module, image, best_machine()).instantiate()
-    assert instance.call("f", [0]).values == ((steps << 40) + steps * (steps - 1) // 2,)
-
-
-def test_a_reused_buffer_gives_the_same_bytes_as_a_fresh_one(monkeypatch):
-    modules = [parse_module(path.read_text(), path.name) for path in sorted(EXAMPLES.glob("*.air"))]
-    fresh = []
-    for module in modules:
-        monkeypatch.setattr(backend, "_idle", [])
-        fresh.append(compile_module(module))
-    (used,) = backend._idle
-    assert [compile_module(module) for module in modules[::-1]] == fresh[::-1]
-    assert backend._idle == [used]
-
-
-def test_a_kept_buffer_is_compact_and_comes_back():
-    buffer = Buffer()
-    folder = Folder(buffer)
-    folder.open_block()
-    total = folder.share(ops.ADD, ops.I64, buffer.append(ops.PARAM, ops.I64), folder.number(ops.I64, -2))
-    buffer.append(ops.RET, ops.VOID, buffer.chain([total]))
-    kept, other = buffer.keep(), Buffer()
-    assert (len(kept.words), list(kept.bits)) == (5, [2**64 - 2])
-    other.restore(kept)
-    assert other.constant(ops.I64, 2**64 - 2) == BIAS - 1
-    assert dump(Placer().place(other).buffer) == [
-        "b0:",
-        "  %1 = param i64",
-        "  %2 = add i64 %1, -2",
-        "  ret %2",
-    ]
 
 
 def test_the_dump_hides_constants_and_chains():

@@ -29,10 +29,10 @@ COMPARISONS = {
 
 
 def test_facts_decide_only_what_follows_from_the_guards():
-    rng, buffer, decided = random.Random(1), Buffer(), 0
+    rng, decided = random.Random(1), 0
     edges = [0, 1, 2, 9, 10, 126, 127, 128, 129, 254, 255]
     for _ in range(120):
-        buffer.reset()
+        buffer = Buffer()
         facts = Facts(buffer)
         x, y = (buffer.append(ops.PARAM, I8) for _ in range(2))
         worlds = [{x: a, y: b} | dict(buffer.bits) for a in range(256) for b in (0, 10, 128, 255)]

@@ -8,11 +8,10 @@ import pytest
 from assay.bridges.loading import load_module
 from assay.refimpl.assembler import encode
 from assay.runtime import compiled, trampoline
-from assay.runtime.compiled import FallbackWarning, compile_image, observe_image
+from assay.runtime.compiled import compile_image, observe_image
 from assay.runtime.engines import make_engine
 from assay.spec.abi.image import Image, Symbol
 from assay.spec.abi.layout import layout_of
-from assay.spec.errors import Unsupported
 from assay.spec.run.assertions import Run, ScriptedCall
 from assay.spec.run.data import Buffer
 from assay.spec.run.outcome import Ending, VolatileAccess
@@ -154,22 +153,6 @@ def test_an_exception_in_a_compiler_is_a_crash(monkeypatch):
     (seen,) = make_engine("ref").observe(MODULE, [RUN])
     assert seen.outcome.ending is Ending.CRASH
     assert "ZeroDivisionError" in seen.outcome.reason
-
-
-def test_a_module_too_large_for_the_jit_falls_back_only_where_allowed(monkeypatch):
-    from assay.fastimpl import compiler
-    from assay.fastimpl.linear.buffer import BufferOverflow
-
-    def overflow(*_):
-        raise BufferOverflow("f")
-
-    monkeypatch.setattr(compiler, "compile_module", overflow)
-    with pytest.raises(BufferOverflow):
-        compile_image("jit", MODULE)
-    with pytest.raises(Unsupported):
-        make_engine("jit").observe(MODULE, [RUN])
-    with pytest.warns(FallbackWarning, match="reference compiler"):
-        assert make_engine("jit", fallback=True).observe(MODULE, [RUN])[0].outcome.values == (7,)
 
 
 def test_code_that_is_resumed_after_every_few_instructions_gives_the_same_answers(monkeypatch):
