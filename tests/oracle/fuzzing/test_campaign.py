@@ -85,7 +85,7 @@ def test_shards_that_share_a_folder_keep_their_own_state_and_findings(fuzz, plan
 
 
 def test_the_state_stays_small():
-    state = State({}, store.FindingStore("", ()))
+    state = State({}, finding_store.FindingStore("", ()))
     for number in range(100_000):
         state.finish(number ^ 1)
         state.advance(number)
