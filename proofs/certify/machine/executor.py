@@ -4,7 +4,8 @@ The thread that is earliest in the order of `control_flow.py` runs until it fork
 has gone round a loop waits until the rest of that round is over. The stack pointer always has a known
 offset, so a comparison of it with the stack's limit needs no solver: one side has that much room, and
 the other must trap `stack`. The side with room keeps the whole path, which claims more and keeps the
-limit out of every later term. These are the only threads whose paths overlap.
+limit out of every later term. A request for memory, which the host may answer by ending the run, is treated
+alike. These are the only threads whose paths overlap.
 """
 
 from __future__ import annotations
@@ -149,7 +150,15 @@ class Runner:
             self._branch(thread, jump, instruction.next_ip)
         return False
 
+    def _aligned(self, pointer: Node) -> Node:
+        """It works out `and rsp, -16`. At the entry, the stack pointer is 8 below a multiple of 16."""
+        for x, mask in (pointer.args, pointer.args[::-1]) if pointer.kind is Kind.AND else ():
+            if mask is self._g.word(-16, 64) and (offset := self.memory.stack_offset(x)) is not None:
+                return self._g.add(x, -((offset + 8) % 16))
+        return pointer
+
     def _follow_stack(self, thread: Thread) -> bool:
+        thread.cpu.words[RSP] = self._aligned(thread.cpu.words[RSP])
         top = self.memory.stack_offset(thread.cpu.words[RSP])
         if top is None or not -thread.room - STACK_SLACK <= top <= 8:
             self.memory.fault(TRUE, "a stack pointer outside the stack")

@@ -11,13 +11,13 @@ from assay.proofs.certify.machine.memory import Memory
 from assay.proofs.certify.machine.thread import Exit, Frame, Thread
 from assay.proofs.certify.machine.value_sets import ValueSets
 from assay.proofs.certify.machine.word_memory import WordMemory
-from assay.proofs.certify.x86.cpu import NAMES, RAX, RDI, RDX, RSI, RSP, Cpu
+from assay.proofs.certify.x86.cpu import NAMES, RAX, RDI, RDX, RSI, RSP, Cpu, undefined
 from assay.proofs.core.state.execution import Call, State
 from assay.proofs.core.state.memory import address
 from assay.proofs.core.state.values import Object, Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.runtime.trampoline import KEPT
-from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED, Image
+from assay.spec.abi.image import ABORTED, COMMIT, FIRST_SITE, RETURNED, Image
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import I64, flatten
 from assay.spec.ops.opcode import TrapKind
@@ -174,18 +174,50 @@ class Host:
             spans.append((truth, span))
         return found
 
+    def _come_back(self, thread: Thread, words: range, aborts: Truth) -> Thread:
+        """Do to the thread what any call of the host may. The result has the runs that the host ends."""
+        a, g, before = self._a, self._g, thread.cpu
+        thread.cpu = Cpu.unknown(a)
+        for number in (*_KEPT, RSP):
+            thread.cpu.words[number] = before.words[number]
+        thread.stack.forget_below(thread.top)
+        for at in words[::8]:
+            thread.stack.write(at, a.havoc(64))
+        ended, code = thread.fork(thread.path.where(aborts)), a.havoc(32)
+        ended.cpu.words[RAX] = g.concat((g.choose(g.is_zero(code), g.word(1, 32), code), a.havoc(32)))
+        ended.exit = Exit.ABORTED
+        thread.cpu.words[RAX] = g.concat((g.word(0, 32), a.havoc(32)))
+        return ended
+
+    def _commit(self, thread: Thread, start: int) -> Iterator[Thread]:
+        """The host grants the growth. It may also end the run, which is treated like an overflow's path."""
+        memory, offset = self._memory, known(thread.stack.read(start, 8))
+        spare = thread.stack.read(start + 8, 8)
+        if offset is None or offset not in memory.withheld:
+            memory.fault(TRUE, "a request for memory that names no growing space")
+            return
+        shrinks = self._g.below(memory.spare_bytes(thread.path, memory.withheld[offset][0]), spare)
+        memory.fault(shrinks, "a request for less memory than a space has")
+        memory.withhold(thread.path, {offset: spare})
+        yield self._come_back(thread, range(start, start + 16), undefined(self._a)())
+        yield thread
+
     def call(self, thread: Thread) -> Iterator[Thread]:
         """Each thread that comes back, with the return address still on its stack."""
         a, g, environment, memory, words = self._a, self._g, self._environment, self._memory, thread.cpu.words
         self._require(g.equal(words[RDI], environment.context), "an external call with another context")
-        function = self._externs.get(known(g.extract(words[RSI], 0, 32)) or 0)
-        start = memory.stack_offset(words[RDX])
-        params, results = function.signature if function else ((), ())
+        index, start = known(g.extract(words[RSI], 0, 32)), memory.stack_offset(words[RDX])
+        function = self._externs.get(index or 0)
+        params, results = function.signature if function else ((I64, I64), ())
         size = 8 * max(len(flatten(params)), len(flatten(results)))
-        if function is None or start is None or not thread.top + 8 <= start <= -size or thread.cpu.backwards:
+        is_callee = function is not None or index == COMMIT
+        if not is_callee or start is None or not thread.top + 8 <= start <= -size or thread.cpu.backwards:
             memory.fault(TRUE, "an external call that breaks the ABI")
             return
         if not memory.may_act():
+            return
+        if function is None:
+            yield from self._commit(thread, start)
             return
         given = [
             thread.stack.read(start + 8 * at, word.bits // 8 or 1) for at, word in enumerate(flatten(params))
@@ -196,22 +228,15 @@ class Host:
         self.stacks[len(memory.state.events)] = thread.stack.copy()
         path, values = memory.state.call_external(thread.path, function, arguments)
         epoch = memory.state.epoch.get(thread.path)
-
-        before, thread.cpu = thread.cpu, Cpu.unknown(a)
-        for number in (*_KEPT, RSP):
-            thread.cpu.words[number] = before.words[number]
-        thread.stack.forget_below(thread.top)
-        for at in range(start, start + size, 8):
-            thread.stack.write(at, a.havoc(64))
-        ended = thread.fork(thread.path.where(a.any_of(environment.endings(epoch).values())))
-        code = a.havoc(32)
-        ended.cpu.words[RAX] = g.concat((g.choose(g.is_zero(code), g.word(1, 32), code), a.havoc(32)))
-        ended.exit = Exit.ABORTED
+        ended = self._come_back(
+            thread, range(start, start + size), a.any_of(environment.endings(epoch).values())
+        )
         self._overwrite(ended, exposed, epoch)
         yield ended
 
-        thread.path, thread.cpu.words[RAX] = path, g.concat((g.word(0, 32), a.havoc(32)))
+        thread.path = path
         if not path.dead:
+            memory.withhold(path)
             for at, word in enumerate(environment.passed(values, results)):
                 thread.stack.write(start + 8 * at, word)
             for object, shadow in memory.shadows.items():

@@ -10,7 +10,7 @@ overlap, so an access that stays within one changes no other, and each is kept o
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from assay.proofs.certify.machine.environment import MachineEnvironment
@@ -20,6 +20,7 @@ from assay.proofs.certify.machine.word_memory import WordMemory, merged
 from assay.proofs.certify.x86.cpu import RSP
 from assay.proofs.core.state.execution import State, Volatile
 from assay.proofs.core.state.memory import Address, Byte, Contents, address
+from assay.proofs.core.state.paths import Path, Register
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, passes
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, cone, known, signed, terms_of
 from assay.spec.abi import layout
@@ -70,12 +71,14 @@ class Memory:
         self.shadows: dict[Object, Contents] = {}
         self._regions: dict[int, _Area] = {}  # by their offset in the context
         self._size_words: dict[int, Object] = {}
-        self._withheld = {place.withheld_word for place in environment.layout.regions.values()} - {None}
+        self.withheld: dict[int, tuple[Object, Register]] = {}  # by the offset of each such word
         for name, object in environment.regions.items():
             place = environment.layout.regions[name]
             writable = not environment.module.regions[name].readonly
             self._regions[place.start] = _Area(object, self.state.contents(object), writable)
             self._size_words[place.size_word] = object
+            if place.withheld_word is not None:
+                self.withheld[place.withheld_word] = object, Register(a.word(0, 64))
             if place.shadow is not None:
                 zero = Byte(a.word(0, 8))
                 start = (
@@ -85,6 +88,7 @@ class Memory:
                 )
                 self.shadows[object] = Contents(a, start, bits=environment.address_bits(object))
                 self._regions[place.shadow] = _Area(object, self.shadows[object], writable)
+        self.withhold(self.state.root)
 
     def fault(self, condition: Truth, what: str) -> None:
         self.fault_in(self.thread.path.when(condition), what)
@@ -107,6 +111,17 @@ class Memory:
         if self.thread.exit is not None:
             self.fault(truth, f"an access or a call after {self.thread.exit.value}")
         return self.thread.exit is None
+
+    def spare_bytes(self, path: Path, object: Object) -> Node:
+        """By how many the space can still grow."""
+        most = self._environment.module.regions[str(object.name)].max
+        return self._g.subtract(self._g.word(most, 64), self.state.size(path, object))
+
+    def withhold(self, path: Path, granted: Mapping[int, Node] = {}) -> None:
+        """The host withholds any part of each space's spare bytes, but no more than it has agreed to."""
+        for offset, (object, word) in self.withheld.items():
+            most, wanted = granted.get(offset) or self.spare_bytes(path, object), self._a.havoc(64)
+            word.set(path, self._g.choose(self._g.below(wanted, most), wanted, most))
 
     def stack_offset(self, pointer: Node) -> int | None:
         bits = known(self._g.subtract(pointer, self._environment.stack))
@@ -195,7 +210,7 @@ class Memory:
             layout.STACK_LIMIT,
             layout.HOST_CALL,
             *layout.SPECIAL_AT.values(),
-            *self._withheld,
+            *self.withheld,
         )
         if write:
             return base is environment.context and size == 8 and offset in writable
@@ -216,13 +231,13 @@ class Memory:
         return self.thread.stack if base is self._environment.stack else self.thread.words
 
     def _header(self, offset: int) -> Node:
-        if offset in self._withheld:  # a proof assumes that the host refuses no growth
-            return self._g.word(0, 64)
+        if self.thread.exit is not None and (offset in self._size_words or offset in self.withheld):
+            return self._a.havoc(64)  # as for `may_act`, the state does not know it
         if offset in self._size_words:
-            if self.thread.exit is not None:  # as for `may_act`, the state does not know it
-                return self._a.havoc(64)
-            size: Node = self.state.size(self.thread.path, self._size_words[offset])
-            return size
+            return self.state.size(self.thread.path, self._size_words[offset])
+        if offset in self.withheld:
+            withheld: Node = self.withheld[offset][1].get(self.thread.path)
+            return withheld
         words = {
             layout.STACK_LIMIT: self.limit,
             layout.HOST_CALL: self.host_call,
@@ -245,6 +260,9 @@ class Memory:
         old, most = self.state.size(path, object), self._environment.module.regions[str(object.name)].max
         wrong = g.either(g.below(new, old), g.below(g.word(most, 64), new))
         self.fault(g.both(truth, wrong), "a size that the region cannot have")
+        for withheld in (word.get(path) for space, word in self.withheld.values() if space is object):
+            too_far = g.below(g.subtract(g.word(most, 64), new), withheld)
+            self.fault(g.both(truth, too_far), "growth into bytes that the host withholds")
         if object.sort is Sort.SPACE and self.may_act(truth):
             self.state.grow(path, str(object.name), g.subtract(new, old))
             if object in self.shadows:

@@ -224,3 +224,25 @@ def test_a_campaign_finds_a_rare_fault_only_when_it_certifies(assay):
     assert [each["rule"] for each in report["findings"]] == ["rare"]
     assert assay("replay", report["findings"][0]["path"])[0] == 1
     assert assay("fuzz", "--engine", "spec", "--certify")[0] == 2
+
+
+GROWING = """
+space @m size 8 max 1000000
+func @f(%n: i64, %x: f64) -> i64, f64 {
+entry:
+  %y = fneg f64 %x
+  %old = grow @m, %n
+  ret %old, %y
+}
+"""
+
+
+@pytest.mark.parametrize("engine", ["jit", "ref"])
+def test_the_code_that_asks_the_host_for_memory_is_certified_too(engine):
+    module = parse_module(GROWING, "growing")
+    image = compile_image(engine, module)
+    assert certify_image(module, image, "f", 60).verdict is Verdict.PROVED
+    (call,) = (each for each in campaign.instructions_of(image) if each.is_call_near_indirect)
+    for replacement in (b"\xcc", b"\x90"):  # a crash, and a request that is never made
+        code = image.code[: call.ip] + replacement * call.len + image.code[call.next_ip :]
+        assert campaign.certify_untried(module, image._replace(code=code), "f").verdict is Verdict.REFUTED
