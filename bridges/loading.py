@@ -12,7 +12,7 @@ from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
 from assay.spec.text.parser import parse_module
-from assay.spec.text.source import decode_source, read_bytes
+from assay.spec.text.source import decode_source, read_bytes, shown_path
 
 if TYPE_CHECKING:
     from assay.bridges.wasm.load import Translation
@@ -37,8 +37,7 @@ class Source(NamedTuple):
 
 
 def read_source(path: str | os.PathLike[str]) -> Source:
-    name = os.fspath(path)
-    return source_of("<stdin>" if name == "-" else name, read_bytes(name))
+    return source_of(shown_path(path), read_bytes(path))
 
 
 def source_of(name: str, data: bytes) -> Source:

@@ -16,7 +16,7 @@ from assay.fastimpl.trace import baseline
 from assay.fastimpl.trace.baseline import TracingImage
 from assay.runtime.growing import crash_reason
 from assay.runtime.instance import CompiledProgram
-from assay.runtime.isolation import UnscriptedAnswers, observe_in_worker
+from assay.runtime.isolation import observe_in_worker
 from assay.runtime.machine import Machine
 from assay.runtime.native.loader import host_features, runs_natively
 from assay.runtime.tiering import TieredImage, TieredProgram, tiered_image
@@ -26,7 +26,7 @@ from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run
 from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
-from assay.spec.run.script import ScriptRunner, observe
+from assay.spec.run.script import ScriptRunner, UnscriptedAnswers, observe
 
 MACHINES = ("native", "unicorn")
 

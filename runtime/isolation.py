@@ -7,20 +7,16 @@ processor time on one run: a busy host causes no false hang.
 from __future__ import annotations
 
 import signal
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from assay.fastimpl.trace.report import Report
 from assay.runtime.processes import Death, Worker
-from assay.spec.ir.graph import Function
 from assay.spec.run.assertions import Run
-from assay.spec.run.data import Datum
 from assay.spec.run.engine import Program
 from assay.spec.run.outcome import Ending, Observation, Outcome
-from assay.spec.run.script import ScriptRunner
+from assay.spec.run.script import ScriptRunner, UnscriptedAnswers
 
 _EARLIER = "in an earlier run on this memory, "
-
-UnscriptedAnswers = Callable[[Function], Sequence[Datum]]
 
 
 def _outcome_of(death: Death, seconds: float | None) -> Outcome:

@@ -13,7 +13,7 @@ from assay.spec.ir.location import Location
 
 CODES = {
     "unreadable": "The file cannot be opened or read.",
-    "encoding": "The file is neither UTF-8 nor UTF-16 with a byte-order mark.",
+    "encoding": "The file is not valid UTF-8, or not valid in the encoding that its first bytes show.",
     "file-too-large": "The file is beyond the limit on size.",
     "literal-too-long": "A literal is beyond the limit on length.",
     "name-too-long": "A name is beyond the limit on length.",
@@ -86,6 +86,11 @@ def shown(text: str) -> str:
     """A piece of the input, made safe to put in a message."""
     cut = text if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "..."
     return "`" + "".join(char if char.isprintable() else f"\\u{{{ord(char):x}}}" for char in cut) + "`"
+
+
+def printable(text: str) -> str:
+    """Words from a file or an engine must not steer the terminal."""
+    return "".join(char if char.isprintable() else " " for char in text)
 
 
 def counted(count: int, noun: str) -> str:

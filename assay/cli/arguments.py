@@ -6,7 +6,7 @@ One idea has one flag, one spelling of its value and one wording, on every comma
 import argparse
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from assay.cli.common import Exit, note, positive, refuse, usage_error
@@ -15,7 +15,6 @@ from assay.spec.diagnostics import closest
 Flags = argparse._ActionsContainer  # a parser, or one of its groups
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_MOST_JOBS = 1024
 _LONGEST_TIME = 20 * _UNITS["d"]  # the system's timers count milliseconds in 31 bits
 
 
@@ -66,6 +65,24 @@ class Parser(argparse.ArgumentParser):
         return options
 
 
+def unknown_name(word: str, what: str, known: Sequence[str]) -> argparse.ArgumentTypeError:
+    close = closest(word, known)
+    hint = f"did you mean {close}?" if close else f"choose from {', '.join(known)}"
+    return argparse.ArgumentTypeError(f"{word!r} is no {what} ({hint})")
+
+
+def positive_up_to(most: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if (number := positive(text)) > most:
+            raise argparse.ArgumentTypeError(f"the most is {most}")
+        return number
+
+    return parse
+
+
+_JOBS = positive_up_to(1024)
+
+
 def duration(text: str) -> float:
     """An argument type: seconds, from `90`, `6s`, `10m`, `1.5h` or `1h30m`."""
     part = r"([0-9]{1,9}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}|[0-9]e-?[0-9])([smhd]|$)"
@@ -96,17 +113,11 @@ def add_timeout_flag(parser: Flags, what: str, seconds: float) -> None:
     )
 
 
-def _jobs(text: str) -> int:
-    if (jobs := positive(text)) > _MOST_JOBS:
-        raise argparse.ArgumentTypeError(f"the most is {_MOST_JOBS}")
-    return jobs
-
-
 def add_jobs_flag(parser: Flags, default: int | None) -> None:
     parser.add_argument(
         "-j",
         "--jobs",
-        type=_jobs,
+        type=_JOBS,
         default=default,
         metavar="N",
         help="worker processes (default: one for each core)",

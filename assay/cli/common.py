@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
+from assay.spec.diagnostics import printable
 from assay.spec.errors import AssayError, Diagnostic, InvalidInput
 
 
@@ -78,7 +79,7 @@ def show_diagnostic(diagnostic: Diagnostic) -> None:
     column = max(diagnostic.location.column - 1, 0)
     start = max(0, column - _EXCERPT // 2) if len(diagnostic.source_line) > _EXCERPT else 0
     excerpt = diagnostic.source_line[start : start + _EXCERPT]
-    note("  " + "".join(char if char.isprintable() else " " for char in excerpt))
+    note("  " + printable(excerpt))
     note("  " + " " * (column - start) + "^")
 
 

@@ -4,13 +4,12 @@ import argparse
 import re
 from collections.abc import Sequence
 
-from assay.cli.arguments import add_timeout_flag
+from assay.cli.arguments import add_timeout_flag, unknown_name
 from assay.cli.common import positive, usage_error
 from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace import tuning
 from assay.oracle.engine_spec import ADAPTER, DEFAULT_CC, DEFAULT_LEVEL, DEFAULT_SECONDS, FOREIGN, EngineSpec
 from assay.runtime.engine_names import BUILT_IN
-from assay.spec.diagnostics import closest
 
 _NAMES = (*BUILT_IN, *FOREIGN)
 _MODES = {"jit": list(thresholds.MODES), "trace": list(tuning.MODES)}
@@ -21,9 +20,7 @@ def _engine(text: str) -> EngineSpec:
     if name not in _NAMES:
         if "," in name:
             raise argparse.ArgumentTypeError("name one engine; where several may run, repeat the flag")
-        close = closest(name, _NAMES)
-        hint = f"did you mean {close}?" if close else f"choose from {', '.join(_NAMES)}"
-        raise argparse.ArgumentTypeError(f"{name!r} is no engine ({hint})")
+        raise unknown_name(name, "engine", _NAMES)
     if colon and name in _MODES:
         if level not in _MODES[name]:
             raise argparse.ArgumentTypeError(f"the modes of {name} are {', '.join(_MODES[name])}")

@@ -36,14 +36,9 @@ def load_user_rules(options: argparse.Namespace) -> tuple[Rule, ...]:
         if options.unproved:
             raise usage_error("--unproved needs --rules")
         return ()
-    from assay.fastimpl.rewrite.library import load_rules
+    from assay.fastimpl.rewrite.library import load_rule_files
 
-    named: dict[str, Rule] = {}
-    for rule in (rule for path in dict.fromkeys(options.rules) for rule in load_rules(path)):
-        if (first := named.setdefault(rule.name, rule)) is not rule:
-            message = f"{first.location} already has a rule named `{rule.name}`"
-            raise InvalidInput([Diagnostic("duplicate-name", message, rule.location)])
-    rules = tuple(named.values())
+    rules = load_rule_files(options.rules)
     if not options.unproved:
         _require_proofs(rules)
     return rules

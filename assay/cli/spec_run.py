@@ -10,7 +10,6 @@ from assay.bridges.loading import load_module
 from assay.cli.arguments import Parser
 from assay.cli.common import add_json_flag, guarded, note, positive
 from assay.cli.running import call
-from assay.cli.running.checking import check_file
 from assay.cli.running.verdict_report import VerdictReport
 from assay.spec.interpreter.explain import Tracer
 from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
@@ -38,7 +37,7 @@ def _run(options: argparse.Namespace) -> int:
         return call.interpret_call(load_module(options.file), options, options.fuel, options.trace)
     call.refuse_call_flags(options)
     report = VerdictReport(options.json)
-    check_file(options.file, [SpecEngine(options.fuel, Tracer(note) if options.trace else None)], report)
+    report.check_file(options.file, [SpecEngine(options.fuel, Tracer(note) if options.trace else None)])
     return report.finish()
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copyreg
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -29,7 +29,7 @@ from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ops.opcode import Op
 from assay.spec.ops.table import OPS
-from assay.spec.text.source import decode_source, read_bytes, split_lines
+from assay.spec.text.source import read_text, shown_path, split_lines
 
 PRELUDE = RULES / "patterns.rules"  # its named patterns are known in every file
 
@@ -119,8 +119,17 @@ def parse_rules(text: str, filename: str = "<rules>") -> tuple[Rule, ...]:
 
 
 def load_rules(path: str | os.PathLike[str]) -> tuple[Rule, ...]:
-    filename = "<stdin>" if os.fspath(path) == "-" else os.fspath(path)
-    return parse_rules(decode_source(read_bytes(path), filename), filename)
+    return parse_rules(read_text(path), shown_path(path))
+
+
+def load_rule_files(paths: Iterable[str]) -> tuple[Rule, ...]:
+    """Their rules, whose names must differ."""
+    named: dict[str, Rule] = {}
+    for rule in (rule for path in dict.fromkeys(paths) for rule in load_rules(path)):
+        if (first := named.setdefault(rule.name, rule)) is not rule:
+            message = f"{first.location} already has a rule named `{rule.name}`"
+            raise InvalidInput([Diagnostic("duplicate-name", message, rule.location)])
+    return tuple(named.values())
 
 
 @cache

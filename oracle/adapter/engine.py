@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 import re
 from collections.abc import Callable, Sequence
@@ -115,11 +114,10 @@ class AdapterEngine:
 
     def _answers(self, module: Module, runs: Sequence[Run], memory: bool) -> list[Observation | str]:
         """For a run that is declined, and those that go on in its memory, the reason."""
-        bare = copy.copy(module)
-        bare.runs = []
+        as_json = self.profile.format == "json"
         seen: list[Observation | str] = []
         try:
-            codes = self._load(to_json(bare) if self.profile.format == "json" else print_module(bare))
+            codes = self._load(to_json(module, runs=False) if as_json else print_module(module, ()))
             if codes is None:
                 for run in runs:
                     if not run.fresh and seen and isinstance(seen[-1], str):

@@ -11,6 +11,7 @@ import weakref
 from contextlib import suppress
 
 from assay.runtime.processes import Command
+from assay.spec.diagnostics import printable
 from assay.spec.errors import ToolError
 
 _TAIL_BYTES = 2000  # of standard error
@@ -71,7 +72,7 @@ class LineProcess:
         """The end of what it wrote to standard error since the last request."""
         self._read_errors()
         lines = self._tail.decode(errors="replace").strip().splitlines()[-12:]
-        return "\n".join("".join(char if char.isprintable() else " " for char in line) for line in lines)
+        return "\n".join(map(printable, lines))
 
     def _ending(self) -> str:
         try:

@@ -17,11 +17,13 @@ from typing import Any
 
 from assay.oracle.campaign.counters import Counters, form_key
 from assay.oracle.campaign.finding_store import Entry, FindingStore
+from assay.oracle.campaign.fingerprint import generator_fingerprint
+from assay.oracle.campaign.work import Plan
 from assay.oracle.triage.finding import read_finding
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.files import write_atomically
 from assay.spec.ir.location import Location
-from assay.spec.text.source import decode_source, read_bytes
+from assay.spec.text.source import read_text
 
 VERSION = 2
 _MOST_POINTS = 120
@@ -34,7 +36,7 @@ _DAMAGED = "this is not the state of a campaign, or it is damaged"
 class State:
     """A shard numbers its own programs from 0. All below `mark` are done, and so are those in `ahead`."""
 
-    identity: dict[str, Any]  # what decides the programs and their engines
+    identity: dict[str, Any]
     store: FindingStore
     counters: Counters = field(default_factory=Counters)
     mark: int = 0
@@ -117,7 +119,7 @@ class State:
                 file = os.path.join(store.folder, os.path.basename(each["file"]))
                 seconds, count = _seconds(each["seconds"]), _count(each["count"])
                 if os.path.exists(file):
-                    finding = read_finding(decode_source(read_bytes(file), file), file)
+                    finding = read_finding(read_text(file), file)
                     if finding is None:
                         raise _refusal(file, "this finding has lost its header")
                     entry = Entry(finding, file, seconds, count, settled=bool(each["reported"]))
@@ -129,6 +131,22 @@ class State:
         times = [0.0, *(at for at, _ in self.timeline)]
         if times != sorted(set(times)) or self.mark + len(self.ahead) != self.counters.totals["programs"]:
             raise _refusal(path, _DAMAGED)
+
+
+def identity_of(plan: Plan, shard: tuple[int, int]) -> dict[str, Any]:
+    """What decides a campaign's programs and their engines."""
+    source = plan.source
+    return {
+        "seed": source.seed,
+        "generator": generator_fingerprint(),
+        "size": source.settings.size,
+        "shard": "{}/{}".format(*shard),
+        "engines": [spec.label for spec in plan.engines],
+        "engine_flags": [spec.flags for spec in plan.engines],
+        "features": sorted(source.settings.features),
+        "rules": sha256(ascii([rule.source for rule in source.settings.rules]).encode()).hexdigest(),
+        "corpus": sha256(ascii(source.corpus).encode()).hexdigest(),
+    }
 
 
 def _upgraded(stored: dict[str, Any]) -> dict[str, Any]:
@@ -173,7 +191,7 @@ def _refusal(path: str, message: str, line: int = 1, column: int = 1) -> Invalid
 
 def _read(path: str) -> dict[str, Any]:
     try:
-        stored: dict[str, Any] = json.loads(decode_source(read_bytes(path), path))
+        stored: dict[str, Any] = json.loads(read_text(path))
         if (version := _count(stored["version"])) > VERSION:
             raise _refusal(path, f"this campaign's state is of version {version}, and needs a newer Assay")
         if version and type(stored["identity"]["seed"]) is int:

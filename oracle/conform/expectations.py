@@ -6,7 +6,7 @@ from assay.spec.conformance.suite import VERSION
 from assay.spec.diagnostics import closest, shown
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
-from assay.spec.text.source import decode_source, read_bytes, split_lines
+from assay.spec.text.source import read_text, split_lines
 
 _MOST_DIAGNOSTICS = 20
 
@@ -14,7 +14,7 @@ _MOST_DIAGNOSTICS = 20
 def read_expectations(path: str, names: Collection[str]) -> frozenset[str]:
     """`names` are those of every case in the suite."""
     expected, diagnostics = set[str](), list[Diagnostic]()
-    for number, line in enumerate(split_lines(decode_source(read_bytes(path), path)), 1):
+    for number, line in enumerate(split_lines(read_text(path)), 1):
         name = line.partition("#")[0].strip()
         if name in names:
             expected.add(name)

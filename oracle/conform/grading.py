@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 from functools import partial
 from importlib.metadata import version
 from typing import NamedTuple
@@ -12,11 +13,12 @@ from typing import NamedTuple
 from assay.oracle.adapter.engine import AdapterEngine
 from assay.oracle.adapter.messages import UNDEFINED, VALIDATION
 from assay.oracle.adapter.process import Misbehaved
+from assay.oracle.assertions import rejection_codes
 from assay.oracle.engine_spec import EngineSpec
 from assay.runtime.engine_names import BUILT_IN
 from assay.runtime.processes import run_jobs
 from assay.spec.conformance.suite import Case
-from assay.spec.errors import InvalidInput, ToolError, Unsupported
+from assay.spec.errors import ToolError, Unsupported
 from assay.spec.features import supported_by
 from assay.spec.run.engine import Engine
 from assay.spec.run.judge import Status, Verdict, check_assertions, judge_rejections
@@ -64,6 +66,25 @@ class Grade(NamedTuple):
     results: list[CaseResult]
 
 
+def select_cases(
+    cases: Sequence[Case], topics: set[str], wanted: set[str], unwanted: set[str], patterns: Sequence[str]
+) -> list[Case]:
+    """`wanted` and `unwanted` are features. What is empty leaves no case out."""
+
+    def needs(case: Case) -> frozenset[str]:
+        undefined = "=> ub" in case.text or "=> poison" in case.text
+        return case.features.union([VALIDATION] * bool(case.rejections), [UNDEFINED] * undefined)
+
+    return [
+        case
+        for case in cases
+        if (not topics or case.topic in topics)
+        and (not wanted or wanted & needs(case))
+        and not unwanted & needs(case)
+        and (not patterns or any(fnmatchcase(case.name, pattern) for pattern in patterns))
+    ]
+
+
 def _identify(spec: EngineSpec) -> Implementation:
     engine = spec.make()
     if isinstance(engine, AdapterEngine):
@@ -78,11 +99,7 @@ def _diagnose(text: str, engine: Engine) -> Sequence[str] | None:
         return engine.diagnose(text)
     if engine.name.partition(":")[0] not in BUILT_IN:  # our own engines all stand behind our verifier
         raise Unsupported("it sees only our export of a valid module")
-    try:
-        parse_module(text)
-    except InvalidInput as error:
-        return [diagnostic.code for diagnostic in error.diagnostics]
-    return None
+    return rejection_codes(lambda: parse_module(text)) or None
 
 
 def _verdicts(case: Case, engine: Engine) -> list[Verdict]:

@@ -15,14 +15,14 @@ from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, can_fail
 from assay.spec.errors import InvalidInput
-from assay.spec.features import features_of_op
+from assay.spec.features import features_of, features_of_op
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.graph import Constant, Instruction, Value
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Op
+from assay.spec.ops.opcode import Op, Stage
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import Buffer, Datum
 from assay.spec.run.record import zero
@@ -158,8 +158,13 @@ def _reached(module: Module, name: str) -> list[Instruction]:
 _parsed = lru_cache(maxsize=64)(parse_module)
 
 
+def can_mutate(module: Module, features: frozenset[str]) -> bool:
+    has_code = any(each.blocks for each in module.functions.values())
+    return has_code and module.stage is Stage.SOURCE and features_of(module) <= features
+
+
 def mutant(rng: RandomSource, name: str, text: str, settings: Settings) -> Generated:
-    """The module must have a function with a body."""
+    """The module must be one that `can_mutate` accepts."""
     parent = _parsed(text, name)
     entries = [run.function for run in parent.runs] or [
         each.name for each in parent.functions.values() if each.blocks

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from assay.oracle.generate.boundaries import number
-from assay.oracle.generate.expect import Answer, Generated
+from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.inputs import arguments
 from assay.oracle.generate.random_source import EMPTY, RandomSource, Tape
 from assay.oracle.generate.scope import ProgramState, Scope
@@ -29,6 +29,7 @@ from assay.spec.ir.types import I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
+from assay.spec.run.script import UnscriptedAnswers
 
 ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
@@ -99,7 +100,7 @@ def _menu(rng: RandomSource, style: Style, settings: Settings) -> list[Statement
     return menu + [patterns.plant_users] * (len(menu) // 3 if settings.rules else 0)
 
 
-def _answers(state: ProgramState, seed: bytes, run: Run) -> Answer:
+def _answers(state: ProgramState, seed: bytes, run: Run) -> UnscriptedAnswers:
     rng = RandomSource(seed + repr(run.args).encode())
 
     def answer(function: Function) -> ScriptedCall:

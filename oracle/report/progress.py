@@ -9,17 +9,12 @@ from typing import TYPE_CHECKING
 from assay.oracle.campaign.finding_store import Entry
 from assay.oracle.campaign.run import Limits
 from assay.oracle.campaign.state import State
-from assay.spec.diagnostics import counted
+from assay.spec.diagnostics import counted, printable
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _REDRAW_EVERY, _LINE_EVERY = 0.2, 10.0  # seconds
-
-
-def printable(text: str) -> str:
-    """An engine's words must not steer the terminal."""
-    return "".join(char if char.isprintable() else " " for char in text)
 
 
 class Display:

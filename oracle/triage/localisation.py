@@ -30,6 +30,11 @@ FATAL = (Kind.WORKER_CRASH, Kind.WORKER_HANG)
 _WITHOUT_CODE = (*FATAL, Kind.COMPILER_ERROR, Kind.COMPILER_HANG, Kind.INVALID_IR)
 
 
+def hang_timeout_of(seconds: float, instructions: int) -> float:
+    """Longer than an engine's own limit of so many seconds, which says more precisely what hung."""
+    return 6 * seconds * max(1.0, instructions / 1000)
+
+
 def of_death(death: Death) -> Failure:
     return Failure(Kind.WORKER_HANG if death.hung else Kind.WORKER_CRASH, f"the worker {death.reason}")
 

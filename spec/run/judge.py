@@ -12,7 +12,7 @@ from assay.spec.ir.module import Module
 from assay.spec.ir.types import Type, spell_name
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
-from assay.spec.run.data import Datum, allows
+from assay.spec.run.data import Datum, Marker, allows
 from assay.spec.run.engine import Engine, PartlyUnsupported
 from assay.spec.run.outcome import Ending, ExternalCall, Observation, Outcome, Snapshot
 from assay.spec.text.literals import format_datum, format_outcome, format_payload
@@ -118,20 +118,20 @@ def judge(module: Module, run: Run, observation: Observation, *, exact: bool) ->
     return [*verdicts, *(_judge_bytes(*pair, crashed) for pair in zip(run.checks, checked, strict=True))]
 
 
-def _defined(runs: Sequence[Run]) -> Iterator[bool]:
-    """Undefined behaviour voids its run, and every later one in the same memory."""
+def defined_runs(runs: Sequence[Run], *, without_poison: bool = False) -> Iterator[bool]:
+    """Undefined behaviour voids its run, and every later one in the same memory. So may a poison result."""
     defined = True
     for run in runs:
-        defined = (defined or run.fresh) and (
-            run.expected is None or run.expected.ending is not Ending.UNDEFINED
-        )
+        ending, values = run.expected[:2] if run.expected else (None, ())
+        void = ending is Ending.UNDEFINED or (without_poison and Marker.POISON in values)
+        defined = (defined or run.fresh) and not void
         yield defined
 
 
 def judge_runs(module: Module, runs: Sequence[Run], engine: Engine) -> list[list[Verdict]]:
     """The verdicts of each run."""
     exact = engine.detects_undefined
-    wanted = [exact or defined for defined in _defined(runs)]
+    wanted = [exact or defined for defined in defined_runs(runs)]
     sent = [run for run, send in zip(runs, wanted, strict=True) if send]
     answers: Iterator[Observation | str]
     try:

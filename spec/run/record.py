@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import Type
+from assay.spec.ir.types import Type, spell_name
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 from assay.spec.run.data import Buffer, Datum
+from assay.spec.run.judge import format_place
 from assay.spec.run.outcome import Ending, ExternalCall, Observation, Outcome, Snapshot
 
 ROW = 32  # bytes to a line
@@ -18,7 +20,11 @@ def zero(type: Type) -> Datum:
     return (0,) * len(type.words) if type.is_fat and not type.is_host else 0
 
 
-def initial_bytes(module: Module, run: Run, target: str | int, size: int) -> bytearray:
+def zero_answer(function: Function) -> ScriptedCall:
+    return ScriptedCall(function.name, (), tuple(map(zero, function.signature.results)))
+
+
+def _initial_bytes(module: Module, run: Run, target: str | int, size: int) -> bytearray:
     """What a fresh run starts from, before anything that it is `given`."""
     if isinstance(target, int):
         buffer = run.args[target]
@@ -30,7 +36,7 @@ def initial_bytes(module: Module, run: Run, target: str | int, size: int) -> byt
     return initial
 
 
-def rows(snapshot: Snapshot, initial: bytearray | None) -> Iterator[range]:
+def _rows(snapshot: Snapshot, initial: bytearray | None) -> Iterator[range]:
     """The offsets of each row; if `initial` is given, of those that differ from it."""
     data = snapshot.data
     unknown_rows = {offset - offset % ROW for offset in snapshot.unknown}
@@ -48,7 +54,7 @@ def rows(snapshot: Snapshot, initial: bytearray | None) -> Iterator[range]:
 
 def _checks(module: Module, run: Run, target: str | int, snapshot: Snapshot) -> Iterator[Bytes]:
     size = len(snapshot.data)
-    for row in rows(snapshot, initial_bytes(module, run, target, size) if size > _WHOLE else None):
+    for row in _rows(snapshot, _initial_bytes(module, run, target, size) if size > _WHOLE else None):
         start = row.start
         for end in (*sorted(snapshot.unknown.intersection(row)), row.stop):
             if start < end:
@@ -65,12 +71,8 @@ def recorded(module: Module, run: Run, observation: Observation) -> Run:
     calls = []
     made = (event for event in observation.events if isinstance(event, ExternalCall))
     for index, (function, args) in enumerate(made):
-        if index < len(run.calls):
-            calls.append(run.calls[index]._replace(args=args))
-        else:
-            calls.append(
-                ScriptedCall(function, args, tuple(map(zero, module.functions[function].signature.results)))
-            )
+        call = run.calls[index] if index < len(run.calls) else zero_answer(module.functions[function])
+        calls.append(call._replace(args=args))
     checks: list[Bytes] = []
     if outcome.ending is not Ending.UNDEFINED and not outcome.inconclusive:
         for target, snapshot in (observation.memory or {}).items():
@@ -78,3 +80,14 @@ def recorded(module: Module, run: Run, observation: Observation) -> Run:
                 checks += _checks(module, run, target, snapshot)
     expected = Outcome(outcome.ending, outcome.values, outcome.trap)
     return run._replace(expected=expected, calls=tuple(calls), checks=tuple(checks))
+
+
+def changed_memory(module: Module, run: Run, observation: Observation) -> Iterator[tuple[str, str]]:
+    """`??` is a byte of poison or of a host pointer."""
+    for target, snapshot in (observation.memory or {}).items():
+        size = len(snapshot.data)
+        if isinstance(target, str) and size != module.regions[target].size:
+            yield f"@{spell_name(target)}", f"size {size}"
+        for row in _rows(snapshot, _initial_bytes(module, run, target, size)):
+            digits = ("??" if at in snapshot.unknown else f"{snapshot.data[at]:02x}" for at in row)
+            yield format_place(target, row.start), f"bytes {''.join(digits)}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import spell_name
@@ -11,22 +12,26 @@ from assay.spec.run.data import Buffer, Datum, Marker, Reference
 from assay.spec.run.engine import Halt, Instance, Program
 from assay.spec.run.outcome import Ending, Event, ExternalCall, Observation, Outcome, Snapshot
 
+UnscriptedAnswers = Callable[[Function], ScriptedCall]  # the call's `args` are ignored
+
 
 class _OffScript(Exception):
     """The run cannot go on as scripted."""
 
 
-def _write(instance: Instance, args: Sequence[Datum], write: Bytes) -> None:
+def _perform(instance: Instance, args: Sequence[Datum], effect: Bytes | Growth) -> None:
     try:
-        if isinstance(write.target, str):
-            instance.memory(write.target).write(write.offset, write.payload)
-        elif isinstance(target := args[write.target], Reference):
-            target.write(write.offset, write.payload)
-        elif isinstance(target, Buffer) and write.offset + len(write.payload) <= len(target.data):
-            target.data[write.offset : write.offset + len(write.payload)] = write.payload
+        if isinstance(effect, Growth):
+            instance.memory(effect.space).grow(effect.amount)
+        elif isinstance(effect.target, str):
+            instance.memory(effect.target).write(effect.offset, effect.payload)
+        elif isinstance(target := args[effect.target], Reference):
+            target.write(effect.offset, effect.payload)
+        elif isinstance(target, Buffer) and effect.offset + len(effect.payload) <= len(target.data):
+            target.data[effect.offset : effect.offset + len(effect.payload)] = effect.payload
         else:
-            raise IndexError(f"argument {write.target} does not point to that many bytes")
-    except (IndexError, PermissionError) as error:
+            raise IndexError(f"argument {effect.target} does not point to that many bytes")
+    except (LookupError, PermissionError) as error:
         raise _OffScript(f"a scripted write failed: {error}") from None
 
 
@@ -62,14 +67,14 @@ class ScriptRunner:
     """Plays runs one after another, keeping the instance for those that go on in the same memory.
 
     An external call gets the next scripted answer. If the script has none for that function, the
-    run ends as a `CRASH`, unless `answer_unscripted` gives the results.
+    run ends as a `CRASH`, unless the script is used up and `answer_unscripted` gives an answer.
+    `answered` has those answers of the latest run, with the effects that could be performed.
     """
 
-    def __init__(
-        self, program: Program, answer_unscripted: Callable[[Function], Sequence[Datum]] | None = None
-    ) -> None:
+    def __init__(self, program: Program, answer_unscripted: UnscriptedAnswers | None = None) -> None:
         self._program = program
-        self._answer_unscripted = answer_unscripted
+        self.answer_unscripted = answer_unscripted
+        self.answered: list[ScriptedCall] = []
         self.instance: Instance | None = None
         self._pending: list[ScriptedCall] = []
         self._events: list[Event] = []
@@ -77,16 +82,19 @@ class ScriptRunner:
     def _external(self, instance: Instance, function: Function, args: Sequence[Datum]) -> Sequence[Datum]:
         seen = tuple(Marker.POINTER if isinstance(argument, Reference) else argument for argument in args)
         self._events.append(ExternalCall(function.name, seen))
-        if not self._pending and self._answer_unscripted is not None:
-            return self._answer_unscripted(function)
-        if not self._pending or self._pending[-1].function != function.name:
+        if self._pending and self._pending[-1].function == function.name:
+            call = self._pending.pop()
+            for effect in call.effects:
+                _perform(instance, args, effect)
+        elif not self._pending and self.answer_unscripted is not None:
+            call, performed = self.answer_unscripted(function), []
+            for effect in call.effects:
+                with suppress(_OffScript):
+                    _perform(instance, args, effect)
+                    performed.append(effect)
+            self.answered.append(call._replace(args=seen, effects=tuple(performed), location=None))
+        else:
             raise _OffScript(f"the call of @{spell_name(function.name)} is not the next in the script")
-        call = self._pending.pop()
-        for effect in call.effects:
-            if isinstance(effect, Growth):
-                instance.memory(effect.space).grow(effect.amount)
-            else:
-                _write(instance, args, effect)
         if call.trap is not None:
             raise Halt(call.trap)
         return _own(call.results)
@@ -95,13 +103,13 @@ class ScriptRunner:
         if run.fresh or self.instance is None:
             self.instance = self._program.instantiate(self._external)
         instance, args = self.instance, _own(run.args)
-        self._pending, self._events = list(run.calls[::-1]), []
+        self._pending, self._events, self.answered = list(run.calls[::-1]), [], []
         instance.specials.clear()
         instance.specials.update(run.specials)
         instance.on_volatile = self._events.append
         try:
             for write in run.given:
-                _write(instance, args, write)
+                _perform(instance, args, write)
             outcome = instance.call(run.function, args)
         except _OffScript as error:
             outcome = Outcome(Ending.CRASH, reason=str(error))

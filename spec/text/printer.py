@@ -210,15 +210,15 @@ def _record(record: Record) -> str:
     return f"record {_symbol(record.name)} {{{f' {fields} ' if fields else ''}}}"
 
 
-def print_module(module: Module) -> str:
-    """Assertions stand above their function, as far as that keeps them in order."""
+def print_module(module: Module, runs: Sequence[Run] | None = None) -> str:
+    """The runs, by default its own, stand above their function as far as that keeps them in order."""
     functions = list(map(_symbol, module.functions))
     paragraphs: list[list[str]] = [
         [f"stage {module.stage}"] * (module.stage is not Stage.SOURCE),
         [line for region in module.regions.values() for line in _region(region, functions)],
         list(map(_record, module.records.values())),
     ]
-    waiting = module.runs[::-1]
+    waiting = list(reversed(module.runs if runs is None else runs))
     reached = set()
     after_extern = False
     for function in module.functions.values():

@@ -1,15 +1,15 @@
 """From a path to text, and the `;! reject` lines, which must be found even in a file that is invalid."""
 
-import codecs
+import json
 import os
 import re
 import sys
+from contextlib import nullcontext
 
 from assay.spec import limits
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 
-_CHUNK = 1 << 20
 _REJECT = re.compile(r"(\s*);!\s*reject\s+([^\s;]+)")
 
 
@@ -22,24 +22,20 @@ def check_size(size: int, filename: str) -> None:
         raise _refusal("file-too-large", f"the input is larger than {limits.FILE_BYTES >> 20} MiB", filename)
 
 
+def shown_path(path: str | os.PathLike[str]) -> str:
+    return "<stdin>" if os.fspath(path) == "-" else os.fspath(path)
+
+
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
     """`-` is standard input. An endless stream is refused as soon as it passes the limit."""
-    name = os.fspath(path)
-    shown = "<stdin>" if name == "-" else name
-    data = bytearray()
     try:
-        stream = sys.stdin.buffer if name == "-" else open(name, "rb")  # noqa: SIM115
-        try:
-            while chunk := stream.read(_CHUNK):
-                check_size(len(data) + len(chunk), shown)
-                data += chunk
-        finally:
-            if name != "-":
-                stream.close()
+        with nullcontext(sys.stdin.buffer) if os.fspath(path) == "-" else open(path, "rb") as stream:
+            data = stream.read(limits.FILE_BYTES + 1)
     except (OSError, ValueError) as error:
         reason = error.strerror if isinstance(error, OSError) else None
-        raise _refusal("unreadable", f"cannot read the file: {reason or error}", shown) from None
-    return bytes(data)
+        raise _refusal("unreadable", f"cannot read the file: {reason or error}", shown_path(path)) from None
+    check_size(len(data), shown_path(path))
+    return data
 
 
 def split_lines(text: str) -> list[str]:
@@ -48,18 +44,19 @@ def split_lines(text: str) -> list[str]:
 
 
 def decode_source(data: bytes, filename: str) -> str:
-    encoding = "UTF-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "UTF-8"
-    if b"\0" in (data[:4] if encoding == "UTF-8" else b"") or data.startswith(codecs.BOM_UTF32_LE):
-        message = "the file is binary, UTF-32, or UTF-16 without a byte-order mark; save it as UTF-8"
-        raise _refusal("encoding", message, filename)
+    encoding = json.detect_encoding(data)
     try:
-        return data.decode(encoding).removeprefix("\ufeff")
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
-        before = split_lines(data[: error.start].decode(encoding, "replace"))
-        line = split_lines(data[: error.start + 400].decode(encoding, "replace"))[len(before) - 1]
+        before = split_lines(error.object[: error.start].decode(encoding, "replace"))
+        line = split_lines(error.object[: error.start + 400].decode(encoding, "replace"))[len(before) - 1]
         where = Location(filename, len(before), len(before[-1]) + 1)
-        message = f"the byte {data[error.start]:#04x} is not valid {encoding} here; save the file as UTF-8"
+        message = f"the byte {error.object[error.start]:#04x} is not valid here; save the file as UTF-8"
         raise InvalidInput([Diagnostic("encoding", message, where, line)]) from None
+
+
+def read_text(path: str | os.PathLike[str]) -> str:
+    return decode_source(read_bytes(path), shown_path(path))
 
 
 def expected_rejections(text: str, filename: str = "<text>") -> list[tuple[str, Location]]:

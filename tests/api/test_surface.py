@@ -1,11 +1,9 @@
-"""What is public stays: exported names and their arguments, commands, flags, exit codes and JSON members."""
+"""What is public changes only on purpose: exported names and their arguments, commands, flags and so on."""
 
 from tests.api.surface import RECORD, surface
 
 
 def test_the_public_surface_is_as_recorded():
-    recorded, present = set(RECORD.read_text().splitlines()), set(surface())
-    assert sorted(recorded - present) == [], "programs outside the project rely on these"
-    assert sorted(present - recorded) == [], (
-        "to make these public for good, run `python -m tests.api.surface`"
+    assert sorted(RECORD.read_text().splitlines()) == sorted(surface()), (
+        "run `python -m tests.api.surface`, and give an upgrade step for each line that goes"
     )

@@ -6,13 +6,15 @@ import re
 from collections.abc import Iterator
 
 from assay.bridges.loading import load_module
-from assay.cli.arguments import files_under
+from assay.cli.arguments import files_under, positive_up_to, unknown_name
 from assay.cli.common import note, positive, usage_error
+from assay.oracle.generate.mutate import can_mutate
 from assay.oracle.generate.settings import MOST_SIZE, Settings, usable, with_prerequisites
-from assay.spec.diagnostics import closest, counted
-from assay.spec.features import ALL_FEATURES, FEATURES, features_of
-from assay.spec.ops.opcode import Stage
+from assay.spec.diagnostics import counted
+from assay.spec.features import ALL_FEATURES, FEATURES
 from assay.spec.text.printer import print_module
+
+_SIZE = positive_up_to(MOST_SIZE)
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -28,20 +30,12 @@ def _seed(text: str) -> int:
     return int(text)
 
 
-def _size(text: str) -> int:
-    if (size := positive(text)) > MOST_SIZE:
-        raise argparse.ArgumentTypeError(f"the most is {MOST_SIZE}")
-    return size
-
-
 def _features(text: str) -> frozenset[str]:
     words = [word.strip().replace("-", "_") for word in text.split(",")]
     dropped = {word.removeprefix("no_") for word in words if word.startswith("no_")}
     named = {word for word in words if not word.startswith("no_")}
     for word in sorted((named - {"all", "none"} | dropped) - ALL_FEATURES):
-        close = closest(word, FEATURES)
-        hint = f"did you mean {close}?" if close else f"choose from all, none, {', '.join(FEATURES)}"
-        raise argparse.ArgumentTypeError(f"{word!r} is no feature ({hint})")
+        raise unknown_name(word, "feature", ("all", "none", *FEATURES))
     chosen = ALL_FEATURES if "all" in named or not named else with_prerequisites(named - {"none"})
     return usable(chosen - dropped)
 
@@ -57,7 +51,7 @@ def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
     )
     add(
         "--size",
-        type=_size,
+        type=_SIZE,
         default=Settings.size,
         metavar="N",
         help="typical instructions in a program (default: %(default)s)",
@@ -98,8 +92,7 @@ def read_corpus(folder: str | None, features: frozenset[str]) -> tuple[tuple[str
     corpus, skipped = [], 0
     for path in air_files(folder, "--corpus"):
         module = load_module(path)
-        has_code = any(each.blocks for each in module.functions.values())
-        if has_code and module.stage is Stage.SOURCE and features_of(module) <= features:
+        if can_mutate(module, features):
             corpus.append((os.path.relpath(path, folder), print_module(module)))
         else:
             skipped += 1

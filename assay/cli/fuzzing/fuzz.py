@@ -9,35 +9,34 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from hashlib import sha256
 from pathlib import Path
-from typing import Any
 
-from assay.bridges.loading import read_source
 from assay.cli.arguments import add_jobs_flag, duration
 from assay.cli.common import INTERRUPTED, Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of
-from assay.cli.fuzzing.reproducer import hang_timeout_of
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.oracle.campaign.finding_store import FindingStore
 from assay.oracle.campaign.fingerprint import generator_fingerprint
 from assay.oracle.campaign.pool import LocalPool, Pool
 from assay.oracle.campaign.run import SAVE_EVERY, Campaign, Limits
-from assay.oracle.campaign.state import State, find_stored
+from assay.oracle.campaign.state import State, find_stored, identity_of
 from assay.oracle.campaign.work import Plan
 from assay.oracle.generate.settings import Settings, usable
 from assay.oracle.generate.source import Source
 from assay.oracle.report import campaign as reports
-from assay.oracle.report.progress import Display, printable
+from assay.oracle.report.progress import Display
 from assay.oracle.triage.finding import Finding, read_finding, runs_command
+from assay.oracle.triage.localisation import hang_timeout_of
 from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trust import trust
 from assay.runtime.engine_names import COMPILERS
 from assay.runtime.processes import cores
+from assay.spec.diagnostics import printable
 from assay.spec.features import supported_by
 from assay.spec.files import write_atomically
+from assay.spec.text.source import read_text
 
 _DEFAULT_OUT, _DEFAULT_COUNT = "findings", 1000
 
@@ -68,7 +67,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def _known(folder: str | None) -> Iterator[tuple[str, Finding]]:
     for path in air_files(folder, "--known") if folder else ():
-        finding = read_finding(read_source(path).text, path)
+        finding = read_finding(read_text(path), path)
         if finding is None:
             raise usage_error(f"--known: {path} lacks the header of a finding")
         yield path, finding
@@ -87,23 +86,12 @@ def _plan(options: argparse.Namespace, seed: int) -> Plan:
         seed, Settings(options.size, features, rules=rules), read_corpus(options.corpus, features)
     )
     return Plan(
-        source, tuple(specs), hang_timeout_of(options, options.size), options.thorough, options.certify
+        source,
+        tuple(specs),
+        hang_timeout_of(specs[0].seconds, options.size),
+        options.thorough,
+        options.certify,
     )
-
-
-def _identity(plan: Plan, options: argparse.Namespace) -> dict[str, Any]:
-    source = plan.source
-    return {
-        "seed": source.seed,
-        "generator": generator_fingerprint(),
-        "size": source.settings.size,
-        "shard": "{}/{}".format(*options.shard),
-        "engines": [spec.label for spec in plan.engines],
-        "engine_flags": [spec.flags for spec in plan.engines],
-        "features": sorted(source.settings.features),
-        "rules": sha256(ascii([rule.source for rule in source.settings.rules]).encode()).hexdigest(),
-        "corpus": sha256(ascii(source.corpus).encode()).hexdigest(),
-    }
 
 
 def _check_usage(options: argparse.Namespace, out: str) -> None:
@@ -172,10 +160,12 @@ def run(options: argparse.Namespace) -> int:
     _check_usage(options, out)
     tag = "-shard{}of{}".format(*options.shard) if options.shard[1] > 1 else ""
     plan, keep = _plan(options, seed_of(options)), options.out or options.resume or os.path.isdir(out)
-    wanted = {k: v for k, v in _identity(plan, options).items() if k != "seed" or options.seed is not None}
+    wanted = {
+        k: v for k, v in identity_of(plan, options.shard).items() if k != "seed" or options.seed is not None
+    }
     if stored := find_stored(out, tag, wanted) if options.resume else None:
         plan = replace(plan, source=replace(plan.source, seed=stored[1]["identity"]["seed"]))
-    state = State(_identity(plan, options), FindingStore(out, list(_known(options.known)), tag))
+    state = State(identity_of(plan, options.shard), FindingStore(out, list(_known(options.known)), tag))
     if stored:
         state.restore(*stored)
     count = options.count or (None if options.time else _DEFAULT_COUNT)

@@ -9,8 +9,7 @@ from assay.fastimpl.rewrite.library import load_rules
 from assay.oracle.campaign.fingerprint import generator_fingerprint, origin_of
 from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
-from assay.oracle.report.progress import printable
-from assay.spec.diagnostics import counted
+from assay.spec.diagnostics import counted, printable
 from assay.spec.files import write_atomically
 from assay.spec.text.printer import print_module
 

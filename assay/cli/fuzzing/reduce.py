@@ -3,19 +3,15 @@
 import argparse
 import math
 import os
-import shlex
 import sys
 import time
 
 from assay.cli.arguments import add_output_flag, duration
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
-from assay.cli.fuzzing.reproducer import Reproducer, add_reproducer_flags, hang_timeout_of, read_reproducer
-from assay.oracle.generate.expect import Case
-from assay.oracle.reduce.command import CommandTest
-from assay.oracle.reduce.reducer import reduce_case
-from assay.oracle.report.progress import printable
-from assay.oracle.triage.finding import Finding
-from assay.oracle.triage.localisation import attachment, check_isolated, reduce_failure
+from assay.cli.fuzzing.reproducer_flags import add_reproducer_flags, subjects_for
+from assay.oracle.engine_spec import DEFAULT_SECONDS
+from assay.oracle.triage.reproducer import Reproducer
+from assay.spec.diagnostics import printable
 from assay.spec.errors import ToolError
 from assay.spec.files import write_atomically
 from assay.spec.text.printer import print_module
@@ -35,53 +31,26 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
-def _by_command(
-    reproducer: Reproducer, case: Case, options: argparse.Namespace, deadline: float
-) -> tuple[Case, bool]:
-    with (
-        CommandTest(options.test, hang_timeout_of(options, 0)) as test,
-        progress("reducing", None) as advance,
-    ):
-
-        def interesting(candidate: Case) -> bool:
-            advance()
-            return test.accepts(print_module(candidate.asserted()))
-
-        if not interesting(case):
-            said = f"; it said: {printable(test.output[-300:])}" if test.output else ""
-            raise ToolError(f"{shlex.quote(options.test)} does not exit 0 on {reproducer.name} itself{said}")
-        return reduce_case(case, interesting, deadline)
-
-
-def _by_engine(
-    reproducer: Reproducer, case: Case, options: argparse.Namespace, deadline: float
-) -> tuple[Finding, tuple[str, str] | None]:
-    hang_timeout = reproducer.hang_timeout(options)
-    for subject in reproducer.subjects(options):
-        if failure := check_isolated(subject, case, hang_timeout):
-            origin = reproducer.finding.origin if reproducer.finding else reproducer.name
-            with progress("reducing", None) as advance:
-                finding = reduce_failure(subject, case, failure, origin, deadline, hang_timeout, advance)
-            return finding, attachment(subject, finding)
-    raise ToolError(f"no engine gets {reproducer.name} wrong, so there is nothing to reduce")
-
-
 def run(options: argparse.Namespace) -> int:
     deadline, output = time.monotonic() + (options.time or math.inf), options.output
     if options.test is not None and (options.engines or not options.test.strip()):
         raise usage_error("--test takes a command, which stands in place of any engine")
     if output and (os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or ".")):
         raise usage_error(f"-o: no file can be written at {output}")
-    reproducer = read_reproducer(options.file)
-    case, before = reproducer.case(options), reproducer.module.instruction_count()
+    reproducer = Reproducer(options.file, options.fuel)
+    case, before = reproducer.case(), reproducer.module.instruction_count()
     if case.discarded and not case.runs:
         raise ToolError(f"no run of {reproducer.name} is defined and conclusive, so nothing can be kept so")
     finding = standalone = None
     if options.test is not None:
-        case, finished = _by_command(reproducer, case, options, deadline)
+        seconds = options.timeout or DEFAULT_SECONDS
+        with progress("reducing", None) as advance:
+            case, finished = reproducer.reduce_by_command(options.test, seconds, case, deadline, advance)
         text, after = print_module(case.asserted()), case.module.instruction_count()
     else:
-        finding, attached = _by_engine(reproducer, case, options, deadline)
+        subjects = subjects_for(reproducer, options)
+        with progress("reducing", None) as advance:
+            finding, attached = reproducer.reduce_on(subjects, case, deadline, advance)
         text, after, finished = (
             finding.text(output or "FILE"),
             finding.module.instruction_count(),

@@ -1,14 +1,13 @@
 """`assay export`: a module in another language, with the same meaning."""
 
 import argparse
-import importlib.util
 import os
 
 from assay.bridges.loading import load_module
+from assay.bridges.wasm.text import to_binary
 from assay.cli.arguments import add_output_flag
 from assay.cli.common import Exit, add_json_flag, print_json, usage_error
 from assay.cli.modules.output import deliver
-from assay.spec.errors import ToolError
 
 _SUFFIXES = {".ll": "llvm", ".c": "c", ".wat": "wasm", ".wasm": "wasm", ".json": "json"}
 
@@ -22,14 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_output_flag(parser)
     add_json_flag(parser)
-
-
-def _binary(text: str) -> bytes:
-    if importlib.util.find_spec("wasmtime") is None:
-        raise ToolError("writing binary WebAssembly needs wasmtime; install it with: pip install wasmtime")
-    import wasmtime
-
-    return bytes(wasmtime.wat2wasm(text))
 
 
 def run(options: argparse.Namespace) -> int:
@@ -49,7 +40,7 @@ def run(options: argparse.Namespace) -> int:
         from assay.bridges.targets import TARGETS
 
         text = TARGETS[target].export(module)
-    report = deliver(text, options, _binary if (target, suffix) == ("wasm", ".wasm") else None)
+    report = deliver(text, options, to_binary if (target, suffix) == ("wasm", ".wasm") else None)
     if options.json:
         print_json({"to": target, **report})
     return Exit.OK

@@ -5,25 +5,15 @@ A file never changes its format, so of WebAssembly the translation is printed.
 
 import argparse
 import errno
-import json
 import os
 import sys
 
-from assay.bridges.loading import Format, Source, module_from, read_source
+from assay.bridges.formatting import standard_layout
+from assay.bridges.loading import Format, read_source
 from assay.cli.arguments import files_under
-from assay.cli.common import (
-    Exit,
-    add_json_flag,
-    diagnostic_json,
-    note,
-    print_json,
-    show_diagnostic,
-)
+from assay.cli.common import Exit, add_json_flag, diagnostic_json, note, print_json, refuse
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.files import write_atomically
-from assay.spec.text.formatter import format_source
-from assay.spec.text.printer import print_module
-from assay.spec.text.source import expected_rejections
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,27 +28,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
-def _formatted(source: Source) -> bytes:
-    """Only a valid module is touched. One that is invalid on purpose stays as it is."""
-    if source.format is Format.JSON:
-        from assay.spec.json_form.writer import print_json_form
-
-        return print_json_form(module_from(source), json.loads(source.text).get("$schema")).encode()
-    if source.format is not Format.AIR:
-        return print_module(module_from(source)).encode()
-    try:
-        module_from(source)
-    except InvalidInput as error:
-        expected = {code for code, _ in expected_rejections(source.text)}
-        if expected and expected <= {diagnostic.code for diagnostic in error.diagnostics}:
-            return source.data
-        raise
-    return format_source(source.text).encode()
-
-
 def _format(path: str, options: argparse.Namespace) -> dict[str, object]:
     source = read_source(path)
-    formatted = _formatted(source)
+    formatted = standard_layout(source)
     ours = source.format in (Format.AIR, Format.JSON)
     entry: dict[str, object] = {"path": path, "changed": ours and formatted != source.data}
     if options.check:
@@ -87,8 +59,7 @@ def run(options: argparse.Namespace) -> int:
             files.append(_format(path, options))
         except InvalidInput as error:
             diagnostics += error.diagnostics
-            for diagnostic in error.diagnostics:
-                show_diagnostic(diagnostic)
+            refuse(error, as_json=False)
         except OSError as error:
             if isinstance(error, BrokenPipeError):
                 raise

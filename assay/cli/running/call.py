@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from assay.cli.common import Exit, note, print_json, usage_error
@@ -16,9 +16,8 @@ from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import SPECIALS
 from assay.spec.run import record
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
-from assay.spec.run.data import Buffer, Datum, Marker
-from assay.spec.run.engine import Halt
-from assay.spec.run.judge import describe, format_place
+from assay.spec.run.data import Datum, Marker
+from assay.spec.run.judge import describe
 from assay.spec.run.outcome import Ending, Observation
 from assay.spec.run.refine import format_event
 from assay.spec.text.literals import format_datum, parse_datum, parse_payload
@@ -148,10 +147,9 @@ def requested_run(module: Module, options: argparse.Namespace) -> Run:
 
 
 class Answers:
-    """What external calls give, from `--answer`. `script` collects them as they are used."""
+    """What external calls give, from `--answer`."""
 
     def __init__(self, module: Module, options: argparse.Namespace) -> None:
-        self.script: list[ScriptedCall] = []
         self._queues: dict[str, list[ScriptedCall]] = {}
         externs = [name for name, function in module.functions.items() if function.external]
         for answer in options.answer or ():
@@ -171,29 +169,13 @@ class Answers:
                 )
             self._queues.setdefault(name, []).append(call)
 
-    def __call__(self, function: Function) -> Sequence[Datum]:
-        name, types = function.name, function.signature.results
-        if name not in self._queues:
-            if types:
-                note(f"note: @{spell_name(name)} gives zeros; choose its results with --answer")
-            self._queues[name] = [ScriptedCall(name, (), tuple(map(record.zero, types)))]
-        queue = self._queues[name]
-        call = queue.pop(0) if len(queue) > 1 else queue[0]
-        self.script.append(call)
-        if call.trap is not None:
-            raise Halt(call.trap)
-        return [Buffer(bytearray(each.data)) if isinstance(each, Buffer) else each for each in call.results]
-
-
-def _changed_memory(module: Module, run: Run, observation: Observation) -> Iterator[tuple[str, str]]:
-    """`??` is a byte of poison or of a host pointer."""
-    for target, snapshot in (observation.memory or {}).items():
-        size = len(snapshot.data)
-        if isinstance(target, str) and size != module.regions[target].size:
-            yield f"@{spell_name(target)}", f"size {size}"
-        for row in record.rows(snapshot, record.initial_bytes(module, run, target, size)):
-            digits = ("??" if at in snapshot.unknown else f"{snapshot.data[at]:02x}" for at in row)
-            yield format_place(target, row.start), f"bytes {''.join(digits)}"
+    def __call__(self, function: Function) -> ScriptedCall:
+        if function.name not in self._queues:
+            if function.signature.results:
+                note(f"note: @{spell_name(function.name)} gives zeros; choose its results with --answer")
+            self._queues[function.name] = [record.zero_answer(function)]
+        queue = self._queues[function.name]
+        return queue.pop(0) if len(queue) > 1 else queue[0]
 
 
 def report_call(
@@ -201,7 +183,7 @@ def report_call(
 ) -> Exit:
     outcome, types = seen.outcome, module.functions[run.function].signature.results
     events = [format_event(module, event) for event in seen.events]
-    changed = dict(_changed_memory(module, run, seen)) if options.show_memory else {}
+    changed = dict(record.changed_memory(module, run, seen)) if options.show_memory else {}
     lines = [describe(outcome, types)]
     recording = getattr(options, "record", False) and outcome.ending is not Ending.NO_FUEL
     if recording:
@@ -261,5 +243,5 @@ def interpret_call(
     runner = ScriptRunner(Interpreter(module, fuel, Tracer(note) if trace else None, memory_limit), answers)
     seen = runner.play(run, memory=options.show_memory or getattr(options, "record", False))
     assert isinstance(runner.instance, InterpretedInstance)
-    run = run._replace(calls=tuple(answers.script))
+    run = run._replace(calls=tuple(runner.answered))
     return report_call(module, run, seen, options, Explanation(runner.instance, seen.outcome))

@@ -12,9 +12,9 @@ from assay.cli.arguments import add_jobs_flag
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.running.verdict_report import counts_text, exit_for
-from assay.oracle.adapter.messages import DECLARABLE, UNDEFINED, VALIDATION
+from assay.oracle.adapter.messages import DECLARABLE
 from assay.oracle.conform import expectations
-from assay.oracle.conform.grading import grade
+from assay.oracle.conform.grading import grade, select_cases
 from assay.oracle.conform.summary import Json, failures_to_save, summarise
 from assay.runtime.processes import cores
 from assay.spec.conformance import suite
@@ -50,11 +50,6 @@ def _names(given: Sequence[str], known: Collection[str], what: str) -> set[str]:
     return names
 
 
-def _needs(case: suite.Case) -> frozenset[str]:
-    undefined = "=> ub" in case.text or "=> poison" in case.text
-    return case.features.union([VALIDATION] * bool(case.rejections), [UNDEFINED] * undefined)
-
-
 def _chosen(cases: Sequence[suite.Case], options: argparse.Namespace) -> list[suite.Case]:
     topics = _names(options.topic, suite.topics(), "topic")
     wanted, unwanted = (_names(each, DECLARABLE, "feature") for each in (options.feature, options.without))
@@ -63,14 +58,7 @@ def _chosen(cases: Sequence[suite.Case], options: argparse.Namespace) -> list[su
             raise usage_error(
                 f"no case is named {pattern!r}", closest(pattern, [case.name for case in cases])
             )
-    return [
-        case
-        for case in cases
-        if (not topics or case.topic in topics)
-        and (not wanted or wanted & _needs(case))
-        and not unwanted & _needs(case)
-        and (not options.only or any(fnmatchcase(case.name, pattern) for pattern in options.only))
-    ]
+    return select_cases(cases, topics, wanted, unwanted, options.only)
 
 
 def _counts(part: Json) -> Counter[Status]:

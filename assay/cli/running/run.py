@@ -10,11 +10,11 @@ from assay.cli.common import add_json_flag, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.running import call
-from assay.cli.running.checking import check_source
 from assay.cli.running.verdict_report import VerdictReport
 from assay.cli.tracing import add_tracing_flags, run_traced
 from assay.fastimpl.config import Config
 from assay.fastimpl.tiers import thresholds
+from assay.oracle.assertions import check_source
 from assay.oracle.engine_spec import EngineSpec
 from assay.runtime.compiled import CompiledEngine, best_machine
 from assay.runtime.engine_names import BUILT_IN, COMPILED
@@ -59,8 +59,9 @@ def _call(module: Module, spec: EngineSpec, config: Config | None, options: argp
     outside = spec.make()
     if any(function.external for function in module.functions.values()):
         # It takes external calls only as a script, so the interpreter writes one.
-        rehearsed = ScriptRunner(Interpreter(module, spec.fuel or DEFAULT_FUEL), answers).play(run)
-        run = record.recorded(module, run._replace(calls=tuple(answers.script)), rehearsed)
+        runner = ScriptRunner(Interpreter(module, spec.fuel or DEFAULT_FUEL), answers)
+        rehearsed = runner.play(run)
+        run = record.recorded(module, run._replace(calls=tuple(runner.answered)), rehearsed)
     (seen,) = outside.observe(module, [run], memory=options.show_memory)
     return call.report_call(module, run, seen, options, None)
 
@@ -103,5 +104,6 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -
         return _call(prepare(module) if prepare else module, spec, config, options)
     call.refuse_call_flags(options)
     report = VerdictReport(options.json)
-    check_source(source, [spec.make(config)], report, prepare)
+    for engine, verdicts in check_source(source, [spec.make(config)], prepare):
+        report.add(engine, verdicts)
     return report.finish()

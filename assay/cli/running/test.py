@@ -6,7 +6,6 @@ from assay.cli.arguments import files_under
 from assay.cli.common import add_json_flag, progress
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
-from assay.cli.running.checking import check_file
 from assay.cli.running.verdict_report import VerdictReport
 from assay.runtime.engine_names import BUILT_IN
 
@@ -31,6 +30,6 @@ def run(options: argparse.Namespace) -> int:
     report = VerdictReport(options.json)
     with progress("testing", len(files)) as advance:
         for file in files:
-            check_file(file, engines, report)
+            report.check_file(file, engines)
             advance()
     return report.finish()

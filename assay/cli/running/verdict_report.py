@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from assay.cli.common import Exit, diagnostic_json, note, print_json, show_diagnostic
+from assay.bridges.loading import read_source
+from assay.cli.common import Exit, diagnostic_json, note, print_json, refuse
+from assay.oracle.assertions import check_source
 from assay.spec.errors import Diagnostic, InvalidInput
+from assay.spec.run.engine import Engine
 from assay.spec.run.judge import Status, Verdict
 
 
@@ -54,11 +57,14 @@ class VerdictReport:
                 texts = {"subject": subject, "expected": expected, "actual": actual}
                 self._results.append({"engine": engine, "status": status, **place, **texts})
 
-    def refuse(self, error: InvalidInput) -> None:
-        """A file that cannot be checked. The others still are."""
-        self._diagnostics += error.diagnostics
-        for diagnostic in error.diagnostics:
-            show_diagnostic(diagnostic)
+    def check_file(self, path: str, engines: Sequence[Engine]) -> None:
+        """If it cannot be checked, the others still are."""
+        try:
+            for engine, verdicts in check_source(read_source(path), engines):
+                self.add(engine, verdicts)
+        except InvalidInput as error:
+            self._diagnostics += error.diagnostics
+            refuse(error, as_json=False)
 
     def finish(self) -> Exit:
         total = sum(self._by_engine.values(), Counter[Status]())

@@ -3,6 +3,7 @@
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.spec.interpreter.program import Interpreter
+from assay.spec.run.record import zero_answer
 from assay.spec.run.refine import comparable, difference
 from assay.spec.run.script import ScriptRunner
 from assay.spec.text.parser import parse_module
@@ -10,7 +11,7 @@ from assay.spec.text.parser import parse_module
 
 def play(module, runs, fuel):
     """An external call that no run scripts gives nothing, and does nothing."""
-    runner = ScriptRunner(Interpreter(module, fuel), lambda _: ())
+    runner = ScriptRunner(Interpreter(module, fuel), zero_answer)
     return [runner.play(run, memory=True) for run in runs]
 
 

@@ -193,13 +193,13 @@ def test_a_spinning_child_dies_with_its_parent():
     script = """if True:
         import os, signal
         from assay.runtime.engines import UNLIMITED, make_engine
-        from assay.spec.run.assertions import Run
+        from assay.spec.run.assertions import Run, ScriptedCall
         from assay.spec.text.parser import parse_module
         module = parse_module("extern @e()\\nfunc @f() {\\nentry:\\ncall @e()\\nbr l\\nl:\\nbr l\\n}", "test")
         def announce(function):
             signal.alarm(100)  # should the test fail
             print("spinning", flush=True)
-            return ()
+            return ScriptedCall("e", ())
         engine = make_engine("ref", on="native", fuel=UNLIMITED)
         engine.observe(module, [Run("f")], answer_unscripted=announce)
     """

@@ -93,6 +93,7 @@ SAVED = {
     "no final newline": lambda text: text.rstrip().encode(),
     "utf-16-le": lambda text: codecs.BOM_UTF16_LE + text.replace("\n", "\r\n").encode("utf-16-le"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
 }
 
 
@@ -111,8 +112,7 @@ def test_how_a_file_was_saved_changes_nothing(tmp_path, way, suffix):
     ("data", "place"),
     [
         ("\n; café\n".encode("latin-1"), (2, 6)),
-        ("space @s size 1".encode("utf-16-le"), (1, 1)),
-        ("space @s size 1".encode("utf-32"), (1, 1)),
+        (codecs.BOM_UTF8 + "\n; café\n".encode("latin-1"), (2, 6)),
         ("space @s size 1".encode("utf-16")[:-1], (1, 15)),
     ],
 )
