@@ -10,8 +10,9 @@ _HOMES = {
     "api.instance": ("Function", "Instance", "Memory"),
     "api.values": ("POISON", "Pointer"),
     "api.errors": ("FallbackWarning", "TimeLimitExceeded", "Trap", "UndefinedBehaviour"),
+    "runtime.wasi.settings": ("Wasi",),
     "spec.builder": ("Builder", "FunctionBuilder"),
-    "spec.errors": ("AssayError", "InvalidInput"),
+    "spec.errors": ("AssayError", "InvalidInput", "ProgramExit"),
     "spec.ir.graph": ("Block", "Value"),
     "spec.ir.module": ("Module",),
 }
@@ -29,10 +30,12 @@ __all__ = [
     "Memory",
     "Module",
     "Pointer",
+    "ProgramExit",
     "TimeLimitExceeded",
     "Trap",
     "UndefinedBehaviour",
     "Value",
+    "Wasi",
     "interpret",
     "jit",
     "load",
@@ -47,8 +50,9 @@ if TYPE_CHECKING:
     from assay.api.instance import Function, Instance, Memory
     from assay.api.modules import load, parse, unparse
     from assay.api.values import POISON, Pointer
+    from assay.runtime.wasi.settings import Wasi
     from assay.spec.builder import Builder, FunctionBuilder
-    from assay.spec.errors import AssayError, InvalidInput
+    from assay.spec.errors import AssayError, InvalidInput, ProgramExit
     from assay.spec.ir.graph import Block, Value
     from assay.spec.ir.module import Module
 else:

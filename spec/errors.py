@@ -42,3 +42,14 @@ class Unsupported(AssayError):
 
 class ToolError(AssayError):
     """The work could not be done: a missing tool, a broken adapter, a full disk (exit 3)."""
+
+
+class ProgramExit(AssayError):
+    """A WASI program called `proc_exit`."""
+
+    def __init__(self, status: int) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return f"the program exited with the status {self.status}"

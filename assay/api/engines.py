@@ -11,6 +11,7 @@ from typing import Literal
 from assay.api.errors import FallbackWarning
 from assay.api.instance import Imports, Instance
 from assay.api.modules import check_module
+from assay.runtime.wasi.settings import Wasi
 from assay.spec.ir.module import Module
 
 
@@ -30,24 +31,26 @@ def interpret(
     module: Module,
     imports: Imports | None = None,
     *,
+    wasi: Wasi | None = None,
     time_limit: float | None = None,
     memory_limit: int | None = None,
 ) -> Instance:
     """An instance that the specification runs. It also reports poison and undefined behaviour.
 
-    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take, and
-    `memory_limit` the bytes that all spaces and globals may hold.
+    `imports` supplies the externs, by name, and `wasi` those of WASI that remain. `time_limit` is the
+    seconds that each call may take, and `memory_limit` the bytes that all spaces and globals may hold.
     """
     from assay.spec.interpreter.program import Interpreter
 
     _check(module, time_limit, memory_limit)
-    return Instance(Interpreter(module, fuel=None, memory_limit=memory_limit), imports, time_limit)
+    return Instance(Interpreter(module, fuel=None, memory_limit=memory_limit), imports, time_limit, wasi)
 
 
 def jit(
     module: Module,
     imports: Imports | None = None,
     *,
+    wasi: Wasi | None = None,
     time_limit: float | None = None,
     memory_limit: int | None = None,
     on: Literal["native", "unicorn"] | None = None,
@@ -57,8 +60,8 @@ def jit(
 ) -> Instance:
     """An instance of compiled code. Unless `on` says otherwise, it is native where the host allows.
 
-    `imports` supplies the externs, by name. `time_limit` is the seconds that each call may take, and
-    `memory_limit` the bytes that all spaces and globals may hold.
+    `imports` supplies the externs, by name, and `wasi` those of WASI that remain. `time_limit` is the
+    seconds that each call may take, and `memory_limit` the bytes that all spaces and globals may hold.
     Each function is compiled when it is first called, and optimised once it is hot. With `cache`, that
     code is kept on disk for later runs. With `eager`, all of the module is optimised at once instead.
     With `tracing`, the code starts lightly optimised, and its hot loops are compiled as they run.
@@ -85,4 +88,4 @@ def jit(
     )
     image = compile_image("trace" if tracing else "jit", module, config)
     program = load_image(module, image, machine, audited=False, memory_limit=memory_limit)
-    return Instance(program, imports, time_limit)
+    return Instance(program, imports, time_limit, wasi)

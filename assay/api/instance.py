@@ -10,14 +10,15 @@ import operator
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakSet
 
 from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
 from assay.api.values import Exchange, integer_bits, raw_bytes
 from assay.runtime import watchdog
+from assay.runtime.wasi.settings import Wasi
 from assay.spec.diagnostics import closest, counted
-from assay.spec.errors import ToolError
+from assay.spec.errors import ProgramExit, ToolError
 from assay.spec.ir import graph
 from assay.spec.ir.types import I64, spell_name
 from assay.spec.ops.opcode import TrapKind
@@ -26,6 +27,9 @@ from assay.spec.run import engine
 from assay.spec.run.data import Datum
 from assay.spec.run.memory import Memory as EngineMemory
 from assay.spec.run.outcome import Ending, Outcome
+
+if TYPE_CHECKING:
+    from assay.runtime.wasi.linking import System
 
 Imports: TypeAlias = Mapping[str, Callable[..., Any]]
 
@@ -75,6 +79,7 @@ class _Host:
                 raise TypeError(f"the import {name!r} is not callable")
         self.imports = dict(imports)
         self.time_limit = time_limit
+        self.system: System | None = None
         self.exchange: Exchange | None = None
         self.running = False  # the program's own code, and not an import
         self.lock: threading.RLock | _Orphaned = threading.RLock()
@@ -92,6 +97,11 @@ class _Host:
         exchange, (params, results) = self.exchange, function.signature
         assert exchange is not None
         if function.name not in self.imports:
+            if self.system is not None and function.name in self.system.handlers:
+                answer = self.system(caller, function, args)
+                if caller.interrupted:
+                    raise self.overdue()
+                return answer
             raise ToolError(
                 f"the program calls an extern, but {_absent('import', function.name, self.imports)}"
             )
@@ -216,10 +226,17 @@ class Instance:
     Any thread may call it, one at a time: the others wait. An import may call back into it.
     """
 
-    def __init__(self, program: engine.Program, imports: Imports | None, time_limit: float | None) -> None:
+    def __init__(
+        self, program: engine.Program, imports: Imports | None, time_limit: float | None, wasi: Wasi | None
+    ) -> None:
         self._program = program
+        self._wasi = wasi
         self._functions = program.module.functions
         self._host = _Host({} if imports is None else imports, time_limit)
+        if wasi is not None:
+            from assay.runtime.wasi.linking import System
+
+            self._host.system = System(program.module, wasi)
         self._engine: Any = program.instantiate(self._host)
         if _START in self and not self._functions[_START].params:
             self[_START]()
@@ -245,11 +262,18 @@ class Instance:
             raise KeyError(_absent("space or global", name, regions))
         return Memory(self._engine.memory(name), self._host)
 
-    def fresh(self, imports: Imports | None = None) -> Instance:
-        """Another instance of the same code, with fresh memory. The imports are these, unless given."""
-        return Instance(
-            self._program, self._host.imports if imports is None else imports, self._host.time_limit
-        )
+    def run(self) -> int:
+        """Call a WASI program's `_start`, and give its exit status."""
+        try:
+            self["_start"]()
+        except ProgramExit as ended:
+            return ended.status
+        return 0
+
+    def fresh(self, imports: Imports | None = None, *, wasi: Wasi | None = None) -> Instance:
+        """Another instance of the same code, with fresh memory. What is not given is as for this one."""
+        imports = self._host.imports if imports is None else imports
+        return Instance(self._program, imports, self._host.time_limit, self._wasi if wasi is None else wasi)
 
     @property
     def thread_pointer(self) -> int:

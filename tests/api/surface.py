@@ -14,7 +14,7 @@ from assay.cli.spec_run import build_parser
 
 RECORD = Path(__file__).with_suffix(".txt")
 HANDLES = {"Block": [], "Module": [], "Value": ["type"]}  # their other attributes are the compiler's
-MADE_BY_USERS = {"Builder", "Trap", "UndefinedBehaviour"}
+MADE_BY_USERS = {"Builder", "Trap", "UndefinedBehaviour", "Wasi"}
 MODULE = ";! run @f(2) => 3\nfunc @f(%x: i8) -> i8 {\nentry:\n  %y = add.checked.s i8 %x, 1\n  ret %y\n}\n"
 FILES = {
     "f.air": MODULE,
@@ -61,7 +61,14 @@ def _examples():
     """Some attributes are on instances alone."""
     builder = assay.Builder()
     instance = assay.interpret(assay.parse(MODULE))
-    made = builder, builder.function("f"), instance, instance["f"], assay.InvalidInput([])
+    made = (
+        builder,
+        builder.function("f"),
+        instance,
+        instance["f"],
+        assay.InvalidInput([]),
+        assay.ProgramExit(0),
+    )
     return {type(each): each for each in (*made, assay.Trap("user"), assay.UndefinedBehaviour(""))}
 
 

@@ -1,3 +1,5 @@
+import gzip
+import io
 import json
 import os
 import signal
@@ -6,28 +8,17 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
-from assay.bridges.wasm.load import translate_text
-from assay.runtime.wasi import MODULE, Wasi
-from assay.spec.interpreter.program import Interpreter
-from tests.support import command, need_tool
+import assay
+from tests.support import ROOT, command, command_here, need_tool
 from tests.wasm.modules import from_c, need_wasmtime
+from tests.wasm.wasi_guest import END, MODULE, Guest
 
 AGAIN, BADF, FAULT, INVAL, NOSPC, NOTSUP, PIPE, SPIPE = 6, 8, 21, 28, 51, 58, 64, 70
-END = 65536
-CALLS = {
-    **dict.fromkeys(("args_get", "args_sizes_get", "environ_get", "environ_sizes_get"), "i32 i32"),
-    **dict.fromkeys(("clock_res_get", "random_get", "fd_fdstat_get", "fd_prestat_get"), "i32 i32"),
-    **dict.fromkeys(("fd_read", "fd_write"), "i32 i32 i32 i32"),
-    "clock_time_get": "i32 i64 i32",
-    "fd_close": "i32",
-    "fd_seek": "i32 i64 i32 i32",
-    "path_open": "i32 i32 i32 i32 i32 i64 i64 i32 i32",
-    "sock_accept": "i32 i32 i32",
-}
 PRINTING = """(import "wasi_snapshot_preview1" "fd_write" (func $write (param i32 i32 i32 i32) (result i32)))
   (import "wasi_snapshot_preview1" "proc_exit" (func $exit (param i32)))
   (memory (export "memory") 1) (data (i32.const 0) "\\08\\00\\00\\00\\03\\00\\00\\00hi\\n")
@@ -35,29 +26,21 @@ PRINTING = """(import "wasi_snapshot_preview1" "fd_write" (func $write (param i3
 """
 
 
-class Guest:
-    """A module that exports its imports, so that a test can make the calls."""
-
-    def __init__(self):
-        need_wasmtime()
-        imports = (
-            f'(func (export "{name}") (import "{MODULE}" "{name}") (param {params}) (result i32))'
-            for name, params in CALLS.items()
-        )
-        module, imported, *_ = translate_text("".join(imports) + '(memory (export "memory") 1)', "guest.wat")
-        self.streams = [tempfile.TemporaryFile(buffering=0) for _ in range(3)]  # noqa: SIM115
-        os.pwrite(self.streams[0].fileno(), b"abcdef", 0)
-        self.instance = Interpreter(module).instantiate(
-            Wasi(module, imported, [b"p", b"\xff x"], [each.fileno() for each in self.streams])
-        )
-        self.memory = self.instance.memory("memory").view()
-
-    def __call__(self, name, *args):
-        return self.instance.call(name, args).values[0]
+@pytest.fixture
+def streams():
+    with ExitStack() as files:
+        opened = [files.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(3)]
+        os.pwrite(opened[0].fileno(), b"abcdef", 0)
+        yield opened
 
 
-def test_arguments_arrive_as_bytes_and_the_environment_is_empty():
-    guest = Guest()
+@pytest.fixture
+def guest(streams):
+    stdin, stdout, stderr = (each.fileno() for each in streams)
+    return Guest(args=["p", b"\xff x"], stdin=stdin, stdout=stdout, stderr=stderr)
+
+
+def test_arguments_arrive_as_bytes_and_the_environment_is_empty(guest):
     guest.memory[:32] = b"\xee" * 32
     assert (
         guest("args_sizes_get", 0, 4) == guest("environ_sizes_get", 8, 12) == guest("args_get", 16, 24) == 0
@@ -65,20 +48,19 @@ def test_arguments_arrive_as_bytes_and_the_environment_is_empty():
     assert struct.unpack_from("<6I6s", guest.memory) == (2, 6, 0, 0, 24, 26, b"p\0\xff x\0")
 
 
-def test_the_streams_gather_and_scatter():
-    guest = Guest()
+def test_the_streams_gather_and_scatter(guest, streams):
     struct.pack_into("<6I", guest.memory, 0, 100, 2, 0, 0, END - 3, 3)
     assert (
         guest("fd_read", 0, 0, 3, 50) == guest("fd_write", 2, 0, 3, 54) == guest("fd_read", 0, 0, 1, 58) == 0
     )
     assert guest("fd_read", 0, 0, 3, 62) == 0
     assert struct.unpack_from("<4I", guest.memory, 50) == (5, 5, 1, 0)
-    assert [os.pread(each.fileno(), 9, 0) for each in guest.streams[1:]] == [b"", b"abcde"]
+    assert [os.pread(each.fileno(), 9, 0) for each in streams[1:]] == [b"", b"abcde"]
     assert [guest("fd_close", 2), guest("fd_close", 2), guest("fd_write", 2, 0, 1, 54)] == [0, BADF, BADF]
 
 
-def test_clocks_and_random_bytes():
-    guest, before = Guest(), time.time_ns()
+def test_clocks_and_random_bytes(guest):
+    before = time.time_ns()
     assert (
         guest("clock_time_get", 0, 1, 0) == guest("clock_res_get", 1, 8) == guest("random_get", 16, 64) == 0
     )
@@ -109,17 +91,20 @@ def test_clocks_and_random_bytes():
         (("fd_read", 1, 0, 1, 32), BADF),
         (("fd_prestat_get", 3, 32), BADF),
         (("fd_seek", 1, 0, 0, 32), SPIPE),
-        (("path_open", 3, 0, 0, 1, 0, 0, 0, 0, 32), NOTSUP),
+        (("path_open", 3, 0, 0, 1, 0, 0, 0, 0, 32), BADF),
+        (("fd_pread", 0, 0, 1, 0, 32), SPIPE),
+        (("fd_filestat_set_size", 1, 0), BADF),
+        (("poll_oneoff", 0, END - 31, 1, 32), FAULT),
+        (("poll_oneoff", 0, 64, 0, 32), INVAL),
         (("sock_accept", 3, 0, 32), NOTSUP),
     ],
 )
-def test_a_call_that_fails_has_no_effect(call, error):
-    guest = Guest()
+def test_a_call_that_fails_has_no_effect(call, error, guest, streams):
     struct.pack_into("<4I", guest.memory, 0, 100, 2, END - 1, 2)
     before = bytes(guest.memory)
     assert guest(*call) == error
     assert bytes(guest.memory) == before
-    assert [each.tell() for each in guest.streams] == [0, 0, 0]
+    assert [each.tell() for each in streams] == [0, 0, 0]
 
 
 @pytest.fixture(scope="module")
@@ -170,9 +155,9 @@ def transferring(tmp_path, call, descriptor, rounds=1):
 
 
 def error_and_count(path, **streams):
-    assay = os.path.join(os.path.dirname(sys.executable), "assay")
+    script = os.path.join(os.path.dirname(sys.executable), "assay")
     buffered = os.environ | {"PYTHONUNBUFFERED": ""}
-    done = subprocess.run([assay, "run", path], stderr=subprocess.PIPE, env=buffered, timeout=60, **streams)
+    done = subprocess.run([script, "run", path], stderr=subprocess.PIPE, env=buffered, timeout=60, **streams)
     return done.returncode, int.from_bytes(done.stderr, "little")
 
 
@@ -198,6 +183,98 @@ def test_the_exit_status_is_the_guests_after_a_failed_write(tmp_path):
         assert error_and_count(transferring(tmp_path, "fd_write", 1), stdout=full) == (NOSPC, 0)
         greeting = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet))')
         assert error_and_count(greeting, stdout=full) == (0, 0)
+
+
+def test_the_flags_grant_directories_and_variables(files_program, tmp_path):
+    (tmp_path / "note").write_text("kept\n")
+    flags = ["--dir", f"{tmp_path}::/data", "--env", "A=b=c", "--env", "EMPTY="]
+    done = command("assay", "run", files_program, *flags, "--", "/data/note")
+    assert (done.returncode, done.stdout) == (0, "A=b=c\nEMPTY=\nkept\n")
+    done = command("assay", "run", files_program, "--", tmp_path / "note")
+    assert (done.returncode, done.stdout) == (1, "")
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        (["--dir", "absent"], "`absent` is not a directory"),
+        (["--dir", ".::"], "no name after"),
+        (["--env", "HOME"], "not NAME=VALUE"),
+        (["--env", "A=b"], "runs with WASI"),
+    ],
+)
+def test_a_bad_grant_is_refused(capsys, words, complaint):
+    code, _, errors = command_here(capsys, "run", ROOT / "examples/control.air", *words)
+    assert code == 2 and complaint in errors
+
+
+@pytest.fixture(scope="module")
+def files_program(tmp_path_factory):
+    return from_c(Path(__file__).with_name("files.c"), tmp_path_factory.mktemp("c") / "files.wasm")
+
+
+def test_a_c_program_uses_files_as_it_does_under_wasmtime(files_program, tmp_path):
+    need_wasmtime()
+    import wasmtime
+
+    for name in ("ours", "theirs"):
+        (tmp_path / name).mkdir()
+    config, store = wasmtime.WasiConfig(), wasmtime.Store()
+    config.argv, config.stdout_file = ["files"], str(tmp_path / "expected")
+    config.preopen_dir(str(tmp_path / "theirs"), ".")
+    store.set_wasi(config)
+    linker = wasmtime.Linker(store.engine)
+    linker.define_wasi()
+    linker.instantiate(store, wasmtime.Module.from_file(store.engine, files_program)).exports(store)[
+        "_start"
+    ](store)
+    output = io.BytesIO()
+    wasi = assay.Wasi(dirs={".": tmp_path / "ours"}, stdout=output)
+    assert assay.jit(assay.load(files_program), wasi=wasi).run() == 0
+    assert output.getvalue().decode() == (tmp_path / "expected").read_text()
+    assert output.getvalue().endswith(b"done\n")
+
+
+@pytest.mark.parametrize("make", [assay.interpret, assay.jit])
+def test_python_captures_the_output_and_the_status(tmp_path, make):
+    text = f"""{PRINTING}(start $greet) (func (export "_start") (call $greet) (call $exit (i32.const 300)))"""
+    module, first, second = assay.load(program(tmp_path, text)), io.BytesIO(), io.BytesIO()
+    instance = make(module, wasi=assay.Wasi(stdout=first))
+    assert instance.run() == 300
+    with pytest.raises(assay.ProgramExit, match="300"):
+        instance.fresh(wasi=assay.Wasi(stdout=second))["_start"]()
+    assert first.getvalue() == second.getvalue() == b"hi\nhi\n"
+    statuses = []
+    assert make(module, {f"{MODULE}.proc_exit": statuses.append}, wasi=assay.Wasi(stdout=None)).run() == 0
+    assert statuses == [300]
+
+
+def test_file_objects_gather_and_scatter_and_keep_their_own_format(tmp_path):
+    with gzip.open(tmp_path / "out.gz", "wb") as packed:
+        guest = Guest(stdin=b"abcdef", stdout=packed)
+        struct.pack_into("<4I", guest.memory, 0, 100, 2, 200, 3)
+        assert guest("fd_read", 0, 0, 2, 50) == guest("fd_write", 1, 0, 2, 54) == 0
+        assert guest("fd_read", 0, 0, 2, 58) == guest("fd_read", 0, 0, 2, 62) == guest("fd_close", 1) == 0
+        assert struct.unpack_from("<4I", guest.memory, 50) == (5, 5, 1, 0) and not packed.closed
+    assert gzip.decompress((tmp_path / "out.gz").read_bytes()) == b"abcde"
+
+
+@pytest.mark.parametrize(
+    ("settings", "error"),
+    [
+        ({"args": "one string"}, TypeError),
+        ({"args": ["a\0b"]}, ValueError),
+        ({"env": {"A=B": "c"}}, ValueError),
+        ({"env": {"A": 1}}, TypeError),
+        ({"dirs": ["."]}, TypeError),
+        ({"dirs": {".": "/absent/directory"}}, FileNotFoundError),
+        ({"stdout": io.StringIO()}, TypeError),
+        ({"stdin": "text"}, TypeError),
+    ],
+)
+def test_bad_settings_are_refused(settings, error):
+    with pytest.raises(error):
+        Guest(**settings)
 
 
 def test_json_holds_the_output(tmp_path):
@@ -235,8 +312,8 @@ def test_an_argument_in_the_place_of_a_function_gets_advice(tmp_path):
 @pytest.mark.parametrize("engine", ["jit", "wasmtime"])
 def test_ctrl_c_ends_an_endless_program(tmp_path, engine):
     path = program(tmp_path, f'{PRINTING}(func (export "_start") (call $greet) (loop (br 0)))')
-    assay = os.path.join(os.path.dirname(sys.executable), "assay")
-    with subprocess.Popen([assay, "run", path, "--engine", engine], stdout=subprocess.PIPE) as process:
+    script = os.path.join(os.path.dirname(sys.executable), "assay")
+    with subprocess.Popen([script, "run", path, "--engine", engine], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline() == b"hi\n"
             process.send_signal(signal.SIGINT)

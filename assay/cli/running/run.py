@@ -1,6 +1,7 @@
 """`assay run`: one call on one engine, or a file's assertions."""
 
 import argparse
+import os
 from dataclasses import replace
 from functools import partial
 
@@ -19,11 +20,28 @@ from assay.oracle.engine_spec import EngineSpec
 from assay.runtime.compiled import CompiledEngine, best_machine
 from assay.runtime.engine_names import BUILT_IN, COMPILED
 from assay.runtime.engines import UNLIMITED
+from assay.spec.diagnostics import shown
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
 from assay.spec.ir.module import Module
 from assay.spec.run import record
 from assay.spec.run.script import ScriptRunner
 from assay.spec.sanitize import sanitize
+
+
+def _granted_directory(word: str) -> tuple[str, str]:
+    host, separator, guest = word.partition("::")
+    if separator and not guest:
+        raise argparse.ArgumentTypeError(f"{shown(word)} has no name after `::`")
+    if not os.path.isdir(host):
+        raise argparse.ArgumentTypeError(f"{shown(host)} is not a directory")
+    return guest or host, host
+
+
+def _variable(word: str) -> tuple[str, str]:
+    name, separator, value = word.partition("=")
+    if not name or not separator:
+        raise argparse.ArgumentTypeError(f"{shown(word)} is not NAME=VALUE")
+    return name, value
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +57,22 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--eager", action="store_true", help="optimise every function before the program starts"
     )
     parser.add_argument("--no-cache", action="store_true", help="neither read nor write the code cache")
+    parser.add_argument(
+        "--dir",
+        type=_granted_directory,
+        action="append",
+        default=[],
+        metavar="HOST[::GUEST]",
+        help="let a WASI program read and write under this directory, which it sees as GUEST; repeatable",
+    )
+    parser.add_argument(
+        "--env",
+        type=_variable,
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="give a WASI program this environment variable; repeatable",
+    )
     add_rule_flags(parser)
     add_sanitize_flag(parser)
     add_tracing_flags(parser)
@@ -98,6 +132,9 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -
         translation = translation_from(source)
         if is_program(translation, options):
             return run_program(translation, spec, config, options)
+    if options.dir or options.env:
+        raise usage_error("--dir and --env are for a WebAssembly module that runs with WASI")
+    if is_wasm:
         return _call(translation.module, spec, config, options)
     if options.function is not None:
         module = module_from(source)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import io
 import os
 import sys
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -15,21 +15,27 @@ from assay.bridges.wasm.load import Translation
 from assay.cli.common import INTERRUPTED, Exit, note, print_json, usage_error
 from assay.cli.running import call
 from assay.oracle.engine_spec import FOREIGN, EngineSpec
-from assay.runtime import wasi
 from assay.runtime.engine_names import COMPILED
+from assay.runtime.wasi.program import (
+    START,
+    has_entry,
+    imports_only_wasi,
+    link,
+    run_in_turn,
+    with_initialization,
+)
+from assay.runtime.wasi.settings import StandardStream, Wasi
 from assay.spec.diagnostics import shown
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import Signature
 from assay.spec.run.assertions import Run
 from assay.spec.run.engine import Program
 from assay.spec.run.judge import describe
-from assay.spec.run.outcome import Ending, Observation, Outcome
+from assay.spec.run.outcome import Ending, Observation
 
 if TYPE_CHECKING:
     from assay.fastimpl.config import Config
 
-_START, _INITIALIZE = "_start", "_initialize"
 _EXITS = {Ending.VALUES: Exit.OK, Ending.TRAP: Exit.TRAPPED, Ending.NO_FUEL: Exit.INCONCLUSIVE}
 _MOST_LISTED = 8
 
@@ -67,70 +73,60 @@ def is_program(translation: Translation, options: argparse.Namespace) -> bool:
     if options.function is None:
         return True
     named = options.function.startswith("@") or options.function in translation.module.functions
-    if not named and _is_entry(translation, _START):
+    if not named and has_entry(translation, START):
         raise usage_error(
             f"the module has no function {shown(options.function)}; a program's arguments follow --"
         )
-    modules = {each.module for each in translation.imports.values()}
-    return modules == {wasi.MODULE} and not call.has_call_flags(options)
-
-
-def _is_entry(translation: Translation, name: str) -> bool:
-    return name in translation.entries and translation.module.functions[name].signature == Signature((), ())
+    return imports_only_wasi(translation) and not call.has_call_flags(options)
 
 
 def _runs(translation: Translation, options: argparse.Namespace) -> list[Run]:
     if options.function is not None:
-        run = call.requested_run(translation.module, options)
-        prepares = _is_entry(translation, _INITIALIZE) and run.function != _INITIALIZE
-        return [Run(_INITIALIZE), run] if prepares else [run]
+        return with_initialization(translation, call.requested_run(translation.module, options))
     call.refuse_call_flags(options)
-    if not _is_entry(translation, _START):
+    if not has_entry(translation, START):
         names = ", ".join(map(shown, sorted(translation.entries)[:_MOST_LISTED]))
         advice = f"name a function to call, such as {names}" if names else "nor anything else to call"
-        raise usage_error(f"{options.file} exports no `{_START}` without parameters or results; {advice}")
-    return [Run(_START)]
+        raise usage_error(f"{options.file} exports no `{START}` without parameters or results; {advice}")
+    return [Run(START)]
+
+
+def _settings(options: argparse.Namespace, stdout: io.BytesIO, stderr: io.BytesIO) -> Wasi:
+    """With `--json`, the report has standard output to itself."""
+    streams: list[StandardStream] = [
+        each.fileno() if each else None for each in (sys.stdin, sys.stdout, sys.stderr)
+    ]
+    if options.json:
+        streams[1:] = (stdout, stderr) if options.function is None else (streams[2], streams[2])
+    return Wasi(
+        [options.file, *options.guest_args],
+        env=dict(options.env),
+        dirs=dict(options.dir),
+        stdin=streams[0],
+        stdout=streams[1],
+        stderr=streams[2],
+    )
 
 
 def run_program(
     translation: Translation, spec: EngineSpec, config: Config | None, options: argparse.Namespace
 ) -> int:
     module, runs = translation.module, _runs(translation, options)
-    streams = [each.fileno() if each else None for each in (sys.stdin, sys.stdout, sys.stderr)]
-    args = list(map(os.fsencode, [options.file, *options.guest_args]))
-    status: int | None = None
-    outcome = Outcome(Ending.VALUES)
-    with ExitStack() as files:
-        captured = {}
-        if options.json and options.function is None:
-            captured = {name: files.enter_context(tempfile.TemporaryFile()) for name in ("stdout", "stderr")}
-            streams[1:] = (each.fileno() for each in captured.values())
-        elif options.json:
-            streams[1] = streams[2]
-        with translation.origin.reporting():
-            host = wasi.Wasi(module, translation.imports, args, streams)
-        with _loaded(module, spec, config) as program:
-            instance = program.instantiate(host)
-            try:
-                for run in runs:
-                    if outcome.ending is Ending.VALUES:
-                        outcome = instance.call(run.function, run.args)
-            except wasi.GuestExit as ended:
-                status = ended.status & 0xFF
-        texts = {"stdout": "", "stderr": ""}
-        for name, file in captured.items():
-            file.seek(0)
-            texts[name] = file.read().decode(errors="backslashreplace")
+    captured = {"stdout": io.BytesIO(), "stderr": io.BytesIO()}
+    system = link(translation, _settings(options, **captured))
+    with _loaded(module, spec, config) as program:
+        outcome, status = run_in_turn(program.instantiate(system), runs)
     if outcome.ending not in _EXITS:
         raise ToolError(outcome.reason)
     if options.function is not None and status is None:
         return call.report_call(module, runs[-1], Observation(outcome), options, None)
 
-    status = _EXITS[outcome.ending] if status is None else status
+    status = _EXITS[outcome.ending] if status is None else status & 0xFF
     exited = outcome.ending is Ending.VALUES
     summary = f"exit {status}" if exited else describe(outcome, ())
     if options.json:
         ending = "exit" if exited else outcome.ending.json_name
+        texts = {name: file.getvalue().decode(errors="backslashreplace") for name, file in captured.items()}
         print_json({"outcome": summary, "ending": ending, "trap": outcome.trap, "status": status, **texts})
     elif not exited:
         note(f"{outcome.location or options.file}: {summary}")
