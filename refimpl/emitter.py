@@ -77,13 +77,13 @@ class Emitter(Assembler):
     def sign_extend(self, register: str, type: Type) -> None:
         if type.bits == 1:
             self.emit(f"and {register}, 1", f"neg {register}")
-        elif type.bits < 64:
+        elif type.bits != 64:
             self.emit(f"{'movsxd' if type.bits == 32 else 'movsx'} {register}, {PARTS[register][type.bits]}")
 
     def zero_extend(self, register: str, type: Type) -> None:
         if type.bits == 1:
             self.emit(f"and {register}, 1")
-        elif type.bits < 64:  # writing the low 32 bits clears the rest
+        elif type.bits != 64:  # writing the low 32 bits clears the rest
             self.emit(
                 f"{'mov' if type.bits == 32 else 'movzx'} {PARTS[register][32]}, {PARTS[register][type.bits]}"
             )

@@ -11,6 +11,8 @@ from assay.spec.ir.types import Type
 from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Form, Mode, Opcode, TrapKind
 
+_FLOAT_NAMES = {32: "float", 64: "double"}
+_INTEGER_NAMES = {1: "uint8_t", 8: "uint8_t", 16: "uint16_t", 32: "uint32_t", 64: "uint64_t"}
 _SYMBOLS = {
     t.ADD: "+", t.SUB: "-", t.MUL: "*", t.AND: "&", t.OR: "|", t.XOR: "^",
     t.FADD: "+", t.FSUB: "-", t.FMUL: "*", t.FDIV: "/",
@@ -26,7 +28,7 @@ _FLOAT_TESTS = {
 
 def type_name(type: Type) -> str:
     """Host pointers are integers too, since their arithmetic wraps."""
-    return {32: "float", 64: "double"}[type.bits] if type.is_float else f"uint{max(type.bits, 8)}_t"
+    return (_FLOAT_NAMES if type.is_float else _INTEGER_NAMES)[type.bits]
 
 
 def from_bits(type: Type, bits: str) -> str:

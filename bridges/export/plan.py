@@ -19,6 +19,7 @@ from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
+from assay.spec.semantics.ieee import FRACTION_BITS
 
 KINDS = tuple(TrapKind)
 STATIC_BYTES = 1 << 24  # a larger region is allocated when the module is reset
@@ -186,7 +187,7 @@ def phi_moves(source: Block, target: Block) -> Iterator[tuple[Instruction, Value
 
 def conversion_limits(float_type: Type, bits: int, signed: bool) -> tuple[float, bool, float]:
     """A float converts if it is above the first (or equal, if the flag is set) and below the second."""
-    precision = 24 if float_type.bits == 32 else 53
+    precision = FRACTION_BITS[float_type.bits] + 1
     if not signed:
         return -1.0, False, float(1 << bits)
     least = -(1 << (bits - 1))

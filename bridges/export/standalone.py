@@ -96,7 +96,7 @@ class _Harness:
             for word, bits in zip(words, datum if isinstance(datum, tuple) else [datum], strict=True):
                 assert isinstance(bits, int)
                 if word.type.kind is Kind.FLOAT:
-                    word = emit("bitcast", word, type=I32 if type.bits == 32 else I64)
+                    word = emit("bitcast", word, type={32: I32, 64: I64}[type.bits])
                 if isinstance(bits, AnyNaN):
                     bits = QUIET_NAN[type.bits]
                     word = emit("and", word, Constant(word.type, bits))

@@ -13,9 +13,10 @@ from assay.spec.abi import image as abi
 from assay.spec.abi import layout
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import F32, F64, I1, Type, flatten
+from assay.spec.ir.types import CODE, F32, F64, I1, I8, I16, I32, I64, Type, flatten
 
-_SCALARS = {I1: "bool", F32: "float", F64: "double"}
+_SCALARS = {I1: "bool", F32: "float", F64: "double", CODE: "uint64_t"}
+_SCALARS |= {type: f"int{type.bits}_t" for type in (I8, I16, I32, I64)}
 
 
 class _Variable(NamedTuple):
@@ -38,7 +39,7 @@ def _c_type(type: Type, prefix: str) -> str:
         return f"{prefix}_{'ptr' if type.is_host else 'offset'}" + "_bounds" * type.bounds + "_cap" * type.cap
     if type.is_host:
         return "void *"
-    return _SCALARS.get(type, f"int{type.bits}_t" if type.is_int else "uint64_t")
+    return "uint64_t" if type.is_pointer else _SCALARS[type]
 
 
 def _variables(types: Sequence[Type], stem: str, prefix: str) -> list[_Variable]:

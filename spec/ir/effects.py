@@ -30,6 +30,9 @@ def accesses(instruction: Instruction) -> tuple[Access, ...]:
             return Access(operands[1], operands[2], False), Access(operands[0], operands[2], True)
         case table.FILL:
             return (Access(operands[0], operands[2], True),)
+    op = instruction.op
+    if (op.reads or op.writes) and op.opcode not in (table.CALL, table.SIZE, table.GROW):
+        raise ValueError(f"the accesses of {op} are not known")
     return ()
 
 

@@ -12,7 +12,7 @@ from assay.spec.semantics import ieee
 
 def type_name(type: Type) -> str:
     if type.kind is Kind.FLOAT:
-        return "float" if type.bits == 32 else "double"
+        return {32: "float", 64: "double"}[type.bits]
     return "ptr" if type.is_host else f"i{type.bits}"
 
 
