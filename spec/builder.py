@@ -32,13 +32,13 @@ from assay.spec.ir.location import Location, Locations
 from assay.spec.ir.module import Data, Global, Module, Record, Region, Space
 from assay.spec.ir.types import CODE, I1, PTR, Signature, Type
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Form, Op, Role
+from assay.spec.ops.opcode import FIXED_TYPES, Form, Op, Role
 from assay.spec.syntax.tree import op_named, trap_kind_named
 from assay.spec.text.literals import parse_bits, spells_payloads
 from assay.spec.text.tokens import Tokens, check_name, scan
 from assay.spec.verify import definitions
 from assay.spec.verify.common import check_locations, check_value_type
-from assay.spec.verify.instruction import FIXED_TYPES, check_form, check_instruction, derives_pointer
+from assay.spec.verify.instruction import check_form, check_instruction, derives_pointer
 from assay.spec.verify.module import verify
 
 TypeName: TypeAlias = str | Type  # as the text form spells it, or a value's `type`
@@ -472,7 +472,7 @@ class FunctionBuilder:
             if self.terminated:
                 raise Fault("after-terminator", "the current block has ended; move to another with `at`")
             found = self._builder._type(type) if type else value.type if isinstance(value, Value) else None
-            if found is None or not (found.is_int or found.is_float):
+            if found is None or not found.is_number:
                 raise Fault("bad-debug", "a variable needs an integer or float type")
             expression = None if value is None else _value(value, found)
             if expression is not None:

@@ -9,12 +9,12 @@ from assay.bridges.export.plan import (
     Plan,
     Step,
     frame_of,
-    live_blocks,
     may_show_nan,
     phi_moves,
 )
 from assay.spec.abi.layout import tag_pattern
 from assay.spec.errors import Unsupported
+from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
 from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import Type
@@ -203,7 +203,7 @@ class Writer:
         self.do(f"stack -= {need};")
 
     def body(self, function: Function) -> list[str]:
-        for block in live_blocks(function):
+        for block in reverse_postorder(function):  # an unreachable block need not respect dominance
             if block is not function.entry:
                 self.lines.append(f"{self.value(block)}:")
             for instruction in block.instructions:

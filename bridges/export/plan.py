@@ -13,7 +13,6 @@ import jinja2
 
 from assay.lowering.fat_pointers import lowered
 from assay.spec.abi.image import ABORTED, FIRST_SITE
-from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Function, Instruction, Value
 from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import Signature, Type
@@ -174,11 +173,6 @@ class Numbering(dict[Value, int]):
     def __missing__(self, value: Value) -> int:
         self[value] = len(self)
         return self[value]
-
-
-def live_blocks(function: Function) -> list[Block]:
-    """An unreachable block need not respect dominance, so no target would take it."""
-    return reverse_postorder(function)
 
 
 def phi_moves(source: Block, target: Block) -> Iterator[tuple[Instruction, Value]]:

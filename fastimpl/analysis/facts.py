@@ -9,10 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from assay.fastimpl.analysis.cache import Analyses, Analysis
-from assay.fastimpl.analysis.loops import DOMINATORS
 from assay.fastimpl.analysis.transfer import TRANSFERS, Facts, Words, exactly, join, tighten, transfer
-from assay.spec.ir.graph import Constant, Function, Instruction, Value
+from assay.spec.ir.graph import Constant, Instruction, Value
 from assay.spec.ir.types import FLOW, I1, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op
@@ -113,13 +111,3 @@ class KnownFacts:
             for user, _ in pending.pop().uses:
                 if known.pop(user, None) is not None:
                     pending.append(user)
-
-
-def all_facts(function: Function, analyses: Analyses) -> dict[Value, Facts[int]]:
-    """Of every integer that an instruction defines. A pass that asks about few uses `KnownFacts`."""
-    known = KnownFacts()
-    blocks = analyses.get(DOMINATORS, function).order
-    return {value: known.of(value) for block in blocks for value in block if value.type.is_int}
-
-
-FACTS = Analysis("known bits and ranges", all_facts, lambda facts, function: facts)

@@ -107,7 +107,7 @@ class GraphView:
             found = [user for each in found if len(each.uses) <= MOST_USERS for user in each.users]
         return found
 
-    def neighbours(self) -> Iterator[Instruction]:
+    def nearby(self) -> Iterator[Instruction]:
         for step in _STEPS:
             at = step(self.anchor)
             for _ in range(WINDOW):

@@ -34,7 +34,7 @@ def _forms(text: str) -> frozenset[Form]:
 
 
 def _is_on_numbers(form: Form) -> bool:
-    return form.op.opcode.meaning is not None and (form.type.is_int or form.type.is_float)
+    return form.op.opcode.meaning is not None and form.type.is_number
 
 
 def _declines(engine: Engine, form: Form) -> bool:

@@ -12,7 +12,7 @@ from assay.spec.ops.table import SPECIALS
 _ON_WORDS = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p)
 
 
-def _bytes_at(address: int, size: int) -> memoryview:
+def bytes_at(address: int, size: int) -> memoryview:
     return (
         memoryview((ctypes.c_char * size).from_address(address)).cast("B")
         if size
@@ -41,7 +41,7 @@ class NativeExport:
 
     def reset(self, host: Host) -> None:
         def serve(index: int, words: int) -> int:
-            return host(index, _bytes_at(words, 8 * max(self._widths[index - 1], 1)).cast("Q"))
+            return host(index, bytes_at(words, 8 * max(self._widths[index - 1], 1)).cast("Q"))
 
         callback = _ON_WORDS(serve)
         self._kept = [callback]
@@ -61,13 +61,13 @@ class NativeExport:
         return ctypes.addressof(room)
 
     def host_bytes(self, address: int, size: int) -> memoryview:
-        return _bytes_at(address, size)
+        return bytes_at(address, size)
 
     def _size(self, region: Region) -> ctypes.c_uint64:
         return self._word(self._word(self._rows[region.name] + 16).value)
 
     def region_bytes(self, region: Region, *, tags: bool = False) -> memoryview:
-        return _bytes_at(self._word(self._rows[region.name] + 8 * tags).value, self._size(region).value)
+        return bytes_at(self._word(self._rows[region.name] + 8 * tags).value, self._size(region).value)
 
     def grow(self, region: Region, amount: int) -> None:
         self._size(region).value += amount

@@ -9,6 +9,7 @@ import wasmtime
 from assay.bridges.export.plan import status_of
 from assay.bridges.wasm.export.module import PAGE, WORDS, WasmPlan, wat_of
 from assay.oracle.foreign.instance import Host, Loaded, Rejected
+from assay.oracle.foreign.native import bytes_at
 from assay.spec.abi.image import RETURNED
 from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import I64
@@ -52,10 +53,7 @@ class _WasmExport:
     def _view(self, memory: Any, start: int, size: int) -> memoryview:
         if not 0 <= start <= start + size <= memory.data_len(self._store):
             raise IndexError(f"{size} bytes at {start} are outside the memory")
-        if not size:
-            return memoryview(bytearray())
-        address = ctypes.addressof(memory.data_ptr(self._store).contents) + start
-        return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+        return bytes_at(size and ctypes.addressof(memory.data_ptr(self._store).contents) + start, size)
 
     def _words(self) -> memoryview:
         return self.host_bytes(WORDS, self._plan.signatures_at - WORDS)

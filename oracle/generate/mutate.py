@@ -36,7 +36,7 @@ Mutation = Callable[[RandomSource, Instruction, Sequence[Op]], None]
 
 
 def _numbers(instruction: Instruction) -> list[int]:
-    return [at for at, each in enumerate(instruction.operands) if each.type.is_int or each.type.is_float]
+    return [at for at, each in enumerate(instruction.operands) if each.type.is_number]
 
 
 def _earlier(instruction: Instruction, type: Type) -> list[Value]:
@@ -126,7 +126,7 @@ _MUTATIONS: tuple[Mutation, ...] = (
 
 
 def _argument(rng: RandomSource, type: Type, old: Datum | None) -> Datum:
-    if type.is_int or type.is_float:
+    if type.is_number:
         if isinstance(old, int) and rng.percent(75):
             return near(rng, old, type) if rng.percent(40) else old
         return number(rng, type)

@@ -256,7 +256,7 @@ class Scope:
         found = [
             each
             for each in (*self.inputs, *self.visible[-_WINDOW:])
-            if (each.type.is_int or each.type.is_float) and not self.traits(each).poison
+            if each.type.is_number and not self.traits(each).poison
         ]
         return self.convert(self.choose(found), type) if found else self.constant(type)
 
@@ -317,7 +317,7 @@ class Scope:
         """A value that has these traits. There is always a number, but there may be no such pointer."""
         if type.is_int and traits.most < type.mask:
             return self.at_most(type, traits.most)
-        if type.is_int or type.is_float:
+        if type.is_number:
             return self.operand(type, traits)
         found = self.candidates(type, traits)
         return self.choose(found) if found else None
@@ -339,4 +339,4 @@ class Scope:
         return made
 
     def unused(self, values: Sequence[Value]) -> list[Value]:
-        return [each for each in values if not each.uses and (each.type.is_int or each.type.is_float)]
+        return [each for each in values if not each.uses and each.type.is_number]

@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import cast
 
 from assay.oracle.reduce.candidate import Best, Copy, Edit
-from assay.oracle.reduce.observed import computes, cone, is_number
+from assay.oracle.reduce.observed import computes, cone
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, Value
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import Signature
@@ -376,7 +376,7 @@ EDITS = (
     Edit(_where(lambda each: "indirect" in each.op.flags), _call_directly),
     DROP_RESULT,
     DELETE,
-    Edit(_where(lambda each: each.results and all(map(is_number, each.results))), _to_input),
+    Edit(_where(lambda each: each.results and all(x.type.is_number for x in each.results)), _to_input),
     JUMP,
     Edit(_in_entry, _return_early, in_groups=False),
     Edit(_forwards, _forward, in_groups=False),

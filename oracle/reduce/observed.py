@@ -8,15 +8,11 @@ from assay.oracle.generate.expect import Case
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
-from assay.spec.run.data import Datum, Marker
+from assay.spec.run.data import Datum
 from assay.spec.run.script import observe
 
 _MOST_SAMPLES = 6
 _CONE_DEPTH = 6
-
-
-def is_number(value: Value) -> bool:
-    return value.type.is_int or value.type.is_float
 
 
 def computes(value: Value) -> bool:
@@ -24,7 +20,7 @@ def computes(value: Value) -> bool:
     return (
         isinstance(value, Instruction)
         and bool(value.op.opcode.meaning)
-        and all(map(is_number, value.operands))
+        and all(each.type.is_number for each in value.operands)
     )
 
 
@@ -88,6 +84,3 @@ class Observed(Watcher):
 
     def executed(self, instruction: Instruction, view: View) -> None:
         self.values.update((each, _plain(view.datum(each))) for each in instruction.results)
-
-    def datum(self, value: Value) -> Datum:
-        return self.values.get(value, Marker.POISON)

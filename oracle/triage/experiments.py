@@ -15,7 +15,7 @@ from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, can_fail
 from assay.oracle.reduce.candidate import Best, Copy
 from assay.oracle.reduce.edits import JUMP
-from assay.oracle.reduce.observed import computes, is_number
+from assay.oracle.reduce.observed import computes
 from assay.oracle.triage.forms import matches_any, shape_of
 from assay.spec.errors import InvalidInput
 from assay.spec.interpreter.program import Interpreter
@@ -156,7 +156,7 @@ def _varied(case: Case, change: Callable[[Copy], None]) -> Case | None:
     change(copy)
     run = copy.runs[-1]._replace(fresh=True)
     params = copy.module.functions[run.function].params
-    numbers = [each for each in params if is_number(each)]
+    numbers = [each for each in params if each.type.is_number]
     runs = []
     for sample in ((), *_samples([each.type for each in numbers])):
         drawn = dict(zip(numbers, sample, strict=False))

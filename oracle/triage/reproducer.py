@@ -1,6 +1,7 @@
 """A file to replay or reduce: a finding, or any module with assertions."""
 
 import shlex
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 
 from assay.bridges.loading import Format, module_from, read_source
@@ -8,7 +9,7 @@ from assay.fastimpl.rewrite.library import parse_rules
 from assay.fastimpl.rewrite.model import Rule
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Case, expect
-from assay.oracle.reduce.command import CommandTest
+from assay.oracle.reduce.command import run_on
 from assay.oracle.reduce.reducer import reduce_case
 from assay.oracle.triage.finding import Finding, read_finding
 from assay.oracle.triage.localisation import attachment, check_isolated, hang_timeout_of, reduce_failure
@@ -70,13 +71,16 @@ class Reproducer:
     def reduce_by_command(
         self, command: str, seconds: float, case: Case, deadline: float, tick: Callable[[], None]
     ) -> tuple[Case, bool]:
-        with CommandTest(command, hang_timeout_of(seconds, 0)) as test:
+        with tempfile.TemporaryDirectory(prefix="assay-reduce-") as folder:
 
-            def interesting(candidate: Case) -> bool:
+            def test(candidate: Case) -> tuple[bool, str]:
                 tick()
-                return test.accepts(print_module(candidate.asserted()))
+                return run_on(
+                    command, print_module(candidate.asserted()), folder, hang_timeout_of(seconds, 0)
+                )
 
-            if not interesting(case):
-                said = f"; it said: {printable(test.output[-300:])}" if test.output else ""
+            accepted, output = test(case)
+            if not accepted:
+                said = f"; it said: {printable(output[-300:])}" if output else ""
                 raise ToolError(f"{shlex.quote(command)} does not exit 0 on {self.name} itself{said}")
-            return reduce_case(case, interesting, deadline)
+            return reduce_case(case, lambda candidate: test(candidate)[0], deadline)

@@ -16,9 +16,8 @@ from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.samples import Model
 from assay.proofs.report import Counterexample, Kind, Report, Verdict
 from assay.proofs.rules.encoding import FUNCTION, Encoder, as_function, obligations
-from assay.spec.run.judge import format_place
 from assay.spec.semantics.concrete import evaluator
-from assay.spec.text.literals import format_bits, format_datum
+from assay.spec.text.literals import format_bits, format_datum, format_place
 from assay.spec.text.printer import format_function
 
 _VACUITY_WORK = 3_000_000

@@ -5,9 +5,9 @@ from typing import Any
 
 from assay.spec.ir.graph import Block, Function, Instruction, Value
 from assay.spec.ir.location import Locations
-from assay.spec.ir.types import CODE, I1, I64, PTR, VOID, Type, pointer
+from assay.spec.ir.types import CODE, PTR, VOID, Type, pointer
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Op, Role, Stage
+from assay.spec.ops.opcode import FIXED_TYPES, Op, Role, Stage
 
 
 def result_types(
@@ -24,10 +24,8 @@ def result_types(
         if Role.T not in opcode.operands:
             raise TypeError(f"{op} needs a result type")
         return operands[-1].type if len(opcode.results) == 1 else [operands[-1].type] * len(opcode.results)
-    if role is Role.COND or role is Role.I1:
-        return I1
-    if role is Role.I64:
-        return I64
+    if role in FIXED_TYPES:
+        return FIXED_TYPES[role]
     if role is Role.POINTER:
         return _pointer_result(op, operands)
     if role is Role.VARIES:

@@ -379,7 +379,7 @@ def salvage(instruction: Instruction) -> None:
     recomputable = (
         op.opcode.meaning is not None
         and not instruction.several
-        and all(operand.type.is_int or operand.type.is_float for operand in instruction.operands)
+        and all(operand.type.is_number for operand in instruction.operands)
     )
     expression = Computed(instruction.form, tuple(instruction.operands)) if recomputable else None
     for result in instruction.results:

@@ -21,8 +21,8 @@ class Type:
     """`bits` and `mask` describe a number, or a pointer's address. `size` is its bytes in memory."""
 
     __slots__ = (
-        "bits", "bounds", "cap", "is_fat", "is_float", "is_host", "is_int", "is_pointer",
-        "kind", "mask", "name", "size", "space",
+        "bits", "bounds", "cap", "is_fat", "is_float", "is_host", "is_int", "is_number",
+        "is_pointer", "kind", "mask", "name", "size", "space",
     )  # fmt: skip
 
     def __init__(
@@ -38,6 +38,7 @@ class Type:
         self.size = bits // 8 + 16 * bounds + 8 * cap
         self.is_int = kind is Kind.INT
         self.is_float = kind is Kind.FLOAT
+        self.is_number = self.is_int or self.is_float
         self.is_host = kind is Kind.HOST
         self.is_pointer = kind is Kind.HOST or kind is Kind.SPACE  # a data pointer: not `ptr<code>`
         self.is_fat = bounds or cap
@@ -106,6 +107,10 @@ def quote(text: str) -> str:
 def spell_name(name: str) -> str:
     """A name as the text form writes it after `@` or `%`."""
     return name if name and _PLAIN_NAME.issuperset(name) else quote(name)
+
+
+def spell_symbol(name: str) -> str:
+    return "@" + spell_name(name)
 
 
 def pointer(space: str | None = None, bounds: bool = False, cap: bool = False) -> Type:

@@ -227,11 +227,16 @@ class _Reader:
                     self._claim(node, "offset", *step.attr)
 
 
-def _read(reader: _Reader, value: object) -> Module:
-    reporter = reader.reporter
+@collector_paused()
+def parse_json(text: str, filename: str = "<json>") -> Module:
+    """A verified module with its assertions. Raises `InvalidInput`."""
+    check_size(len(text), filename)
+    lines = split_lines(text)
+    reporter = Reporter(lambda where, focus: (where, lines[where.line - 1]))
+    reader = _Reader(filename, reporter)
     runs: list[object] = []
     try:
-        runs = reader.module(value)
+        runs = reader.module(load(lines, filename))
     except Fault as fault:
         reporter.report(fault, reader.start)
         reporter.finish()
@@ -247,24 +252,3 @@ def _read(reader: _Reader, value: object) -> Module:
     check_runs(module, reporter)
     reporter.finish()
     return module
-
-
-@collector_paused()
-def from_json(value: object, filename: str = "<json>") -> Module:
-    """A verified module from JSON that has been decoded already, and so has no positions."""
-    return _read(_Reader(filename, Reporter()), value)
-
-
-@collector_paused()
-def parse_json(text: str, filename: str = "<json>") -> Module:
-    """A verified module with its assertions. Raises `InvalidInput`."""
-    check_size(len(text), filename)
-    lines = split_lines(text)
-    reader = _Reader(filename, Reporter(lambda where, focus: (where, lines[where.line - 1])))
-    value = None
-    try:
-        value = load(lines, filename)
-    except Fault as fault:
-        reader.reporter.report(fault, reader.start)
-        reader.reporter.finish()
-    return _read(reader, value)

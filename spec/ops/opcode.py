@@ -76,7 +76,7 @@ class Domain(StrEnum):
             case Domain.FLOAT:
                 return type.is_float
             case Domain.NUMBER:
-                return type.is_int or type.is_float
+                return type.is_number
             case Domain.COMPARABLE:
                 return type.is_int or any_pointer
             case Domain.ADDRESS:
@@ -84,7 +84,7 @@ class Domain(StrEnum):
             case Domain.STORABLE:
                 return type is not I1 and Domain.ANY.admits(type)
             case Domain.ANY:
-                return type.is_int or type.is_float or any_pointer
+                return type.is_number or any_pointer
 
 
 class Relation(StrEnum):
@@ -129,7 +129,7 @@ class Variant(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
-_FIXED_ROLES = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I64: I64}
+FIXED_TYPES = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I64: I64}
 
 
 class Opcode:
@@ -255,7 +255,7 @@ class Form(NamedTuple):
             return self.type
         if role is Role.U and self.target is not None:
             return self.target
-        return _FIXED_ROLES[role]
+        return FIXED_TYPES[role]
 
     @property
     def operand_types(self) -> tuple[Type, ...]:

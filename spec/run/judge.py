@@ -15,7 +15,7 @@ from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 from assay.spec.run.data import Datum, Marker, allows
 from assay.spec.run.engine import Engine, PartlyUnsupported
 from assay.spec.run.outcome import Ending, ExternalCall, Observation, Outcome, Snapshot
-from assay.spec.text.literals import format_datum, format_outcome, format_payload
+from assay.spec.text.literals import format_datum, format_outcome, format_payload, format_place
 
 
 class Status(StrEnum):
@@ -37,10 +37,6 @@ class Verdict(NamedTuple):
 def format_call(module: Module, function: str, args: Sequence[Datum]) -> str:
     types = module.functions[function].signature.params
     return f"@{spell_name(function)}({', '.join(map(format_datum, args, types))})"
-
-
-def format_place(target: str | int, offset: int) -> str:
-    return (f"@{spell_name(target)}" if isinstance(target, str) else f"%{target}") + f" at {offset}"
 
 
 def describe(outcome: Outcome, types: Sequence[Type], *, exact: bool = False) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 
 from assay.spec.errors import ToolError
 from assay.spec.ir.module import Module, Region
-from assay.spec.ir.types import spell_name
+from assay.spec.ir.types import spell_symbol
 from assay.spec.run.outcome import Snapshot
 
 
@@ -32,7 +32,7 @@ class Memory(ABC):
 
     @property
     def name(self) -> str:
-        return f"@{spell_name(self.region.name)}"
+        return spell_symbol(self.region.name)
 
     @property
     def size(self) -> int:

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import Type, spell_name
+from assay.spec.ir.types import Type, spell_symbol
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 from assay.spec.run.data import Buffer, Datum
-from assay.spec.run.judge import format_place
 from assay.spec.run.outcome import Ending, ExternalCall, Observation, Outcome, Snapshot
+from assay.spec.text.literals import format_place
 
 ROW = 32  # bytes to a line
 _WHOLE = 1024  # of a larger region, only the rows that changed are recorded
@@ -87,7 +87,7 @@ def changed_memory(module: Module, run: Run, observation: Observation) -> Iterat
     for target, snapshot in (observation.memory or {}).items():
         size = len(snapshot.data)
         if isinstance(target, str) and size != module.regions[target].size:
-            yield f"@{spell_name(target)}", f"size {size}"
+            yield spell_symbol(target), f"size {size}"
         for row in _rows(snapshot, _initial_bytes(module, run, target, size)):
             digits = ("??" if at in snapshot.unknown else f"{snapshot.data[at]:02x}" for at in row)
             yield format_place(target, row.start), f"bytes {''.join(digits)}"

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import spell_name
+from assay.spec.ir.types import spell_symbol
 from assay.spec.run.assertions import Run
-from assay.spec.run.judge import all_allowed, describe, format_call, format_place, same_ending
+from assay.spec.run.judge import all_allowed, describe, format_call, same_ending
 from assay.spec.run.outcome import Ending, Event, ExternalCall, Observation, Snapshot
+from assay.spec.text.literals import format_place
 
 
 class Difference(NamedTuple):
@@ -56,7 +57,7 @@ def _events_differ(module: Module, expected: Sequence[Event], actual: Sequence[E
 
 def _memory_differs(target: str | int, expected: Snapshot, actual: Snapshot | None) -> Difference | None:
     if actual is None or len(actual.data) != len(expected.data):
-        name = f"@{spell_name(target)}" if isinstance(target, str) else f"%{target}"
+        name = spell_symbol(target) if isinstance(target, str) else f"%{target}"
         return Difference(
             "memory", f"{len(expected.data)} bytes in {name}", f"{len(actual.data) if actual else 0}"
         )

@@ -35,13 +35,14 @@ from assay.spec.ir.types import (
     Type,
     pointer,
     spell_name,
+    spell_symbol,
 )
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Form, Op, Role, Stage
-from assay.spec.syntax.symbols import Symbols, spell_symbol
+from assay.spec.ops.opcode import FIXED_TYPES, Form, Op, Role, Stage
+from assay.spec.syntax.symbols import Symbols
 from assay.spec.syntax.tree import LABEL_SIGIL, Operand, ParsedDebug, ParsedFunction, ParsedOp, Typed
 from assay.spec.text.literals import parse_bits
-from assay.spec.verify.instruction import FIXED_TYPES, check_form, derives_pointer
+from assay.spec.verify.instruction import check_form, derives_pointer
 
 _UNSETTLED = SYMBOL  # the type of a derived pointer until the second pass; no result really has it
 

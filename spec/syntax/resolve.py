@@ -14,10 +14,10 @@ from assay.spec.diagnostics import AlreadyReported, Fault, Reporter, counted, sh
 from assay.spec.ir.graph import Function, Parameter
 from assay.spec.ir.location import Locations
 from assay.spec.ir.module import Data, Global, Module, Record, Region, Space
-from assay.spec.ir.types import Type
+from assay.spec.ir.types import Type, spell_symbol
 from assay.spec.ops.opcode import Stage
 from assay.spec.syntax.body import BodyResolver
-from assay.spec.syntax.symbols import Symbols, spell_symbol
+from assay.spec.syntax.symbols import Symbols
 from assay.spec.syntax.tree import ParsedData, ParsedFunction, ParsedModule, ParsedParameter, ParsedRecord
 from assay.spec.text.literals import encode_payload
 from assay.spec.verify.definitions import check_definitions

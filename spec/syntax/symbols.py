@@ -7,7 +7,7 @@ from typing import TypeVar
 from assay.spec.diagnostics import AlreadyReported, Fault, closest, shown
 from assay.spec.ir.graph import Function, Value
 from assay.spec.ir.module import Global, Module, Record, Region, Space
-from assay.spec.ir.types import Kind, Type, spell_name
+from assay.spec.ir.types import Kind, Type, spell_symbol
 
 Symbol = TypeVar("Symbol", bound=Value | Record)
 
@@ -19,10 +19,6 @@ _NOUNS: dict[type, str] = {
     Function: "function",
     Value: "space, global or function",
 }
-
-
-def spell_symbol(name: str) -> str:
-    return "@" + spell_name(name)
 
 
 class Symbols:

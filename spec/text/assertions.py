@@ -8,12 +8,12 @@ from assay.spec.diagnostics import CODES, AlreadyReported, Fault, closest, count
 from assay.spec.ir.graph import Function
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Region, Space
-from assay.spec.ir.types import CODE, I64, Type
+from assay.spec.ir.types import CODE, I64, Type, spell_symbol
 from assay.spec.ops.table import SPECIALS
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
 from assay.spec.run.data import Datum
 from assay.spec.run.outcome import Ending, Outcome
-from assay.spec.syntax.symbols import Symbols, spell_symbol
+from assay.spec.syntax.symbols import Symbols
 from assay.spec.syntax.tree import trap_kind_named
 from assay.spec.text.literals import concrete, encode_payload, parse_datum, read_payload
 from assay.spec.text.numbers import parse_integer

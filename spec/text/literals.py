@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from assay.spec.diagnostics import Fault, closest, shown
-from assay.spec.ir.types import CODE, I1, I64, READ, TAG, WRITE, Type
+from assay.spec.ir.types import CODE, I1, I64, READ, TAG, WRITE, Type, spell_symbol
 from assay.spec.run.data import AnyNaN, Buffer, Datum, Marker
 from assay.spec.run.outcome import Ending, Outcome
 from assay.spec.semantics import ieee
@@ -115,6 +115,10 @@ def format_outcome(outcome: Outcome, result_types: Sequence[Type], *, exact: boo
         return outcome.ending.value
     pairs = zip(outcome.values, result_types, strict=False)
     return ", ".join(format_datum(datum, type, exact=exact) for datum, type in pairs) or "void"
+
+
+def format_place(target: str | int, offset: int) -> str:
+    return (spell_symbol(target) if isinstance(target, str) else f"%{target}") + f" at {offset}"
 
 
 def spells_payloads(type: Type) -> bool:

@@ -19,19 +19,15 @@ from assay.spec.ir.graph import (
 )
 from assay.spec.ir.location import Locations
 from assay.spec.ir.module import Module, Record, Region, Space
-from assay.spec.ir.types import FLOW, PTR, Type, quote, spell_name
+from assay.spec.ir.types import FLOW, PTR, Type, quote, spell_name, spell_symbol
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Role, Stage
 from assay.spec.run.assertions import Bytes, Growth, Run
 from assay.spec.run.data import Datum
 from assay.spec.run.outcome import Ending, Outcome
-from assay.spec.text.literals import format_bits, format_datum, format_outcome, format_payload
+from assay.spec.text.literals import format_bits, format_datum, format_outcome, format_payload, format_place
 from assay.spec.text.names import unique_names
 from assay.spec.verify.instruction import derives_pointer
-
-
-def _symbol(name: str) -> str:
-    return "@" + spell_name(name)
 
 
 def _locations(locations: Locations) -> str:
@@ -95,7 +91,7 @@ class _Speller:
                 arguments = ", ".join(f"{type} {text}" for text, type in _grouped(words[1:], attr.params))
                 return f"{op} {words[0]}({arguments}){_results(attr.results)}"
             case table.FIELD:
-                return f"field {words[0]}, {_symbol(attr.record.name)}, {spell_name(attr.name)}"
+                return f"field {words[0]}, {spell_symbol(attr.record.name)}, {spell_name(attr.name)}"
             case table.SLOT | table.TRAP | table.CHECK | table.GETTAG | table.SETTAG:
                 head = f"{op} {attr}"
             case _:
@@ -134,7 +130,7 @@ def format_instruction(instruction: Instruction, names: Mapping[Value, str] | No
 
 def format_function(function: Function) -> list[str]:
     params, results = function.signature
-    name, locations = _symbol(function.name), _locations(function.locations)
+    name, locations = spell_symbol(function.name), _locations(function.locations)
     if function.external:
         return [f"extern {name}({', '.join(type.name for type in params)}){_results(results)}{locations}"]
     speller = _Speller(unique_names(function))
@@ -157,12 +153,13 @@ def format_function(function: Function) -> list[str]:
 
 def _call(function: Function, args: Iterable[Datum], exact: bool) -> str:
     pairs = zip(args, function.signature.params, strict=True)
-    return f"{_symbol(function.name)}({', '.join(format_datum(*pair, exact=exact) for pair in pairs)})"
+    return f"{spell_symbol(function.name)}({', '.join(format_datum(*pair, exact=exact) for pair in pairs)})"
 
 
 def _bytes(place: Bytes, separator: str) -> str:
-    target = _symbol(place.target) if isinstance(place.target, str) else f"%{place.target}"
-    return f"{target} at {place.offset} {separator} {format_payload(place.payload, place.type)}"
+    return (
+        f"{format_place(place.target, place.offset)} {separator} {format_payload(place.payload, place.type)}"
+    )
 
 
 def format_run(run: Run, module: Module) -> list[str]:
@@ -181,7 +178,7 @@ def format_run(run: Run, module: Module) -> list[str]:
         )
         for effect in call.effects:
             if isinstance(effect, Growth):
-                lines.append(f"grows {_symbol(effect.space)} by {effect.amount}")
+                lines.append(f"grows {spell_symbol(effect.space)} by {effect.amount}")
             else:
                 lines.append(f"writes {_bytes(effect, '=')}")
     lines += (f"bytes {_bytes(check, '=>')}" for check in run.checks)
@@ -190,7 +187,7 @@ def format_run(run: Run, module: Module) -> list[str]:
 
 
 def _region(region: Region, functions: Sequence[str]) -> Iterator[str]:
-    name = _symbol(region.name)
+    name = spell_symbol(region.name)
     head = f"{'space' if isinstance(region, Space) else 'global'} {name} size {region.size}"
     yield (
         head
@@ -204,15 +201,15 @@ def _region(region: Region, functions: Sequence[str]) -> Iterator[str]:
 
 def _record(record: Record) -> str:
     fields = ", ".join(
-        f"{spell_name(name)}: {_symbol(field.type.name) if isinstance(field.type, Record) else field.type}"
+        f"{spell_name(name)}: {spell_symbol(field.type.name) if isinstance(field.type, Record) else field.type}"
         for name, field in record.fields.items()
     )
-    return f"record {_symbol(record.name)} {{{f' {fields} ' if fields else ''}}}"
+    return f"record {spell_symbol(record.name)} {{{f' {fields} ' if fields else ''}}}"
 
 
 def print_module(module: Module, runs: Sequence[Run] | None = None) -> str:
     """The runs, by default its own, stand above their function as far as that keeps them in order."""
-    functions = list(map(_symbol, module.functions))
+    functions = list(map(spell_symbol, module.functions))
     paragraphs: list[list[str]] = [
         [f"stage {module.stage}"] * (module.stage is not Stage.SOURCE),
         [line for region in module.regions.values() for line in _region(region, functions)],

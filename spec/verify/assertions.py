@@ -9,7 +9,7 @@ from assay.spec.diagnostics import Fault, Reporter, counted, shown
 from assay.spec.ir.graph import Function
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import I64, READ, TAG, WRITE, Type, spell_name
+from assay.spec.ir.types import I64, READ, TAG, WRITE, Type, spell_symbol
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import SPECIALS
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
@@ -49,7 +49,7 @@ def _check_data(data: Sequence[Datum], types: Sequence[Type], noun: str, incomin
 
 
 def _function(module: Module, name: str, external: bool) -> Function:
-    spelled = "@" + spell_name(name)
+    spelled = spell_symbol(name)
     if name not in module.functions:
         raise Fault("undefined-symbol", f"there is no function {shown(spelled)}", spelled)
     if module.functions[name].external != external:
@@ -79,7 +79,7 @@ def _check_bytes(module: Module, place: Bytes, room: Callable[[int], int], write
     if isinstance(place.target, int):
         size = room(place.target)
     else:
-        spelled = "@" + spell_name(place.target)
+        spelled = spell_symbol(place.target)
         region = module.spaces.get(place.target) or module.globals.get(place.target)
         if region is None:
             raise Fault("undefined-symbol", f"there is no space or global {shown(spelled)}", spelled)
@@ -116,7 +116,7 @@ def _check_effect(module: Module, call: ScriptedCall, effect: Bytes | Growth) ->
     if isinstance(effect, Bytes):
         _check_bytes(module, effect, partial(_pointer_room, call), True, True)
     elif effect.space not in module.spaces:
-        raise Fault("undefined-symbol", f"there is no space {shown('@' + spell_name(effect.space))}")
+        raise Fault("undefined-symbol", f"there is no space {shown(spell_symbol(effect.space))}")
     elif not _is_bits(effect.amount, I64.mask):
         raise Fault("literal-range", "an amount of growth has 64 bits")
 

@@ -3,7 +3,7 @@
 from assay.spec.diagnostics import Fault, shown
 from assay.spec.ir.location import Location, Locations
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import Kind, Signature, Type, spell_name
+from assay.spec.ir.types import Kind, Signature, Type, spell_symbol
 from assay.spec.text.literals import spells_payloads
 from assay.spec.text.tokens import check_name
 
@@ -27,7 +27,7 @@ def check_value_type(module: Module, type: Type) -> None:
     if not isinstance(type, Type) or type.kind is Kind.OTHER or type.kind is Kind.FLOW:
         raise Fault("illegal-type", f"no value that is kept or passed has the type {type}")
     if type.kind is Kind.SPACE and type.space not in module.spaces:
-        spelled = "@" + spell_name(type.space)
+        spelled = spell_symbol(type.space)
         raise Fault("undefined-symbol", f"there is no space {shown(spelled)}", spelled)
 
 

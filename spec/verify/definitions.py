@@ -8,7 +8,7 @@ from assay.spec import limits
 from assay.spec.diagnostics import Fault, Reporter, shown
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Data, Module, Record, Region, Space
-from assay.spec.ir.types import I1, spell_name
+from assay.spec.ir.types import I1, spell_name, spell_symbol
 from assay.spec.ops.opcode import Stage
 from assay.spec.text.tokens import check_name
 from assay.spec.verify.common import (
@@ -36,9 +36,7 @@ def _check_region(region: Region) -> None:
 def check_data(module: Module, region: Region, data: Data) -> None:
     check_payload(module, data.payload, data.type)
     if type(data.offset) is not int or not 0 <= data.offset <= region.size - len(data.payload):
-        message = (
-            f"the data do not lie within the {region.size} bytes of {shown('@' + spell_name(region.name))}"
-        )
+        message = f"the data do not lie within the {region.size} bytes of {shown(spell_symbol(region.name))}"
         raise Fault("data-range", message, "at")
 
 
@@ -102,7 +100,7 @@ def _check_memory(module: Module, regions: Sequence[Region], reporter: Reporter)
     """The data of sound regions, and the limits on all of them together."""
     total = 0
     for place, region in enumerate(regions):
-        context = f"in {shown('@' + spell_name(region.name))}"
+        context = f"in {shown(spell_symbol(region.name))}"
         for data in region.data:
             try:
                 check_data(module, region, data)

@@ -23,7 +23,7 @@ from assay.spec.ir.graph import (
     Value,
 )
 from assay.spec.ir.module import Global, Module, Space
-from assay.spec.ir.types import FLOW, NUMBERS, VOID, Type, spell_name
+from assay.spec.ir.types import FLOW, NUMBERS, VOID, Type, spell_name, spell_symbol
 from assay.spec.ops import table
 from assay.spec.text.tokens import check_name
 from assay.spec.verify.common import check_locations, position
@@ -48,7 +48,7 @@ class _FunctionChecker:
         self._faults = 0
 
     def _report(self, fault: Fault, at: Instruction | Block | Function) -> None:
-        context = f"in {shown('@' + spell_name(self._function.name))}"
+        context = f"in {shown(spell_symbol(self._function.name))}"
         block = at.block if isinstance(at, Instruction) else at
         if isinstance(block, Block) and block.name:
             context += f", block {_label(block)}"

@@ -17,8 +17,6 @@ from assay.spec.ir.types import (
     CODE,
     FLOW,
     I1,
-    I8,
-    I64,
     LABEL,
     SYMBOL,
     VOID,
@@ -28,10 +26,8 @@ from assay.spec.ir.types import (
     spell_name,
 )
 from assay.spec.ops import table
-from assay.spec.ops.opcode import Form, Op, Opcode, Role, Stage, TrapKind
+from assay.spec.ops.opcode import FIXED_TYPES, Form, Op, Opcode, Role, Stage, TrapKind
 from assay.spec.verify.common import check_signature, check_size, check_value_type
-
-FIXED_TYPES = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I64: I64}
 
 
 def derives_pointer(op: Op) -> bool:

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from assay.bridges.export.plan import Memory, Plan, Step, frame_of, live_blocks, may_show_nan
+from assay.bridges.export.plan import Memory, Plan, Step, frame_of, may_show_nan
 from assay.bridges.llvm.export.builder import Builder
 from assay.bridges.llvm.export.numbers import NUMBERS, constant, quieted, type_name
 from assay.spec.abi.layout import tag_pattern
 from assay.spec.errors import Unsupported
+from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
 from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import Type
@@ -287,7 +288,7 @@ class Writer(Builder):
         self.trap_if(self.let(f"icmp ult i64 {self.let(f'sub i64 {here}, {need}')}, {limit}"), TrapKind.STACK)
 
     def body(self, function: Function) -> None:
-        blocks = live_blocks(function)
+        blocks = reverse_postorder(function)  # an unreachable block need not respect dominance
         for index, block in enumerate(blocks):
             self.names[block] = f"%b{index}"
             self.names.update((phi, f"%b{index}.{place}") for place, phi in enumerate(block.phis))

@@ -292,7 +292,7 @@ class _Writer:
             if root is not anchor:
                 name = self._temporary("root")
                 above = anchor in walk((root,))
-                self._loop(name, f"view.users({_steps_down(root, anchor)})" if above else "view.neighbours()")
+                self._loop(name, f"view.users({_steps_down(root, anchor)})" if above else "view.nearby()")
                 self._match_operation(root, name, found=True)
 
     def write(self, rule: Rule, anchor: Apply, function: str) -> str:

@@ -255,7 +255,7 @@ def repetition(s: Scope) -> None:
         each
         for each in s.visible[-24:]
         if isinstance(each, Instruction) and each.op.opcode.meaning is not None
-        if not each.type.is_pointer and all(x.type.is_int or x.type.is_float for x in each.operands)
+        if not each.type.is_pointer and all(x.type.is_number for x in each.operands)
     ]
     if not found:
         return
@@ -299,7 +299,7 @@ def special(s: Scope) -> None:
 
 def debug_record(s: Scope) -> None:
     rng = s.rng
-    found = [each for each in s.visible[-6:] if each.type.is_int or each.type.is_float]
+    found = [each for each in s.visible[-6:] if each.type.is_number]
     for value in rng.shuffled(found)[:3]:
         type, name = value.type, s.state.name("x")
         negated = Computed(Form(table.SUB.bare, type), (Constant(type, 0), value))

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import clamped
-from assay.oracle.generate.statements.control import join
+from assay.oracle.generate.statements.control import join, sometimes
 from assay.oracle.generate.statements.pointers import (
     address,
     bounded,
@@ -148,13 +148,13 @@ def forbidden_access(s: Scope) -> None:
     reach = reach_of(s, base)
     if reach.promised or reach.rights == READ | WRITE:
         return
-    inside, after, mark = s.add_block(), s.add_block(), len(s.visible)
-    skipped = s.leave(s.input_from(I1, (0,), (1,)), inside, after)
-    s.block = inside
-    if reach.fenced and s.rng.percent(40):  # out of bounds as well, so the order of the checks shows
-        base = s.emit("offset", base, Constant(I64, 1 << 20))
-    load_or_store(s, base, stored_type(s), not reach.rights & WRITE, safe=False)
-    join(s, after, [skipped, s.leave(after)], mark)
+
+    def denied() -> None:
+        beyond = reach.fenced and s.rng.percent(40)  # out of bounds as well, so the order of the checks shows
+        at = s.emit("offset", base, Constant(I64, 1 << 20)) if beyond else base
+        load_or_store(s, at, stored_type(s), not reach.rights & WRITE, safe=False)
+
+    sometimes(s, denied, s.input_from(I1, (0,), (1,)))
 
 
 def block_operation(s: Scope) -> None:
@@ -282,9 +282,10 @@ def constant_entry(s: Scope) -> None:
     type = rng.choice(kinds)
     op = access_op(s, table.LOAD, safe=True, invariant=True, fat=type.is_fat)
     loaded = s.emit(op, address(s, constant_space(s), type.size), type=type)
-    is_number = type.is_int or type.is_float
     s.offer(
-        loaded if is_number else s.emit("length" if type.bounds and rng.percent(50) else "ptrtoint", loaded)
+        loaded
+        if type.is_number
+        else s.emit("length" if type.bounds and rng.percent(50) else "ptrtoint", loaded)
     )
 
 

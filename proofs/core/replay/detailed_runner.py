@@ -23,10 +23,10 @@ from assay.spec.ir.types import I64
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import AnyNaN, Datum
 from assay.spec.run.engine import Instance
-from assay.spec.run.judge import format_place
 from assay.spec.run.outcome import Observation
 from assay.spec.run.refine import Difference
 from assay.spec.run.script import ScriptRunner
+from assay.spec.text.literals import format_place
 
 _NULL, _LIVE, _DEAD = "a null pointer", "a pointer to a slot", "a pointer to a dead slot"
 _MOST_BYTES = 1 << 16  # of a slot, on either side of a pointer

@@ -21,12 +21,12 @@ from assay.spec.ir.types import spell_name
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
 from assay.spec.run.data import AnyNaN, Buffer
-from assay.spec.run.judge import describe, format_place
+from assay.spec.run.judge import describe
 from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import Difference, difference
 from assay.spec.run.script import ScriptRunner
-from assay.spec.text.literals import format_datum
+from assay.spec.text.literals import format_datum, format_place
 from assay.spec.text.printer import print_module
 
 W = TypeVar("W")

@@ -71,7 +71,7 @@ def load_step(
         if op.invariant:
             promise_invariant(thread, storage, at, stored)
         value = storage.load(at, stored, instruction)
-        if type(value) is Chosen and not (stored.is_int or stored.is_float):
+        if type(value) is Chosen and not stored.is_number:
             value = thread.settled(value, "the pointer")
             if stored.is_host or stored.is_fat:
                 value = storage.pointer_from(value, at, stored, instruction)

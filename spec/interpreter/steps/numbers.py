@@ -58,7 +58,7 @@ def _select(thread: Thread, form: Form, condition: Any, *arms: Any) -> Any:
     arm = arms[place]
     if type(condition) is not Chosen:
         return arm
-    if isinstance(arm, int) and (form.type.is_int or form.type.is_float):
+    if isinstance(arm, int) and form.type.is_number:
         return Chosen(arm)
     thread.marked = True
     return arm

@@ -2,9 +2,7 @@
 
 import pytest
 
-from assay.fastimpl.analysis.facts import FACTS, KnownFacts
-from assay.fastimpl.config import Config
-from assay.fastimpl.passes.manager import Context
+from assay.fastimpl.analysis.facts import KnownFacts
 from assay.spec.ir.types import I8
 from assay.spec.text.parser import parse_module
 
@@ -40,8 +38,8 @@ def parsed(body):
     ],
 )
 def test_what_is_known(body, bits, unsigned, signed):
-    module, function, values = parsed(body)
-    facts = Context(module, Config()).get(FACTS, function)[values["r"]]
+    _, _, values = parsed(body)
+    facts = KnownFacts().of(values["r"])
     spelled = "".join(
         "0" if facts.zeros >> at & 1 else "1" if facts.ones >> at & 1 else "?" for at in range(8)
     )

@@ -16,7 +16,7 @@ from assay.oracle.generate.settings import Settings
 from assay.spec.conformance import suite
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.types import F32, F64, I1, I8, I64, quote
-from assay.spec.json_form.reader import from_json, parse_json
+from assay.spec.json_form.reader import parse_json
 from assay.spec.json_form.writer import print_json_form, to_json
 from assay.spec.ops.table import OPCODES
 from assay.spec.run.judge import Status, check_assertions
@@ -38,7 +38,7 @@ def test_tables_survive_without_their_rows():
     seen = set()
     for text in (*(case.text for case in suite.cases() if case.generated), *corpus().values()):
         module = parse_module("\n".join(line for line in text.split("\n") if not line.startswith(";!")))
-        assert print_module(from_json(to_json(module))) == print_module(module)
+        assert print_module(parse_json(print_json_form(module))) == print_module(module)
         seen |= {each.op for function in module.functions.values() for each in function.instructions()}
     assert {op.opcode for op in seen} == set(OPCODES.values())
 
