@@ -1,7 +1,5 @@
 """Checking the assertions of one file on several engines."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from assay.bridges.loading import Format, Source, module_from

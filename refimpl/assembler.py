@@ -11,8 +11,6 @@ is a field at the end of a remembered statement, and is filled in here. So every
 soon as its statement is written, and time is linear.
 """
 
-from __future__ import annotations
-
 import re
 import threading
 from functools import cache, lru_cache

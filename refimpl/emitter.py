@@ -1,7 +1,5 @@
 """What templates are written with: moving words between homes and registers, and leaving by a trap."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 

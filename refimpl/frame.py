@@ -11,8 +11,6 @@ above a narrow value are always zero in its home.**
     rsp        outgoing words, for the largest call that this function makes
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from assay.spec.ir.graph import Block, Function, Instruction, Value

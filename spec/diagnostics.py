@@ -3,8 +3,6 @@
 A code is stable once released: `;! reject CODE` and other tools name it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """What every command shares: exit codes, JSON output, progress, and turning errors into messages."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys

@@ -1,7 +1,5 @@
 """The `spec-run` command: what the specification says that a program does."""
 
-from __future__ import annotations
-
 import argparse
 import sys
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """What `assay run` shows of the tracing tier. Like all detail, it goes to standard error."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import json

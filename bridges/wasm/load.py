@@ -4,8 +4,6 @@ A place in a binary is line 1, with the byte offset as its column. The converter
 so one in a text is where its function begins.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 A matcher leaves its new instructions in `created`, outside any block, for the combiner to place.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any

@@ -5,8 +5,6 @@ that only has `search` is opaque: a proof takes its result to be any constant, s
 it with a guard, and a mistake in a search can only stop a rule from firing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple

@@ -4,8 +4,6 @@ Constants are searched for until the guard holds. A value that the guard asks ab
 through a clamp or a mask, so that the analyses know something of it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from random import Random
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Another implementation as an engine. One that misbehaves fails the module at hand, and is restarted."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Callable, Sequence

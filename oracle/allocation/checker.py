@@ -12,8 +12,6 @@ sure to hold, takes the intersection where paths join, and iterates until nothin
 It says nothing of whether an instruction computes the right thing.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from heapq import heappop, heappush
 

@@ -3,8 +3,6 @@
 They are read off the opcode table, so a new opcode is an empty cell until the generator executes it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from assay.oracle.triage.forms import SPACE, form_name

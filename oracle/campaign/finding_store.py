@@ -6,8 +6,6 @@ first programs are also kept as they failed: the originals. A write that fails i
 raised, so that the campaign can still report what it found.
 """
 
-from __future__ import annotations
-
 import fcntl
 import os
 import re

@@ -1,7 +1,5 @@
 """Worker processes. One that dies or hangs is replaced, and only the task in its hands is lost."""
 
-from __future__ import annotations
-
 import gc
 from collections import deque
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The loop of a campaign: replay earlier findings, hand out programs, and have each failure explained."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections import deque

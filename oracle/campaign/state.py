@@ -4,8 +4,6 @@
 folder `campaigns`, from which it resumes just as well.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import re

@@ -1,7 +1,5 @@
 """Grades set against the expected failures, as the data that every report is made from."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any

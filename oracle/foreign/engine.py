@@ -1,7 +1,5 @@
 """The `llvm`, `cc` and `wasmtime` engines. Compiler and code run in a worker, so a crash is an outcome."""
 
-from __future__ import annotations
-
 import importlib.util
 import shlex
 import shutil

@@ -5,8 +5,6 @@ The inputs that feed a check form a group, and are set together. A run sets at m
 fail, so most runs get past every check, and each check is still seen to fail.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ A mutation keeps the module valid and within the features, but not always define
 interpreted, and one with no comparable run is passed over for another.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 

@@ -4,8 +4,6 @@ The marks are what the loop compares it with. A compiler that trusts one turn to
 right for a while, and wrong by the least amount, or only in the sign, or because of a NaN.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

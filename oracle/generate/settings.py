@@ -1,7 +1,5 @@
 """What a caller chooses about all programs, and the style that each program draws within that."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any

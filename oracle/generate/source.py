@@ -1,7 +1,5 @@
 """The programs of a campaign. Each depends on nothing but the seed, its number and the settings."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from assay.oracle.generate.expect import Generated

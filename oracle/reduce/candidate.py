@@ -1,7 +1,5 @@
 """The best program so far, and the copies of it that edits work on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, cast

@@ -1,7 +1,5 @@
 """A user's shell command as the test of whether a candidate is of interest."""
 
-from __future__ import annotations
-
 import shlex
 from pathlib import Path
 

@@ -4,8 +4,6 @@ Each kind of edit lists its targets in the best program so far, and applies to a
 a copy. An edit need not keep the program valid or defined: the reducer checks both.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import cast

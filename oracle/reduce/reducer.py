@@ -4,8 +4,6 @@ A candidate reaches the predicate only if it verifies and each of its runs is de
 cannot slip into undefined behaviour.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Sequence
 from typing import Any

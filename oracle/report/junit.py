@@ -1,7 +1,5 @@
 """JUnit XML, as CI services read it. Any text is safe in any field."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from enum import StrEnum

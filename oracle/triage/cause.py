@@ -6,8 +6,6 @@ program is reduced. If it passes, that only makes the earlier cause likely: the 
 alone on the operands that it had there, or else the failure must reduce to the same construct.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Certifying a campaign's program, which finds what only a rare input shows."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from assay.oracle.generate.expect import Case, Generated

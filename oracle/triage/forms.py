@@ -5,8 +5,6 @@ treat apart. A pattern is a form or a shape in which `.*` may stand for every mo
 integer type.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Iterable
 from functools import cache

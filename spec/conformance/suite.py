@@ -5,8 +5,6 @@ what it needs (`; features:`) and what it tests (`; rules:`, for the lines down 
 Names are stable. Any change to a case needs a new `VERSION`, since results are compared by it.
 """
 
-from __future__ import annotations
-
 import json
 import re
 from functools import cache

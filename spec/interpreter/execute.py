@@ -1,7 +1,5 @@
 """The interpreter's loop, and what it can say about how a run ended."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Why a run ended as it did, in words and as data."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 

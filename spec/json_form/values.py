@@ -3,8 +3,6 @@
 Bit patterns are hexadecimal strings, since many languages read a JSON number as a double.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from typing import Any

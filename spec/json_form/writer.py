@@ -1,7 +1,5 @@
 """Writing the JSON form. What a reader would have to work out, such as types and offsets, is stated."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Mapping
 

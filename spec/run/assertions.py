@@ -1,7 +1,5 @@
 """The `;!` assertions, as data. A `Run` is a `run` or `then` line with the lines that belong to it."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from assay.spec.ir.location import Location

@@ -9,8 +9,6 @@
 | any | `Marker.POISON` |
 """
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from enum import Enum
 from typing import TypeAlias

@@ -1,7 +1,5 @@
 """What every engine offers. Those in this process also hand out instances."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Protocol
 

@@ -1,7 +1,5 @@
 """Holding an engine to a module's assertions. Each `run`, `then`, `calls` and `bytes` line gets a verdict."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from enum import StrEnum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A space or a global as the host sees it. What the host may do is the same on every engine."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 

@@ -1,7 +1,5 @@
 """How a run ends, and all that can be observed of it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from enum import StrEnum
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Turning what the interpreter saw into assertions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from assay.spec.ir.graph import Function

@@ -1,7 +1,5 @@
 """The refinement rule: when another engine's run may stand for the interpreter's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Playing runs on a program: the initial memory, the scripted external calls, and what was seen."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 

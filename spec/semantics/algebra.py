@@ -5,8 +5,6 @@ integer, a *truth* is a Boolean, and a *real* is an IEEE 754 value. Every primit
 where its comment names a condition, the result is unspecified outside it and no meaning uses it.
 """
 
-from __future__ import annotations
-
 from enum import StrEnum
 from typing import Generic, NamedTuple, Protocol, TypeVar
 

@@ -4,8 +4,6 @@ A fault does not stop the work. What depends on a faulty definition is skipped i
 is still checked, so that one run reports several faults and no echoes of them.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 

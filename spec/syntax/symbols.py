@@ -1,7 +1,5 @@
 """The one namespace of a module's spaces, globals, records and functions."""
 
-from __future__ import annotations
-
 from typing import TypeVar
 
 from assay.spec.diagnostics import AlreadyReported, Fault, closest, shown

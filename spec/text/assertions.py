@@ -1,7 +1,5 @@
 """The grammar of `;!` lines. The verifier checks what they ask for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from assay.spec.diagnostics import CODES, AlreadyReported, Fault, closest, counted, shown

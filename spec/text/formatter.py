@@ -3,8 +3,6 @@
 Only the space between tokens changes, so comments, assertions, order and the spelling of literals all stay.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from assay.spec.text.source import split_lines

@@ -1,7 +1,5 @@
 """The printer of the text form. Parsing what it prints gives the same module."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 

@@ -1,7 +1,5 @@
 """The rules for spaces, globals, data, records and the headers of functions."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from assay.spec import limits

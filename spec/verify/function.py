@@ -4,8 +4,6 @@ The shape of the blocks is checked first, since the rest has no meaning without 
 Everything here takes time linear in the size of the function.
 """
 
-from __future__ import annotations
-
 from assay.spec import limits
 from assay.spec.diagnostics import Fault, Reporter, shown
 from assay.spec.ir.dominance import Dominators

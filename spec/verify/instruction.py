@@ -3,8 +3,6 @@
 The table's roles settle the types of most opcodes. `_RULES` has what the others need besides.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 

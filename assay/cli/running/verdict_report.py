@@ -1,7 +1,5 @@
 """Counting verdicts, showing those that need a look, and the exit code that follows."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Sequence
 

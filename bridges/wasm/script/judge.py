@@ -1,7 +1,5 @@
 """Holding an engine to a script. What is unsupported is counted with its cause, and is never a pass."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from assay.bridges.wasm.refusal import Refusal

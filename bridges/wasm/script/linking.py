@@ -1,7 +1,5 @@
 """Resolving a script's imports against the instances that it has registered."""
 
-from __future__ import annotations
-
 from assay.bridges.wasm.binary.syntax import Binary, Import, Limits, Sort
 from assay.bridges.wasm.refusal import Cause, Refusal
 from assay.bridges.wasm.translate.items import Global, Item, Memory, Table

@@ -4,8 +4,6 @@ Every mention of a family in one rule takes the same row, which is how a result 
 matched. A primed mention, such as `extend'`, chooses apart from the unprimed ones.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 

@@ -4,8 +4,6 @@ The function tests everything below its operation and type for itself. The tree 
 chooses which functions to call, so a fault there could lose a rewrite but not make a wrong one.
 """
 
-from __future__ import annotations
-
 import keyword
 import re
 from collections.abc import Iterable, Sequence

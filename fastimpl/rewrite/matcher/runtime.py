@@ -4,8 +4,6 @@ One matcher serves the linear buffer and the value graph. It knows a value only 
 which must be truthy, and it changes nothing until `fires` has said yes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 

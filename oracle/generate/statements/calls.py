@@ -4,8 +4,6 @@ Its signature follows from its body: parameters are added as statements need the
 are what nothing used.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 

@@ -1,7 +1,5 @@
 """Accesses of the same bytes with something between them that an optimiser must not overlook."""
 
-from __future__ import annotations
-
 from assay.oracle.generate.scope import Callee, Scope
 from assay.oracle.generate.statements.calls import finish, invoke
 from assay.oracle.generate.statements.control import sometimes

@@ -4,8 +4,6 @@ A pattern is first built apart, where it can be altered and evaluated, and then 
 program with whatever it needs to be defined.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from random import Random
 

@@ -5,8 +5,6 @@ the outcome. Here it meets a table's worth, and every result is hashed in. The r
 nothing fails.
 """
 
-from __future__ import annotations
-
 from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.oracle.generate.boundaries import near
 from assay.oracle.generate.random_source import EMPTY, RandomSource
