@@ -155,9 +155,8 @@ def _call(function: Function, args: Iterable[Datum], exact: bool) -> str:
 
 
 def _bytes(place: Bytes, separator: str) -> str:
-    return (
-        f"{format_place(place.target, place.offset)} {separator} {format_payload(place.payload, place.type)}"
-    )
+    where = format_place(place.target, place.offset)
+    return f"{where} {separator} {format_payload(place.payload, place.type)}"
 
 
 def format_run(run: Run, module: Module) -> list[str]:
