@@ -61,7 +61,7 @@ class Report(NamedTuple):
         return members
 
 
-def tally(reports: Iterable[Report]) -> dict[Verdict, int]:
+def count_verdicts(reports: Iterable[Report]) -> dict[Verdict, int]:
     verdicts = [report.verdict for report in reports]
     return {verdict: verdicts.count(verdict) for verdict in Verdict if verdict in verdicts}
 

@@ -34,7 +34,7 @@ MACHINES = ("native", "unicorn")
 _INSTRUCTIONS_PER_FUEL, _FEWEST_INSTRUCTIONS = 40, 1 << 22
 _SECONDS_PER_FUEL, _FEWEST_SECONDS = 2e-7, 1.0
 _COMPILING_SECONDS = 4.0  # more, for a run that may stop to compile
-_PATIENCE_SECONDS = 0.1
+_UNCOUNTED_SECONDS = 0.1
 
 
 def best_machine() -> str:
@@ -126,11 +126,11 @@ def observe_image(
         return observe_in_worker(
             program, runs, memory=memory, seconds=seconds, answer_unscripted=answer_unscripted, report=report
         )
-    from assay.runtime.emulator.machine import Impatient, UnicornMachine
+    from assay.runtime.emulator.machine import UncountedTimeout, UnicornMachine
 
     if answer_unscripted is None:  # scripted runs can be played again, so most need never be counted
-        with suppress(Impatient):
-            machine = UnicornMachine(_budget(fuel), patience=_PATIENCE_SECONDS)
+        with suppress(UncountedTimeout):
+            machine = UnicornMachine(_budget(fuel), uncounted_seconds=_UNCOUNTED_SECONDS)
             return observe(_program(module, image, machine, memory_limit), runs, memory=memory)
         if report is not None:
             report.take()

@@ -48,7 +48,7 @@ class GrowingInstance(CompiledInstance, Generic[State]):
         self._owner = owner
 
     def call(self, function: str, args: Sequence[Datum]) -> Outcome:
-        if self._edge is not None:
+        if self._marshaller is not None:
             return super().call(function, args)
         self.program, self.state = copy = self._owner.borrow()
         try:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from assay.runtime import trampoline
 from assay.runtime.context import CANARY, Context, RegionMemory
 from assay.runtime.machine import Machine, Stopped
-from assay.runtime.marshalling import ONES, Edge, data_of, junk
+from assay.runtime.marshalling import ONES, Marshaller, data_of, junk
 from assay.runtime.trampoline import FRAME, Frame
 from assay.spec import limits
 from assay.spec.abi import layout
@@ -115,7 +115,7 @@ class CompiledInstance:
         self.on_volatile: Callable[[VolatileAccess], None] | None = None
         self._context = Context(program.module, program.image.layout, program.audited, program.memory_limit)
         self._interrupted = False
-        self._edge: Edge | None = None  # during a call
+        self._marshaller: Marshaller | None = None  # during a call
         self._free = 0  # the stack is unused below this offset
 
     @property
@@ -134,28 +134,28 @@ class CompiledInstance:
 
     def call(self, function: str, args: Sequence[Datum]) -> Outcome:
         callee, header = self.module.functions[function], self._context.header
-        outer, free, unwind = self._edge, self._free, header[_UNWIND]
-        edge = outer or Edge(
+        outer, free, unwind = self._marshaller, self._free, header[_UNWIND]
+        marshaller = outer or Marshaller(
             self.program.code.borrow(self._context.pages, self.program.stack_bytes), self._context
         )
         try:
             if outer is None:
-                self._begin(edge)
-            outcome = self._run(edge, callee, args)
+                self._begin(marshaller)
+            outcome = self._run(marshaller, callee, args)
             if self.program.audited and (damage := self._context.damage()):
                 raise _crash(damage)
             return outcome
         except Stopped as stopped:
             return Outcome(stopped.ending, reason=stopped.reason)
         finally:
-            self._edge, self._free, header[_UNWIND] = outer, free, unwind
+            self._marshaller, self._free, header[_UNWIND] = outer, free, unwind
             if outer is None:
-                edge.close()
-                edge.processor.release()
+                marshaller.close()
+                marshaller.processor.release()
 
-    def _begin(self, edge: Edge) -> None:
-        processor, header = edge.processor, self._context.header
-        self._edge = edge
+    def _begin(self, marshaller: Marshaller) -> None:
+        processor, header = marshaller.processor, self._context.header
+        self._marshaller = marshaller
         self._free = free = len(processor.stack) - _LINK_BYTES
         if self.program.audited:  # so that reading a slot too early does not depend on earlier runs
             processor.stack[free - len(_STALE) : free] = _STALE
@@ -166,16 +166,16 @@ class CompiledInstance:
         for name, index in _SPECIALS:
             header[index] = self.specials.get(name, 0)
 
-    def _run(self, edge: Edge, function: Function, args: Sequence[Datum]) -> Outcome:
+    def _run(self, marshaller: Marshaller, function: Function, args: Sequence[Datum]) -> Outcome:
         params, results = function.signature
-        words = edge.words(args, params)
+        words = marshaller.words(args, params)
         if self._interrupted:  # asked only now, since `_begin` may have overwritten the raised limit
             return _INTERRUPTED
         try:
             if function.external:
-                words = self._external(edge, function, words)
+                words = self._external(marshaller, function, words)
                 return Outcome(Ending.VALUES, data_of(words, results))
-            status, words = self._enter(edge, function, words)
+            status, words = self._enter(marshaller, function, words)
         except Halt as halt:
             return Outcome(Ending.TRAP, trap=halt.kind, reason="an external call ended the run")
         if status is None:
@@ -198,9 +198,11 @@ class CompiledInstance:
     def _entry(self, function: Function) -> int:
         return self.program.image.entries[function.name]
 
-    def _enter(self, edge: Edge, function: Function, words: list[int]) -> tuple[int | None, list[int]]:
+    def _enter(
+        self, marshaller: Marshaller, function: Function, words: list[int]
+    ) -> tuple[int | None, list[int]]:
         """The entry's status and words. The status is None if the stack has no room even to start."""
-        processor, header = edge.processor, self._context.header
+        processor, header = marshaller.processor, self._context.header
         stack, base, link, unwind = (
             processor.stack,
             processor.stack_address,
@@ -219,16 +221,16 @@ class CompiledInstance:
         _START.pack_into(stack, start, entry, processor.trampoline_address + trampoline.RETURN, link)
         FRAME.pack_into(stack, start, *_JUNK[:5], base + words_at, processor.context_address, _JUNK.rax)
 
-        at, frame = self._cross(edge, link, start)
+        at, frame = self._cross(marshaller, link, start)
         error: BaseException | None = None
         while frame.calling and error is None:
             try:
-                self._serve(edge, at, frame)
+                self._serve(marshaller, at, frame)
             except BaseException as raised:
                 error = raised
             abort = error is not None or self._interrupted
             FRAME.pack_into(stack, at, frame.kept, *_JUNK[1:-1], _JUNK.rax << 32 & ONES | abort)
-            at, frame = self._cross(edge, link, at)
+            at, frame = self._cross(marshaller, link, at)
 
         status = frame.rax & 0xFFFF_FFFF
         if frame.calling or (error is not None and status != ABORTED):
@@ -253,15 +255,15 @@ class CompiledInstance:
                 error = None  # or this frame and the traceback would keep each other alive
         return status, list(unpack_from(f"<{count}Q", stack, words_at))
 
-    def _cross(self, edge: Edge, link: int, at: int) -> tuple[int, Frame]:
+    def _cross(self, marshaller: Marshaller, link: int, at: int) -> tuple[int, Frame]:
         """Run the code from the frame at a stack offset until it comes back with another."""
-        processor = edge.processor
+        processor = marshaller.processor
         stack, base = processor.stack, processor.stack_address
         try:
             processor.cross(link, base + at)
         finally:
             if processor.volatile:
-                self._report_volatile(edge)
+                self._report_volatile(marshaller)
         at = unpack_from("<Q", stack, link + 8 - base)[0] - base
         if not 0 <= at <= len(stack) - FRAME.size:
             raise _crash("the stack pointer left the stack")
@@ -270,20 +272,20 @@ class CompiledInstance:
             raise _crash("the code left the direction flag set")
         return at, frame
 
-    def _report_volatile(self, edge: Edge) -> None:
-        for write, size, address in edge.processor.volatile if self.on_volatile else ():
+    def _report_volatile(self, marshaller: Marshaller) -> None:
+        for write, size, address in marshaller.processor.volatile if self.on_volatile else ():
             access = VolatileAccess(write, size, None, 0)
             for name, memory in self._context.regions.items():
-                offset = address - edge.processor.context_address - memory.start
+                offset = address - marshaller.processor.context_address - memory.start
                 if 0 <= offset < len(memory.room):
                     access = VolatileAccess(write, size, name, offset)
             assert self.on_volatile is not None
             self.on_volatile(access)
-        edge.processor.volatile.clear()
+        marshaller.processor.volatile.clear()
 
-    def _serve(self, edge: Edge, at: int, frame: Frame) -> None:
+    def _serve(self, marshaller: Marshaller, at: int, frame: Frame) -> None:
         """Make the external call that the code is suspended in."""
-        processor = edge.processor
+        processor = marshaller.processor
         if frame.rsi & 0xFFFF_FFFF == COMMIT:
             word, spare = unpack_from("<2Q", processor.stack, frame.rdx - processor.stack_address)
             if word not in self._context.growth.places:
@@ -301,14 +303,16 @@ class CompiledInstance:
         free, self._free = self._free, at
         try:
             words = self._external(
-                edge, function, unpack_from(f"<{shape.params}Q", processor.stack, words_at)
+                marshaller, function, unpack_from(f"<{shape.params}Q", processor.stack, words_at)
             )
         finally:
             self._free = free
         pack_into(f"<{len(words)}Q", processor.stack, words_at, *words)
 
-    def _external(self, edge: Edge, function: Function, words: Sequence[int]) -> list[int]:
+    def _external(self, marshaller: Marshaller, function: Function, words: Sequence[int]) -> list[int]:
         if self.externals is None:
             raise ToolError(f"nothing supplies the external function @{spell_name(function.name)}")
         params, results = function.signature
-        return edge.words(self.externals(self, function, data_of(words, params, edge.reference)), results)
+        return marshaller.words(
+            self.externals(self, function, data_of(words, params, marshaller.reference)), results
+        )

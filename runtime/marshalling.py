@@ -1,4 +1,4 @@
-"""The edge of a compiled run: between the data of `run/data.py` and 64-bit words."""
+"""Conversion between the data of `run/data.py` and 64-bit words."""
 
 from __future__ import annotations
 
@@ -74,7 +74,7 @@ class MachineReference(Reference):
         self.window.data[self._span(offset, len(data))] = data
 
 
-class Edge:
+class Marshaller:
     """Converts the data of one outermost call, and keeps the caller's buffers in reach meanwhile."""
 
     __slots__ = ("_buffers", "_context", "_stack", "processor")

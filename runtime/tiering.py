@@ -20,7 +20,7 @@ from assay.fastimpl.tiers.thresholds import Thresholds
 from assay.fastimpl.x86.encode import R11
 from assay.runtime.growing import GrowingInstance, GrowingProgram, blaming
 from assay.runtime.instance import CompiledProgram
-from assay.runtime.marshalling import Edge
+from assay.runtime.marshalling import Marshaller
 from assay.runtime.trampoline import Frame
 from assay.spec.abi.image import Image
 from assay.spec.abi.layout import layout_of
@@ -176,11 +176,11 @@ class TieredInstance(GrowingInstance[_Progress]):
             entries[name] = code.image.entries[name]
         return entries[name]
 
-    def _serve(self, edge: Edge, at: int, frame: Frame) -> None:
+    def _serve(self, marshaller: Marshaller, at: int, frame: Frame) -> None:
         if frame.rsi != COMPILE_CALL:
-            super()._serve(edge, at, frame)
+            super()._serve(marshaller, at, frame)
             return
-        processor, code = edge.processor, self._tiers.shared.code
+        processor, code = marshaller.processor, self._tiers.shared.code
         saved = frame.rdx - processor.stack_address + 8 * R11
         (target,) = unpack_from("<Q", processor.stack, saved)
         self._extend(

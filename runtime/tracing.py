@@ -18,7 +18,7 @@ from assay.fastimpl.x86.convention import STACK
 from assay.fastimpl.x86.stubs import SAVED_BYTES
 from assay.runtime.growing import GrowingInstance, GrowingProgram, blaming
 from assay.runtime.instance import CompiledProgram
-from assay.runtime.marshalling import Edge
+from assay.runtime.marshalling import Marshaller
 from assay.runtime.trampoline import Frame
 from assay.spec.run.engine import Externals
 
@@ -46,9 +46,9 @@ class TracingInstance(GrowingInstance[Tier]):
         self._words = self._memory.cast("q")
 
     def _returned(self) -> None:
-        """Collect the tallies."""
+        """Collect the counts."""
         report, words = self.state.report, self._words
-        for word, trace, exit in self.state.tallies:
+        for word, trace, exit in self.state.run_counters:
             if count := words[word // 8]:
                 words[word // 8] = 0
                 if trace is not None:
@@ -56,21 +56,21 @@ class TracingInstance(GrowingInstance[Tier]):
                 if exit is not None:
                     report.exits[exit] += count
 
-    def _serve(self, edge: Edge, at: int, frame: Frame) -> None:
+    def _serve(self, marshaller: Marshaller, at: int, frame: Frame) -> None:
         if frame.rsi != HOT_CALL:
-            super()._serve(edge, at, frame)
+            super()._serve(marshaller, at, frame)
             return
-        processor = edge.processor
+        processor = marshaller.processor
         *registers, returns_to = unpack_from(
             f"<{STACK + 1}Q", processor.stack, frame.rdx - processor.stack_address
         )
-        spot = self.state.spots[returns_to - processor.code_address]
-        rsp = frame.rdx + SAVED_BYTES + 8 - (0 if spot.parent else FRAME_BYTES)
+        site = self.state.sites[returns_to - processor.code_address]
+        rsp = frame.rdx + SAVED_BYTES + 8 - (0 if site.parent else FRAME_BYTES)
         spans = [
             Span(processor.context_address, self._memory),
             Span(processor.stack_address, processor.stack),
         ]
-        spans += [Span(window.address, window.data) for window in edge.buffers]
+        spans += [Span(window.address, window.data) for window in marshaller.buffers]
         with blaming("the tracer", self.program.audited):
-            count = self.state.on_hot(spot, StoppedProgram(spans, registers, rsp, processor.context_address))
-        self._words[spot.counter.word // 8] = count
+            count = self.state.on_hot(site, StoppedProgram(spans, registers, rsp, processor.context_address))
+        self._words[site.counter.word // 8] = count

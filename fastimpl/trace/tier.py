@@ -56,7 +56,7 @@ class Loop:
         self.links: list[int] = []
 
 
-class Spot(NamedTuple):
+class TraceSite(NamedTuple):
     """A place that may grow a trace: a loop's header, or else an exit of one of that loop's traces."""
 
     counter: Counter
@@ -67,7 +67,7 @@ class Spot(NamedTuple):
     exit: int = 0
 
 
-class Tally(NamedTuple):
+class RunCounter(NamedTuple):
     """A word that counts a trace's runs, an exit's, or both."""
 
     word: int
@@ -94,9 +94,9 @@ class Tier:
         self.baseline = baseline
         self.tuning = tuning = baseline.unit.config.tracing
         self.report = report
-        self.spots: dict[int, Spot] = {}  # by the return address of the counter's call
+        self.sites: dict[int, TraceSite] = {}  # by the return address of the counter's call
         self.traces: list[Trace] = []
-        self.tallies: list[Tally] = []
+        self.run_counters: list[RunCounter] = []
         self._loops = {header: Loop(header) for header in baseline.headers}
         self._words: Iterator[int] = iter(baseline.counters[1:])
         self._exits = 0
@@ -112,7 +112,7 @@ class Tier:
             linker.add(f"counter of {format_point(header)}", [stub])
             counter.jumps.append(header.offset + len(PATCH))
             linker.code[header.offset : counter.jumps[0]] = jump_at(header.offset, stub.offset).code
-            self.spots[counter.return_offset] = Spot(counter, loop, (header,))
+            self.sites[counter.return_offset] = TraceSite(counter, loop, (header,))
         linker.finish(self._leave, ())
         self._adopt(linker)
         self.room = tuning.code_bytes if self._loops else 0
@@ -148,39 +148,39 @@ class Tier:
 
     # Growth.
 
-    def on_hot(self, spot: Spot, program: StoppedProgram) -> int:
+    def on_hot(self, site: TraceSite, program: StoppedProgram) -> int:
         """Grow a trace there, or not. Gives the counter's new value."""
         started = time.process_time()
         try:
-            self._require_room(spot)
+            self._require_room(site)
             with collector_paused():
-                self._grow(spot, program)
+                self._grow(site, program)
         except GiveUp as failure:
-            self._fail(spot, failure.reason)
+            self._fail(site, failure.reason)
         self.report.seconds += time.process_time() - started
-        return spot.counter.backed_off()
+        return site.counter.backed_off()
 
-    def _require_room(self, spot: Spot) -> None:
-        tuning, parent = self.tuning, spot.parent
+    def _require_room(self, site: TraceSite) -> None:
+        tuning, parent = self.tuning, site.parent
         if len(self.traces) >= tuning.most_traces:
             raise GiveUp(Reason.FULL)
-        if parent and (parent.depth >= tuning.most_depth or spot.loop.side_traces >= tuning.most_side_traces):
+        if parent and (parent.depth >= tuning.most_depth or site.loop.side_traces >= tuning.most_side_traces):
             raise GiveUp(Reason.TOO_MANY_SIDE_TRACES)
 
-    def _fail(self, spot: Spot, reason: Reason) -> None:
-        counter, is_loop, start = spot.counter, spot.parent is None, spot.points[-1]
+    def _fail(self, site: TraceSite, reason: Reason) -> None:
+        counter, is_loop, start = site.counter, site.parent is None, site.points[-1]
         self.report.failures[Failure(reason, start.routine.function.name, start.source)] += 1
         counter.failures += 1
         attempts = self.tuning.loop_attempts if is_loop else self.tuning.exit_attempts
         if counter.failures >= attempts or reason in (Reason.FULL, Reason.TOO_MANY_SIDE_TRACES):
             self.report.loops_left_alone += is_loop
-            unpatched = [Patch(spot.loop.header.offset, PATCH)] if is_loop else []
+            unpatched = [Patch(site.loop.header.offset, PATCH)] if is_loop else []
             self._write([*counter.redirect(counter.cold_offset), *unpatched])
 
-    def _grow(self, spot: Spot, program: StoppedProgram) -> None:
-        builder, is_root = Builder(self.baseline.unit), spot.parent is None
-        origins = origins_at(spot.loop.header) if is_root else spot.origins
-        Recorder(self.baseline, builder, program).record(spot.points, origins, is_root)
+    def _grow(self, site: TraceSite, program: StoppedProgram) -> None:
+        builder, is_root = Builder(self.baseline.unit), site.parent is None
+        origins = origins_at(site.loop.header) if is_root else site.origins
+        Recorder(self.baseline, builder, program).record(site.points, origins, is_root)
         placed = place(builder.buffer)
         moved = placed.moved
         plan = Plan(
@@ -192,35 +192,35 @@ class Tier:
             moved[builder.end],
         )
         linkage = self._linkage()
-        self._install(spot, TraceAssembler(placed, linkage, plan), self._linker(linkage))
+        self._install(site, TraceAssembler(placed, linkage, plan), self._linker(linkage))
 
-    def _install(self, spot: Spot, assembler: TraceAssembler, linker: Linker) -> None:
-        tuning, number, parent = self.tuning, len(self.traces) + 1, spot.parent
+    def _install(self, site: TraceSite, assembler: TraceAssembler, linker: Linker) -> None:
+        tuning, number, parent = self.tuning, len(self.traces) + 1, site.parent
         start, symbols, entry = len(linker.code), len(linker.symbols), Fragment()
         if parent is None:
-            function = spot.loop.header.routine.function
+            function = site.loop.header.routine.function
             entry.add(_OPEN_FRAME, TrapSite(TrapKind.STACK, best_location(function.locations)))
         fragments = assembler.trace(entry)
         exits, last = assembler.guard_exits, assembler.selector.last_exit
         if self._exits + len(exits) >= tuning.most_exits:
             raise GiveUp(Reason.FULL)
         self._exits += len(exits) + 1
-        tallies: list[Tally] = []
+        run_counters: list[RunCounter] = []
 
-        def tally(trace: int | None, exit: tuple[int, int] | None) -> bytes:
+        def counting(trace: int | None, exit: tuple[int, int] | None) -> bytes:
             if not tuning.counted:
                 return b""
-            tallies.append(Tally(next(self._words), trace, exit))
-            return increment(tallies[-1].word)
+            run_counters.append(RunCounter(next(self._words), trace, exit))
+            return increment(run_counters[-1].word)
 
-        entry.add(tally(number, parent and (parent.number, spot.exit)))
+        entry.add(counting(number, parent and (parent.number, site.exit)))
         linker.add(f"trace {number}", fragments)
         stubs = []
         for index, exit in enumerate(exits):
             if not exit.points[-1].is_header:  # where a side trace would end at once
                 exit.counter = Counter(next(self._words), tuning.hot_exit)
             stub = exit.counter.start(self._hot) if exit.counter else Fragment()
-            stubs.append(assembler.stub(exit, stub.add(tally(None, (number, index)))))
+            stubs.append(assembler.stub(exit, stub.add(counting(None, (number, index)))))
             linker.add(f"exit {index} of trace {number}", stubs[-1:])
             exit.label.offset = stub.offset
         linker.finish(self._leave, ())
@@ -233,29 +233,29 @@ class Tier:
         self._write([Patch(start, bytes(linker.code[start:]))])
         self._adopt(linker)
         self.traces.append(trace)
-        self.tallies += tallies
+        self.run_counters += run_counters
         for index, exit in enumerate(exits):
             if exit.counter is not None:
                 exit.counter.jumps = ends[exit.label]
-                self.spots[exit.counter.return_offset] = Spot(
-                    exit.counter, spot.loop, exit.points, exit.origins, trace, index
+                self.sites[exit.counter.return_offset] = TraceSite(
+                    exit.counter, site.loop, exit.points, exit.origins, trace, index
                 )
         if parent is None:
-            spot.loop.root = trace
+            site.loop.root = trace
             self.report.root_traces += 1
         else:
-            spot.loop.side_traces += 1
+            site.loop.side_traces += 1
             self.report.side_traces += 1
-        links = self._link(spot.loop, [each for each in (*exits, last) if each], ends)
-        self._write([*links, *spot.counter.redirect(trace.offset)])
+        links = self._link(site.loop, [each for each in (*exits, last) if each], ends)
+        self._write([*links, *site.counter.redirect(trace.offset)])
         self.report.code_bytes += len(linker.code) - start
         if tuning.listed:
-            self._list(spot, trace, assembler, symbols)
+            self._list(site, trace, assembler, symbols)
 
-    def _list(self, spot: Spot, trace: Trace, assembler: TraceAssembler, first_symbol: int) -> None:
-        source = f"exit {spot.exit} of trace {spot.parent.number}" if spot.parent else "the loop"
-        title = f"trace {trace.number}, from {source} at {format_point(spot.points[-1])}"
-        if location := spot.points[-1].source:
+    def _list(self, site: TraceSite, trace: Trace, assembler: TraceAssembler, first_symbol: int) -> None:
+        source = f"exit {site.exit} of trace {site.parent.number}" if site.parent else "the loop"
+        title = f"trace {trace.number}, from {source} at {format_point(site.points[-1])}"
+        if location := site.points[-1].source:
             title += f" ; {location}"
         lines = dump_trace(assembler.placed.buffer, assembler.selector.plan, assembler.guard_exits)
         image = self.image

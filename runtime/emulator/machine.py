@@ -46,8 +46,8 @@ _MOST_RETAINED = 1 << 24  # an idle emulator lets go of a larger buffer
 _SMALLEST_CHUNK, _MOST_CHUNKS = 1 << 22, 1024
 
 
-class Impatient(Exception):
-    """Uncounted code outlasted its machine's patience. It stopped anywhere, and cannot go on."""
+class UncountedTimeout(Exception):
+    """Uncounted code outlasted its machine's limit. It stopped anywhere, and cannot go on."""
 
 
 class _ContextMap:
@@ -181,11 +181,11 @@ class Emulator:
         """Running out of a count returns normally, so only the instruction pointer tells what happened."""
         assert self._code is not None
         self._spend(_CROSSING_COST)
-        if (patience := self._code.machine.patience) is not None:
+        if (uncounted_seconds := self._code.machine.uncounted_seconds) is not None:
             try:
-                watchdog.arm(self, patience)
+                watchdog.arm(self, uncounted_seconds)
                 if self._resume(TRAMPOLINE, 0) != _HALTED:
-                    raise Impatient
+                    raise UncountedTimeout
             finally:
                 watchdog.disarm(self)
             return
@@ -266,15 +266,15 @@ class EmulatedCode:
 class UnicornMachine:
     """`budget` is about the most machine instructions for one call. `audited` turns the `Monitor` on.
 
-    Counting instructions nearly doubles the cost of translating them. With `patience`, code runs
-    uncounted instead, and raises `Impatient` after so many seconds.
+    Counting instructions nearly doubles the cost of translating them. With `uncounted_seconds`, code runs
+    uncounted instead, and raises `UncountedTimeout` after so many seconds.
     """
 
     def __init__(
-        self, budget: int | None = None, *, audited: bool = True, patience: float | None = None
+        self, budget: int | None = None, *, audited: bool = True, uncounted_seconds: float | None = None
     ) -> None:
         self.budget = budget
-        self.patience = patience
+        self.uncounted_seconds = uncounted_seconds
         self.audited = self.sees_volatile = audited
 
     def load(self, module: Module, image: Image, room: int = 0) -> EmulatedCode:

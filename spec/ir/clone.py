@@ -84,9 +84,9 @@ def copy_declarations(module: Module) -> tuple[Module, dict[Value, Value]]:
         )
     for name, variable in module.globals.items():
         copy.globals[name] = Global(name, variable.size)
-    for region, twin in zip(module.regions.values(), copy.regions.values(), strict=True):
-        twin.data, twin.locations = list(region.data), region.locations
-        mapping[region] = twin
+    for region, own in zip(module.regions.values(), copy.regions.values(), strict=True):
+        own.data, own.locations = list(region.data), region.locations
+        mapping[region] = own
     for name, function in module.functions.items():
         new = Function(name, function.signature, external=function.external, pure=function.pure)
         new.locations = function.locations

@@ -151,7 +151,8 @@ def format_function(function: Function) -> list[str]:
 
 def _call(function: Function, args: Iterable[Datum], exact: bool) -> str:
     pairs = zip(args, function.signature.params, strict=True)
-    return f"{spell_symbol(function.name)}({', '.join(format_datum(*pair, exact=exact) for pair in pairs)})"
+    spelled = (format_datum(*pair, exact=exact) for pair in pairs)
+    return f"{spell_symbol(function.name)}({', '.join(spelled)})"
 
 
 def _bytes(place: Bytes, separator: str) -> str:

@@ -8,7 +8,14 @@ Run it as `python -m tests.campaigns.back_end [PROGRAMS [SEED]]`.
 import sys
 from random import Random
 
-from tests.fastimpl.backend.compiling import BASELINE, FORMS, PLAIN, check_form, check_generated, check_tangle
+from tests.fastimpl.backend.compiling import (
+    BASELINE,
+    FORMS,
+    PLAIN,
+    check_form,
+    check_generated,
+    check_random_function,
+)
 
 
 def main(programs=1000, seed=0):
@@ -20,7 +27,7 @@ def main(programs=1000, seed=0):
         for form in FORMS
     )
     print(f"{len(FORMS)} forms, {2 * rounds} times each: {runs} runs agree", flush=True)
-    for name, check in (("generated", check_generated), ("tangled", check_tangle)):
+    for name, check in (("generated", check_generated), ("random control flow", check_random_function)):
         runs = sum(check(seed, index) for index in range(programs))
         print(f"{programs} {name} programs: {runs} runs agree", flush=True)
 

@@ -14,7 +14,7 @@ from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.oracle.triage.finding import Finding
 
-_PATIENCE = 60.0
+_HANG_TIMEOUT = 60.0
 
 
 class Hunt(NamedTuple):
@@ -27,7 +27,7 @@ class Hunt(NamedTuple):
 
 
 def workshop_for(spec, seed):
-    return TaskRunner(Plan(Source(seed, Settings()), (spec,), _PATIENCE))
+    return TaskRunner(Plan(Source(seed, Settings()), (spec,), _HANG_TIMEOUT))
 
 
 def examine(runner, program):

@@ -406,22 +406,22 @@ def test_the_modules_must_have_the_same_functions_and_memory():
 
 
 def test_the_executor_predicts_what_the_interpreter_does():
-    tally = Counter()
+    counts = Counter()
     for number in range(100):
-        assert check_generated(number, Settings(20), tally) == []
-        if number >= 17 and min(tally[ending] for ending in ("values", "trap", "ub")) >= 5:
+        assert check_generated(number, Settings(20), counts) == []
+        if number >= 17 and min(counts[ending] for ending in ("values", "trap", "ub")) >= 5:
             return
-    pytest.fail(f"too few runs of some ending: {tally}")
+    pytest.fail(f"too few runs of some ending: {counts}")
 
 
 @pytest.mark.parametrize(
-    ("fault", "culprit"), [("load-hoisted-past-store", "hoist"), ("adding-zero", "combine")]
+    ("fault", "faulty_pass"), [("load-hoisted-past-store", "hoist"), ("adding-zero", "combine")]
 )
-def test_validation_names_the_pass_that_has_a_planted_fault(fault, culprit):
+def test_validation_names_the_pass_that_has_a_planted_fault(fault, faulty_pass):
     witness = FAULTS[fault].case().module
     with FAULTS[fault].on():
         *earlier, (name, report) = validated(witness, Config(), 8, 6)
-    assert (name, report.verdict) == (culprit, Verdict.REFUTED)
+    assert (name, report.verdict) == (faulty_pass, Verdict.REFUTED)
     assert all(each.verdict is not Verdict.REFUTED for _, each in earlier)
 
 

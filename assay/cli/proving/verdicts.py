@@ -9,7 +9,7 @@ from typing import Any
 
 from assay.cli.arguments import Flags, add_jobs_flag, add_timeout_flag
 from assay.cli.common import Exit, note, positive
-from assay.proofs.report import DEFAULT_UNROLL, Kind, Report, Verdict, save_counterexample, tally
+from assay.proofs.report import DEFAULT_UNROLL, Kind, Report, Verdict, count_verdicts, save_counterexample
 from assay.runtime.processes import cores
 from assay.spec.diagnostics import counted
 from assay.spec.ir.types import spell_name
@@ -104,11 +104,11 @@ def to_json(report: Report, path: Path | None = None) -> dict[str, Any]:
 
 
 def summary(reports: Sequence[Report]) -> str:
-    return ", ".join(f"{count} {verdict}" for verdict, count in tally(reports).items())
+    return ", ".join(f"{count} {verdict}" for verdict, count in count_verdicts(reports).items())
 
 
 def exit_code(reports: Sequence[Report]) -> Exit:
-    verdicts = tally(reports)
+    verdicts = count_verdicts(reports)
     if not verdicts:
         return Exit.CANNOT
     if Verdict.REFUTED in verdicts:

@@ -1,1 +1,1 @@
-"""Checks whose result is known: their classification, merging, and the account of each."""
+"""Checks whose result is known: their classification, merging, and a remark on each."""

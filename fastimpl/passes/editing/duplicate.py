@@ -2,9 +2,9 @@
 
 A use finds its value by a walk backwards through predecessors, which puts a phi at each join that it
 meets. Phis that turn out to merge one value are removed by the next clean-up. Walks can be long, so
-they draw on an allowance in proportion to the function, and a pass stops copying when that is spent.
+they draw on a budget in proportion to the function, and a pass stops copying when that is spent.
 
-Debug records never cause a phi or draw on the allowance. One outside the copied blocks takes the
+Debug records never cause a phi or draw on the budget. One outside the copied blocks takes the
 value that real uses have already found for its block, or becomes unavailable.
 """
 
@@ -54,12 +54,12 @@ class Duplicator:
         ]
         mapping: dict[Value, Value] = {}
         copies = copy_blocks(blocks, self._function, mapping)
-        for phi, twin in zip(head.phis, copies[0].phis, strict=True):
+        for phi, copy in zip(head.phis, copies[0].phis, strict=True):
             kept: list[Value] = [phi.value_from(source), source]
             for value, block in phi.incoming:
                 if block in inside:
                     kept += (mapping.get(value, value), mapping[block])
-            twin.set_operands(kept)
+            copy.set_operands(kept)
             phi.remove_incoming(source)
         redirect(source, head, copies[0])
         for block, targets in exits:

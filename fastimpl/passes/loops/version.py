@@ -4,7 +4,7 @@ If it does, the loop runs without them. If not, a copy runs that has every check
 same iteration, at the same line and with the same memory as before. A test that is known to pass needs no
 copy. Needs the lowered stage, and is best run after hoisting, since limits must be outside the loop.
 
-A copy costs compile time, so a loop must be small and rich in checks, and a function has an allowance.
+A copy costs compile time, so a loop must be small and rich in checks, and a function has a budget.
 """
 
 from assay.fastimpl.analysis.aliasing import locate
@@ -37,7 +37,7 @@ from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import without_check
 
 _MOST_INSTRUCTIONS = 160
-_ALLOWANCE = 2000  # instructions that one function may gain, in its deepest loops first
+_BUDGET = 2000  # instructions that one function may gain, in its deepest loops first
 _INSTRUCTIONS_PER_CHECK = 24
 _FEWEST_ROUNDS = 3  # of a loop whose count is known, for a test to pay
 _CHECK = table.CHECK.bare
@@ -178,9 +178,9 @@ def version_loops(function: Function, context: Context) -> bool:
     loops = context.get(LOOPS, function)
     duplicator = Duplicator(function, context.get(DOMINATORS, function))
     edges_changed = False
-    allowance = _ALLOWANCE
+    budget = _BUDGET
     for loop in sorted(loops.all, key=lambda each: -each.depth):
-        if loop.children or len(loop.latches) != 1 or duplicator.exhausted or allowance < 0:
+        if loop.children or len(loop.latches) != 1 or duplicator.exhausted or budget < 0:
             continue
         blocks = loops.blocks(loop)
         instructions = [each for block in blocks for each in block.instructions]
@@ -196,12 +196,12 @@ def version_loops(function: Function, context: Context) -> bool:
                 isinstance(count, Constant) and count.bits < _FEWEST_ROUNDS
             )
             fate, reason = Fate.VERSIONED, "one test before the loop covers every iteration"
-        allowance -= plan.build.place(passes if chosen else None, loop.entries[0].terminator)
+        budget -= plan.build.place(passes if chosen else None, loop.entries[0].terminator)
         if not chosen:
             continue
         if fate is Fate.VERSIONED:
             _fork(loop, blocks, passes, duplicator)
-            allowance -= len(instructions)
+            budget -= len(instructions)
             context.count("version.loops")
             context.count("version.instructions", len(instructions))
         changed = True

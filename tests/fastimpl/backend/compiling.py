@@ -29,7 +29,7 @@ from assay.spec.run.script import ScriptRunner
 from assay.spec.semantics import ieee
 from assay.spec.text.numbers import format_number
 from assay.spec.text.parser import parse_module
-from tests.fastimpl.backend.tangles import tangle
+from tests.fastimpl.backend.random_control_flow import random_function
 
 PLAIN = Config(options_for(best_machine()), passes=())
 BASELINE = Config(Options(frozenset()), passes=())
@@ -132,9 +132,12 @@ def short_of_registers(choice):
     return mock.patch.object(linkage, "EVERY_REGISTER", (few, some, linkage.EVERY_REGISTER)[choice % 3])
 
 
-def check_tangle(seed, index):
+def check_random_function(seed, index):
     rng = random.Random(f"{seed} {index}")
-    text, runs = tangle(rng), [Run("f", (rng.getrandbits(64), rng.getrandbits(64))) for _ in range(3)]
+    text, runs = (
+        random_function(rng),
+        [Run("f", (rng.getrandbits(64), rng.getrandbits(64))) for _ in range(3)],
+    )
     with short_of_registers(index):
         return len(endings(text, runs, replace(PLAIN if index % 4 else BASELINE, passes=("promote",))))
 

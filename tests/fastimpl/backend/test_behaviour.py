@@ -18,7 +18,7 @@ from tests.fastimpl.backend.compiling import (
     assembled,
     check_form,
     check_generated,
-    check_tangle,
+    check_random_function,
     endings,
 )
 
@@ -35,8 +35,8 @@ def test_generated_programs_with_few_registers():
     assert sum(check_generated(1, index) for index in range(24)) > 48
 
 
-def test_tangled_control_flow():
-    assert sum(check_tangle(0, index) for index in range(60)) == 180
+def test_random_control_flow():
+    assert sum(check_random_function(0, index) for index in range(60)) == 180
 
 
 SPACES = {

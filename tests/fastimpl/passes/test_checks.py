@@ -1,4 +1,4 @@
-"""What becomes of checks. A marked line is one whose fate a test states; its twin lacks one fact."""
+"""What becomes of checks. A marked line is one whose fate a test states; its variant lacks one fact."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""Each fact that the optimiser knows about memory: a program that has it, and a twin that does not."""
+"""Each fact that the optimiser knows about memory: a program that has it, and a variant that does not."""
 
 import pytest
 

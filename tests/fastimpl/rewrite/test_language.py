@@ -112,7 +112,7 @@ def test_the_spelling_of_a_file_does_not_matter(encode, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("text", "code", "culprit"),
+    ("text", "code", "at_fault"),
     [
         ("rul a: add(x, 0) => x", "syntax", "rul"),
         ("rule a add(x, 0) => x", "syntax", "add"),
@@ -155,13 +155,13 @@ def test_the_spelling_of_a_file_does_not_matter(encode, tmp_path):
         ("rule a: " + "clz(" * 5000 + "x", "nesting-too-deep", "clz"),
     ],
 )
-def test_a_fault_is_located(text, code, culprit):
+def test_a_fault_is_located(text, code, at_fault):
     with pytest.raises(InvalidInput) as caught:
         parse_rules(text, "my.rules")
     (diagnostic,) = caught.value.diagnostics
     assert (diagnostic.code, diagnostic.location.file) == (code, "my.rules")
     assert diagnostic.source_line == text.split("\n")[diagnostic.location.line - 1]
-    assert diagnostic.source_line[diagnostic.location.column - 1 :].startswith(culprit)
+    assert diagnostic.source_line[diagnostic.location.column - 1 :].startswith(at_fault)
 
 
 def test_every_faulty_rule_is_reported_with_a_suggestion():

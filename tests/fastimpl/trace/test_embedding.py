@@ -53,10 +53,10 @@ def triangle(n):
 
 @pytest.fixture
 def grown(monkeypatch):
-    """The spots that get hot."""
-    spots, on_hot = [], tier.Tier.on_hot
-    monkeypatch.setattr(tier.Tier, "on_hot", lambda *args: spots.append(args[1]) or on_hot(*args))
-    return spots
+    """The sites that get hot."""
+    sites, on_hot = [], tier.Tier.on_hot
+    monkeypatch.setattr(tier.Tier, "on_hot", lambda *args: sites.append(args[1]) or on_hot(*args))
+    return sites
 
 
 @pytest.mark.parametrize("on", ["unicorn", pytest.param("native", marks=native_only)])

@@ -23,7 +23,7 @@ def report_on(before, *body, seconds=10):
 
 
 def test_a_fill_that_outlasts_the_emulator_is_no_hang(monkeypatch):
-    monkeypatch.setattr(compiled, "_PATIENCE_SECONDS", 0.001)
+    monkeypatch.setattr(compiled, "_UNCOUNTED_SECONDS", 0.001)
     monkeypatch.setattr(compiled, "_budget", lambda fuel: fuel)  # the real one takes seconds to use up
     report = report_on("space @m size 8000000", "%p = addr @m, 0", "fill %p, 7, 8000000")
     assert report.verdict is Verdict.PROVED

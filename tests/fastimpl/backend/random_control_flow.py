@@ -162,7 +162,7 @@ class Tangle:
             self.lines.append(f"br {', '.join([self.condition(), *chosen] if len(chosen) == 2 else chosen)}")
 
 
-def tangle(rng):
+def random_function(rng):
     """The text of a module whose `@f` takes two `i64`."""
     program, blocks = Tangle(rng), rng.randrange(1, 14)
     lines, types = program.lines, program.types
