@@ -199,8 +199,8 @@ def _region(region: Region, functions: Sequence[str]) -> Iterator[str]:
 
 def _record(record: Record) -> str:
     fields = ", ".join(
-        f"{spell_name(name)}: {spell_symbol(field.type.name) if isinstance(field.type, Record) else field.type}"
-        for name, field in record.fields.items()
+        f"{spell_name(name)}: {spell_symbol(type.name) if isinstance(type, Record) else type}"
+        for _, name, type, _ in record.fields.values()
     )
     return f"record {spell_symbol(record.name)} {{{f' {fields} ' if fields else ''}}}"
 

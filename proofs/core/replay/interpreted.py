@@ -225,7 +225,7 @@ def decide(
     result = portfolio.solve(statement(Domain.ALL), beyond_doubt)
     if result.verdict is Verdict.REFUTED or result.unconfirmed:
         for domain in (Domain.PLAIN, Domain.SMALL) if result.unconfirmed else (Domain.PLAIN,):
-            plainer = portfolio.solve(statement(domain), confirm, patient=result.unconfirmed)
+            plainer = portfolio.solve(statement(domain), confirm, all_rounds=result.unconfirmed)
             if plainer.verdict is Verdict.REFUTED:
                 return plainer
     return result

@@ -32,7 +32,7 @@ from assay.proofs.report import Verdict
 W = TypeVar("W")
 
 _ROUNDS = (600_000, 12_000_000)  # z3's work units; about three million take a second
-_WITHIN_SPLIT = 4_000_000  # at least, since a second split costs far more than a patient solver
+_WITHIN_SPLIT = 4_000_000  # at least, since a second split costs far more than a long solve
 _MOST_VALUES = 130  # every power of two at 64 bits, and its negation
 _MOST_SPLITS = 3
 _MOST_HITS = 3
@@ -64,13 +64,13 @@ class Portfolio:
         self._work = _ROUNDS[0]
 
     def solve(
-        self, statement: Statement, confirm: Callable[[Model], W | None], *, patient: bool = True
+        self, statement: Statement, confirm: Callable[[Model], W | None], *, all_rounds: bool = True
     ) -> Result[W]:
-        """`confirm` gives a witness if the model is a real counterexample. Impatience stops after a round."""
+        """`confirm` gives a witness if the model is a real counterexample. One round, unless `all_rounds`."""
         problem = _Problem(self, statement, confirm)
         try:
-            for work in _ROUNDS[_ROUNDS.index(self._work) if patient else 0 :]:
-                if (result := problem.attempt(Case(), work)).final or not patient:
+            for work in _ROUNDS[_ROUNDS.index(self._work) if all_rounds else 0 :]:
+                if (result := problem.attempt(Case(), work)).final or not all_rounds:
                     self._work = work
                     return result
             return problem.bits(Case(), None)

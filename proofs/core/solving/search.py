@@ -133,7 +133,7 @@ class Search:
             return model if self._sample(model, self._cut(model, free)).where(goal) else None
 
         portfolio = Portfolio(self._solver, first)
-        result = portfolio.solve(lambda a: Claim(copy_truth(a, goal, free)), confirm, patient=False)
+        result = portfolio.solve(lambda a: Claim(copy_truth(a, goal, free)), confirm, all_rounds=False)
         self.steps |= result.steps
         if result.witness is not None:
             return Answer(Status.SAT, result.witness)
