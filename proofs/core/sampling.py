@@ -22,12 +22,13 @@ from assay.spec.semantics import ieee
 _BUFFER = 64
 _POOL = 509
 _ZERO = ("object!", "ending", "writes", "header!")
+_UNSEEN = ("state!", "shadow!", "poison!", "withheld!")
 
 
 def _is_unseen(name: str) -> bool:
-    """Whether it is an input that a replay leaves at 0: a tag, poison, or a piece of a pointer."""
+    """Whether it is 0 in every replay: a tag, poison, a piece of a pointer, or withheld bytes."""
     is_result = name.startswith("result!")
-    return name.endswith("!poison") if is_result else name.startswith(("state!", "shadow!", "poison!"))
+    return name.endswith("!poison") if is_result else name.startswith(_UNSEEN)
 
 
 @cache

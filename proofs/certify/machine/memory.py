@@ -120,7 +120,9 @@ class Memory:
     def withhold(self, path: Path, granted: Mapping[int, Node] = {}) -> None:
         """The host withholds any part of each space's spare bytes, but no more than it has agreed to."""
         for offset, (object, word) in self.withheld.items():
-            most, wanted = granted.get(offset) or self.spare_bytes(path, object), self._a.havoc(64)
+            a, most = self._a, granted.get(offset) or self.spare_bytes(path, object)
+            # A replay's host grants more than it is asked for, so samples leave this variable at 0.
+            wanted = a.variable(f"withheld!{len(a.variables)}", 64) if granted else a.havoc(64)
             word.set(path, self._g.choose(self._g.below(wanted, most), wanted, most))
 
     def stack_offset(self, pointer: Node) -> int | None:
