@@ -9,7 +9,7 @@ import ctypes
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cached_property
 from typing import Protocol
 
@@ -173,6 +173,8 @@ class ForeignInstance:
         running = self._program.thread.submit(
             loaded.call, self._program.indices[callee], words, self.specials
         )
+        while not wait([running], timeout=0.1).done:
+            pass  # an endless wait would miss a Ctrl-C that came just before it
         status, returned = running.result()
         for buffer, address in self._buffers.items():
             buffer.data[:] = loaded.host_bytes(address, len(buffer.data))
