@@ -106,6 +106,8 @@ class CompiledProgram:
 class CompiledInstance:
     """One thread at a time may call it. Another may set `interrupted`, if the image is interruptible."""
 
+    embedded = False
+
     def __init__(self, program: CompiledProgram, externals: Externals | None) -> None:
         self.program = program
         self.module = program.module
@@ -184,7 +186,8 @@ class CompiledInstance:
             for word, type in zip(words, self.program.shapes[function].results, strict=False):
                 if word > type.mask:
                     raise _crash(f"the bits above an {type} result are not zero: {word:#x}")
-            return Outcome(Ending.VALUES, data_of(words, results))
+            refer = edge.embedded_result if self.embedded else None
+            return Outcome(Ending.VALUES, data_of(words, results, refer))
         sites = self.program.image.trap_sites
         if self._interrupted and status == ABORTED:
             return _INTERRUPTED

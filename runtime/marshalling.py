@@ -8,7 +8,7 @@ from assay.runtime.context import Context
 from assay.runtime.machine import Processor
 from assay.spec.ir.module import Global
 from assay.spec.ir.types import READ, TAG, WRITE, Type
-from assay.spec.run.data import Buffer, Datum, Marker, Reference
+from assay.spec.run.data import Buffer, Datum, Marker, Reference, bounded_length
 
 ONES = (1 << 64) - 1
 
@@ -21,7 +21,7 @@ def junk(index: int) -> int:
 def data_of(
     words: Sequence[int],
     types: Sequence[Type],
-    refer: Callable[[Sequence[int], Type], Reference] | None = None,
+    refer: Callable[[Sequence[int], Type], Datum] | None = None,
 ) -> tuple[Datum, ...]:
     """Results, or with `refer`, which wraps each host pointer, the arguments of an external call."""
     data: list[Datum] = []
@@ -41,9 +41,10 @@ def data_of(
 class Window:
     """Host memory that compiled code can point into. It is emptied when that memory goes."""
 
-    __slots__ = ("address", "data", "owner")
+    __slots__ = ("address", "data", "lasting", "owner")
 
-    def __init__(self, address: int, data: memoryview, owner: object) -> None:
+    def __init__(self, address: int, data: memoryview, owner: object, lasting: bool = False) -> None:
+        self.lasting = lasting
         self.address = address
         self.data = data
         self.owner = owner  # the context in which the address means something
@@ -58,6 +59,9 @@ class MachineReference(Reference):
         self.window = window
         self.words = words
         self.type = type
+        self.lasting = window.lasting
+        if type.bounds:
+            self.length = bounded_length(*words[:3])
 
     def _span(self, offset: int, size: int) -> slice:
         low, high = self.window.address, self.window.address + len(self.window.data)
@@ -133,7 +137,8 @@ class Marshaller:
         windows = [self._stack, *self._buffers.values()]
         for memory in context.regions.values():
             if isinstance(memory.region, Global):
-                windows.append(Window(processor.context_address + memory.start, memory.room, context))
+                start = processor.context_address + memory.start
+                windows.append(Window(start, memory.room, context, lasting=True))
         for slack in (0, 1):
             for window in windows:
                 if 0 <= address - window.address < len(window.data) + slack:
@@ -142,3 +147,7 @@ class Marshaller:
 
     def reference(self, words: Sequence[int], type: Type) -> MachineReference:
         return MachineReference(self._window(words[type.bounds]), words, type)
+
+    def embedded_result(self, words: Sequence[int], type: Type) -> Datum:
+        reference = self.reference(words, type)
+        return reference if reference.lasting else Marker.POINTER

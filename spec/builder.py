@@ -35,6 +35,7 @@ from assay.spec.ops import table
 from assay.spec.ops.opcode import FIXED_TYPES, Form, Op, Role
 from assay.spec.syntax.tree import op_named, trap_kind_named
 from assay.spec.text.literals import parse_bits, spells_payloads
+from assay.spec.text.printer import print_module
 from assay.spec.text.tokens import Tokens, check_name, scan
 from assay.spec.verify import definitions
 from assay.spec.verify.common import check_locations, check_value_type
@@ -117,6 +118,10 @@ class Builder:
         self._names: set[str] = set()
         self._checking = _Checking()
 
+    def __str__(self) -> str:
+        """The text form of what has been built so far, even if `finish` refuses it."""
+        return print_module(self._module)
+
     def _type(self, type: TypeName) -> Type:
         if isinstance(type, str):
             tokens = Tokens(scan(type))
@@ -157,17 +162,25 @@ class Builder:
         return region
 
     def data(
-        self, region: Region, offset: int, values: bytes | Iterable[Operand], type: TypeName | None = None
+        self,
+        region: Region,
+        offset: int,
+        values: bytes | str | Iterable[Operand],
+        type: TypeName | None = None,
     ) -> None:
-        """Initial contents: bytes, or literals of a type. A `ptr<code>` may be a function."""
+        """Initial contents: bytes, a string, or literals of a type. A `ptr<code>` may be a function."""
         with self._checking:
             if not isinstance(region, Region) or not self._defines(region):
                 raise Fault("wrong-kind", "data go into a space or a global of this module")
             element = None if type is None else self._type(type)
-            if isinstance(values, bytes | bytearray | memoryview):
+            if isinstance(values, str) and element is None:
+                payload = values.encode()
+            elif isinstance(values, bytes | bytearray | memoryview):
                 payload = bytes(values)
             elif element is None or not spells_payloads(element):
-                raise Fault("illegal-type", "give data as bytes, or with a type that has plain bytes")
+                raise Fault(
+                    "illegal-type", "give data as bytes or a string, or with a type that has plain bytes"
+                )
             else:
                 indices = self._module.function_indices() if element is CODE else {}
                 payload = b"".join(_encoded(_value(each, element), element, indices) for each in values)

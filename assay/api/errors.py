@@ -1,10 +1,26 @@
 """The ways in which a call can end without results. The instance stays usable after each."""
 
+from typing import NamedTuple
+
 from assay.spec.errors import AssayError
 
 
+class Frame(NamedTuple):
+    """A call in progress, and the place that it had reached."""
+
+    function: str
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+
+
 class _Located(AssayError):
-    """`file`, `line` and `column` are those of the instruction at fault, or None where it has none."""
+    """`file`, `line` and `column` are those of the instruction at fault, or None where it has none.
+
+    Under `interpret`, `stack` has the calls that were in progress, innermost first.
+    """
+
+    stack: tuple[Frame, ...] = ()
 
     def __init__(self, what: str, file: str | None, line: int | None, column: int | None) -> None:
         super().__init__(what, file, line, column)

@@ -6,6 +6,8 @@ do not wait for the cycle collector.
 
 from __future__ import annotations
 
+import inspect
+import keyword
 import operator
 import os
 import threading
@@ -13,7 +15,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 from weakref import WeakSet
 
-from assay.api.errors import TimeLimitExceeded, Trap, UndefinedBehaviour
+from assay.api.errors import Frame, TimeLimitExceeded, Trap, UndefinedBehaviour
 from assay.api.values import Exchange, integer_bits, raw_bytes
 from assay.runtime import watchdog
 from assay.runtime.wasi.settings import Wasi
@@ -170,8 +172,33 @@ class Function:
             for index, (type, only_read) in enumerate(zip(types, reads, strict=False))
         ]
 
+    @property
+    def params(self) -> tuple[str, ...]:
+        """The types of the parameters, as the text form spells them."""
+        return tuple(map(str, self._function.signature.params))
+
+    @property
+    def results(self) -> tuple[str, ...]:
+        return tuple(map(str, self._function.signature.results))
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        """The parameters keep their names if Python allows them all."""
+        names = [each.name for each in self._function.params]
+        usable = {name for name in names if name.isidentifier() and not keyword.iskeyword(name)}
+        if not len(usable) == len(names) == len(self.params):
+            names = [f"arg{index}" for index in range(len(self.params))]
+        params = [
+            inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY, annotation=type)
+            for name, type in zip(names, self.params, strict=True)
+        ]
+        results = self.results
+        return inspect.Signature(
+            params, return_annotation=results[0] if len(results) == 1 else results or None
+        )
+
     def __repr__(self) -> str:
-        params, results = (", ".join(map(str, types)) for types in self._function.signature)
+        params, results = ", ".join(self.params), ", ".join(self.results)
         return f"<assay.Function {self._spelled}({params}){results and f' -> {results}'}>"
 
     def __call__(self, *args: Any) -> Any:
@@ -211,10 +238,11 @@ class Function:
 
     def _error(self, outcome: Outcome) -> Exception:
         file, line, column = outcome.location[:3] if outcome.location else (None, None, None)
-        if outcome.trap is not None:
-            return Trap(outcome.trap, file, line, column)
-        if outcome.ending is Ending.UNDEFINED:
-            return UndefinedBehaviour(outcome.reason, file, line, column)
+        if outcome.trap is not None or outcome.ending is Ending.UNDEFINED:
+            kind = UndefinedBehaviour if outcome.trap is None else Trap
+            error = kind(outcome.trap or outcome.reason, file, line, column)
+            error.stack = tuple(Frame(name, *at[:3]) if at else Frame(name) for name, at in outcome.stack)
+            return error
         if outcome.ending is Ending.NO_FUEL:
             return self._instance._host.overdue()
         return ToolError(f"{self._spelled} crashed: {outcome.reason}")
@@ -238,6 +266,7 @@ class Instance:
 
             self._host.system = System(program.module, wasi)
         self._engine: Any = program.instantiate(self._host)
+        self._engine.embedded = True
         if _START in self and not self._functions[_START].params:
             self[_START]()
 

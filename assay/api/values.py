@@ -27,9 +27,10 @@ def raw_bytes(data: Any) -> memoryview:
 
 
 class Pointer:
-    """A host pointer that a program gave out. It reaches memory only while the call is in progress.
+    """A host pointer that a program gave out. Unless it is into a global, it lasts only for the call.
 
-    Offsets count from its address. A range outside its bounds is an `IndexError`.
+    Offsets count from its address. A range outside its bounds is an `IndexError`. The `len` of a bounded
+    one is the number of bytes from its address to its end.
     """
 
     __slots__ = ("__weakref__", "_reference")
@@ -41,6 +42,15 @@ class Pointer:
         if self._reference is None:
             raise ValueError("the pointer belongs to a call that is over")
         return self._reference
+
+    def __bool__(self) -> bool:
+        return True  # even with no length, since `null` is None
+
+    def __len__(self) -> int:
+        length = self._live().length
+        if length is None:
+            raise TypeError("only a pointer with bounds has a length")
+        return length
 
     def read(self, offset: int, size: int) -> bytes:
         return self._live().read(operator.index(offset), operator.index(size))
@@ -108,7 +118,7 @@ class Exchange:
         if value is None:
             return 0
         if isinstance(value, Pointer):
-            if value not in (self._pointers or ()):
+            if value not in (self._pointers or ()) and not value._live().lasting:
                 raise ValueError("the pointer belongs to another instance, or to a call that is over")
             return value._live()
         if id(value) not in self._buffers:
@@ -141,6 +151,8 @@ class Exchange:
             if not isinstance(datum, Reference):
                 return Pointer(None) if datum else None
             pointer = Pointer(datum)
+            if datum.lasting:
+                return pointer
             if self._pointers is None:
                 self._pointers = WeakSet()
             self._pointers.add(pointer)

@@ -114,6 +114,7 @@ class ForeignProgram:
 
 class ForeignInstance:
     sees_volatile = False
+    embedded = False
 
     def __init__(self, program: ForeignProgram, externals: Externals | None) -> None:
         self.module = program.module

@@ -9,7 +9,7 @@ from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Chosen, Poison
 from assay.spec.ir.types import READ, TAG, WRITE, Type
 from assay.spec.ops.opcode import Stage
-from assay.spec.run.data import Buffer, Datum, Marker, Reference
+from assay.spec.run.data import Buffer, Datum, Marker, Reference, bounded_length
 
 
 class HostReference(Reference):
@@ -17,6 +17,9 @@ class HostReference(Reference):
         self._thread = thread
         self.pointer = pointer
         self.type = type
+        self.lasting = pointer.object in thread.instance.region_names
+        if type.bounds:
+            self.length = bounded_length(*map(type.signed, pointer.words[:3]))
 
     def _reach(self, offset: int, size: int, write: bool) -> tuple[Storage, int]:
         storage, words, promise = self.pointer
@@ -39,7 +42,9 @@ class HostReference(Reference):
 
 
 def _host_pointer(thread: Thread, datum: Datum, type: Type) -> Pointer:
-    if isinstance(datum, HostReference):
+    if isinstance(datum, Reference):
+        if not isinstance(datum, HostReference) or datum._thread is not thread:
+            raise ValueError("the pointer belongs to another instance")
         storage, words, promise = datum.pointer
         known = datum.type
     elif isinstance(datum, Buffer):
@@ -96,6 +101,13 @@ def regrouped(thread: Thread, values: Sequence[Any], types: Sequence[Type]) -> S
         return values
     words = iter(values)
     return [_joined(thread, [next(words) for _ in type.words], type) for type in types]
+
+
+def as_embedded_result(thread: Thread, value: Any, type: Type) -> Datum:
+    """The promises of the call that returned a pointer are over."""
+    if type.is_host and isinstance(value, Pointer) and value.object in thread.instance.region_names:
+        return HostReference(thread, Pointer(value.object, value.words), type)
+    return as_datum(value, type)
 
 
 def as_datum(value: Any, type: Type) -> Datum:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from assay.spec.interpreter import calls, marshalling
@@ -108,6 +108,7 @@ class InterpretedInstance:
     """
 
     sees_volatile = True
+    embedded = False
 
     def __init__(self, program: Interpreter, externals: Externals | None) -> None:
         self.program = program
@@ -172,10 +173,12 @@ class InterpretedInstance:
             self.halted = halted(thread, stop, None)
         if self.halted is not None:
             ending, trap, reason, _, stack, _ = self.halted
-            return Outcome(ending, (), trap, stack[0][1].location if stack else None, reason)
+            frames = tuple((each.name, at.location) for each, at in stack) if self.embedded else ()
+            return Outcome(ending, (), trap, stack[0][1].location if stack else None, reason, stack=frames)
         self.results = marshalling.regrouped(thread, thread.results, results)
         thread.marked |= any(type(value) is Chosen for value in self.results)
-        return Outcome(Ending.VALUES, tuple(map(marshalling.as_datum, self.results, results)))
+        as_datum = partial(marshalling.as_embedded_result, thread) if self.embedded else marshalling.as_datum
+        return Outcome(Ending.VALUES, tuple(map(as_datum, self.results, results)))
 
     def _finish(self) -> None:
         """The outermost call is over. A mark stays: later calls start from this memory."""

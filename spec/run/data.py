@@ -5,7 +5,7 @@
 | a number, `ptr<code>`, a thin pointer into a space | its bit pattern, never negative |
 | a fat pointer into a space | the tuple of its words; the rights hold the tag |
 | a host pointer, thin or fat | 0 for `null`; going in, a `Buffer` or `Reference`; to an external call, a
-  `Reference`; as a result or in an assertion, `Marker.POINTER` |
+  `Reference`; as a result or in an assertion, `Marker.POINTER`, but see `Instance.embedded` |
 | any | `Marker.POISON` |
 """
 
@@ -48,11 +48,18 @@ class Buffer:
 class Reference(ABC):
     """A host pointer in the hands of an external call. Offsets count from its address."""
 
+    lasting = False  # it points into a global, so it outlives the call
+    length: int | None = None  # of a bounded one: the bytes from its address to its end
+
     @abstractmethod
     def read(self, offset: int, size: int) -> bytes: ...
 
     @abstractmethod
     def write(self, offset: int, data: bytes) -> None: ...
+
+
+def bounded_length(address: int, start: int, end: int) -> int:
+    return end - address if start <= address <= end else 0
 
 
 Datum: TypeAlias = int | tuple[int, ...] | Marker | Buffer | Reference

@@ -38,6 +38,7 @@ class Instance(Protocol):
     module: Module
     specials: dict[str, int]  # by opcode name; 0 where absent
     on_volatile: Callable[[VolatileAccess], None] | None
+    embedded: bool  # asks that outcomes have their stack, and a `Reference` for a pointer into a global
 
     @property
     def sees_volatile(self) -> bool:

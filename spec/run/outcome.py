@@ -29,6 +29,7 @@ class Outcome(NamedTuple):
     reason: str = ""
     depends_on_choice: bool = False  # then a differential comparison discards the run
     hung: bool = False  # a `CRASH` in which the engine gave no answer in time
+    stack: tuple[tuple[str, Location | None], ...] = ()  # functions, innermost first; only if `embedded`
 
     @property
     def inconclusive(self) -> bool:
