@@ -186,7 +186,7 @@ class CompiledInstance:
             for word, type in zip(words, self.program.shapes[function].results, strict=False):
                 if word > type.mask:
                     raise _crash(f"the bits above an {type} result are not zero: {word:#x}")
-            refer = edge.embedded_result if self.embedded else None
+            refer = marshaller.embedded_result if self.embedded else None
             return Outcome(Ending.VALUES, data_of(words, results, refer))
         sites = self.program.image.trap_sites
         if self._interrupted and status == ABORTED:
