@@ -69,8 +69,9 @@ def path_open(
         if at.slash:
             raise failure(errno.EISDIR)
         file = opened(os.open(at.name, mode, 0o666, dir_fd=at.parent))
-    file.rights &= rights
-    file.inheritable &= inheritable
+    # Programs that were tested on wasmtime ask only to read or write, and count on the other rights.
+    file.rights &= directory.inheritable & (rights | ~abi.TRANSFER_RIGHTS)
+    file.inheritable &= directory.inheritable
     file.flags = flags
     new_number[:] = U32.pack(process.add(file))
 

@@ -186,9 +186,12 @@ def test_an_open_directory_is_a_root_wherever_it_is_moved(guest):
 
 
 def test_rights_can_only_be_given_up(guest, root):
-    file = open_at(guest, "file", rights=READ | SEEK)
+    file = open_at(guest, "file", rights=READ)
+    assert guest.result("<Q", "fd_seek", file, 0, 2) == 8
+    assert guest("fd_write", file, 0, 0, RESULT) == BADF
+    assert guest("fd_fdstat_set_rights", file, READ | SEEK, 0) == 0
     assert guest.result("<BxH4x2Q", "fd_fdstat_get", file) == (4, 0, READ | SEEK, 0)
-    assert guest("fd_write", file, 0, 0, RESULT) == guest("fd_read", ROOT, 0, 0, RESULT) == BADF
+    assert guest("fd_read", ROOT, 0, 0, RESULT) == BADF
     assert guest("path_create_directory", file, "x") == NOTDIR
     assert guest("fd_fdstat_set_rights", file, READ | WRITE, 0) == NOTCAPABLE
     assert guest("fd_fdstat_set_rights", file, READ, 0) == 0
@@ -197,6 +200,7 @@ def test_rights_can_only_be_given_up(guest, root):
     assert guest("fd_fdstat_set_rights", ROOT, rights & ~CREATE_FILE & ~SET_SIZE, READ) == 0
     for flags, wanted in ((CREATE, READ), (TRUNCATE, READ), (0, WRITE)):
         assert guest("path_open", ROOT, 0, "file", flags, wanted, 0, 0, RESULT) == NOTCAPABLE
+    assert guest.result("<8xQ", "fd_fdstat_get", open_at(guest, "file", rights=READ)) == READ
     assert (root / "file").read_text() == "contents"
 
 
