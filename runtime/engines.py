@@ -7,12 +7,24 @@ from dataclasses import replace
 from assay.fastimpl.config import Config
 from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace.tuning import MODES, NORMAL
-from assay.runtime.compiled import MACHINES, CompiledEngine, options_for
+from assay.runtime.compiled import MACHINES, CompiledEngine, compile_image, load_image, options_for
 from assay.runtime.engine_names import BUILT_IN
-from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
-from assay.spec.run.engine import Engine
+from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter, SpecEngine
+from assay.spec.ir.module import Module
+from assay.spec.run.engine import Engine, Program
 
 UNLIMITED = 0  # as `fuel`
+
+
+def load_program(
+    name: str, module: Module, config: Config | None, on: str, fuel: int | None, memory_limit: int | None
+) -> Program:
+    """A module made ready to run in this process, unaudited. Without `fuel` there is no limit."""
+    if name == "spec":
+        return Interpreter(module, fuel, memory_limit=memory_limit)
+    on = "unicorn" if fuel else on  # only the emulator can count
+    image = compile_image(name, module, replace(config or Config(), options=options_for(on)))
+    return load_image(module, image, on, fuel=fuel, audited=False, memory_limit=memory_limit)
 
 
 def make_engine(

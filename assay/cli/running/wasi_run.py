@@ -8,14 +8,14 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from assay.bridges.wasm.load import Translation
 from assay.cli.common import INTERRUPTED, Exit, note, print_json, usage_error
 from assay.cli.running import call
 from assay.oracle.engine_spec import FOREIGN, EngineSpec
-from assay.runtime.engine_names import COMPILED
+from assay.runtime.engine_names import BUILT_IN
+from assay.runtime.engines import load_program
 from assay.runtime.wasi.program import (
     START,
     has_entry,
@@ -43,17 +43,8 @@ _MOST_LISTED = 8
 @contextmanager
 def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator[Program]:
     """In this process, where its external calls can reach the streams. The safe subset cannot crash it."""
-    if spec.name == "spec":
-        from assay.spec.interpreter.program import Interpreter
-
-        yield Interpreter(module, spec.fuel, memory_limit=spec.memory_limit)
-    elif spec.name in COMPILED:
-        from assay.fastimpl.config import Config
-        from assay.runtime.compiled import compile_image, load_image, options_for
-
-        on = "unicorn" if spec.fuel else spec.on  # only the emulator can count
-        image = compile_image(spec.name, module, replace(config or Config(), options=options_for(on)))
-        yield load_image(module, image, on, fuel=spec.fuel, audited=False, memory_limit=spec.memory_limit)
+    if spec.name in BUILT_IN:
+        yield load_program(spec.name, module, config, spec.on, spec.fuel, spec.memory_limit)
     elif spec.name in FOREIGN:
         from assay.oracle.foreign.engine import ForeignEngine
 
