@@ -17,14 +17,12 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.tiers import thresholds
 from assay.oracle.assertions import check_source
 from assay.oracle.engine_spec import EngineSpec
-from assay.runtime.compiled import CompiledEngine, best_machine
-from assay.runtime.engine_names import BUILT_IN, COMPILED
-from assay.runtime.engines import UNLIMITED
+from assay.oracle.running import observe_call
+from assay.runtime.compiled import best_machine
+from assay.runtime.engine_names import BUILT_IN
 from assay.spec.diagnostics import shown
-from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter
+from assay.spec.interpreter.program import DEFAULT_FUEL
 from assay.spec.ir.module import Module
-from assay.spec.run import record
-from assay.spec.run.script import ScriptRunner
 from assay.spec.sanitize import sanitize
 
 
@@ -85,18 +83,7 @@ def _call(module: Module, spec: EngineSpec, config: Config | None, options: argp
     if spec.name == "spec":
         return call.interpret_call(module, options, spec.fuel or DEFAULT_FUEL, memory_limit=spec.memory_limit)
     run, answers = call.requested_run(module, options), call.Answers(module, options)
-    if spec.name in COMPILED:
-        engine = spec._replace(fuel=spec.fuel or UNLIMITED).make(config)
-        assert isinstance(engine, CompiledEngine)
-        (seen,) = engine.observe(module, [run], memory=options.show_memory, answer_unscripted=answers)
-        return call.report_call(module, run, seen, options, None)
-    outside = spec.make()
-    if any(function.external for function in module.functions.values()):
-        # It takes external calls only as a script, so the interpreter writes one.
-        runner = ScriptRunner(Interpreter(module, spec.fuel or DEFAULT_FUEL), answers)
-        rehearsed = runner.play(run)
-        run = record.recorded(module, run._replace(calls=tuple(runner.answered)), rehearsed)
-    (seen,) = outside.observe(module, [run], memory=options.show_memory)
+    seen = observe_call(module, run, spec, config, answers, options.show_memory)
     return call.report_call(module, run, seen, options, None)
 
 

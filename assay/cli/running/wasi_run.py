@@ -1,21 +1,16 @@
 """`assay run` of a WebAssembly program. Standard output is the guest's, and so is the exit status."""
 
-from __future__ import annotations
-
 import argparse
 import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from assay.bridges.wasm.load import Translation
 from assay.cli.common import INTERRUPTED, Exit, note, print_json, usage_error
 from assay.cli.running import call
+from assay.fastimpl.config import Config
 from assay.oracle.engine_spec import FOREIGN, EngineSpec
-from assay.runtime.engine_names import BUILT_IN
-from assay.runtime.engines import load_program
+from assay.oracle.running import loaded_in_process
 from assay.runtime.wasi.program import (
     START,
     has_entry,
@@ -26,37 +21,13 @@ from assay.runtime.wasi.program import (
 )
 from assay.runtime.wasi.settings import StandardStream, Wasi
 from assay.spec.diagnostics import shown
-from assay.spec.errors import ToolError, Unsupported
-from assay.spec.ir.module import Module
+from assay.spec.errors import ToolError
 from assay.spec.run.assertions import Run
-from assay.spec.run.engine import Program
 from assay.spec.run.judge import describe
 from assay.spec.run.outcome import Ending, Observation
 
-if TYPE_CHECKING:
-    from assay.fastimpl.config import Config
-
 _EXITS = {Ending.VALUES: Exit.OK, Ending.TRAP: Exit.TRAPPED, Ending.NO_FUEL: Exit.INCONCLUSIVE}
 _MOST_LISTED = 8
-
-
-@contextmanager
-def _loaded(module: Module, spec: EngineSpec, config: Config | None) -> Iterator[Program]:
-    """In this process, where its external calls can reach the streams. The safe subset cannot crash it."""
-    if spec.name in BUILT_IN:
-        yield load_program(spec.name, module, config, spec.on, spec.fuel, spec.memory_limit)
-    elif spec.name in FOREIGN:
-        from assay.oracle.foreign.engine import ForeignEngine
-
-        try:
-            engine = spec.make()
-            assert isinstance(engine, ForeignEngine)
-            with engine.loaded(module) as program:
-                yield program
-        except KeyboardInterrupt:
-            os._exit(INTERRUPTED)  # without waiting for the code, which runs on a thread of its own
-    else:
-        raise Unsupported("an adapter takes external calls only as a script, so it cannot run a WASI program")
 
 
 def is_program(translation: Translation, options: argparse.Namespace) -> bool:
@@ -105,8 +76,13 @@ def run_program(
     module, runs = translation.module, _runs(translation, options)
     captured = {"stdout": io.BytesIO(), "stderr": io.BytesIO()}
     system = link(translation, _settings(options, **captured))
-    with _loaded(module, spec, config) as program:
-        outcome, status = run_in_turn(program.instantiate(system), runs)
+    try:
+        with loaded_in_process(module, spec, config) as program:
+            outcome, status = run_in_turn(program.instantiate(system), runs)
+    except KeyboardInterrupt:
+        if spec.name in FOREIGN:
+            os._exit(INTERRUPTED)  # without waiting for the code, which runs on a thread of its own
+        raise
     if outcome.ending not in _EXITS:
         raise ToolError(outcome.reason)
     if options.function is not None and status is None:
