@@ -12,8 +12,7 @@ from functools import partial
 
 from assay.fastimpl import compiler
 from assay.fastimpl.config import Config
-from assay.fastimpl.trace import baseline
-from assay.fastimpl.trace.baseline import TracingImage
+from assay.fastimpl.trace.image import TracingImage, tracing_image
 from assay.runtime.growing import crash_reason
 from assay.runtime.instance import CompiledProgram
 from assay.runtime.isolation import observe_in_worker
@@ -58,7 +57,7 @@ def compile_image(name: str, module: Module, config: Config | None = None) -> Im
         case "jit":
             return compiler.compile_module(module, config)
         case "trace":
-            return baseline.compile_module(module, config)
+            return tracing_image(module, config)
     raise ValueError(f"no compiler is named {name!r}")
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from assay.runtime.instance import CompiledInstance, CompiledProgram
+from assay.runtime.instance import CompiledInstance, CompiledProgram, NumericCall
 from assay.runtime.machine import Stopped
 from assay.spec.errors import AssayError
 from assay.spec.run.data import Datum
@@ -53,6 +53,14 @@ class GrowingInstance(CompiledInstance, Generic[State]):
         self.program, self.state = copy = self._owner.borrow()
         try:
             return super().call(function, args)
+        finally:
+            self._owner.idle.append(copy)
+            self._returned()
+
+    def call_numeric(self, call: NumericCall, args: Sequence[float]) -> tuple[float, ...] | Outcome | None:
+        self.program, self.state = copy = self._owner.borrow()
+        try:
+            return CompiledInstance.call_numeric(self, call, args)
         finally:
             self._owner.idle.append(copy)
             self._returned()

@@ -10,13 +10,14 @@ call starts below the frame of the suspended one.
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
 from struct import Struct, pack_into, unpack_from
 from typing import NamedTuple
 
 from assay.runtime import trampoline
 from assay.runtime.context import CANARY, Context, RegionMemory
-from assay.runtime.machine import Machine, Stopped
+from assay.runtime.machine import Machine, Processor, Stopped
 from assay.runtime.marshalling import ONES, Marshaller, data_of, junk
 from assay.runtime.trampoline import FRAME, Frame
 from assay.spec import limits
@@ -25,7 +26,7 @@ from assay.spec.abi.image import ABORTED, COMMIT, FIRST_SITE, RETURNED, Image
 from assay.spec.errors import ToolError
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import Type, flatten, spell_name
+from assay.spec.ir.types import F64, I8, I16, I32, I64, Type, flatten, spell_name
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.data import Datum
@@ -41,6 +42,9 @@ _LIMIT, _UNWIND, _HOST_CALL, _HOST_DATA = (
     offset // 8 for offset in (layout.STACK_LIMIT, layout.UNWIND, layout.HOST_CALL, layout.HOST_DATA)
 )
 _SPECIALS = [(name, offset // 8) for name, offset in layout.SPECIAL_AT.items()]
+_FORMATS = {I8: "b7x", I16: "h6x", I32: "i4x", I64: "q", F64: "d"}
+_MOST_NUMBERS = 64
+_WORD, _ENDING = Struct("<Q"), Struct("<80xQ24xI")  # the second has a frame's `calling` and `eax`
 _INTERRUPTED = Outcome(Ending.NO_FUEL, reason="the call was interrupted")
 
 
@@ -55,8 +59,43 @@ class _Shape(NamedTuple):
         return cls(len(flatten(function.signature.params)), flatten(function.signature.results))
 
 
+class NumericCall:
+    """A function whose arguments and results are numbers that `struct` can move, which is far quicker."""
+
+    def __init__(self, function: Function) -> None:
+        params, results = ("".join(_FORMATS[type] for type in types) for types in function.signature)
+        self.function = function
+        self.size = 8 * max(map(len, function.signature))
+        self.size += -self.size % 16
+        # A frame, the entry, where it returns to, and the link; then the words.
+        self.start = Struct(f"<{FRAME.size - 24}x2Q8x3Q8x{params}")
+        self.results = Struct(f"<{results}")
+        self.floats = [index for index, type in enumerate(function.signature.params) if type.is_float]
+
+    @staticmethod
+    def suits(function: Function) -> bool:
+        types = (*function.signature.params, *function.signature.results)
+        return len(types) <= _MOST_NUMBERS and all(type in _FORMATS for type in types)
+
+
 def _crash(reason: str) -> Stopped:
     return Stopped(Ending.CRASH, reason)
+
+
+def _frame_at(processor: Processor, link: int) -> tuple[int, Frame]:
+    """The frame that the code has come back with, and its offset."""
+    stack, base = processor.stack, processor.stack_address
+    at = _WORD.unpack_from(stack, link + 8 - base)[0] - base
+    if not 0 <= at <= len(stack) - FRAME.size:
+        raise _crash("the stack pointer left the stack")
+    frame = Frame._make(FRAME.unpack_from(stack, at))
+    if frame.flags & trampoline.DIRECTION_FLAG:
+        raise _crash("the code left the direction flag set")
+    return at, frame
+
+
+def _halted(halt: Halt) -> Outcome:
+    return Outcome(Ending.TRAP, trap=halt.kind, reason="an external call ended the run")
 
 
 def _stack_bytes(module: Module) -> int:
@@ -119,6 +158,7 @@ class CompiledInstance:
         self._interrupted = False
         self._marshaller: Marshaller | None = None  # during a call
         self._free = 0  # the stack is unused below this offset
+        self.host_call = 0  # an address that stands in for the trampoline's
 
     @property
     def interrupted(self) -> bool:
@@ -142,7 +182,8 @@ class CompiledInstance:
         )
         try:
             if outer is None:
-                self._begin(marshaller)
+                self._marshaller = marshaller
+                self._begin(marshaller.processor)
             outcome = self._run(marshaller, callee, args)
             if self.program.audited and (damage := self._context.damage()):
                 raise _crash(damage)
@@ -155,18 +196,51 @@ class CompiledInstance:
                 marshaller.close()
                 marshaller.processor.release()
 
-    def _begin(self, marshaller: Marshaller) -> None:
-        processor, header = marshaller.processor, self._context.header
-        self._marshaller = marshaller
+    def call_numeric(self, call: NumericCall, args: Sequence[float]) -> tuple[float, ...] | Outcome | None:
+        """An outermost call with no audit. Gives signed results, or None if an argument does not fit."""
+        program, function = self.program, call.function
+        entry = self._entry(function)
+        processor = program.code.borrow(self._context.pages, program.stack_bytes)
+        try:
+            stack, base, free = processor.stack, processor.stack_address, self._begin(processor)
+            words_at, returns_to = free - call.size, processor.trampoline_address + trampoline.RETURN
+            start = words_at - _START.size
+            try:
+                call.start.pack_into(
+                    stack, start, base + words_at, processor.context_address,
+                    processor.code_address + entry, returns_to, base + free, *args,
+                )  # fmt: skip
+            except struct.error:
+                return None
+            processor.cross(base + free, base + start)
+            calling, status = _ENDING.unpack_from(stack, _WORD.unpack_from(stack, free + 8)[0] - base)
+            if calling:
+                self._marshaller = Marshaller(processor, self._context)
+                status = self._complete(self._marshaller, base + free)[1].rax & 0xFFFF_FFFF
+            return call.results.unpack_from(stack, words_at) if status == RETURNED else self._failure(status)
+        except Halt as halt:
+            return _halted(halt)
+        except Stopped as stopped:
+            return Outcome(stopped.ending, reason=stopped.reason)
+        finally:
+            if self._marshaller is not None:
+                self._marshaller.close()
+                self._marshaller = None
+            processor.release()
+
+    def _begin(self, processor: Processor) -> int:
+        """Gives the link's offset."""
+        header = self._context.header
         self._free = free = len(processor.stack) - _LINK_BYTES
         if self.program.audited:  # so that reading a slot too early does not depend on earlier runs
             processor.stack[free - len(_STALE) : free] = _STALE
         header[_LIMIT] = processor.stack_limit
         header[_UNWIND] = _JUNK.rax
-        header[_HOST_CALL] = processor.trampoline_address + trampoline.HOST_CALL
+        header[_HOST_CALL] = self.host_call or processor.trampoline_address + trampoline.HOST_CALL
         header[_HOST_DATA] = processor.stack_address + free
         for name, index in _SPECIALS:
             header[index] = self.specials.get(name, 0)
+        return free
 
     def _run(self, marshaller: Marshaller, function: Function, args: Sequence[Datum]) -> Outcome:
         params, results = function.signature
@@ -179,7 +253,7 @@ class CompiledInstance:
                 return Outcome(Ending.VALUES, data_of(words, results))
             status, words = self._enter(marshaller, function, words)
         except Halt as halt:
-            return Outcome(Ending.TRAP, trap=halt.kind, reason="an external call ended the run")
+            return _halted(halt)
         if status is None:
             return Outcome(Ending.TRAP, trap=TrapKind.STACK)
         if status == RETURNED:
@@ -188,6 +262,9 @@ class CompiledInstance:
                     raise _crash(f"the bits above an {type} result are not zero: {word:#x}")
             refer = marshaller.embedded_result if self.embedded else None
             return Outcome(Ending.VALUES, data_of(words, results, refer))
+        return self._failure(status)
+
+    def _failure(self, status: int) -> Outcome:
         sites = self.program.image.trap_sites
         if self._interrupted and status == ABORTED:
             return _INTERRUPTED
@@ -224,20 +301,8 @@ class CompiledInstance:
         _START.pack_into(stack, start, entry, processor.trampoline_address + trampoline.RETURN, link)
         FRAME.pack_into(stack, start, *_JUNK[:5], base + words_at, processor.context_address, _JUNK.rax)
 
-        at, frame = self._cross(marshaller, link, start)
-        error: BaseException | None = None
-        while frame.calling and error is None:
-            try:
-                self._serve(marshaller, at, frame)
-            except BaseException as raised:
-                error = raised
-            abort = error is not None or self._interrupted
-            FRAME.pack_into(stack, at, frame.kept, *_JUNK[1:-1], _JUNK.rax << 32 & ONES | abort)
-            at, frame = self._cross(marshaller, link, at)
-
-        status = frame.rax & 0xFFFF_FFFF
-        if frame.calling or (error is not None and status != ABORTED):
-            raise _crash("the code went on after an external call ended the run")
+        self._cross(marshaller, link, start)
+        at, frame = self._complete(marshaller, link)
         if frame.kept != _JUNK.kept:
             changed = (
                 name
@@ -251,29 +316,40 @@ class CompiledInstance:
             raise _crash("the code did not restore the context's unwind word")
         if stack[below:words_at] != CANARY or stack[above : above + len(CANARY)] != CANARY:
             raise _crash("the code wrote to its caller's stack")
+        return frame.rax & 0xFFFF_FFFF, list(unpack_from(f"<{count}Q", stack, words_at))
+
+    def _complete(self, marshaller: Marshaller, link: int) -> tuple[int, Frame]:
+        """Serve the code's calls until it returns, and give its last frame with that one's offset."""
+        error: BaseException | None = None
+        at, frame = _frame_at(marshaller.processor, link)
+        while frame.calling and error is None:
+            try:
+                self._serve(marshaller, at, frame)
+            except BaseException as raised:
+                error = raised
+            abort = error is not None or self._interrupted
+            FRAME.pack_into(
+                marshaller.processor.stack, at, frame.kept, *_JUNK[1:-1], _JUNK.rax << 32 & ONES | abort
+            )
+            self._cross(marshaller, link, at)
+            at, frame = _frame_at(marshaller.processor, link)
+        if frame.calling or (error is not None and frame.rax & 0xFFFF_FFFF != ABORTED):
+            raise _crash("the code went on after an external call ended the run")
         if error is not None:
             try:
                 raise error
             finally:
                 error = None  # or this frame and the traceback would keep each other alive
-        return status, list(unpack_from(f"<{count}Q", stack, words_at))
+        return at, frame
 
-    def _cross(self, marshaller: Marshaller, link: int, at: int) -> tuple[int, Frame]:
-        """Run the code from the frame at a stack offset until it comes back with another."""
+    def _cross(self, marshaller: Marshaller, link: int, at: int) -> None:
+        """Run the code from the frame at a stack offset until it comes back."""
         processor = marshaller.processor
-        stack, base = processor.stack, processor.stack_address
         try:
-            processor.cross(link, base + at)
+            processor.cross(link, processor.stack_address + at)
         finally:
             if processor.volatile:
                 self._report_volatile(marshaller)
-        at = unpack_from("<Q", stack, link + 8 - base)[0] - base
-        if not 0 <= at <= len(stack) - FRAME.size:
-            raise _crash("the stack pointer left the stack")
-        frame = Frame._make(FRAME.unpack_from(stack, at))
-        if frame.flags & trampoline.DIRECTION_FLAG:
-            raise _crash("the code left the direction flag set")
-        return at, frame
 
     def _report_volatile(self, marshaller: Marshaller) -> None:
         for write, size, address in marshaller.processor.volatile if self.on_volatile else ():

@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from struct import unpack_from
 
-from assay.fastimpl.trace.baseline import TracingImage
 from assay.fastimpl.trace.counters import HOT_CALL
+from assay.fastimpl.trace.image import TracingImage
 from assay.fastimpl.trace.points import FRAME_BYTES
 from assay.fastimpl.trace.record.stopped import Span, StoppedProgram
 from assay.fastimpl.trace.tier import Tier

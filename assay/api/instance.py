@@ -18,6 +18,9 @@ from weakref import WeakSet
 from assay.api.errors import Frame, TimeLimitExceeded, Trap, UndefinedBehaviour
 from assay.api.values import Exchange, integer_bits, raw_bytes
 from assay.runtime import watchdog
+from assay.runtime.instance import CompiledInstance, NumericCall
+from assay.runtime.native.direct_calls import c_function, dispatcher
+from assay.runtime.native.machine import NativeCode, host_call_address
 from assay.runtime.wasi.settings import Wasi
 from assay.spec.diagnostics import closest, counted
 from assay.spec.errors import ProgramExit, ToolError
@@ -83,9 +86,19 @@ class _Host:
         self.time_limit = time_limit
         self.system: System | None = None
         self.exchange: Exchange | None = None
+        self.depth = 0  # of the calls in progress
         self.running = False  # the program's own code, and not an import
         self.lock: threading.RLock | _Orphaned = threading.RLock()
         _hosts.add(self)
+
+    def begin_exchange(self) -> Exchange:
+        self.exchange = self.exchange or Exchange()
+        return self.exchange
+
+    def end_exchange(self) -> None:
+        exchange, self.exchange = self.exchange, None
+        if exchange is not None:
+            exchange.close()
 
     def require_idle(self) -> None:
         """The lock is held, so only a signal's handler or a finaliser can find the code running."""
@@ -96,8 +109,7 @@ class _Host:
         return TimeLimitExceeded(f"the call ran for more than {self.time_limit} seconds")
 
     def __call__(self, caller: Any, function: graph.Function, args: Sequence[Datum]) -> list[Datum]:
-        exchange, (params, results) = self.exchange, function.signature
-        assert exchange is not None
+        exchange, (params, results) = self.begin_exchange(), function.signature
         if function.name not in self.imports:
             if self.system is not None and function.name in self.system.handlers:
                 answer = self.system(caller, function, args)
@@ -171,6 +183,7 @@ class Function:
             (type, f"argument {index + 1} of {self._spelled}", only_read)
             for index, (type, only_read) in enumerate(zip(types, reads, strict=False))
         ]
+        self._numeric = instance._numeric_call(function)
 
     @property
     def params(self) -> tuple[str, ...]:
@@ -202,6 +215,28 @@ class Function:
         return f"<assay.Function {self._spelled}({params}){results and f' -> {results}'}>"
 
     def __call__(self, *args: Any) -> Any:
+        numeric, host = self._numeric, self._instance._host
+        if numeric is None or (
+            numeric.floats and not all(type(args[at]) is float for at in numeric.floats if at < len(args))
+        ):
+            return self._call(args)
+        with host.lock:
+            if host.depth or host.running:
+                return self._call(args)
+            try:
+                host.depth, host.running = 1, True
+                results = self._instance._engine.call_numeric(numeric, args)
+            finally:
+                host.depth, host.running = 0, False
+                if host.exchange is not None:
+                    host.end_exchange()
+        if type(results) is tuple:
+            return results[0] if len(results) == 1 else results or None
+        if results is None:
+            return self._call(args)
+        raise self._error(results)
+
+    def _call(self, args: Sequence[Any]) -> Any:
         if len(args) != len(self._params):
             raise TypeError(
                 f"{self._spelled} takes {counted(len(self._params), 'argument')}, not {len(args)}"
@@ -209,11 +244,10 @@ class Function:
         instance, host = self._instance, self._instance._host
         with host.lock:
             host.require_idle()
-            outer = host.exchange
-            limit = host.time_limit if outer is None else None
-            exchange = outer or Exchange()
+            depth = host.depth
+            limit = None if depth else host.time_limit
             try:
-                host.exchange = exchange
+                host.depth, exchange = depth + 1, host.begin_exchange()
                 data = [
                     exchange.datum(value, type, what, only_read=only_read)
                     for value, (type, what, only_read) in zip(args, self._params, strict=True)
@@ -223,15 +257,15 @@ class Function:
                 host.running = True
                 outcome = instance._engine.call(self.name, data)
             except RecursionError:
-                if outer is None:
+                if not depth:
                     raise
                 raise Trap(TrapKind.STACK) from None  # recursion through an import fills Python's stack first
             finally:
-                host.exchange, host.running = outer, False
+                host.depth, host.running = depth, False
                 if limit is not None:
                     watchdog.disarm(instance._engine)
-                if outer is None:
-                    exchange.close()
+                if not depth:
+                    host.end_exchange()
         if outcome.ending is not Ending.VALUES:
             raise self._error(outcome)
         return exchange.results(outcome.values, self._function.signature.results)
@@ -267,8 +301,25 @@ class Instance:
             self._host.system = System(program.module, wasi)
         self._engine: Any = program.instantiate(self._host)
         self._engine.embedded = True
+        self._native = isinstance(self._engine, CompiledInstance) and isinstance(
+            self._engine.program.code, NativeCode
+        )
+        self._dispatcher = self._link_c_functions() if self._native else None
         if _START in self and not self._functions[_START].params:
             self[_START]()
+
+    def _link_c_functions(self) -> object:
+        imports, found = self._host.imports, {}
+        for index, function in self._engine.program.externs.items():
+            if direct := c_function(imports.get(function.name), function.signature):
+                found[index] = direct, function.signature
+        code = dispatcher(found, host_call_address()) if found else None
+        self._engine.host_call = code.address if code else 0
+        return code
+
+    def _numeric_call(self, function: graph.Function) -> NumericCall | None:
+        suits = self._native and self._host.time_limit is None and NumericCall.suits(function)
+        return NumericCall(function) if suits else None
 
     def __repr__(self) -> str:
         return f"<assay.Instance with {counted(sum(1 for _ in self), 'function')}>"
@@ -312,6 +363,6 @@ class Instance:
     @thread_pointer.setter
     def thread_pointer(self, value: int) -> None:
         with self._host.lock:
-            if self._host.exchange is not None:
+            if self._host.depth:
                 raise RuntimeError("the thread pointer cannot change during a call")
             self._engine.specials[THREADPTR.name] = integer_bits(value, I64)

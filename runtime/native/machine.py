@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import mmap
+import weakref
+from collections import deque
 from collections.abc import Callable, Sequence
 from functools import cache
 from struct import unpack_from
@@ -15,9 +17,11 @@ from assay.runtime.native.loader import Executable, runs_natively
 from assay.runtime.native.preemption import (
     CODE_ADDRESS,
     CODE_SIZE,
+    CROSSING,
     LINK,
     PREEMPTED,
     RECORD_BYTES,
+    TICKING,
     Preemption,
 )
 from assay.spec.abi.image import PAGE, Image
@@ -37,6 +41,10 @@ def _trampoline() -> tuple[Executable, Callable[[int, int], None], Preemption]:
     return code, cross, Preemption(code.address + trampoline.HOST_CALL)
 
 
+def host_call_address() -> int:
+    return _trampoline()[0].address + trampoline.HOST_CALL
+
+
 class NativeProcessor:
     def __init__(self, stack_bytes: int) -> None:
         whole = memoryview(pages(_RESERVE + stack_bytes))
@@ -50,12 +58,14 @@ class NativeProcessor:
         self._trampoline, self._cross, self._preemption = _trampoline()
         self.trampoline_address = self._trampoline.address
         self.code_address = self.context_address = 0
+        self._context: Callable[[], mmap.mmap | None] = lambda: None
         self.volatile: list[RawAccess] = []
 
     def prepare(self, code: Executable, context: mmap.mmap) -> None:
         self.code_address = self._record[CODE_ADDRESS] = code.address
         self._record[CODE_SIZE] = code.size
-        self.context_address = address_of(context)
+        if self._context() is not context:
+            self._context, self.context_address = weakref.ref(context), address_of(context)
 
     def expose(self, data: memoryview) -> int:
         return address_of(data)
@@ -65,9 +75,12 @@ class NativeProcessor:
         if get_ident() != preemption.thread:  # Python runs signal handlers only in the main thread
             self._cross(link, frame)
             return
-        record[LINK], outer = link, 0
+        state = preemption.state
+        record[LINK], outer = link, state[CROSSING]
         try:
-            outer = preemption.watch(self._record_address)
+            state[CROSSING] = self._record_address
+            if not state[TICKING]:
+                preemption.start_timer()
             while True:
                 record[PREEMPTED] = 0
                 self._cross(link, frame)
@@ -75,14 +88,13 @@ class NativeProcessor:
                     return
                 (frame,) = unpack_from("<Q", self.stack, link + 8 - self.stack_address)
         finally:
-            preemption.watch(outer)
+            state[CROSSING] = outer
 
     def release(self) -> None:
         _idle.append(self)
-        del _idle[:-_MOST_IDLE]
 
 
-_idle: list[NativeProcessor] = []  # each use of it is one atomic list operation
+_idle: deque[NativeProcessor] = deque(maxlen=_MOST_IDLE)  # each use of it is one atomic operation
 
 
 class NativeCode:

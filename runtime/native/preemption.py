@@ -16,13 +16,16 @@ import threading
 from struct import pack
 
 from assay.runtime.native.loader import Executable
+from assay.spec.zeroed import address_of
 
 # The words of a crossing's record. The last lies where the trampoline looks for a context's `HOST_DATA`.
 CODE_ADDRESS, CODE_SIZE, PREEMPTED, LINK = range(4)
 RECORD_BYTES = 32
 
 _PERIOD_NANOSECONDS = 125_000_000
-_CROSSING, _TICKING, _TIMER = range(3)  # the words of our own state; a zero `itimerspec` follows
+# The words of the state: the record of the main thread's crossing or 0, whether the timer runs, and the
+# timer. A zero `itimerspec` follows.
+CROSSING, TICKING, _TIMER = range(3)
 _TIMER_CREATE, _TIMER_SETTIME = 222, 223  # system calls
 _CLOCK_THREAD_CPUTIME, _SIGEV_THREAD_ID = 3, 4
 _SA_SIGINFO, _SA_RESTART, _SA_NODEFER = 4, 0x1000_0000, 0x4000_0000
@@ -50,8 +53,8 @@ class Preemption:
 
     def __init__(self, host_call: int) -> None:
         self._libc = ctypes.CDLL(None)
-        self._state = (ctypes.c_uint64 * 7)()
-        addresses = {"state": ctypes.addressof(self._state), "host_call": host_call}
+        self.state = memoryview(bytearray(56)).cast("Q")
+        addresses = {"state": address_of(self.state), "host_call": host_call}
         digits = {name: address.to_bytes(8, "little").hex() for name, address in addresses.items()}
         self._handler = Executable(bytes.fromhex(_HANDLER.format(**digits)))
         self._signal = self._take_signal()
@@ -70,24 +73,16 @@ class Preemption:
         return 0
 
     def _forget_timer(self) -> None:
-        self._state[_CROSSING] = self._state[_TICKING] = 0
+        self.state[CROSSING] = self.state[TICKING] = 0
         self._has_timer = False
         self.thread = threading.main_thread().ident
 
-    def _start_timer(self) -> None:
-        state, call = self._state, self._libc.syscall
-        state[_TICKING] = 1
+    def start_timer(self) -> None:
+        state, call = self.state, self._libc.syscall
+        state[TICKING] = 1
         if not self._has_timer:
             event = pack("<8x3i44x", self._signal, _SIGEV_THREAD_ID, threading.get_native_id())
-            timer = ctypes.byref(state, 8 * _TIMER)
+            timer = ctypes.c_void_p(address_of(state) + 8 * _TIMER)
             self._has_timer = not call(_TIMER_CREATE, _CLOCK_THREAD_CPUTIME, event, timer)
         if self._has_timer:
             call(_TIMER_SETTIME, state[_TIMER], 0, pack("<4q", *(0, _PERIOD_NANOSECONDS) * 2), None)
-
-    def watch(self, record: int) -> int:
-        """Name the record of the main thread's crossing, or 0 for none. Gives the earlier one."""
-        state = self._state
-        earlier, state[_CROSSING] = state[_CROSSING], record
-        if record and not state[_TICKING]:
-            self._start_timer()
-        return int(earlier)

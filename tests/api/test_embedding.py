@@ -386,7 +386,7 @@ def protection_at(address):
 @native_only
 def test_code_is_never_writable_and_goes_with_its_last_reference():
     function = assay.jit(MODULE)["divide"]
-    executable = weakref.ref(function._instance._program.code._executable)
+    executable = weakref.ref(function._instance._engine.program.code._executable)
     address = executable().address
     gc.disable()
     try:
