@@ -62,6 +62,18 @@ def _call(function: Function, number: int, names: Names, prefix: str) -> _Call:
     )
 
 
+def _committed(module: Module, places: layout.Layout) -> list[range]:
+    """All of the context but the bytes that spaces have yet to grow into."""
+    withheld = sorted(
+        (start + region.size, start + region.max)
+        for name, region in module.regions.items()
+        for start in (places.regions[name].start, places.regions[name].shadow)
+        if start is not None and region.size < region.max
+    )
+    starts, ends = [0, *(end for _, end in withheld)], [*(start for start, _ in withheld), places.size]
+    return list(map(range, starts, ends))
+
+
 def c_header(module: Module, image: abi.Image, prefix: str) -> str:
     """Every name starts with `prefix`, which must be the object's."""
     import jinja2
@@ -82,6 +94,8 @@ def c_header(module: Module, image: abi.Image, prefix: str) -> str:
         abi=abi,
         layout=layout,
         image=image,
+        committed=_committed(module, image.layout),
+        growing=[place for place in image.layout.regions.values() if place.withheld_word is not None],
         site_bytes=SITE_BYTES,
         contents_at=tables_of(module, image).contents_at,
         fat={_c_type(type, prefix): type for type in types if type.is_fat},

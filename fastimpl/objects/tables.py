@@ -37,6 +37,8 @@ def tables_of(module: Module, image: Image) -> Tables:
     for name, region in module.regions.items():
         at = image.layout.regions[name]
         data += pack("<3Q", at.size_word, 8, region.size)
+        if at.withheld_word is not None:
+            data += pack("<3Q", at.withheld_word, 8, region.max - region.size)
         for each in region.data:
             if each.payload:
                 data += pack("<2Q", at.start + each.offset, len(each.payload)) + each.payload

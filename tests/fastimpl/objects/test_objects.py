@@ -39,8 +39,8 @@ def output(*words):
     return done.stdout
 
 
-def write(module, folder, prefix):
-    image = compile_image("jit", module)
+def write(module, folder, prefix, engine="jit"):
+    image = compile_image(engine, module)
     (folder / f"{prefix}.o").write_bytes(object_file(module, image, prefix))
     (folder / f"{prefix}.h").write_text(c_header(module, image, prefix))
 
@@ -101,3 +101,12 @@ def test_calls_fit_any_thread_and_any_float_mode(tmp_path, compiler):
     output(tool, *STRICT, "-I", tmp_path, *source, tmp_path / "timer.o", "-pthread", "-o", program)
     assert output(program) == "main thread: 1 MiB\nlowered: 64 KiB\nraised: 4 MiB\n"
     assert output("sh", "-c", 'ulimit -s 256 && exec "$0" small', program) == ""
+
+
+@native_only
+@pytest.mark.parametrize("engine", ["jit", "ref"])
+def test_a_space_takes_memory_only_as_it_grows(tmp_path, engine):
+    cc, program = need_tool("cc", "apt-get install gcc"), tmp_path / "program"
+    write(load_module(HERE / "growing.air"), tmp_path, "growing", engine)
+    output(cc, *STRICT, "-I", tmp_path, HERE / "growing.c", tmp_path / "growing.o", "-o", program)
+    output("sh", "-c", 'ulimit -d 200000 && exec "$0"', program)
