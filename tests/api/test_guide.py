@@ -9,7 +9,9 @@ from tests.support import EXAMPLES, ROOT, command, native_only, need_tool
 @native_only
 def test_the_c_example_reports_its_trap(tmp_path):
     cc = need_tool("cc", "apt-get install gcc")
-    (source,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs" / "embedding.md").read_text(), re.DOTALL)
+    (source,) = re.findall(
+        r"```c\n(.*?)```", (ROOT / "docs" / "reference" / "python.md").read_text(), re.DOTALL
+    )
     (tmp_path / "main.c").write_text(source)
     done = command(
         "assay", "compile", EXAMPLES / "control.air", "--emit", "obj", "-o", "control.o", cwd=tmp_path

@@ -43,7 +43,7 @@ PARTS = {part.__name__: part for part in (opcodes, features)}
 def pages():
     return [
         page
-        for page in sorted((ROOT / "docs").glob("*.md"))
+        for page in sorted((ROOT / "docs").rglob("*.md"))
         if any(name in PARTS for _, name, _ in PART.findall(page.read_text()))
     ]
 

@@ -15,5 +15,5 @@ def test_every_diagnostic_code_is_in_the_manual():
     for package in ("assay", "oracle", "proofs", "fastimpl", "spec"):
         for path in (ROOT / package).rglob("*.py"):
             raised.update(RAISED.findall(path.read_text()))
-    page = (ROOT / "docs" / "diagnostics.md").read_text()
+    page = (ROOT / "docs" / "reference" / "diagnostics.md").read_text()
     assert set(re.findall(r"\| `([a-z-]+)` \|", page)) == raised

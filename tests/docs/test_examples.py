@@ -17,7 +17,7 @@ from assay.spec.text.parser import parse_module
 from assay.spec.text.source import expected_rejections
 from tests.support import EXAMPLES, ROOT, need_tool
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)(?: (\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 TOOLS = {
     "node": "nodejs",
@@ -25,7 +25,7 @@ TOOLS = {
     "gcc": "gcc",
     "clang": "clang lld wasi-libc libclang-rt-14-dev-wasm32",
 }
-by_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+by_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def check_module(text):
@@ -98,6 +98,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page_and_the_manual_every_command():
-    readme, commands = (ROOT / "README.md").read_text(), (ROOT / "docs" / "commands.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+    readme = (ROOT / "README.md").read_text()
+    commands = (ROOT / "docs" / "reference" / "commands.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in readme] == []
     assert [name for name in COMMANDS if f"assay {name}" not in commands] == []

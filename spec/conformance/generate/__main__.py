@@ -9,7 +9,7 @@ from assay.spec.files import write_atomically
 
 
 def main() -> None:
-    write_atomically(suite.RULES, rules_json(Path("docs/language.md").read_text(encoding="utf-8")))
+    write_atomically(suite.RULES, rules_json(Path("docs/reference/language.md").read_text(encoding="utf-8")))
     texts = generated_cases()
     for case in suite.cases():
         if case.generated and case.name not in texts:

@@ -23,7 +23,7 @@ from tests.support import KNOWN_MISCOMPILES, ROOT
 
 CASES = suite.cases()
 VALID = [case for case in CASES if not case.rejections]
-PAGE = (ROOT / "docs" / "language.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs" / "reference" / "language.md").read_text(encoding="utf-8")
 REGENERATE = "run: python -m assay.spec.conformance.generate"
 DIGESTS = {"1.0": "3ce083cf842bf558"}
 

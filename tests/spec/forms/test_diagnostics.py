@@ -29,7 +29,7 @@ def body(*lines):
 
 def test_every_code_has_a_case_and_a_line_in_the_manual():
     assert {code for case in suite.cases() for code in case.rejections} == set(CODES) - BEYOND_THE_SUITE
-    page = (ROOT / "docs" / "diagnostics.md").read_text()
+    page = (ROOT / "docs" / "reference" / "diagnostics.md").read_text()
     assert dict(re.findall(r"^\| `([a-z-]+)` \| (.*) \|$", page, re.MULTILINE)) == CODES
 
 
