@@ -16,13 +16,13 @@ from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, can_fail
 from assay.oracle.reduce.candidate import Best, Copy
 from assay.oracle.reduce.edits import JUMP
 from assay.oracle.reduce.observed import computes
-from assay.oracle.triage.forms import matches_any, shape_of
+from assay.oracle.triage.forms import SPACE, matches_any, shape_of, works_alone
 from assay.spec.errors import InvalidInput
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.graph import Constant, Function, Instruction, Value
-from assay.spec.ir.module import Module
-from assay.spec.ir.types import Signature, Type
+from assay.spec.ir.module import Module, Space
+from assay.spec.ir.types import F32, F64, I32, I64, Signature, Type, pointer
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op
 from assay.spec.run.assertions import Run
@@ -32,6 +32,7 @@ from assay.spec.verify.module import verify
 
 _SAMPLES = 32  # inputs for one operation or small program
 _SPARE_FUEL = 2000  # a change may make a loop endless, which must be cheap to see
+_SAME_SIZE = {I32: F32, F32: I32, I64: F64, F64: I64}
 
 
 def _samples(types: Sequence[Type]) -> list[tuple[int, ...]]:
@@ -62,9 +63,24 @@ def _substitutes(form: Form) -> list[Form]:
     )
 
 
+def _store_as_other_type(store: Instruction, patterns: Collection[str]) -> bool:
+    """Whether it now writes the same bytes as a float in place of an integer, or the reverse."""
+    if (other := _SAME_SIZE.get(store.operands[0].type)) is None:
+        return False
+    cast = Instruction(table.BITCAST.bare, other, store.operands[:1]).insert_before(store)
+    store.set_operand(0, cast)
+    if any(matches_any(patterns, shape_of(each)) for each in (cast, store)):
+        store.set_operand(0, cast.operands[0])
+        cast.erase()
+        return False
+    return True
+
+
 def _replace(copy: Copy, old: Instruction, patterns: Collection[str]) -> None:
     """By the closest operation, or failing that by an operand, so that what led to it still matters."""
     new = copy(old)
+    if old.op.opcode is table.STORE and _store_as_other_type(new, patterns):
+        return
     for form in _substitutes(old.form) if computes(old) else ():
         new.op = form.op
         if not matches_any(patterns, shape_of(new)):
@@ -93,16 +109,26 @@ def without_forms(case: Case, patterns: Collection[str]) -> Case | None:
     return _interpreted(copy.module, copy.runs, case.steps)
 
 
+def _numbers(instruction: Instruction) -> list[Value]:
+    return [each for each in instruction.operands if each.type.is_number]
+
+
 def _alone(inputs: Mapping[Instruction, Collection[tuple[int, ...]]]) -> Case | None:
-    """A function for each operation, with its literals, and a run for each set of its operands."""
+    """A function for each operation, with its literals, and a run for each set of its numbers.
+
+    A store goes to the start of a declared space.
+    """
     module, runs = Module(), list[Run]()
     for index, (old, samples) in enumerate(inputs.items()):
-        types = tuple(each.type for each in old.operands), tuple(each.type for each in old.results)
+        types = tuple(each.type for each in _numbers(old)), tuple(each.type for each in old.results)
         function = module.functions[f"f{index}"] = Function(f"f{index}", Signature(*types))
         operands = [
             Constant(each.type, each.bits) if isinstance(each, Constant) else param
-            for each, param in zip(old.operands, function.params, strict=True)
+            for each, param in zip(_numbers(old), function.params, strict=True)
         ]
+        if old.op.opcode is table.STORE:
+            module.spaces[SPACE] = Space(SPACE, I64.size)
+            operands.append(Constant(pointer(SPACE), 0))
         block = function.add_block("entry")
         results = block.append(Instruction(old.op, types[1], operands)).results
         block.append(Instruction(table.RET.bare, (), results))
@@ -121,13 +147,14 @@ class _Operands(Watcher):
 
     def executing(self, instruction: Instruction, view: View) -> None:
         if (seen := self.seen.get(instruction)) is not None and len(seen) < _SAMPLES:
-            bits = tuple(int(x) for x in map(view.datum, instruction.operands) if isinstance(x, int))
-            if len(bits) == len(instruction.operands):
+            numbers = _numbers(instruction)
+            bits = tuple(int(x) for x in map(view.datum, numbers) if isinstance(x, int))
+            if len(bits) == len(numbers):
                 seen[bits] = None
 
 
 def _operands_in(case: Case, patterns: Collection[str]) -> dict[Instruction, Collection[tuple[int, ...]]]:
-    instructions = filter(computes, case.module.instructions())
+    instructions = filter(works_alone, case.module.instructions())
     operands = _Operands([each for each in instructions if matches_any(patterns, shape_of(each))])
     observe(Interpreter(case.module, None, operands), case.runs)
     return {each: seen for each, seen in operands.seen.items() if seen}
@@ -143,7 +170,7 @@ def in_shape(case: Case, patterns: Collection[str], *, literal: bool) -> Case | 
     inputs = {}
     for old, samples in _operands_in(case, patterns).items():
         for bits in samples:
-            operands = [Value(each.type) for each in old.operands]
+            operands = [Value(each.type) for each in _numbers(old)]
             if literal:
                 operands[-1] = Constant(operands[-1].type, bits[-1])
             inputs[Instruction(old.op, [each.type for each in old.results], operands)] = [bits]

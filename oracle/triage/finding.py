@@ -18,8 +18,7 @@ from itertools import takewhile
 from assay.fastimpl.passes.combine import USER_RULES
 from assay.fastimpl.trace.tuning import MODES
 from assay.oracle.engine_spec import ADAPTER, DEFAULT_CC, DEFAULT_LEVEL, DEFAULT_SECONDS, FOREIGN, EngineSpec
-from assay.oracle.reduce.observed import computes
-from assay.oracle.triage.forms import all_match, all_occur, matches_any, shape_of, shapes_of
+from assay.oracle.triage.forms import all_match, all_occur, matches_any, shape_of, shapes_of, works_alone
 from assay.oracle.triage.oracles import Failure, Kind, Variant
 from assay.runtime.engine_names import BUILT_IN
 from assay.spec.errors import Diagnostic, InvalidInput
@@ -31,6 +30,7 @@ from assay.spec.text.source import split_lines
 VERSION = 1
 _OPENING = "; assay finding "
 _FIELD = re.compile(r"\s*;\s*([a-z]+(?: [a-z]+)*):\s*(.*?)\s*")
+_BETWEEN_FORMS = re.compile(r", (?![^<]*>)")  # not the commas of `ptr<bounds, cap>`
 _MOST_DETAIL = 600
 
 
@@ -96,8 +96,8 @@ class Finding:
 
     @property
     def is_one_operation(self) -> bool:
-        """Whether its construct is a single operation on numbers, which can be tried alone."""
-        operations = map(shape_of, filter(computes, self.module.instructions()))
+        """Whether its construct is a single operation that can be tried alone."""
+        operations = map(shape_of, filter(works_alone, self.module.instructions()))
         return len(self.forms) == 1 and any(matches_any(self.forms, each) for each in operations)
 
     def explains(self, other: Finding, *, strictly: bool = False) -> bool:
@@ -260,6 +260,6 @@ def read_finding(text: str, name: str) -> Finding | None:
         reduced=get("reduced") == "yes",
         user_rules=tuple(rules),
         variant=Variant(get("variant", Variant.STANDARD)),
-        forms=frozenset(filter(None, get("forms", "").split(", "))),
+        forms=frozenset(filter(None, _BETWEEN_FORMS.split(get("forms", "")))),
         trigger=get("trigger", ""),
     )

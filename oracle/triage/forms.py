@@ -42,6 +42,12 @@ def shape_of(instruction: Instruction) -> str:
     return form_of(instruction) + (LITERAL if literal else NO_LITERAL) * computes(instruction)
 
 
+def works_alone(instruction: Instruction) -> bool:
+    """Whether it needs no other instruction to show a fault: an operation on numbers, or a store of one."""
+    is_store = instruction.op.opcode is table.STORE
+    return computes(instruction) or (is_store and instruction.operands[0].type.is_number)
+
+
 def form_in(shape: str) -> str:
     return shape.removesuffix(LITERAL).removesuffix(NO_LITERAL)
 

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ import pytest
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.source import Source
+from assay.oracle.triage.finding import Finding, read_finding
+from assay.oracle.triage.oracles import Failure, Kind
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.run.engine import PartlyUnsupported
 from assay.spec.text.parser import parse_module
@@ -28,6 +31,25 @@ entry:
   ret %a, %b, %c
 }
 """
+TO_SPACE = """
+space @ram size 8
+;! run @f(1) => void
+func @f(%x: i32) {
+entry:
+  store i32 %x, ptr<@ram> 4
+  ret
+}
+"""
+THROUGH_SLOT = """
+;! run @f(1) => 1
+func @f(%x: i32) -> i32 {
+entry:
+  %p = slot 4
+  store i32 %x, %p
+  %y = load i32 %p
+  ret %y
+}
+"""
 WRAPPER = """
 import os, pathlib, sys
 source = next(pathlib.Path(each) for each in sys.argv if each.endswith(".c"))
@@ -39,15 +61,20 @@ os.execvp("cc", ["cc", *sys.argv[2:]])
 
 
 @pytest.fixture
-def shifts(fuzz, monkeypatch):
-    """A campaign of one program, which has each of the shifts."""
+def fuzz_one(fuzz, monkeypatch):
+    """A campaign of one program, given as text."""
 
-    def program(source, number):
-        module = parse_module(SHIFTS, "shifts")
-        return Generated(module, module.runs)
+    def run(text, *words):
+        module = parse_module(text, "program")
+        monkeypatch.setattr(Source, "program", lambda *_: Generated(module, module.runs))
+        return fuzz("--count", 1, *words)
 
-    monkeypatch.setattr(Source, "program", program)
-    return lambda *words: fuzz("--count", 1, *words)
+    return run
+
+
+@pytest.fixture
+def shifts(fuzz_one):
+    return partial(fuzz_one, SHIFTS)
 
 
 def shifts_in(findings):
@@ -90,6 +117,20 @@ def test_a_fault_at_every_width_is_one_finding(fuzz, plant):
 def test_a_known_fault_that_spreads_fails_the_campaign(shifts):
     shifts(*faulty_adapter(".", [WIDE]), "--out", "known")
     assert shifts(*faulty_adapter(".", [("= ashr ", "= lshr ")]), "--known", "known")[0] == 1
+
+
+def test_a_known_store_is_excused_wherever_it_writes_but_hides_no_load(fuzz_one):
+    store, load = (r"store i32 \S+,", "store i32 7,"), (r"load i32 %\w+", "add i32 3, 4")
+    fuzz_one(TO_SPACE, *faulty_adapter(".", [store]), "--out", "known")
+    code, report = fuzz_one(THROUGH_SLOT, *faulty_adapter(".", [store]), "--known", "known")
+    assert (code, len(report["known"])) == (0, 1)
+    assert fuzz_one(THROUGH_SLOT, *faulty_adapter(".", [store, load]), "--known", "known")[0] == 1
+
+
+def test_a_form_with_commas_is_read_back_whole():
+    forms = frozenset(("offset ptr<@s, bounds, cap>", "bound ptr<bounds, cap>", "store i32"))
+    finding = Finding(EngineSpec("jit"), Failure(Kind.WRONG_OUTCOME, ""), TO_SPACE, forms=forms)
+    assert read_finding(finding.text("f.air"), "f.air").forms == forms
 
 
 def test_programs_avoid_what_an_engine_declines(fuzz):
