@@ -33,6 +33,7 @@ from assay.spec.ir.module import Data, Global, Module, Record, Region, Space
 from assay.spec.ir.types import CODE, I1, PTR, Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import FIXED_TYPES, Form, Op, Role
+from assay.spec.semantics import ieee
 from assay.spec.syntax.tree import op_named, trap_kind_named
 from assay.spec.text.literals import parse_bits, spells_payloads
 from assay.spec.text.printer import print_module
@@ -82,7 +83,7 @@ def _constant(literal: Literal, type: Type) -> Value:
     if isinstance(literal, int):
         literal = str(int(literal)) if literal.bit_length() <= 128 else hex(literal)
     elif isinstance(literal, float):
-        literal = literal.hex()
+        literal = ieee.hexadecimal(literal)
     elif not isinstance(literal, str):
         raise Fault("wrong-kind", f"{shown(repr(literal))} is neither a value nor a literal")
     return Constant(type, parse_bits(literal, type))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+import sys
 from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from assay.spec.errors import Diagnostic, InvalidInput, ToolError
@@ -120,6 +123,21 @@ def _escape_mark(match: re.Match[bytes]) -> bytes:
     return rb"\?" if backslash else rb"\u{0_%x}" % ord(mark.decode())  # a bad escape must stay bad
 
 
+@contextmanager
+def _rounding_to_nearest() -> Iterator[None]:
+    """The converter reads a short decimal with the host's floats, so in the host's rounding mode."""
+    import ctypes
+
+    library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    environment = ctypes.create_string_buffer(64)  # room for a `fenv_t`
+    library.fegetenv(environment)
+    try:
+        library.fesetround(0)  # FE_TONEAREST
+        yield
+    finally:
+        library.fesetenv(environment)
+
+
 def to_binary(text: str | bytes) -> bytes:
     try:
         import wasmtime
@@ -128,7 +146,8 @@ def to_binary(text: str | bytes) -> bytes:
         raise ToolError(message) from None
     escaped = _DIRECTION_MARK.sub(_escape_mark, text.encode() if isinstance(text, str) else text)
     try:
-        return bytes(wasmtime.wat2wasm(escaped))
+        with _rounding_to_nearest():
+            return bytes(wasmtime.wat2wasm(escaped))
     except wasmtime.WasmtimeError as error:
         if found := _CONVERTER_ERROR.match(str(error)):
             line, column = int(found[2]), int(found[3])

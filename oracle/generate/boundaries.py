@@ -61,7 +61,7 @@ def number(rng: RandomSource, type: Type) -> int:
     if type.is_float:
         if kind < 8:
             return rng.choice(_float_boundaries(type))
-        return ieee.encode(rng.between(-300, 300) / rng.among(1, 1, 2, 4, 10), type.bits)
+        return ieee.nearest_ratio(rng.between(-300, 300), rng.among(1, 1, 2, 4, 10), type.bits)
     if kind < 7:
         return rng.choice(_integer_boundaries(type))
     if kind < 10:

@@ -153,6 +153,14 @@ def decode(bits: int, width: int) -> float:
     return value
 
 
+def hexadecimal(value: float) -> str:
+    """As `float.hex`, which takes a subnormal for zero if the host's mode does."""
+    bits = encode(value, 64)
+    if not 0 < bits & ~_SIGN[64] < 1 << FRACTION_BITS[64]:
+        return value.hex()
+    return f"{'-' * (bits >> 63)}0x0.{bits & ~_SIGN[64]:013x}p-1022"
+
+
 def encode(value: float, width: int) -> int:
     """The float nearest to a Python float. A NaN keeps its sign, and as much of its payload as fits."""
     bits: int = _WORD.unpack(_DOUBLE.pack(value))[0]

@@ -59,6 +59,10 @@ GROWING = """(module (memory 16)
   (func (export "poke") (param i32) (result i32) (i32.store8 (local.get 0) (i32.const 7)) (i32.load8_u (local.get 0))))
 """  # noqa: E501
 
+in_each_float_mode = pytest.mark.parametrize(
+    "mxcsr", [0x9FC0, 0x3F80, 0x5F80, 0x7F80], ids=["flush", "down", "up", "to zero"]
+)
+
 
 def output_of(*parts):
     """In a process of its own, since each script changes something that is the process's."""
@@ -69,7 +73,7 @@ def output_of(*parts):
     return done.stdout.split()
 
 
-@pytest.mark.parametrize("mxcsr", [0x9FC0, 0x3F80, 0x5F80, 0x7F80], ids=["flush", "down", "up", "to zero"])
+@in_each_float_mode
 def test_no_result_depends_on_the_hosts_float_mode(mxcsr):
     cases = {  # the operation on a literal, which the JIT folds, and on an argument
         "fmul f64 {}, 2.0": (16, 32),
@@ -102,6 +106,25 @@ def test_no_result_depends_on_the_hosts_float_mode(mxcsr):
         assert float_mode() == before
     """
     assert output_of(FLOAT_MODE, script) == ["71362", "37a16c2000000000", "71362", str(0x3DCC_CCCD)] * 2
+
+
+@in_each_float_mode
+def test_no_literal_depends_on_the_hosts_float_mode(mxcsr, tmp_path):
+    need_module("wasmtime", "pip install wasmtime")
+    (source := tmp_path / "source.wat").write_text(
+        '(module (func (export "f") (result f64 f64 f64) f64.const 0.1 f64.const 0.3 f64.const -5e-324))'
+    )
+    script = f"""
+        from assay.cli.main import main
+        tiny = -5e-324
+        before = float_mode({mxcsr})
+        builder = assay.Builder()
+        builder.function("f", {{}}, "f64").ret(tiny)
+        assert "ret -5e-324" in assay.unparse(builder.finish())
+        main(["run", "{source}", "@f", "--engine", "wasmtime"])
+        assert float_mode() == before
+    """
+    assert output_of(FLOAT_MODE, script) == ["0.1,", "0.3,", "-5e-324"]
 
 
 @pytest.mark.parametrize("maker", MAKERS)

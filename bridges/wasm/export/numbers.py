@@ -40,7 +40,7 @@ def constant(type: Type, bits: int) -> str:
     if ieee.is_nan(bits, type.bits):
         payload = bits & ~ieee.INFINITY[type.bits] & type.mask >> 1
         return f"({type}.const {'-' * (type.signed(bits) < 0)}nan:{payload:#x})"
-    return f"({type}.const {ieee.decode(bits, type.bits).hex()})"
+    return f"({type}.const {ieee.hexadecimal(ieee.decode(bits, type.bits))})"
 
 
 def narrowed(type: Type, x: str) -> str:
