@@ -4,6 +4,9 @@
 #include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
+#ifdef __GLIBC__ /* musl has no coroutines */
+#include <ucontext.h>
+#endif
 
 enum { FLUSH_AND_ROUND_UP = 0xdfc0 };
 
@@ -55,6 +58,26 @@ static void *overflow_every_way(void *unused) {
     return unused;
 }
 
+#ifdef __GLIBC__
+static void coroutine(void) {
+    overflow_every_way(NULL);
+}
+
+/* What lies below its stack must stay as it was. */
+static void on_coroutine(void) {
+    static char memory[2 << 20];
+    enum { bytes = 32 << 10 };
+    ucontext_t caller, callee;
+    getcontext(&callee);
+    callee.uc_link = &caller;
+    callee.uc_stack.ss_sp = memory + sizeof memory - bytes;
+    callee.uc_stack.ss_size = bytes;
+    makecontext(&callee, coroutine, 0);
+    swapcontext(&caller, &callee);
+    assert(!memory[0] && !memcmp(memory, memory + 1, sizeof memory - bytes - 1));
+}
+#endif
+
 static unsigned used(int shift) {
     instance->timer_back = measure;
     overflow(instance);
@@ -70,6 +93,9 @@ int main(int count, char **words) {
     overflow_every_way(NULL);
     for (bytes = 16 << 10; bytes <= 2 << 20; bytes *= 2)
         on_thread(bytes, overflow_every_way, NULL);
+#ifdef __GLIBC__
+    on_coroutine();
+#endif
     instance->timer_back = change_threads;
     assert(timer_scale(instance, 1, &result) == timer_OK);
 
