@@ -60,13 +60,6 @@ def _names(what: str, given: Iterable[str] | None, known: Iterable[str]) -> list
     return chosen
 
 
-class _Example(Module):
-    """Hypothesis shows a failing example by its `repr`, which here is code that makes it again."""
-
-    def __repr__(self) -> str:
-        return f"assay.parse(r'''\n{print_module(self)}''')"
-
-
 @lru_cache(maxsize=2)
 def _decoded(tape: tuple[bytes, ...], settings: Settings) -> Best:
     return Best(decode(tape, settings).case())
@@ -79,8 +72,9 @@ def _modules(draw: st.DrawFn, settings: Settings) -> Module:
     case = pruned(_decoded((style, *kept), settings), lambda parts: draw(_keeps(parts)))
     if case is None or not case.runs:
         reject()
-    example = _Example()
-    vars(example).update(vars(case.asserted()))
+    example = case.asserted()
+    # Hypothesis shows a failing example by its `repr`, which here is code that makes it again.
+    example.spell = lambda module: f"assay.parse(r'''\n{print_module(module)}''')"
     return example
 
 

@@ -33,3 +33,10 @@ def build_digest() -> str:
 def is_current() -> bool:
     """False once a file has been edited under this process, which then must write no cache."""
     return build_digest() == _present_digest()
+
+
+def is_compiled() -> bool:
+    """Whether this is the build whose hot modules mypyc has compiled."""
+    from assay.spec.ir import graph
+
+    return not str(graph.__file__).endswith(".py")

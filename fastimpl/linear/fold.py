@@ -31,7 +31,9 @@ class Folder:
     `dominates` takes the numbers of an earlier block and the present one.
     """
 
-    def __init__(self, buffer: Buffer, dominates: Callable[[int, int], bool] = lambda *_: True) -> None:
+    def __init__(
+        self, buffer: Buffer, dominates: Callable[[int, int], bool] = lambda _above, _below: True
+    ) -> None:
         self.buffer = buffer
         self.locations: Locations = ()
         self.block = NONE  # the present block's `BLOCK`

@@ -32,6 +32,7 @@ _MOST_INLINED = 32  # bytes of a copy or a fill
 _DEPTH = 4  # of the search for a variable's greatest value
 _TOP = MASKS[I64]
 _BASES = {ops.FRAME: AT_FRAME, ops.CONTEXT: AT_CONTEXT}
+_ACCESSES = frozenset((table.LOAD, table.STORE, *table.EXTENSION_OF))
 _INDEXING = frozenset((ops.SHL, ops.MUL, ops.AND, ops.LSHR, ops.ZEXT))
 
 Address = tuple[int, int, int]  # an `AT_` opcode, a variable or `NONE`, and a displacement
@@ -56,7 +57,7 @@ def busiest_space(module: Module) -> Space | None:
         instruction.operands[-1].type.space
         for function in module.functions.values()
         for instruction in function.instructions()
-        if instruction.op.traps and instruction.op.opcode in (table.LOAD, table.STORE, *table.EXTENSION_OF)
+        if instruction.op.traps and instruction.op.opcode in _ACCESSES
     )
     return max(growing, key=lambda space: accesses[space.name])
 

@@ -10,7 +10,8 @@ An integer is always held zero-extended to 64 bits. `zext` therefore costs nothi
 drops it: afterwards an operand may be narrower than the instruction that reads it.
 """
 
-from assay.spec.ir import types
+from assay.spec.ir.types import CODE, FLOW, NUMBERS, Type
+from assay.spec.ir.types import VOID as NO_TYPE
 
 VOID, I1, I8, I16, I32, I64, F32, F64 = range(8)
 # After placement, an address at a fixed distance from the frame's slots or the context is a constant.
@@ -19,17 +20,17 @@ IN_FRAME, IN_CONTEXT = 8, 9
 TYPE_NAMES = ("void", "i1", "i8", "i16", "i32", "i64", "f32", "f64", "frame", "context")
 BITS = (0, 1, 8, 16, 32, 64, 32, 64, 64, 64)
 MASKS = tuple((1 << bits) - 1 for bits in BITS)
-SOURCE_TYPES = (types.VOID, *types.NUMBERS)
+SOURCE_TYPES: tuple[Type, ...] = (NO_TYPE, *NUMBERS)
 
 
-class _TypeCodes(dict[types.Type, int]):
-    def __missing__(self, pointer: types.Type) -> int:
-        if pointer.is_fat or not (pointer.is_pointer or pointer is types.CODE):
+class _TypeCodes(dict[Type, int]):
+    def __missing__(self, pointer: Type) -> int:
+        if pointer.is_fat or not (pointer.is_pointer or pointer is CODE):
             raise KeyError(f"the linear IR has no type for {pointer}")
         return I64
 
 
-TYPE_CODES = _TypeCodes({**{type: code for code, type in enumerate(SOURCE_TYPES)}, types.FLOW: I1})
+TYPE_CODES = _TypeCodes({**{type: code for code, type in enumerate(SOURCE_TYPES)}, FLOW: I1})
 
 
 def signed(bits: int, type: int) -> int:

@@ -17,7 +17,8 @@ from assay.fastimpl.linear.flow import Block, Edge
 from assay.fastimpl.linear.ops import ADD, EDGE, HAS_EFFECT, LOAD, PHI, SUB, TRUNC
 
 _CONSTANT_TYPES = {ops.FRAME: ops.IN_FRAME, ops.CONTEXT: ops.IN_CONTEXT}
-_SPECIAL = [code in (ADD, SUB, LOAD, ops.ZEXT, TRUNC, *_CONSTANT_TYPES) for code in range(len(ops.NAMES))]
+_CHANGED = frozenset((ADD, SUB, LOAD, ops.ZEXT, TRUNC, *_CONSTANT_TYPES))
+_SPECIAL = [code in _CHANGED for code in range(len(ops.NAMES))]
 _COUNTS = frozenset((ops.CLZ, ops.CTZ, ops.POPCNT))
 _WORDWISE = frozenset((ADD, SUB, ops.MUL, ops.AND, ops.OR, ops.XOR))  # at 32 bits these clear the rest
 _IGNORE_UPPER_BITS = _WORDWISE | {ops.SEXT, *range(ops.EQ, ops.UGE + 1)}

@@ -7,7 +7,6 @@ wrapping one, which refines it.
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 
 from assay.fastimpl.config import Config
@@ -24,8 +23,6 @@ _MOST_FIRINGS = 16  # for one operation and all that replaces it
 
 class Rules:
     """Also the `View` that matchers take."""
-
-    same = staticmethod(operator.eq)
 
     def __init__(self, numbers: Numbers, config: Config) -> None:
         self._numbers = numbers
@@ -61,6 +58,9 @@ class Rules:
         return folded or self._folder.select(type, *operands)
 
     # The view.
+
+    def same(self, x: int, y: int) -> bool:
+        return x == y
 
     def shape(self, value: int) -> int | Op | None:
         return self._bits[value] if value < BIAS else MEANINGS[self._opcodes[value]]

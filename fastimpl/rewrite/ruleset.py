@@ -14,7 +14,7 @@ from functools import cache, lru_cache
 from types import CodeType
 from typing import Any, Generic, TypeVar
 
-from assay.fastimpl.rewrite.matcher.cache import cached
+from assay.fastimpl.rewrite.matcher.cache import cached, write_bundle
 from assay.fastimpl.rewrite.matcher.runtime import Matcher
 from assay.fastimpl.rewrite.model import POINTER, Rule, may_appear
 from assay.spec.ir.types import NUMBER_NAMED, NUMBERS, Type
@@ -80,8 +80,13 @@ def shipped_source(op: Op, type: Type) -> str:
 def _shipped_code(op: Op, type: Type) -> CodeType | None:
     if not may_appear(op) or (type not in NUMBERS and type is not POINTER):
         return None
-    name = f"{op}.{'ptr' if type is POINTER else type}.bin"
-    return cached(name, lambda: _compile(shipped_source(op, type), op, type))
+    return cached(f"{op} {type}", lambda: _compile(shipped_source(op, type), op, type))
+
+
+def bundle_matchers() -> None:
+    """For a wheel, so that a first run need not make any."""
+    keys = [(op, type) for op in set(OPS.values()) if may_appear(op) for type in (*NUMBERS, POINTER)]
+    write_bundle({f"{op} {type}": _compile(shipped_source(op, type), op, type) for op, type in keys})
 
 
 SHIPPED = RuleSet(_shipped_code)

@@ -23,7 +23,7 @@ from assay.fastimpl.tiers.thresholds import Thresholds
 from assay.fastimpl.tiers.transfers import COUNTER_BYTES, Transfers
 from assay.spec.ir.clone import copy_body, copy_declarations
 from assay.spec.ir.graph import Function
-from assay.spec.ir.module import Module, Region
+from assay.spec.ir.module import Module
 
 _MOST_CALLEES = 40  # whose bodies are brought in for one function
 _MOST_SLOT_BYTES = 1 << 16  # a transfer doubles a frame, so a function with a larger one has no baseline
@@ -55,11 +55,8 @@ class Workspace:
         drop_promises(function, self._stage)
 
     def _empty(self, function: Function) -> None:
-        for instruction in function.instructions():
-            for index, operand in enumerate(instruction.operands):
-                if isinstance(operand, Function | Region):  # nothing else outlives the body
-                    del operand.uses[instruction, index]
-        function.blocks, function.external = [], True
+        function.discard_body()
+        function.external = True
         self._context.forget(function)
 
     @contextmanager

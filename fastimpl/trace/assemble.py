@@ -71,7 +71,6 @@ class Exit:
 class _SlotsBesideHomes(Slots):
     def __init__(self, placed: Placed, homes: Mapping[int, int]) -> None:
         super().__init__(placed, 0)
-        self.homes = homes
         self._taken = set(homes.values())
         self._webs = {}  # phis share no slot, since a snapshot may need one after its last use
         for ref, home in homes.items():
@@ -87,14 +86,11 @@ class _SlotsBesideHomes(Slots):
 
 
 class _TraceSelector(Selector):
-    slots: _SlotsBesideHomes
-
     def prepare(self, plan: Plan) -> None:
         self.plan = plan
         self.slots_at = 0  # a trace's addresses in the stack count from `rsp`
-        self.slots = _SlotsBesideHomes(
-            self.placed, {ref: each.slot for ref, each in plan.params.items() if each.slot >= 0}
-        )
+        self.homes = {ref: each.slot for ref, each in plan.params.items() if each.slot >= 0}
+        self.slots = _SlotsBesideHomes(self.placed, self.homes)
         self.exits: dict[tuple[tuple[Point, ...], tuple[Origin, ...]], Exit] = {}
         self.last_exit: Exit | None = None
         self.latch: Fragment | None = None  # the loop's, while none of its code has been emitted
@@ -102,7 +98,7 @@ class _TraceSelector(Selector):
 
     def define_slot(self, ref: int) -> int:
         location = super().define_slot(ref)
-        return 0 if ref in self.slots.homes else location
+        return 0 if ref in self.homes else location
 
     def _keep(self, ref: int) -> None:
         """Have a value somewhere: in a register if one is to spare, since a slot costs a store."""
@@ -110,7 +106,7 @@ class _TraceSelector(Selector):
             return
         free = self.free & CLASSES[self.types[ref]]
         hint = self.hints.get(ref, NO_REGISTER)
-        is_stored = ref in self.slots.homes and ref not in self.resident
+        is_stored = ref in self.homes and ref not in self.resident
         if (
             is_stored
             or self.is_remote(ref)
@@ -123,7 +119,7 @@ class _TraceSelector(Selector):
     def _origin(self, ref: int) -> Origin:
         if ref < BIAS:
             return Origin(self.types[ref], bits=self.bits[ref])
-        register, slot = self.where[ref], self.slots.homes.get(ref, NO_REGISTER)
+        register, slot = self.where[ref], self.homes.get(ref, NO_REGISTER)
         return Origin(self.types[ref] & 15, register, slot if register >= 0 else self.slots.locations[ref])
 
     def _exit(self, guard: int) -> Exit:
@@ -178,8 +174,10 @@ class _TraceSelector(Selector):
 
 
 class TraceAssembler(Assembler):
-    selector_type = _TraceSelector
-    selector: _TraceSelector
+    @property
+    def guards(self) -> _TraceSelector:
+        assert isinstance(self.selector, _TraceSelector)
+        return self.selector
 
     def __init__(self, placed: Placed, linkage: Linkage, plan: Plan) -> None:
         for guard, snapshot in plan.guards.items():
@@ -192,8 +190,8 @@ class TraceAssembler(Assembler):
                 rest = buffer.first[listed]
                 buffer.first[listed] = buffer.second[listed] = NONE
                 listed = rest
-        super().__init__(placed, linkage, 0)
-        s = self.selector
+        super().__init__(placed, linkage, 0, _TraceSelector)
+        s = self.guards
         s.prepare(plan)
         self.params = [(origin.location, ref) for ref, origin in plan.params.items()]
         s.hints.clear()
@@ -205,14 +203,14 @@ class TraceAssembler(Assembler):
                     s.hints[phi] = hint
 
     def _arrival(self, ref: int) -> int | None:
-        s = self.selector
+        s = self.guards
         while ref >= BIAS and s.opcodes[ref] not in (ops.PARAM, ops.LOAD):
             ref = s.first[ref]
         return s.hints.get(ref)
 
     def _terminator(self, block: Block, fragment: Fragment) -> None:
         super()._terminator(block, fragment)
-        s = self.selector
+        s = self.guards
         s.latch = fragment if fragment.next is fragment else None
         if block.loop is None:
             s.avoided |= mask_of(location for location, _ in self.params)
@@ -222,16 +220,16 @@ class TraceAssembler(Assembler):
         for block in reversed(self.placed.blocks):
             self.block(block)
         entry.next = self.edges.fragments[self.placed.blocks[0]]
-        return [entry, *self.layout(), *filter(None, [self.selector.hop])]
+        return [entry, *self.layout(), *filter(None, [self.guards.hop])]
 
     @property
     def guard_exits(self) -> list[Exit]:
         """In the order of their guards. The way out at the trace's end is not among them."""
-        return sorted(self.selector.exits.values(), key=lambda each: each.guards[0])
+        return sorted(self.guards.exits.values(), key=lambda each: each.guards[0])
 
     def stub(self, exit: Exit, start: Fragment) -> Fragment:
         """Complete an exit's code."""
-        s, rest = self.selector, Fragment()
+        s, rest = self.guards, Fragment()
         s.leave(exit)
         s.close(rest)
         start.links = (*start.links, *((len(start.code) + position, link) for position, link in rest.links))

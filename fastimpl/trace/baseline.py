@@ -20,10 +20,9 @@ from assay.fastimpl.linear.memory import Address, Memory, Region, Spaces
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.trace.points import Point, Routine
-from assay.fastimpl.trace.report import Report
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.registers import Pairs
-from assay.fastimpl.x86.assembler import Assembled, Assembler
+from assay.fastimpl.x86.assembler import HANDLERS, Assembled, Assembler
 from assay.fastimpl.x86.backend import Stages, assemble_module
 from assay.fastimpl.x86.fragments import Fragment
 from assay.fastimpl.x86.linkage import Linkage
@@ -109,21 +108,26 @@ def _noting_dispatch(handler: Handler) -> Handler:
     return handle
 
 
+_NOTING_HANDLERS = HANDLERS | {
+    opcode: _noting_dispatch(HANDLERS[opcode]) for opcode in (ops.CHECK, ops.CALL_INDIRECT)
+}
+
+
 class _NotingAssembler(Assembler):
-    selector_type = _NotingSelector
-    handlers = Assembler.handlers | {
-        opcode: _noting_dispatch(Assembler.handlers[opcode]) for opcode in (ops.CHECK, ops.CALL_INDIRECT)
-    }
-    selector: _NotingSelector
+    @property
+    def notes(self) -> _NotingSelector:
+        assert isinstance(self.selector, _NotingSelector)
+        return self.selector
 
     def __init__(self, placed: Placed, linkage: Linkage, slot_bytes: int, function: Function) -> None:
-        super().__init__(placed, linkage, slot_bytes)
+        super().__init__(placed, linkage, slot_bytes, _NotingSelector)
+        self.handlers = _NOTING_HANDLERS
         self.routine = Routine(function, placed.buffer, placed.blocks, self.selector.slots)
         self.places: list[tuple[Point, Fragment, int]] = []  # each point's distance into its fragment
 
     def _terminator(self, block: Block, fragment: Fragment) -> None:
         super()._terminator(block, fragment)
-        s = self.selector
+        s = self.notes
         if s.opcodes[block.last] == ops.SWITCH:
             s.dispatches[block.last] = s.state()
         if block in self.routine.headers:
@@ -131,7 +135,7 @@ class _NotingAssembler(Assembler):
 
     def block(self, block: Block) -> None:
         super().block(block)
-        s, routine, fragment = self.selector, self.routine, self.edges.fragments[block]
+        s, routine, fragment = self.notes, self.routine, self.edges.fragments[block]
         if block in routine.headers:
             fragment.code = PATCH + fragment.code
             fragment.links = [(len(PATCH) + position, link) for position, link in fragment.links]
@@ -248,18 +252,3 @@ def compile_baseline(module: Module, config: Config) -> Baseline:
         [point for places in stages.places for point, _, _ in places if point.is_header],
         range(start, start + counters.size, 8),
     )
-
-
-class TracingImage(Image):
-    """The baseline's image, with what the tier needs in order to grow it, and where it reports."""
-
-    baseline: Baseline
-    report: Report
-
-
-def compile_module(module: Module, config: Config) -> TracingImage:
-    """The report is that of `config.stats`, if there are any."""
-    baseline = compile_baseline(module, config)
-    image = TracingImage(*baseline.image)
-    image.baseline, image.report = baseline, config.stats.tracing if config.stats else Report()
-    return image

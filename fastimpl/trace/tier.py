@@ -201,7 +201,7 @@ class Tier:
             function = site.loop.header.routine.function
             entry.add(_OPEN_FRAME, TrapSite(TrapKind.STACK, best_location(function.locations)))
         fragments = assembler.trace(entry)
-        exits, last = assembler.guard_exits, assembler.selector.last_exit
+        exits, last = assembler.guard_exits, assembler.guards.last_exit
         if self._exits + len(exits) >= tuning.most_exits:
             raise GiveUp(Reason.FULL)
         self._exits += len(exits) + 1
@@ -257,7 +257,7 @@ class Tier:
         title = f"trace {trace.number}, from {source} at {format_point(site.points[-1])}"
         if location := site.points[-1].source:
             title += f" ; {location}"
-        lines = dump_trace(assembler.placed.buffer, assembler.selector.plan, assembler.guard_exits)
+        lines = dump_trace(assembler.placed.buffer, assembler.guards.plan, assembler.guard_exits)
         image = self.image
         own = image._replace(code=image.code[trace.offset :], symbols=image.symbols[first_symbol:])
         self.report.listings.append(Listing([title, *lines], own))

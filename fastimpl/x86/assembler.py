@@ -21,11 +21,11 @@ from assay.fastimpl.x86.encode import R11, RSP
 from assay.fastimpl.x86.fragments import Fragment, Holds
 from assay.fastimpl.x86.linkage import Linkage
 from assay.fastimpl.x86.select import calls, conditions, floats, integers, memory
-from assay.fastimpl.x86.select.operands import WIDTHS, Selector
+from assay.fastimpl.x86.select.operands import WIDTHS, Handler, Selector
 from assay.fastimpl.x86.select.switches import Search
 from assay.spec.abi.image import STACK_SLACK, TrapSite
 
-_HANDLERS = {
+HANDLERS: dict[int, Handler] = {
     **calls.HANDLERS,
     **conditions.HANDLERS,
     **floats.HANDLERS,
@@ -57,10 +57,10 @@ def close_frame(size: int) -> bytes:
 
 
 class Assembler:
-    selector_type = Selector
-    handlers = _HANDLERS
-
-    def __init__(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> None:
+    def __init__(
+        self, placed: Placed, linkage: Linkage, slot_bytes: int, selector_type: type[Selector] = Selector
+    ) -> None:
+        self.handlers = HANDLERS
         every = placed.buffer.every
         self.placed = placed
         self.calls = [ref for opcode in ops.CALLS for ref in every(opcode)]
@@ -68,9 +68,7 @@ class Assembler:
         self.returned = next((calls.passed(placed, ref) for ref in every(ops.RET)), [])
         defined = [self.params, *(calls.following(placed, ref, ops.RESULT) for ref in self.calls)]
         lists = (*defined, self.returned, *(calls.passed(placed, ref) for ref in self.calls))
-        self.selector = s = self.selector_type(
-            placed, linkage, max(map(calls.passed_bytes, lists)), slot_bytes
-        )
+        self.selector = s = selector_type(placed, linkage, max(map(calls.passed_bytes, lists)), slot_bytes)
         s.hints.update((ref, location) for pairs in defined for location, ref in pairs if location < STACK)
         clobbers = integers.fixed_registers(s) | {ref: calls.clobbered_by(s, ref) for ref in self.calls}
         self.edges = Edges(s, clobbers)

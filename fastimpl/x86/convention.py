@@ -11,7 +11,7 @@ A frame, from `rsp` up: the words that calls pass, the function's slots, and the
 
 from collections.abc import Iterable, Iterator
 
-from assay.fastimpl.linear import ops
+from assay.fastimpl.linear.ops import F32, F64
 from assay.fastimpl.x86.encode import R8, R9, R10, R14, R15, RAX, RBX, RCX, RDI, RDX, RSI, RSP, XMM0
 
 CONTEXT = R15
@@ -23,7 +23,7 @@ STACK = 32
 INTEGERS = 0xFFFF & ~(1 << RSP | 1 << CONTEXT)
 FLOATS = (1 << SECOND_SCRATCH) - (1 << XMM0)
 EVERY_REGISTER = INTEGERS | FLOATS
-CLASSES = [FLOATS if type & 15 in (ops.F32, ops.F64) else INTEGERS for type in range(256)]  # by type byte
+CLASSES = [FLOATS if type & 15 in (F32, F64) else INTEGERS for type in range(256)]  # by type byte
 
 IN_REGISTERS = 8
 _INTEGER_ORDER = (RAX, RCX, RDX, RBX, RSI, RDI, R8, R9)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from assay.spec.interpreter.thread import Thread
-from assay.spec.interpreter.values import Poison, Registers, Stop
+from assay.spec.interpreter.values import OutOfFuel, Poison, Registers, Stop
 from assay.spec.ir.graph import Block, Function, Instruction
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.outcome import Ending
@@ -23,15 +23,13 @@ class Halted(NamedTuple):
     poison: Poison | None
 
 
-class _OutOfFuel(Stop):
-    pass
-
-
 def halted(thread: Thread, stop: Stop, instruction: Instruction | None) -> Halted:
-    trap, reason = stop.trap, stop.reason
+    trap: TrapKind | None = stop.trap
+    reason = stop.reason
     if trap is not None and trap is not TrapKind.STACK and thread.pure_floor:
-        trap, reason = None, f"a pure function traps ({trap}: {reason})"
-    ending = Ending.NO_FUEL if isinstance(stop, _OutOfFuel) else Ending.TRAP if trap else Ending.UNDEFINED
+        reason = f"a pure function traps ({trap}: {reason})"
+        trap = None
+    ending = Ending.NO_FUEL if isinstance(stop, OutOfFuel) else Ending.TRAP if trap else Ending.UNDEFINED
     if instruction is None:
         return Halted(ending, trap, reason, (), (), stop.poison)
     *callers, frame = thread.frames
@@ -67,7 +65,7 @@ def execute(thread: Thread, fuel: int | None) -> tuple[Halted | None, int]:
                     for step in actions[:covered]:
                         step(r)
                     step = actions[covered]
-                    raise _OutOfFuel(None, "the fuel ran out" if left < 0 else "the run was interrupted")
+                    raise OutOfFuel(None, "the fuel ran out" if left < 0 else "the run was interrupted")
             for step in segment.steps:
                 step(r)
             step = segment.leave

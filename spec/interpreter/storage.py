@@ -114,13 +114,14 @@ class Storage:
             self.states[at : at + len(data)] = bytes(len(data))
 
     def store(self, at: int, value: Any, type: Type) -> None:
-        if isinstance(value, int):
+        """mypyc drops the subclass of whatever it knows to be an `int`, so `value` is never narrowed to one."""
+        if isinstance(value, Poison) or type.is_host:
+            self.write(at, bytes(type.size))
+            self.mark(at, PIECE, value, type)
+        elif not isinstance(value, Pointer):
             self.write(at, value.to_bytes(type.size, "little"))
             if value.__class__ is not int:
                 self.mark(at, PIECE, value, type)
-        elif isinstance(value, Poison) or type.is_host:
-            self.write(at, bytes(type.size))
-            self.mark(at, PIECE, value, type)
         else:
             words = (*value.words[:-1], value.words[-1] & (READ | WRITE)) if type.cap else value.words
             self.write(at, b"".join(word.to_bytes(8, "little") for word in words))
@@ -131,7 +132,7 @@ class Storage:
         """A pointer whose bytes depend on a choice comes back as the `Chosen` of all its bytes."""
         if type.is_host and (stored := self.whole(at, PIECE, type)):
             return stored.value
-        bits = int.from_bytes(self.data[at : at + type.size], "little")
+        bits, chosen = int.from_bytes(self.data[at : at + type.size], "little"), False
         for offset, state in self._marked(at, type.size):
             if state == UNWRITTEN:
                 return Poison(origin, "it reads bytes that hold no value")
@@ -141,10 +142,10 @@ class Storage:
                     return value
                 if isinstance(value, Pointer):
                     return Poison(origin, f"it reads the bytes of a host pointer as {type}")
-                bits = Chosen(bits)
-        if bits.__class__ is Chosen:
+                chosen = True
+        if chosen:
             stored = self.whole(at, PIECE, type)
-            return stored.value if stored else bits
+            return stored.value if stored else Chosen(bits)
         return self.pointer_from(bits, at, type, origin) if type.is_host or type.is_fat else bits
 
     def pointer_from(self, bits: int, at: int, type: Type, origin: Instruction) -> Any:

@@ -65,3 +65,7 @@ class Stop(BaseException):
         self.trap = trap
         self.reason = reason
         self.poison = poison
+
+
+class OutOfFuel(Stop):
+    pass

@@ -543,6 +543,16 @@ class Function(Value):
         self.blocks.append(block)
         return block
 
+    def discard_body(self) -> None:
+        """Break its cycles, so that it is freed now and the cycle collector need not search it."""
+        for block in self._blocks:
+            at, block.first, block.last = block.first, None, None
+            while at is not None:
+                at.set_operands(())
+                following, at.prev, at.next, at.block = at.next, None, None, None
+                at = following
+        self._blocks = []
+
     def remove_blocks(self, dead: Collection[Block]) -> None:
         """Erase blocks that nothing else jumps to, and their entries in the phis that remain."""
         gone = set(dead)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from assay.spec.diagnostics import counted
@@ -102,8 +102,11 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.runs: list[Run] = []  # the `;!` assertions
         self.digest: str | None = None  # of the file that it was loaded from, and that file's name
+        self.spell: Callable[[Module], str] | None = None  # its `repr`, where that is not the usual one
 
     def __repr__(self) -> str:
+        if self.spell is not None:
+            return self.spell(self)
         return f"<assay.Module with {counted(len(self.functions), 'function')}>"
 
     @property

@@ -78,7 +78,7 @@ def _entry(operator: Operator) -> tuple[Operator, Callable[[Reader], Any] | None
     """With the reader of its immediates, and whether it opens, divides or closes a block."""
     family = operator.family
     read = _constant(operator.results[0]) if family is Family.CONST else _IMMEDIATES.get(family)
-    return operator, read, family in (*_BLOCKS, Family.ELSE, Family.END)
+    return operator, read, family in _BLOCKS or family in (Family.ELSE, Family.END)
 
 
 _ENTRIES = {code: _entry(operator) for code, operator in OPERATORS.items()}

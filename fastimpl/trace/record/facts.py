@@ -18,8 +18,8 @@ for _less, _at_most, _greater, _at_least, _outcomes in (
     (ops.SLT, ops.SLE, ops.SGT, ops.SGE, _BOTH_LESS | _ONLY_SIGNED_LESS),
     (ops.ULT, ops.ULE, ops.UGT, ops.UGE, _BOTH_LESS | _ONLY_UNSIGNED_LESS),
 ):
-    _HOLDS_FOR |= {_less: _outcomes, _at_most: _outcomes | _EQUAL}
-    _HOLDS_FOR |= {_greater: _ANY ^ _outcomes ^ _EQUAL, _at_least: _ANY ^ _outcomes}
+    _HOLDS_FOR.update({_less: _outcomes, _at_most: _outcomes | _EQUAL})
+    _HOLDS_FOR.update({_greater: _ANY ^ _outcomes ^ _EQUAL, _at_least: _ANY ^ _outcomes})
 _HOLDS_FOR[NE] = _ANY ^ _EQUAL
 
 

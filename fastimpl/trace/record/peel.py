@@ -82,7 +82,7 @@ def _emit_again(builder: Builder, ref: int, copies: _Copies) -> None:
         builder.check(copies[first])
     elif opcode in (ops.GUARD, ops.GUARD_INITIAL):
         memory.check_guarded(builder.operand(copies[first], I64), *divmod(buffer.bits[second], 1 << 16))
-    elif opcode in (ops.POLL, ops.GROWN, *ops.ROUTINES):
+    elif opcode in (ops.POLL, ops.GROWN) or opcode in ops.ROUTINES:
         builder.effect(opcode, [copies[each] for each in buffer.unchain(first)])
     elif opcode == ops.SELECT:
         arms = copies[buffer.first[second]], copies[buffer.second[second]]
