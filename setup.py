@@ -138,7 +138,9 @@ class ParallelBuild(build_ext):
 
 class BuildWithMatchers(build_py):
     def run(self) -> None:
-        shutil.rmtree(Path(self.build_lib, "assay"), ignore_errors=True)  # an earlier build's modules would ship
+        shutil.rmtree(
+            Path(self.build_lib, "assay"), ignore_errors=True
+        )  # an earlier build's modules would ship
         super().run()
         if not self.editable_mode:
             script = "from assay.fastimpl.rewrite.ruleset import bundle_matchers; bundle_matchers()"

@@ -122,7 +122,7 @@ class TieredProgram(GrowingProgram[_Progress]):
     ) -> None:
         """`load` takes an image, and the `room` that it may grow by."""
         self.shared = _SharedCode(module, config, thresholds)
-        self._through_cache = thresholds.through_cache
+        self._through_cache = thresholds.stress
         self._load = load
         super().__init__()
         weakref.finalize(self, self.shared.save)

@@ -6,6 +6,7 @@ have written. A cache that cannot be read or written is just no cache.
 """
 
 import os
+import time
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -47,7 +48,7 @@ class DiskCache:
                 checksum, payload = file.read(_CHECKSUM_BYTES), file.read(MOST_BYTES)
                 if checksum == sha256(name.encode() + payload).digest():
                     with suppress(OSError):
-                        os.utime(self._folder / name)
+                        os.utime(self._folder / name, ns=(time.time_ns(),) * 2)
                     return payload
         return None
 

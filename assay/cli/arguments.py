@@ -22,7 +22,9 @@ class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
         from importlib.metadata import version
 
-        print(f"assay {version('assay-ir')}")
+        from assay.spec.build import is_compiled
+
+        print(f"assay {version('assay-ir')} ({'compiled' if is_compiled() else 'plain'} build)")
         parser.exit()
 
 

@@ -1,6 +1,8 @@
 """When baseline code is hot enough to optimise."""
 
-from typing import NamedTuple
+from typing import Final, NamedTuple
+
+_MOST_WEIGHT: Final = 40  # of one round: a long body is mostly branches not taken
 
 
 class Thresholds(NamedTuple):
@@ -8,21 +10,28 @@ class Thresholds(NamedTuple):
 
     Optimising an instruction takes about as long as executing it a hundred thousand times, so a function
     is hot once it has cost about as much to run as it would to optimise.
+
+    Under `stress` a counter counts rounds instead, and the limits are a few, varying with the function's
+    size. The code is also saved and loaded again between calls. Short tests then meet every transition.
     """
 
     per_instruction: int = 60_000
     fixed: int = 2_000_000
-    through_cache: bool = False  # the code is saved and loaded again between calls, to test that
+    stress: bool = False
 
-    def entry(self, size: int) -> int:
-        return self.fixed + self.per_instruction * size
+    def weight(self, instructions: int) -> int:
+        """Of one call or one round, with so many instructions outside inner loops."""
+        return 1 if self.stress else min(instructions, _MOST_WEIGHT)
 
-    def loop(self, size: int, depth: int) -> int:
-        """Higher, so that a function with short loops is replaced at its entry, and a nest at its top."""
-        return self.entry(size) * (2 + depth) // 2
+    def limit(self, size: int, depth: int) -> int:
+        """For the entry, at depth 0, or a loop's header.
+
+        It rises with depth, so a function with short loops is replaced at its entry, and a nest at its top.
+        """
+        if self.stress:
+            return 1 + size * (1 + depth) % 5
+        return (self.fixed + self.per_instruction * size) * (2 + depth) // 2
 
 
 NORMAL = Thresholds()
-# Every transition happens within the few rounds of a generated program.
-STRESS = Thresholds(per_instruction=1, fixed=0, through_cache=True)
-MODES = {"tiered": NORMAL, "stress": STRESS}
+MODES = {"tiered": NORMAL, "stress": Thresholds(stress=True)}

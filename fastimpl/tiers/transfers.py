@@ -26,7 +26,6 @@ from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
 
 COUNTER_BYTES = 8
-_MOST_WEIGHT = 40  # of one round: a long body is mostly branches not taken
 _FREE_ARGUMENTS = 200  # besides two for each instruction; loops past that get no transfer point
 
 
@@ -75,11 +74,11 @@ class Transfers:
         put_slots_first(self._function)
         for number, (block, live, loop) in enumerate(self.points):
             rest, hot = split_before(_first_work(block)), self._function.add_block()
-            cursor, weight = Cursor(block, self._stage), min(self._sizes.get(loop, 1), _MOST_WEIGHT)
+            cursor, weight = Cursor(block, self._stage), thresholds.weight(self._sizes[loop])
             counter = cursor.emit("offset", counters, Constant(I64, COUNTER_BYTES * index))
             count = cursor.emit("add", cursor.emit("load", counter, type=I64), Constant(I64, weight))
             cursor.emit("store", count, counter)
-            limit = thresholds.entry(self.size) if loop is None else thresholds.loop(self.size, loop.depth)
+            limit = thresholds.limit(self.size, 0 if loop is None else loop.depth)
             cursor.emit("br", cursor.emit("icmp.ule", count, Constant(I64, limit)), rest, hot)
             self._transfer(number, hot, live)
 

@@ -6,6 +6,7 @@ from assay.fastimpl.rewrite import ruleset
 from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.fastimpl.rewrite.matcher import cache
 from assay.oracle.triage.oracles import Kind, every_pass
+from assay.spec.cache import DiskCache
 from assay.spec.text.parser import parse_module
 from bench import faults as benchmark
 from tests.faults.catalogue import ALL, FAULTS, ONLY_UNDEFINED
@@ -42,7 +43,7 @@ def planted_rules():
 
 
 def test_a_wrong_rule_reaches_the_generator_and_never_the_disk(tmp_path, monkeypatch):
-    monkeypatch.setattr(cache, "folders", lambda: [tmp_path])
+    monkeypatch.setattr(cache, "disk", lambda: DiskCache(tmp_path))
     monkeypatch.setattr(ruleset.SHIPPED, "combine", ruleset.RuleSet(ruleset._shipped_code).combine)
     before = planted_rules()
     for fault in (FAULTS["adding-zero"], FAULTS["luajit_783"]):
