@@ -25,6 +25,7 @@ COMPILED = (
     "spec/ir",
     "spec/ops/opcode.py",
     "spec/ops/table.py",
+    "spec/ops/variants.py",
     "spec/verify",
     "spec/interpreter",
     "spec/semantics/ieee.py",

@@ -3,8 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
-from assay.spec.ops import variants
 from assay.spec.ops.opcode import Domain, OnPoison, Op, Opcode, Relation, Role, Stage, TrapKind, Variant
+from assay.spec.ops.variants import (
+    ARITHMETIC,
+    BLOCK_ACCESS,
+    CALLS,
+    FCMP_PREDICATES,
+    ICMP_PREDICATES,
+    LEFT_SHIFT,
+    RIGHT_SHIFT,
+    TO_INTEGER,
+    access,
+    division,
+)
 from assay.spec.semantics import floats, integers
 
 OPCODES: dict[str, Opcode] = {}
@@ -34,16 +45,16 @@ def cast(name: str, domain: Domain, target: Domain, meaning: Meaning, prose: str
     return record(name, [T], [U], prose, domain=domain, target=target, meaning=meaning, **fields)
 
 
-_DIVIDES = variants.division(TrapKind.DIV_ZERO)
-_DIVIDES_SIGNED = variants.division(TrapKind.DIV_ZERO, TrapKind.OVERFLOW)
+_DIVIDES = division(TrapKind.DIV_ZERO)
+_DIVIDES_SIGNED = division(TrapKind.DIV_ZERO, TrapKind.OVERFLOW)
 
 # fmt: off
 # ruff: noqa: E501
 
 # Integers.
-ADD = binary("add", INT, integers.add, "The sum.", variants=variants.ARITHMETIC, commutative=True)
-SUB = binary("sub", INT, integers.sub, "The difference.", variants=variants.ARITHMETIC)
-MUL = binary("mul", INT, integers.mul, "The product.", variants=variants.ARITHMETIC, commutative=True)
+ADD = binary("add", INT, integers.add, "The sum.", variants=ARITHMETIC, commutative=True)
+SUB = binary("sub", INT, integers.sub, "The difference.", variants=ARITHMETIC)
+MUL = binary("mul", INT, integers.mul, "The product.", variants=ARITHMETIC, commutative=True)
 UMULH = binary("umulh", INT, integers.umulh, "The high half of the unsigned product.", commutative=True)
 SMULH = binary("smulh", INT, integers.smulh, "The high half of the signed product.", commutative=True)
 SDIV = binary("sdiv", INT, integers.sdiv, "The signed quotient, rounded toward zero.", variants=_DIVIDES_SIGNED)
@@ -52,9 +63,9 @@ SREM = binary("srem", INT, integers.srem, "The signed remainder, with the divide
 UREM = binary("urem", INT, integers.urem, "The unsigned remainder.", variants=_DIVIDES)
 SDIVREM = record("sdivrem", [T, T], [T, T], "The signed quotient and remainder; fails as `sdiv` does.", domain=INT, meaning=integers.sdivrem, variants=_DIVIDES_SIGNED)
 UDIVREM = record("udivrem", [T, T], [T, T], "The unsigned quotient and remainder; fails as `udiv` does.", domain=INT, meaning=integers.udivrem, variants=_DIVIDES)
-SHL = binary("shl", INT, integers.shl, "Shift left.", variants=variants.LEFT_SHIFT)
-LSHR = binary("lshr", INT, integers.lshr, "Shift right, filling with zeros.", variants=variants.RIGHT_SHIFT)
-ASHR = binary("ashr", INT, integers.ashr, "Shift right, filling with the sign.", variants=variants.RIGHT_SHIFT)
+SHL = binary("shl", INT, integers.shl, "Shift left.", variants=LEFT_SHIFT)
+LSHR = binary("lshr", INT, integers.lshr, "Shift right, filling with zeros.", variants=RIGHT_SHIFT)
+ASHR = binary("ashr", INT, integers.ashr, "Shift right, filling with the sign.", variants=RIGHT_SHIFT)
 ROTL = binary("rotl", INT, integers.rotl, "Rotate left by the count modulo the width.")
 ROTR = binary("rotr", INT, integers.rotr, "Rotate right by the count modulo the width.")
 AND = binary("and", INT, integers.bit_and, "Bitwise and.", commutative=True)
@@ -68,7 +79,7 @@ SMIN = binary("smin", INT, integers.smin, "The lesser, signed.", commutative=Tru
 SMAX = binary("smax", INT, integers.smax, "The greater, signed.", commutative=True)
 UMIN = binary("umin", INT, integers.umin, "The lesser, unsigned.", commutative=True)
 UMAX = binary("umax", INT, integers.umax, "The greater, unsigned.", commutative=True)
-ICMP = record("icmp", [T, T], [COND], "Compare integers, or the addresses of pointers.", domain=Domain.COMPARABLE, meaning=integers.icmp, variants=variants.ICMP_PREDICATES)
+ICMP = record("icmp", [T, T], [COND], "Compare integers, or the addresses of pointers.", domain=Domain.COMPARABLE, meaning=integers.icmp, variants=ICMP_PREDICATES)
 SELECT = record("select", [COND, T, T], [T], "The second operand if the first is 1, else the third.", domain=Domain.ANY, meaning=integers.select, on_poison=OnPoison.CHOSEN_ARM)
 FREEZE = unary("freeze", Domain.NUMBER, integers.same_bits, "The operand, or some value if it is poison.", on_poison=OnPoison.FROZEN, deterministic=False)
 ZEXT = cast("zext", INT, INT, integers.resize_unsigned, "Widen with zeros.", relation=Relation.WIDER)
@@ -91,11 +102,11 @@ FCEIL = unary("fceil", FLOAT, floats.fceil, "Round up to a whole number.", deter
 FFLOOR = unary("ffloor", FLOAT, floats.ffloor, "Round down to a whole number.", deterministic=False)
 FTRUNC = unary("ftrunc", FLOAT, floats.ftrunc, "Round toward zero to a whole number.", deterministic=False)
 FNEAREST = unary("fnearest", FLOAT, floats.fnearest, "Round to the nearest whole number, ties to even.", deterministic=False)
-FCMP = record("fcmp", [T, T], [COND], "Compare floats; a `u` predicate also holds if either is NaN.", domain=FLOAT, meaning=floats.fcmp, variants=variants.FCMP_PREDICATES)
+FCMP = record("fcmp", [T, T], [COND], "Compare floats; a `u` predicate also holds if either is NaN.", domain=FLOAT, meaning=floats.fcmp, variants=FCMP_PREDICATES)
 SITOFP = cast("sitofp", INT, FLOAT, floats.sitofp, "The float nearest to a signed integer.")
 UITOFP = cast("uitofp", INT, FLOAT, floats.uitofp, "The float nearest to an unsigned integer.")
-FPTOSI = cast("fptosi", FLOAT, INT, floats.fptosi, "The whole part, as a signed integer.", variants=variants.TO_INTEGER)
-FPTOUI = cast("fptoui", FLOAT, INT, floats.fptoui, "The whole part, as an unsigned integer.", variants=variants.TO_INTEGER)
+FPTOSI = cast("fptosi", FLOAT, INT, floats.fptosi, "The whole part, as a signed integer.", variants=TO_INTEGER)
+FPTOUI = cast("fptoui", FLOAT, INT, floats.fptoui, "The whole part, as an unsigned integer.", variants=TO_INTEGER)
 FPEXT = cast("fpext", FLOAT, FLOAT, floats.reformat, "Widen, exactly.", relation=Relation.WIDER, deterministic=False)
 FPTRUNC = cast("fptrunc", FLOAT, FLOAT, floats.reformat, "Round to the narrower format.", relation=Relation.NARROWER, deterministic=False)
 
@@ -111,10 +122,10 @@ GRANT = record("grant", [POINTER], [POINTER], "Make a capability, or intersect t
 LENGTH = record("length", [POINTER], [Role.I64], "The bytes from a bounded pointer to the end of its bounds; 0 outside them.", stages=SOURCE_ONLY)
 
 # Memory.
-LOAD = record("load", [POINTER], [T], "Read a value.", domain=Domain.STORABLE, variants=variants.access("volatile", "invariant", poison=True), reads=True)
-STORE = record("store", [T, POINTER], [], "Write a value.", domain=Domain.STORABLE, variants=variants.access("volatile"), writes=True)
-COPY = record("copy", [POINTER, POINTER, Role.I64], [], "Copy bytes to the first pointer from the second, which is checked first.", variants=variants.BLOCK_ACCESS, reads=True, writes=True)
-FILL = record("fill", [POINTER, Role.I8, Role.I64], [], "Set so many bytes to one value.", variants=variants.BLOCK_ACCESS, writes=True)
+LOAD = record("load", [POINTER], [T], "Read a value.", domain=Domain.STORABLE, variants=access("volatile", "invariant", poison=True), reads=True)
+STORE = record("store", [T, POINTER], [], "Write a value.", domain=Domain.STORABLE, variants=access("volatile"), writes=True)
+COPY = record("copy", [POINTER, POINTER, Role.I64], [], "Copy bytes to the first pointer from the second, which is checked first.", variants=BLOCK_ACCESS, reads=True, writes=True)
+FILL = record("fill", [POINTER, Role.I8, Role.I64], [], "Set so many bytes to one value.", variants=BLOCK_ACCESS, writes=True)
 SIZE = record("size", [Role.SPACE], [Role.I64], "A declared space's size in bytes.", reads=True)
 GROW = record("grow", [Role.SPACE, Role.I64], [Role.I64], "Add zeroed bytes and give the old size, or give -1 past `max`.", reads=True, writes=True, on_poison=OnPoison.UNDEFINED)
 
@@ -124,7 +135,7 @@ SPECIALS = (THREADPTR,)
 
 # Control.
 PHI = record("phi", [VARIES], [T], "The value that belongs to the edge just taken.", domain=Domain.ANY, pinned=True, on_poison=OnPoison.CARRIED)
-CALL = record("call", [VARIES], [VARIES], "Call a function; `.indirect` checks its index and signature.", variants=variants.CALLS, reads=True, writes=True, deterministic=False)
+CALL = record("call", [VARIES], [VARIES], "Call a function; `.indirect` checks its index and signature.", variants=CALLS, reads=True, writes=True, deterministic=False)
 BR = record("br", [VARIES], [], "Jump, or branch on a condition.", terminator=True, on_poison=OnPoison.UNDEFINED)
 SWITCH = record("switch", [T, VARIES], [], "Jump to the case that equals the value, or to the default.", domain=INT, terminator=True, on_poison=OnPoison.UNDEFINED)
 RET = record("ret", [VARIES], [], "Return the function's results.", terminator=True, on_poison=OnPoison.CARRIED)
@@ -133,8 +144,8 @@ UNREACHABLE = record("unreachable", [], [], "Undefined behaviour when reached.",
 
 # What the JIT lowers to.
 CHECK = record("check", [COND], [], "Trap with the given kind unless the condition is 1.", variants=[Variant(traps=tuple(TrapKind))], stages=LOWERED_ONLY)
-ZLOAD = record("zload", [POINTER], [U], "A `load` of T, then `zext` to U.", domain=Domain.BYTES, target=INT, relation=Relation.WIDER, variants=variants.access(poison=True), reads=True, stages=LOWERED_ONLY)
-SLOAD = record("sload", [POINTER], [U], "A `load` of T, then `sext` to U.", domain=Domain.BYTES, target=INT, relation=Relation.WIDER, variants=variants.access(poison=True), reads=True, stages=LOWERED_ONLY)
+ZLOAD = record("zload", [POINTER], [U], "A `load` of T, then `zext` to U.", domain=Domain.BYTES, target=INT, relation=Relation.WIDER, variants=access(poison=True), reads=True, stages=LOWERED_ONLY)
+SLOAD = record("sload", [POINTER], [U], "A `load` of T, then `sext` to U.", domain=Domain.BYTES, target=INT, relation=Relation.WIDER, variants=access(poison=True), reads=True, stages=LOWERED_ONLY)
 PTRDIFF = record("ptrdiff", [POINTER, POINTER], [Role.I64], "The first address minus the second; poison across host objects.", variants=[Variant(poison=True)], stages=LOWERED_ONLY)
 GETTAG = record("gettag", [POINTER], [Role.I1], "Whether a valid capability of the given type is stored here.", variants=[Variant(undefined=True)], reads=True, stages=LOWERED_ONLY)
 SETTAG = record("settag", [POINTER, Role.I1], [], "If the flag is 1, mark the bytes here as a valid capability of the given type.", variants=[Variant(undefined=True)], writes=True, stages=LOWERED_ONLY)
