@@ -118,8 +118,10 @@ def switch(s: Scope) -> None:
     type = type if type.is_int else I1
     count, stride = rng.among(1, 2, 3, 4, 6, 9, 17, 40), rng.among(1, 1, 1, 2, 0)
     first = rng.among(0, 0, 0, 1, -2, number(rng, type), (type.mask >> 1) - 2)
-    drawn = (first + stride * index if stride else number(rng, type) for index in range(count))
-    cases = list(dict.fromkeys(each & type.mask for each in drawn if rng.percent(92)))
+    drawn = [
+        (first + stride * index if stride else number(rng, type), rng.percent(92)) for index in range(count)
+    ]
+    cases = list(dict.fromkeys(each & type.mask for each, kept in drawn if kept))
     if cases and rng.percent(50) and s.can_add_input():
         around = [
             min(cases) - 1,
