@@ -1,4 +1,4 @@
-"""The C program in the guide to embedding."""
+"""The C program in the manual's page on object files."""
 
 import re
 import subprocess
@@ -10,7 +10,7 @@ from tests.support import EXAMPLES, ROOT, command, native_only, need_tool
 def test_the_c_example_reports_its_trap(tmp_path):
     cc = need_tool("cc", "apt-get install gcc")
     (source,) = re.findall(
-        r"```c\n(.*?)```", (ROOT / "docs" / "reference" / "python.md").read_text(), re.DOTALL
+        r"```c\n(.*?)```", (ROOT / "docs" / "reference" / "objects.md").read_text(), re.DOTALL
     )
     (tmp_path / "main.c").write_text(source)
     done = command(

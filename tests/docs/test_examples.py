@@ -17,7 +17,7 @@ from assay.spec.text.parser import parse_module
 from assay.spec.text.source import expected_rejections
 from tests.support import EXAMPLES, ROOT, need_tool
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"^```(\w*)(?: (\S+))?\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 TOOLS = {
     "node": "nodejs",
@@ -95,6 +95,19 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = page.parent / path if path else page
         assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
+
+
+@by_page
+def test_the_source_that_a_page_names_exists(page):
+    text = page.read_text()
+    folders = "|".join(each.name for each in ROOT.iterdir() if (each / "__init__.py").exists())
+    assert "fastimpl" in folders
+    paths = re.findall(rf"`((?:{folders})/[\w./-]*)`", text)
+    modules = [name.replace(".", "/") for name in re.findall(r"python -m ([\w.]+)", text)]
+    missing = [
+        name for name in paths + modules if not ((ROOT / name).exists() or (ROOT / f"{name}.py").exists())
+    ]
+    assert missing == []
 
 
 def test_the_readme_lists_every_page_and_the_manual_every_command():
