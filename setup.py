@@ -1,6 +1,6 @@
 """Builds the hot modules with mypyc, where a C compiler is present. `pyproject.toml` has all the rest.
 
-An editable install stays plain, and so does any install with ASSAY_PLAIN=1.
+An editable install stays plain, and so does any install with ASSAY_PLAIN=1 or whose C compiler fails.
 """
 
 import ast
@@ -19,6 +19,7 @@ from typing import Any
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
 from setuptools.command.build_py import build_py
+from setuptools.errors import CCompilerError
 
 # In these folders every module is compiled, but for those listed after them.
 COMPILED = (
@@ -31,6 +32,7 @@ COMPILED = (
     "spec/semantics/ieee.py",
     "refimpl",
     "oracle/generate",
+    "oracle/allocation",
     "lowering",
     "bridges/wasm/binary",
     "bridges/wasm/translate",
@@ -100,6 +102,7 @@ def extensions() -> list[Extension]:
         str(path)
         for path in chosen
         if path.suffix == ".py" and path.name != "__init__.py" and str(path.relative_to(root)) not in PLAIN
+        if b"cached_property" not in path.read_bytes()  # which mypyc would compute at every use
     ]
     for path in map(Path, paths):
         path.write_text(with_final_constants(path.read_text(encoding="utf-8")), encoding="utf-8")
@@ -134,14 +137,19 @@ class ParallelBuild(build_ext):
                 return list(pool.map(lambda source: one([source], **options)[0], sources))
 
         self.compiler.compile = in_parallel
-        super().build_extensions()
+        try:
+            super().build_extensions()
+        except CCompilerError as error:  # such as running out of memory
+            self.warn(f"installing the plain build: {error}")
+            self.extensions.clear()
+            for path in Path(self.build_lib).rglob(f"*{sysconfig.get_config_var('EXT_SUFFIX')}"):
+                path.unlink()
 
 
 class BuildWithMatchers(build_py):
     def run(self) -> None:
-        shutil.rmtree(
-            Path(self.build_lib, "assay"), ignore_errors=True
-        )  # an earlier build's modules would ship
+        # An earlier build's modules would ship.
+        shutil.rmtree(Path(self.build_lib, "assay"), ignore_errors=True)
         super().run()
         if not self.editable_mode:
             script = "from assay.fastimpl.rewrite.ruleset import bundle_matchers; bundle_matchers()"
@@ -158,9 +166,8 @@ def has_c_compiler() -> bool:
     return False
 
 
-wanted = {"bdist_wheel", "build", "build_ext", "install"}.intersection(sys.argv) and not os.environ.get(
-    "ASSAY_PLAIN"
-)
+building = not {"bdist_wheel", "build", "build_ext", "install"}.isdisjoint(sys.argv)
+wanted = building and not os.environ.get("ASSAY_PLAIN")
 setup(
     packages=[
         "assay",

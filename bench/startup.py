@@ -29,8 +29,9 @@ store = wasmtime.Store(wasmtime.Engine(config))
 store.set_wasi(wasi)
 linker = wasmtime.Linker(store.engine)
 linker.define_wasi()
+instance = linker.instantiate(store, wasmtime.Module.from_file(store.engine, sys.argv[1]))
 try:
-    linker.instantiate(store, wasmtime.Module.from_file(store.engine, sys.argv[1])).exports(store)["_start"](store)
+    instance.exports(store)["_start"](store)
 except wasmtime.ExitTrap as ended:
     sys.exit(ended.code)
 """

@@ -81,7 +81,7 @@ class Emitter:
         self.numbers = Numbers(self.folder, unit.config.options.features)
         self.rules = Rules(self.numbers, unit.config)
         self.memory = Memory(self.numbers, unit.spaces)
-        self.refs = _References(self)
+        self.refs: dict[Value, int] = _References(self)
         self.slot_bytes = 0
         self._spaces = unit.spaces.module.spaces
         self._inputs: dict[tuple[Value, Block], list[Value]] = {}  # of the phis, by edge
@@ -117,6 +117,7 @@ class Emitter:
                 folder.locations = at.locations
                 _METHODS[at.op](self, at)
                 at = at.next
+        self.refs = {}  # without that cycle, the graph is freed as soon as its owner drops it
         return buffer
 
     def _is_retreated_to(self, block: Block) -> bool:

@@ -33,7 +33,8 @@ def push(thread: Thread, function: Function, arguments: list[Any]) -> None:
             object, words, outer = argument if isinstance(argument, Pointer) else (None, (argument,), None)
             frame.promises.append(Promise(direction, in_force(outer)))
             arguments[index] = Pointer(object, words, frame.promises[-1])
-    frame.registers[1 : 1 + len(arguments)] = arguments
+    for index, argument in enumerate(arguments):
+        frame.registers[1 + index] = argument
     if function.pure:
         thread.pure_floor = thread.slot_count + 1
     thread.frames.append(frame)

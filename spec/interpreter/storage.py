@@ -114,7 +114,7 @@ class Storage:
             self.states[at : at + len(data)] = bytes(len(data))
 
     def store(self, at: int, value: Any, type: Type) -> None:
-        """mypyc drops the subclass of whatever it knows to be an `int`, so `value` is never narrowed to one."""
+        """`value` is never narrowed to an `int`, because mypyc would then drop its subclass."""
         if isinstance(value, Poison) or type.is_host:
             self.write(at, bytes(type.size))
             self.mark(at, PIECE, value, type)

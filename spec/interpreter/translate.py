@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from assay.spec.interpreter.body import Body, Segment, StepFunction
 from assay.spec.interpreter.steps import control, memory, pointers
 from assay.spec.interpreter.steps.numbers import number_step
+from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Registers, Stop
 from assay.spec.interpreter.watch import Watching
 from assay.spec.ir.graph import Block, Instruction
@@ -30,8 +31,9 @@ def _check_step(instruction: Instruction, sources: Sequence[int], targets: Seque
 
 def _collect_step(targets: Sequence[int]) -> StepFunction:
     def step(r: Registers) -> None:
-        for target, value in zip(targets, r[0].results, strict=True):
-            r[target] = value
+        thread: Thread = r[0]
+        for index, value in enumerate(thread.results):
+            r[targets[index]] = value
 
     return step
 

@@ -52,7 +52,7 @@ def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
     add(
         "--size",
         type=_SIZE,
-        default=Settings.size,
+        default=Settings().size,
         metavar="N",
         help="typical instructions in a program (default: %(default)s)",
     )

@@ -36,7 +36,7 @@ def parallel_move(moves: Mapping[int, int]) -> bytes:
     integer registers is turned by exchanges, and any other through `SECOND_SCRATCH`.
     """
     pending = {target: source for target, source in moves.items() if target != source}
-    if pending.keys().isdisjoint(pending.values()):
+    if len(pending) < 2 or pending.keys().isdisjoint(pending.values()):
         return b"".join(map(move, pending, pending.values()))
     readers = dict.fromkeys(pending, 0)
     for source in pending.values():

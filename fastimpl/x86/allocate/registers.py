@@ -14,7 +14,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Container, Iterable, Sequence
-from itertools import compress
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BEFORE_ALL, BIAS, NONE
@@ -87,7 +86,7 @@ class Allocator(Writer):
     def release_all(self) -> list[tuple[int, int]]:
         """Empty the registers, and give what each held."""
         where = self.where
-        held = list(compress(enumerate(self.holders), self.holders))
+        held = [(register, ref) for register, ref in enumerate(self.holders) if ref]
         for _, ref in held:
             where[ref] = NO_REGISTER
         self.holders = [NONE] * STACK
