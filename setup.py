@@ -47,7 +47,7 @@ COMPILED = (
 PLAIN = (  # mostly, these subclass what is not compiled, or are subclassed by it
     "spec/interpreter/explain.py",
     "spec/interpreter/marshalling.py",
-    "spec/interpreter/program.py",
+    "spec/interpreter/program.py",  # see `must_stop`
     "spec/interpreter/values.py",
     "spec/interpreter/watch.py",
     "fastimpl/analysis/transfer.py",  # the prover runs it on z3's terms

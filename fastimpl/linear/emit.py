@@ -70,7 +70,8 @@ class _References(dict[Value, int]):
 
 
 class Emitter:
-    def __init__(self, unit: Unit, function: Function) -> None:
+    def __init__(self, unit: Unit, function: Function, rewriting: bool = True) -> None:
+        """Without `rewriting` no rule is tried, which is quicker."""
         dominators = Dominators(function)
         self.loops = loops = Loops(dominators)
         order = loops.order
@@ -79,7 +80,7 @@ class Emitter:
         self.buffer = buffer = Buffer()
         self.folder = Folder(buffer, lambda above, below: dominators.dominates(order[above], order[below]))
         self.numbers = Numbers(self.folder, unit.config.options.features)
-        self.rules = Rules(self.numbers, unit.config)
+        self.rules = Rules(self.numbers, unit.config, rewriting)
         self.memory = Memory(self.numbers, unit.spaces)
         self.refs: dict[Value, int] = _References(self)
         self.slot_bytes = 0

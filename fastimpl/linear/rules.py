@@ -24,7 +24,8 @@ _MOST_FIRINGS = 16  # for one operation and all that replaces it
 class Rules:
     """Also the `View` that matchers take."""
 
-    def __init__(self, numbers: Numbers, config: Config) -> None:
+    def __init__(self, numbers: Numbers, config: Config, enabled: bool = True) -> None:
+        self._enabled = enabled
         self._numbers = numbers
         self._folder = numbers.folder
         buffer = self._buffer = numbers.folder.buffer
@@ -40,6 +41,8 @@ class Rules:
 
     def operate(self, op: Op, type: int, target: int, x: int, y: int = NONE) -> int:
         """Like `Numbers.operate`."""
+        if not self._enabled:
+            return self._numbers.operate(op, type, target, x, y)
         self._firings_left = _MOST_FIRINGS
         return self._operate(op, type, target, x, y)
 
@@ -49,6 +52,8 @@ class Rules:
         return folded or self._numbers.operate(op, type, target, x, y)
 
     def select(self, type: int, condition: int, if_set: int, if_clear: int) -> int:
+        if not self._enabled:
+            return self._folder.select(type, condition, if_set, if_clear)
         self._firings_left = _MOST_FIRINGS
         return self._select(type, condition, if_set, if_clear)
 

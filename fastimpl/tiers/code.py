@@ -143,9 +143,11 @@ class TieredCode:
                 self._linker.add(f"entry @{spell_name(name)}", [entry])
             self._entries[name] = entry.offset
 
-    def _assemble(self, function: Function, name: str, start: Fragment, linkage: Linkage) -> int:
+    def _assemble(
+        self, function: Function, name: str, start: Fragment, linkage: Linkage, rewriting: bool = True
+    ) -> int:
         """Gives the registers that the code may change."""
-        emitter = Emitter(self._workspace.unit, function)
+        emitter = Emitter(self._workspace.unit, function, rewriting)
         placed = place(emitter.run())
         fragments, clobbers = Assembler(placed, linkage, emitter.slot_bytes).run(
             start, overflow_site(function)
@@ -167,7 +169,7 @@ class TieredCode:
                 self._linker.add(name, stubs.external(start, *shape))
             elif point < 0 and workspace.has_baseline(index):
                 with workspace.baseline(index, self._thresholds) as function:
-                    self._assemble(function, f"baseline {name}", start, linkage)
+                    self._assemble(function, f"baseline {name}", start, linkage, rewriting=False)
             elif point > 0:
                 with workspace.optimised(index, point) as function:
                     self._assemble(function, f"{name} from loop {point}", start, linkage)

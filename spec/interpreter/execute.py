@@ -9,7 +9,7 @@ from assay.spec.ir.graph import Block, Function, Instruction
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.outcome import Ending
 
-_POLL_EVERY = 1 << 15  # instructions between looks at `interrupted`
+_POLL_EVERY = 1 << 15  # instructions between calls of `must_stop`
 
 
 class Halted(NamedTuple):
@@ -58,7 +58,7 @@ def execute(thread: Thread, fuel: int | None) -> tuple[Halted | None, int]:
                 portion = _POLL_EVERY - left if fuel is None else min(_POLL_EVERY - left, fuel - issued)
                 issued += portion
                 left += portion
-                if left < 0 or instance.interrupted:
+                if left < 0 or instance.must_stop():
                     # Perform what the fuel still covers, since the run may end there.
                     actions = [*segment.steps, segment.leave]
                     covered = max(len(actions) + left, 0) if left < 0 else 0

@@ -131,6 +131,10 @@ class InterpretedInstance:
         self._thread = Thread(self, program.has_invariant_loads)
         self._prepared: dict[Function, tuple[Body, Registers]] = {}
 
+    def must_stop(self) -> bool:
+        """This stays uncompiled: only bytecode gives other threads and signal handlers their turn."""
+        return self.interrupted
+
     def prepared(self, function: Function) -> tuple[Body, Registers]:
         """A function's code, and its registers as they are before a call."""
         if function not in self._prepared:

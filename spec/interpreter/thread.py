@@ -33,10 +33,11 @@ class RunningInstance(Instance, Protocol):
 
     by_index: list[Function]
     externals: Externals | None
-    interrupted: bool
     region_names: dict[Storage, str]
 
     def prepared(self, function: Function) -> tuple[Body, Registers]: ...
+
+    def must_stop(self) -> bool: ...
 
 
 class Thread:

@@ -108,7 +108,7 @@ def test_threads_share_what_each_compiles():
 def test_an_exception_during_compilation_leaves_the_program_usable(monkeypatch):
     instance = assay.jit(assay.parse(TEXT))
 
-    def interrupted(*_):
+    def interrupted(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
