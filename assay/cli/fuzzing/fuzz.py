@@ -2,13 +2,9 @@
 
 import argparse
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from assay.cli.arguments import add_jobs_flag, duration
@@ -16,25 +12,17 @@ from assay.cli.common import INTERRUPTED, Exit, add_json_flag, note, print_json,
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
-from assay.fastimpl.rewrite.library import shipped_rule_makers
-from assay.oracle.campaign.finding_store import FindingStore
-from assay.oracle.campaign.fingerprint import generator_fingerprint
-from assay.oracle.campaign.pool import LocalPool, Pool
-from assay.oracle.campaign.run import SAVE_EVERY, Campaign, Limits
-from assay.oracle.campaign.state import State, find_stored, identity_of
+from assay.oracle.campaign.run import Limits
+from assay.oracle.campaign.state import State
 from assay.oracle.campaign.work import Plan
-from assay.oracle.generate.settings import Settings, usable
+from assay.oracle.fuzzer import Storage, common_features, fuzz
+from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.oracle.report import campaign as reports
-from assay.oracle.report.progress import Display
-from assay.oracle.triage.finding import Finding, read_finding, runs_command
+from assay.oracle.triage.finding import Finding, read_finding
 from assay.oracle.triage.localisation import hang_timeout_of
-from assay.oracle.triage.oracles import Subject
-from assay.oracle.triage.trust import trust
 from assay.runtime.engine_names import COMPILERS
-from assay.runtime.processes import cores
 from assay.spec.diagnostics import printable
-from assay.spec.features import supported_by
 from assay.spec.files import write_atomically
 from assay.spec.text.source import read_text
 
@@ -73,25 +61,17 @@ def _known(folder: str | None) -> Iterator[tuple[str, Finding]]:
         yield path, finding
 
 
-def _plan(options: argparse.Namespace, seed: int) -> Plan:
+def _plan(options: argparse.Namespace) -> Plan:
     specs, rules = engine_specs(options, COMPILERS), load_user_rules(options)
     if rules and all(spec.name != "jit" for spec in specs):
         raise usage_error("--rules concerns only the jit engine")
     if options.certify and all(spec.name not in COMPILERS for spec in specs):
         raise usage_error(f"--certify concerns only the engines {' and '.join(COMPILERS)}")
-    features = usable(options.features & supported_by(Subject(spec).engine for spec in specs))
-    for spec in filter(runs_command, specs):
-        trust(spec.command)
-    source = Source(
-        seed, Settings(options.size, features, rules=rules), read_corpus(options.corpus, features)
-    )
-    return Plan(
-        source,
-        tuple(specs),
-        hang_timeout_of(specs[0].seconds, options.size),
-        options.thorough,
-        options.certify,
-    )
+    features = common_features(specs, options.features)
+    settings = Settings(options.size, features, rules=rules)
+    source = Source(seed_of(options), settings, read_corpus(options.corpus, features))
+    hang_timeout = hang_timeout_of(specs[0].seconds, options.size)
+    return Plan(source, tuple(specs), hang_timeout, options.thorough, options.certify)
 
 
 def _check_usage(options: argparse.Namespace, out: str) -> None:
@@ -107,27 +87,6 @@ def _check_usage(options: argparse.Namespace, out: str) -> None:
         nearest = next(each for each in (folder, *folder.absolute().parents) if os.path.lexists(each))
         if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
             raise usage_error(f"{flag}: {nearest} is not a folder that can be written")
-
-
-def _pool(plan: Plan, options: argparse.Namespace) -> Pool:
-    if options.scheduler:
-        from assay.oracle.campaign.cluster import ClusterPool
-
-        return ClusterPool(plan, options.scheduler)
-    shipped_rule_makers()  # parse them once, and not in each worker
-    return LocalPool(plan, options.jobs or cores())
-
-
-@contextmanager
-def _stopping(campaign: Campaign) -> Iterator[None]:
-    """An interrupt ends the campaign between two steps, so that its state and reports are whole."""
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: campaign.stop()) for number in numbers}
-    try:
-        yield
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
 
 
 def _page(state: State, report: reports.Json) -> str:
@@ -158,37 +117,16 @@ def _publish(state: State, report: reports.Json, options: argparse.Namespace) ->
 def run(options: argparse.Namespace) -> int:
     started, out = time.monotonic(), options.out or _DEFAULT_OUT
     _check_usage(options, out)
-    tag = "-shard{}of{}".format(*options.shard) if options.shard[1] > 1 else ""
-    plan, keep = _plan(options, seed_of(options)), options.out or options.resume or os.path.isdir(out)
-    wanted = {
-        k: v for k, v in identity_of(plan, options.shard).items() if k != "seed" or options.seed is not None
-    }
-    if stored := find_stored(out, tag, wanted) if options.resume else None:
-        plan = replace(plan, source=replace(plan.source, seed=stored[1]["identity"]["seed"]))
-    state = State(identity_of(plan, options.shard), FindingStore(out, list(_known(options.known)), tag))
-    if stored:
-        state.restore(*stored)
+    plan = _plan(options)
     count = options.count or (None if options.time else _DEFAULT_COUNT)
     limits = Limits(count, options.time, options.shard[0] - 1, options.shard[1])
-    pool, display = _pool(plan, options), Display(state, limits)
-    campaign = Campaign(plan, limits, state, started, display.finding)
-    try:
-        with _stopping(campaign):
-            state.save()
-            display.say(f"fuzzing {', '.join(state.identity['engines'])} with seed {plan.source.seed}")
-            if stored and stored[1]["identity"].get("generator") != generator_fingerprint():
-                display.say("the campaign began under another generator, and goes on with this one")
-            campaign.run(pool, display.tick)
-    finally:
-        display.close()
-    state.save()
-    if state.finished and not (keep or state.store.entries or state.seconds > SAVE_EVERY):
-        state.discard()
-    report = reports.summary(state, interrupted=campaign.interrupted, unfinished=len(campaign.unfinished))
+    keep = bool(options.out or options.resume or os.path.isdir(out))
+    storage = Storage(out, list(_known(options.known)), keep, options.resume, any_seed=options.seed is None)
+    state, report = fuzz(plan, limits, storage, started, options.jobs, options.scheduler)
     _publish(state, report, options)
     if state.store.error:
         note(printable(f"error: {state.store.error}"))
         return Exit.CANNOT
-    if campaign.interrupted:
+    if report["interrupted"]:
         return INTERRUPTED
     return Exit.FAILED if report["findings"] else Exit.CANNOT if reports.idle_engines(report) else Exit.OK

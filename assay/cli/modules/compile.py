@@ -7,29 +7,22 @@ that was asked for.
 from __future__ import annotations
 
 import argparse
-import os
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import compress
 
 from assay.bridges.loading import load_module
 from assay.cli.arguments import add_output_flag, add_sanitize_flag, unknown_name
 from assay.cli.common import Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.modules.compile_report import remark_json, remark_line, stats_json, stats_lines
-from assay.cli.modules.output import deliver
+from assay.cli.modules.output import deliver, refuse_overwriting
 from assay.cli.proving.validation import add_validation_flags, validate
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.objects.files import header_path, is_foreign_header, write_object
 from assay.fastimpl.passes.pipeline import PASSES, schedule
-from assay.spec.abi.image import Image, Options
-from assay.spec.errors import ToolError
+from assay.runtime.compilation_stages import EVERY_PASS, compile_to_stage, printing_after
 from assay.spec.ir.module import Module
-from assay.spec.run.judge import defined_runs
 from assay.spec.sanitize import sanitize
-from assay.spec.text.printer import print_module
 
-_EVERY_PASS = "all"
 _JIT_ONLY = ("passes", "print_after", "remarks", "rules", "check_passes", "validate")
 
 
@@ -61,10 +54,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--print-after",
-        type=lambda text: _pass_names(text, _EVERY_PASS),
+        type=lambda text: _pass_names(text, EVERY_PASS),
         action="extend",
         metavar="PASS",
-        help=f"show the IR after this pass, or with `{_EVERY_PASS}` after each that changes it; repeatable",
+        help=f"show the IR after this pass, or with `{EVERY_PASS}` after each that changes it; repeatable",
     )
     add("--check-passes", action="store_true", help="verify the IR and the cached analyses after each pass")
     add("--stats", action="store_true", help="report sizes, times, and how often each rule fired")
@@ -99,15 +92,9 @@ def _check_usage(options: argparse.Namespace, stage: str | None) -> None:
             raise usage_error("OUT cannot end in .h, which is the header's name")
         written.append(header_path(options.output))
     for path in written:
-        if os.path.exists(path) and os.path.exists(options.file) and os.path.samefile(path, options.file):
-            raise usage_error(f"{path} is the input, and would be overwritten")
+        refuse_overwriting(options.file, path)
     if stage == "obj" and is_foreign_header(written[-1]):  # the user never named this file
         raise usage_error(f"the header would overwrite {written[-1]}, which Assay did not write")
-
-
-def _printed(module: Module) -> str:
-    """Optimising may define what was poison or undefined, so those assertions are left out."""
-    return print_module(module, list(compress(module.runs, defined_runs(module.runs, without_poison=True))))
 
 
 def _config(options: argparse.Namespace, module: Module, show: Callable[[str, str], None]) -> Config:
@@ -121,34 +108,9 @@ def _config(options: argparse.Namespace, module: Module, show: Callable[[str, st
     wanted = set(options.print_after or ())
     if not wanted:
         return config
-    for name in sorted(wanted - {_EVERY_PASS} - {each.name for each in schedule(config, module.stage)}):
+    for name in sorted(wanted - {EVERY_PASS} - {each.name for each in schedule(config, module.stage)}):
         raise usage_error(f"the pass `{name}` does not run, so there is nothing to print after it")
-
-    def after_pass(name: str, now: Module) -> None:
-        if name in wanted or _EVERY_PASS in wanted:
-            show(name, _printed(now))
-
-    return replace(config, after_pass=after_pass, after_unchanged=wanted != {_EVERY_PASS})
-
-
-def _compile(module: Module, engine: str, stage: str | None, config: Config) -> Image | str:
-    """The image, or the text of an earlier stage."""
-    from assay.fastimpl.compiler import optimise
-    from assay.fastimpl.passes.manager import BrokenPass
-    from assay.runtime.compiled import compile_image
-
-    try:
-        if stage == "opt":
-            return _printed(optimise(module, config))
-        if stage == "linear":
-            from assay.fastimpl.x86.backend import dump_module
-
-            return dump_module(optimise(module, config), config)
-        if stage == "obj":  # it may run on another machine
-            config = replace(config, options=Options(features=frozenset()))
-        return compile_image(engine, module, config)
-    except BrokenPass as error:
-        raise ToolError(str(error)) from error
+    return printing_after(wanted, config, show)
 
 
 def run(options: argparse.Namespace) -> int:
@@ -176,7 +138,7 @@ def run(options: argparse.Namespace) -> int:
         if options.json:
             print_json(report)
         return code
-    result = _compile(module, options.engine, stage, config)
+    result = compile_to_stage(module, options.engine, stage, config)
     image = None if isinstance(result, str) else result
     if stage == "obj":
         assert image is not None

@@ -7,7 +7,7 @@ from assay.bridges.loading import load_module
 from assay.bridges.wasm.text import to_binary
 from assay.cli.arguments import add_output_flag
 from assay.cli.common import Exit, add_json_flag, print_json, usage_error
-from assay.cli.modules.output import deliver
+from assay.cli.modules.output import deliver, refuse_overwriting
 
 _SUFFIXES = {".ll": "llvm", ".c": "c", ".wat": "wasm", ".wasm": "wasm", ".json": "json"}
 
@@ -29,9 +29,7 @@ def run(options: argparse.Namespace) -> int:
     if target is None:
         raise usage_error(f"name the target with --to, or give -o a file that ends in {', '.join(_SUFFIXES)}")
     module = load_module(options.file)
-    paths = options.file, options.output
-    if all(path not in (None, "-") and os.path.isfile(path) for path in paths) and os.path.samefile(*paths):
-        raise usage_error(f"{options.output} is the input, which the export would replace")
+    refuse_overwriting(options.file, options.output)
     if target == "json":
         from assay.spec.json_form.writer import print_json_form
 

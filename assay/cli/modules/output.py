@@ -1,10 +1,19 @@
 """Where the text that a command makes goes."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable
 
+from assay.cli.common import usage_error
 from assay.spec.files import write_atomically
+
+
+def refuse_overwriting(source: str, output: str | None) -> None:
+    if not output or "-" in (source, output):
+        return
+    if os.path.isfile(source) and os.path.isfile(output) and os.path.samefile(source, output):
+        raise usage_error(f"{output} is the input, and would be overwritten")
 
 
 def deliver(
