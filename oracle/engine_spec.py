@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, NamedTuple
 
+from assay.fastimpl.tiers import thresholds
+from assay.fastimpl.trace import tuning
 from assay.runtime.engine_names import COMPILED
 from assay.spec.run.engine import Engine
 
@@ -12,6 +14,7 @@ if TYPE_CHECKING:
 
 FOREIGN = ("llvm", "cc", "wasmtime")
 ADAPTER = "adapter"
+MODES = {"jit": tuple(thresholds.MODES), "trace": tuple(tuning.MODES)}
 DEFAULT_LEVEL = 2
 DEFAULT_CC = "cc"
 DEFAULT_SECONDS = 10.0
@@ -24,7 +27,7 @@ class EngineSpec(NamedTuple):
     command: str = DEFAULT_CC  # the C compiler with its flags, or the adapter
     fuel: int | None = None
     seconds: float = DEFAULT_SECONDS  # that an adapter or a foreign engine may take over one run
-    mode: str = ""  # a key of `trace.tuning.MODES`, or for `jit` of `tiers.thresholds.MODES`
+    mode: str = ""  # one of the engine's `MODES`
     memory_limit: int | None = None  # in bytes, for each instance of a built-in engine
 
     @property

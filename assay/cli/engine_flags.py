@@ -6,13 +6,18 @@ from collections.abc import Sequence
 
 from assay.cli.arguments import add_timeout_flag, unknown_name
 from assay.cli.common import positive, usage_error
-from assay.fastimpl.tiers import thresholds
-from assay.fastimpl.trace import tuning
-from assay.oracle.engine_spec import ADAPTER, DEFAULT_CC, DEFAULT_LEVEL, DEFAULT_SECONDS, FOREIGN, EngineSpec
+from assay.oracle.engine_spec import (
+    ADAPTER,
+    DEFAULT_CC,
+    DEFAULT_LEVEL,
+    DEFAULT_SECONDS,
+    FOREIGN,
+    MODES,
+    EngineSpec,
+)
 from assay.runtime.engine_names import BUILT_IN
 
 _NAMES = (*BUILT_IN, *FOREIGN)
-_MODES = {"jit": list(thresholds.MODES), "trace": list(tuning.MODES)}
 
 
 def _engine(text: str) -> EngineSpec:
@@ -21,9 +26,9 @@ def _engine(text: str) -> EngineSpec:
         if "," in name:
             raise argparse.ArgumentTypeError("name one engine; where several may run, repeat the flag")
         raise unknown_name(name, "engine", _NAMES)
-    if colon and name in _MODES:
-        if level not in _MODES[name]:
-            raise argparse.ArgumentTypeError(f"the modes of {name} are {', '.join(_MODES[name])}")
+    if colon and name in MODES:
+        if level not in MODES[name]:
+            raise argparse.ArgumentTypeError(f"the modes of {name} are {', '.join(MODES[name])}")
         return EngineSpec(name, mode=level)
     if colon and not (name in FOREIGN and re.fullmatch("O[0-3]", level)):
         raise argparse.ArgumentTypeError(f"only {', '.join(FOREIGN)} take a level, from :O0 to :O3")

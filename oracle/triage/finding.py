@@ -16,11 +16,19 @@ from functools import cached_property
 from itertools import takewhile
 
 from assay.fastimpl.passes.combine import USER_RULES
-from assay.fastimpl.trace.tuning import MODES
-from assay.oracle.engine_spec import ADAPTER, DEFAULT_CC, DEFAULT_LEVEL, DEFAULT_SECONDS, FOREIGN, EngineSpec
+from assay.oracle.engine_spec import (
+    ADAPTER,
+    DEFAULT_CC,
+    DEFAULT_LEVEL,
+    DEFAULT_SECONDS,
+    FOREIGN,
+    MODES,
+    EngineSpec,
+)
 from assay.oracle.triage.forms import all_match, all_occur, matches_any, shape_of, shapes_of, works_alone
 from assay.oracle.triage.oracles import Failure, Kind, Variant
 from assay.runtime.engine_names import BUILT_IN
+from assay.spec.diagnostics import shown
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
@@ -177,13 +185,24 @@ _CHOICES: dict[str, Sequence[str]] = {
     "engine": (*BUILT_IN, *FOREIGN, ADAPTER),
     "on": ("native", "unicorn"),
     "level": ("0", "1", "2", "3"),
-    "mode": tuple(MODES),
     "kind": tuple(Kind),
     "variant": tuple(Variant),
     "reduced": ("yes", "no"),
 }
 _NUMBERS = {"fuel": r"[1-9][0-9]{0,29}", "timeout": r"(?=.*[1-9])[0-9]{1,7}(\.[0-9]+)?(e-[0-9]{1,2})?"}
-_KEYS = (*_CHOICES, *_NUMBERS, "command", "detail", "site", "pass", "rule", "trigger", "forms", "origin")
+_KEYS = (
+    *_CHOICES,
+    *_NUMBERS,
+    "mode",
+    "command",
+    "detail",
+    "site",
+    "pass",
+    "rule",
+    "trigger",
+    "forms",
+    "origin",
+)
 
 
 def _value(key: str, spelled: str) -> str:
@@ -238,6 +257,8 @@ def read_finding(text: str, name: str) -> Finding | None:
     for key in ("engine", "kind", *["command"] * (get("engine") == ADAPTER)):
         if key not in fields:
             raise _malformed(f"the header lacks `{key}`", name, lines, start)
+    if "mode" in fields and fields["mode"] not in MODES.get(fields["engine"], ()):
+        raise _malformed(f"{fields['engine']} has no mode {shown(fields['mode'])}", name, lines, start)
     if get("pass") == USER_RULES.name and not rules:
         raise _malformed("the header lacks `user rule`", name, lines, start)
     parse_module(text, name)

@@ -32,7 +32,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    deadline, output = time.monotonic() + (options.time or math.inf), options.output
+    deadline = time.monotonic() + (options.time or math.inf)
+    output = None if options.output == "-" else options.output
     if options.test is not None and (options.engines or not options.test.strip()):
         raise usage_error("--test takes a command, which stands in place of any engine")
     if output and (os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or ".")):
@@ -51,11 +52,8 @@ def run(options: argparse.Namespace) -> int:
         subjects = subjects_for(reproducer, options)
         with progress("reducing", None) as advance:
             finding, attached = reproducer.reduce_on(subjects, case, deadline, advance)
-        text, after, finished = (
-            finding.text(output or "FILE"),
-            finding.module.instruction_count(),
-            finding.reduced,
-        )
+        text, after = finding.text(output or "FILE"), finding.module.instruction_count()
+        finished = finding.reduced
         if attached and output and not os.path.lexists(beside := os.path.splitext(output)[0] + attached[0]):
             write_atomically(standalone := beside, attached[1])
     if output:

@@ -262,6 +262,7 @@ def test_a_header_keeps_any_text_as_text():
         ("; kind", "; mind", "1:1"),
         ("; assay finding 1\n", "", "1:1"),
         ("; kind", "; engine: ref\n; kind", "4:1"),
+        ("; kind", "; mode: eager\n; kind", "1:1"),
         ("; kind", "; timeout: 0\n; kind", "4:1"),
         ("; kind", "; pass: user-rules\n; kind", "1:1"),
     ],
@@ -270,6 +271,19 @@ def test_a_damaged_header_is_a_located_error(assay, old, new, where):
     Path("f.air").write_text(FINDING.text("f.air").replace(old, new))
     code, _, err = assay("replay", "f.air")
     assert code == 2 and err.startswith(f"f.air:{where}: error[bad-finding]")
+
+
+@pytest.mark.parametrize("label", ["jit:tiered", "jit:stress", "trace:normal", "trace:eager", "trace:stress"])
+def test_a_finding_replays_in_every_mode_of_its_engine(assay, label):
+    name, mode = label.split(":")
+    Path("f.air").write_text(replace(FINDING, engine=EngineSpec(name, mode=mode)).text("f.air"))
+    assert assay("replay", "f.air")[:2] == (0, f"f.air: {label}: passes\n")
+
+
+def test_reduce_takes_a_dash_for_standard_output(assay):
+    Path("f.air").write_text(SUBTRACTION)
+    code, out, _ = assay("reduce", "f.air", "--test", "grep -q sub", "-o", "-")
+    assert code == 0 and "sub" in out and not Path("-").exists()
 
 
 def test_a_command_in_a_finding_runs_only_if_the_user_has_given_it(assay, tmp_path, monkeypatch):
