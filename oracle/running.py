@@ -22,7 +22,7 @@ def observe_call(
     module: Module,
     run: Run,
     spec: EngineSpec,
-    config: Config | None,
+    config: Config,
     answers: UnscriptedAnswers,
     memory: bool,
 ) -> Observation:
@@ -40,7 +40,7 @@ def observe_call(
 
 
 @contextmanager
-def loaded_in_process(module: Module, spec: EngineSpec, config: Config | None) -> Iterator[Program]:
+def loaded_in_process(module: Module, spec: EngineSpec, config: Config) -> Iterator[Program]:
     """For a module that cannot crash this process, and whose external calls must reach its streams."""
     if spec.name in BUILT_IN:
         yield load_program(spec.name, module, config, spec.on, spec.fuel, spec.memory_limit)

@@ -20,6 +20,7 @@ _WRITABLE_BY_OTHERS = 0o022
 
 
 def user_folder(name: str) -> Path | None:
+    """None for a relative root, which would lie among whatever files the user has been sent."""
     root = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
     return Path(root, "assay", name) if os.path.isabs(root) else None
 

@@ -10,6 +10,7 @@ from enum import IntEnum
 
 from assay.spec.diagnostics import printable
 from assay.spec.errors import AssayError, Diagnostic, InvalidInput
+from assay.spec.ir.location import Location
 
 
 class Exit(IntEnum):
@@ -81,14 +82,15 @@ def show_diagnostic(diagnostic: Diagnostic) -> None:
     note("  " + " " * (column - start) + "^")
 
 
+def location_members(where: Location | None) -> dict[str, object]:
+    return {key: getattr(where, key, None) for key in ("file", "line", "column")}
+
+
 def diagnostic_json(diagnostic: Diagnostic) -> dict[str, object]:
-    where = diagnostic.location
     return {
         "code": diagnostic.code,
         "message": diagnostic.message,
-        "file": where.file if where else None,
-        "line": where.line if where else None,
-        "column": where.column if where else None,
+        **location_members(diagnostic.location),
         "source_line": diagnostic.source_line and diagnostic.source_line[:_LONGEST_LINE],
         "suggestion": diagnostic.suggestion,
     }

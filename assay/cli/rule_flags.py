@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from assay.cli.common import note, progress, usage_error
+from assay.fastimpl.config import Config
 from assay.spec.errors import Diagnostic, InvalidInput
 
 if TYPE_CHECKING:
-    from assay.fastimpl.config import Config
     from assay.fastimpl.rewrite.model import Rule
     from assay.oracle.engine_spec import EngineSpec
     from assay.proofs.report import Report
@@ -72,13 +72,7 @@ def _require_proofs(rules: tuple[Rule, ...]) -> None:
         raise InvalidInput(faults)
 
 
-def jit_config(options: argparse.Namespace, specs: Sequence[EngineSpec]) -> Config | None:
-    """None where the flags ask for nothing."""
+def jit_config(options: argparse.Namespace, specs: Sequence[EngineSpec]) -> Config:
     if options.rules and all(spec.name not in ("jit", "trace") for spec in specs):
         raise usage_error("--rules concerns only the engines jit and trace")
-    rules = load_user_rules(options)
-    if not rules:
-        return None
-    from assay.fastimpl.config import Config
-
-    return Config(rules=rules)
+    return Config(rules=load_user_rules(options))

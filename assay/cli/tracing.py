@@ -92,9 +92,9 @@ def _caveat(report: Report, tuning: Tuning) -> str | None:
 
 
 def run_traced(
-    run: Callable[[EngineSpec, Config | None], int],
+    run: Callable[[EngineSpec, Config], int],
     spec: EngineSpec,
-    config: Config | None,
+    config: Config,
     options: argparse.Namespace,
 ) -> int:
     """Call `run` with the tier set up as the flags ask, and then show what they ask for."""
@@ -104,7 +104,7 @@ def run_traced(
         return run(spec, config)
     spec, stats = spec._replace(mode=spec.mode or "normal"), Stats()
     tuning = MODES[spec.mode]._replace(counted=options.stats, listed=bool(options.dump))
-    config, report = replace(config or Config(), stats=stats, tracing=tuning), stats.tracing
+    config, report = replace(config, stats=stats, tracing=tuning), stats.tracing
     if not (options.dump or options.stats):
         return run(spec, config)
     if not options.json:

@@ -24,7 +24,9 @@ Answer = TypeVar("Answer")
 DECLINED = "the adapter says"  # how the reason starts when it answers `unsupported`
 _LINE_BYTES = 1 << 24  # besides what the final memory takes
 _ALL_MEMORY_BYTES = 1 << 28
-_GIVEAWAYS = re.compile(r"^[ \t]*;(?:![ \t]*reject\b|(?!!)).*", re.MULTILINE)  # whole comments, and `reject`
+_COMMENTS_AND_REJECTS = re.compile(
+    r"^[ \t]*;(?:![ \t]*reject\b|(?!!)).*", re.MULTILINE
+)  # they give the answer
 
 
 def _code(value: object) -> str:
@@ -62,7 +64,7 @@ class AdapterEngine:
             raise
         except BaseException as error:  # even an interrupt leaves an answer unread
             process, self._process = self._process, None
-            said = process.last_words
+            said = process.recent_errors
             process.kill()
             if isinstance(error, Misbehaved) and said:
                 raise type(error)(f"{error}; its standard error ends:\n{said}") from None
@@ -103,7 +105,7 @@ class AdapterEngine:
             raise Unsupported(f"it does not declare {messages.VALIDATION}")
         if self.profile.format != "text":
             raise Unsupported("invalid modules exist only as text, and it takes JSON")
-        return self._load(_GIVEAWAYS.sub("", text))
+        return self._load(_COMMENTS_AND_REJECTS.sub("", text))
 
     def _observe(self, module: Module, run: Run, memory: bool) -> Observation:
         room = min(2 * sum(region.max for region in module.regions.values()), _ALL_MEMORY_BYTES) * memory

@@ -68,7 +68,7 @@ class LineProcess:
         return bool(data)
 
     @property
-    def last_words(self) -> str:
+    def recent_errors(self) -> str:
         """The end of what it wrote to standard error since the last request."""
         self._read_errors()
         lines = self._tail.decode(errors="replace").strip().splitlines()[-12:]

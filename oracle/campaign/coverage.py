@@ -1,6 +1,6 @@
-"""The cells of the coverage map: every source opcode, in every mode, at every type.
+"""The forms that coverage counts: every source opcode, in every mode, at every type.
 
-They are read off the opcode table, so a new opcode is an empty cell until the generator executes it.
+They are read off the opcode table, so a new opcode counts as missing until the generator executes it.
 """
 
 from collections.abc import Iterator
@@ -33,7 +33,7 @@ def _typings(op: Op) -> Iterator[tuple[Type | None, Type | None]]:
         yield None, None
 
 
-def all_cells(features: frozenset[str]) -> list[str]:
+def all_forms(features: frozenset[str]) -> list[str]:
     """Those that programs with these features can have, in the table's order."""
     return [
         form_name(op, *typing)

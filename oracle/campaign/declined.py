@@ -17,7 +17,7 @@ from assay.oracle.triage.oracles import Subject
 from assay.spec.errors import Unsupported
 from assay.spec.ops import table
 
-_MOST_IN_VAIN = 10  # reductions in a row that blame no form, as when an engine limits a program's size
+_MOST_FRUITLESS = 10  # reductions in a row that blame no form, as when an engine limits a program's size
 
 
 def _forms_of(case: Case) -> set[str]:
@@ -28,7 +28,7 @@ class DeclinedForms:
     def __init__(self) -> None:
         self.forms: set[str] = set()
         self.accepted = {table.RET.name, table.BR.name}
-        self._in_vain = 0
+        self._fruitless = 0
 
     def present_in(self, case: Case) -> set[str]:
         return self.forms and self.forms & _forms_of(case)
@@ -52,12 +52,12 @@ class DeclinedForms:
             untried = form not in self.forms and form not in self.accepted
             if untried and time.monotonic() < deadline and (alone := on_sample_inputs(instruction)):
                 (self.forms if declines(alone) else self.accepted).add(form)
-        if len(self.forms) == before and self._in_vain < _MOST_IN_VAIN:
+        if len(self.forms) == before and self._fruitless < _MOST_FRUITLESS:
             smallest, finished = reduce_case(
                 case, lambda each: not self.present_in(each) and declines(each), deadline
             )
             candidates = _forms_of(smallest) - self.accepted
             if finished and len(candidates) == 1 and declines(smallest):
                 self.forms |= candidates
-            self._in_vain = self._in_vain + 1 if len(self.forms) == before else 0
+            self._fruitless = self._fruitless + 1 if len(self.forms) == before else 0
         return len(self.forms) > before

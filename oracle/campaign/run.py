@@ -32,8 +32,8 @@ from assay.runtime.processes import Death
 from assay.spec.errors import AssayError, ToolError
 
 _REDUCE_SECONDS = 60.0  # for one finding; `assay reduce` can go on from there
-_GRACE = 2.0  # past the time limit, for the reductions under way
-_LAST_CALL = 1.5  # and then for their answers
+_REDUCTION_GRACE = 2.0  # past the time limit, for the reductions under way
+_ANSWER_GRACE = 1.5  # and then for their answers
 SAVE_EVERY = 10.0
 
 
@@ -79,15 +79,14 @@ class Campaign:
         self.interrupted = True
 
     def _programs(self) -> Iterator[int]:
-        limits, state = self._limits, self._state
-        done = set(state.ahead)
-        for number in count(state.mark) if limits.own_count is None else range(state.mark, limits.own_count):
+        limits, first, done = self._limits, self._state.done_below, set(self._state.also_done)
+        for number in count(first) if limits.own_count is None else range(first, limits.own_count):
             if number not in done:
                 yield limits.index + number * limits.shards
 
     def _next_task(self, programs: Iterator[int]) -> Task | None:
         now = time.monotonic()
-        seconds = min(_REDUCE_SECONDS, self._deadline + _GRACE - now)
+        seconds = min(_REDUCE_SECONDS, self._deadline + _REDUCTION_GRACE - now)
         if self._to_replay:
             self._replaying[key := next(self._keys)] = entry = self._to_replay.popleft()
             return Replay(key, entry.finding, _REDUCE_SECONDS)
@@ -167,7 +166,9 @@ class Campaign:
         """However this ends, each failure that was seen is in the store, and so is any error."""
         state, programs = self._state, self._programs()
         try:
-            while not self.interrupted and time.monotonic() < self._deadline + _GRACE + _LAST_CALL:
+            while (
+                not self.interrupted and time.monotonic() < self._deadline + _REDUCTION_GRACE + _ANSWER_GRACE
+            ):
                 for _ in range(pool.room):
                     if (task := self._next_task(programs)) is None:
                         break

@@ -32,23 +32,23 @@ _DAMAGED = "this is not the state of a campaign, or it is damaged"
 
 @dataclass
 class State:
-    """A shard numbers its own programs from 0. All below `mark` are done, and so are those in `ahead`."""
+    """A shard numbers its own programs from 0."""
 
     identity: dict[str, Any]
     store: FindingStore
     counters: Counters = field(default_factory=Counters)
-    mark: int = 0
-    ahead: set[int] = field(default_factory=set)
+    done_below: int = 0
+    also_done: set[int] = field(default_factory=set)
     seconds: float = 0.0
     timeline: list[tuple[float, int]] = field(default_factory=list)  # seconds, and programs by then
     finished: bool = False  # it came to its count or its time
     name: str = field(default_factory=lambda: os.urandom(6).hex())
 
     def finish(self, number: int) -> None:
-        self.ahead.add(number)
-        while self.mark in self.ahead:
-            self.ahead.remove(self.mark)
-            self.mark += 1
+        self.also_done.add(number)
+        while self.done_below in self.also_done:
+            self.also_done.remove(self.done_below)
+            self.done_below += 1
 
     def advance(self, seconds: float) -> None:
         """The timeline thins out as it grows."""
@@ -66,8 +66,8 @@ class State:
             "name": self.name,
             "finished": self.finished,
             "identity": self.identity,
-            "done_below": self.mark,
-            "also_done": sorted(self.ahead),
+            "done_below": self.done_below,
+            "also_done": sorted(self.also_done),
             "seconds": self.seconds,
             "timeline": self.timeline,
             "tally": self.counters.by_name(),
@@ -104,7 +104,8 @@ class State:
         """A finding whose file has been deleted, or is now another campaign's, is forgotten."""
         store, self.name = self.store, _name_in(path)
         try:
-            self.mark, self.ahead = _count(stored["done_below"]), set(map(_count, stored["also_done"]))
+            self.done_below = _count(stored["done_below"])
+            self.also_done = set(map(_count, stored["also_done"]))
             self.seconds = _seconds(stored["seconds"])
             self.timeline = [(_seconds(at), _count(programs)) for at, programs in stored["timeline"]]
             counters = stored["tally"] if stored["version"] == VERSION else _upgraded(stored)
@@ -127,7 +128,8 @@ class State:
         except (LookupError, TypeError, ValueError, AttributeError):
             raise _refusal(path, _DAMAGED) from None
         times = [0.0, *(at for at, _ in self.timeline)]
-        if times != sorted(set(times)) or self.mark + len(self.ahead) != self.counters.totals["programs"]:
+        done = self.done_below + len(self.also_done)
+        if times != sorted(set(times)) or done != self.counters.totals["programs"]:
             raise _refusal(path, _DAMAGED)
 
 

@@ -20,6 +20,7 @@ from assay.oracle.generate.expect import Case, expect, fuel_for
 from assay.oracle.generate.program import rng_for
 from assay.oracle.generate.source import Source
 from assay.oracle.triage.cause import CauseAnalysis
+from assay.oracle.triage.execution_log import ExecutionLog
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.forms import form_of
 from assay.oracle.triage.localisation import (
@@ -30,7 +31,6 @@ from assay.oracle.triage.localisation import (
     of_death,
 )
 from assay.oracle.triage.oracles import Failure, Subject, Variant, Verdict, every_pass, of_exception
-from assay.oracle.triage.trace import Trace
 from assay.runtime.engine_names import COMPILED, COMPILERS
 from assay.runtime.processes import Death, isolated
 from assay.spec.errors import AssayError, Unsupported
@@ -157,12 +157,12 @@ def _outcome_name(outcome: Outcome) -> str:
     return f"trap {outcome.trap}" if outcome.ending is Ending.TRAP else outcome.ending.value
 
 
-def _count(case: Case, trace: Trace) -> Counters:
+def _count(case: Case, log: ExecutionLog) -> Counters:
     counters, instructions = Counters(), case.module.instructions()
     runs, discarded = len(case.runs), len(case.discarded)
     counters.totals.update(
         instructions=len(instructions),
-        looping=int(trace.looped()),
+        looping=int(log.looped()),
         runs=runs + discarded,
         discarded=discarded,
     )
@@ -171,15 +171,15 @@ def _count(case: Case, trace: Trace) -> Counters:
     return counters
 
 
-def _executed(case: Case, trace: Trace) -> set[str]:
+def _executed(case: Case, log: ExecutionLog) -> set[str]:
     present = (each for each in case.module.instructions() if each.op.opcode is table.UNREACHABLE)
-    return set(map(form_of, (*trace.executed(), *present)))
+    return set(map(form_of, (*log.executed(), *present)))
 
 
 def _executed_by(case: Case, runs: Sequence[int]) -> set[str]:
-    trace = Trace(case.module, fuel_for(case.module))
-    expect(trace.interpreter, [case.runs[index] for index in runs], after_run=trace.after_run)
-    return _executed(case, trace) if runs else set()
+    log = ExecutionLog(case.module, fuel_for(case.module))
+    expect(log.interpreter, [case.runs[index] for index in runs], after_run=log.after_run)
+    return _executed(case, log) if runs else set()
 
 
 class TaskRunner:
@@ -255,18 +255,18 @@ class TaskRunner:
         source = self._plan.source
         try:
             generated = source.program(program)
-            trace = Trace(generated.module, fuel_for(generated.module))
-            case = expect(trace.interpreter, generated.runs, generated.answers, trace.after_run)
+            log = ExecutionLog(generated.module, fuel_for(generated.module))
+            case = expect(log.interpreter, generated.runs, generated.answers, log.after_run)
         except Exception as error:
             return Examined(Counters(), [without_program(self._plan, program, of_exception(error))])
-        counters, findings = _count(case, trace), []
+        counters, findings = _count(case, log), []
         counters.totals["mutants"] += source.is_mutant(program)
-        executed = _executed(case, trace)
+        executed = _executed(case, log)
         for spec in self._plan.engines if case.runs else ():
             subject, stats = self._subject_for(spec, program), Stats()
             passes, allocation = self._oracles(program)
             check = partial(
-                subject.check, passes=passes, allocation=allocation, debug=trace.debug_values, stats=stats
+                subject.check, passes=passes, allocation=allocation, debug=log.debug_values, stats=stats
             )
             taken, declined = self._offer(subject, case, check), self._declined[spec]
             counters.declined.update(form_key(spec.label, form) for form in declined.present_in(case))

@@ -13,10 +13,11 @@ from typing import NamedTuple
 from assay.oracle.adapter.engine import DECLINED
 from assay.oracle.conform.grading import CaseResult
 from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.triage.experiments import on_sample_inputs
 from assay.spec.conformance.suite import Case
 from assay.spec.errors import Unsupported
+from assay.spec.ir.graph import Instruction, Value
 from assay.spec.ops.opcode import Form
-from assay.spec.run.assertions import Run
 from assay.spec.run.engine import Engine
 from assay.spec.run.judge import Status
 from assay.spec.text.parser import parse_module
@@ -38,14 +39,10 @@ def _is_on_numbers(form: Form) -> bool:
 
 
 def _declines(engine: Engine, form: Form) -> bool:
-    names = [f"%a{index}" for index in range(len(form.operand_types))]
-    params = ", ".join(f"{name}: {type}" for name, type in zip(names, form.operand_types, strict=True))
-    results = ", ".join(f"%r{index}" for index in range(len(form.result_types)))
-    operation = f"{form.op.name} {form.type} {', '.join(names)}" + f" to {form.target}" * bool(form.target)
-    header = f"func @f({params}) -> {', '.join(map(str, form.result_types))}"
-    module = parse_module(f"{header} {{\nentry:\n  {results} = {operation}\n  ret {results}\n}}")
+    case = on_sample_inputs(Instruction(form.op, form.result_types, list(map(Value, form.operand_types))))
+    assert case is not None
     try:
-        engine.observe(module, [Run("f", (0, 1, 1)[: len(names)])])  # no operation is undefined on these
+        engine.observe(case.module, case.runs[:1])
     except Unsupported:
         return True
     return False

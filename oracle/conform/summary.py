@@ -23,10 +23,8 @@ def _problem(problem: Problem) -> Json:
 
 
 def _case(result: CaseResult, expected: bool) -> Json:
-    status, counts = (
-        result.status.value,
-        Counter({status.value: count for status, count in result.counts.items()}),
-    )
+    status = result.status.value
+    counts = Counter({each.value: count for each, count in result.counts.items()})
     if expected and result.status in _BAD:
         status = EXPECTED_FAILURE
         counts["expected_failures"] = sum(counts.pop(each, 0) for each in _BAD)

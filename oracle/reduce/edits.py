@@ -101,7 +101,7 @@ def _redirect(copy: Copy, change: tuple[Instruction, Block, Block]) -> None:
     fork.set_operands(new if each is old else each for each in fork.operands)
 
 
-def _detours(best: Best) -> list[tuple[Instruction, Block, Block]]:
+def _redirections(best: Best) -> list[tuple[Instruction, Block, Block]]:
     return [
         (block.terminator, old, new)
         for block, old in _edges(best)
@@ -380,7 +380,7 @@ EDITS = (
     Edit(_forwards, _forward, in_groups=False),
     DROP_PARAM,
     Edit(_cases, _drop_case),
-    Edit(_detours, _redirect, in_groups=False),
+    Edit(_redirections, _redirect, in_groups=False),
     Edit(_symbols, _drop_symbol, in_groups=False),
     Edit(_where(lambda each: each.op.suffix and each.op.opcode not in _PREDICATED), _plain_mode),
     DROP_DEBUG,

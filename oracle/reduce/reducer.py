@@ -13,7 +13,7 @@ from assay.oracle.reduce.candidate import Best, Copy, Edit
 from assay.oracle.reduce.edits import EDITS
 from assay.spec.text.printer import print_module
 
-_SPARE_FUEL = 2000
+_SPARE_FUEL = 2000  # an edit may make a loop endless, which must be cheap to see
 
 
 class _OutOfTime(Exception):
@@ -27,9 +27,7 @@ class _Search:
         self._deadline = deadline
         self._size = self._measure(Copy(self.best))[0]
         self._tried: set[int] = set()
-        self._fuel = (
-            _SPARE_FUEL + 2 * case.steps
-        )  # an edit may make a loop endless, which must be cheap to see
+        self._fuel = _SPARE_FUEL + 2 * case.steps
         self.dead_code_too = True
 
     @staticmethod

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from assay.oracle.campaign.counters import form_key
-from assay.oracle.campaign.coverage import all_cells
+from assay.oracle.campaign.coverage import all_forms
 from assay.oracle.campaign.finding_store import Entry
 from assay.oracle.campaign.state import State
 from assay.oracle.report.junit import Result, Suite, Test, junit_xml
@@ -57,7 +57,7 @@ def programs_covering(state: State, form: str) -> int:
 
 
 def _coverage(state: State) -> Json:
-    forms, counters = all_cells(frozenset(state.identity["features"])), state.counters
+    forms, counters = all_forms(frozenset(state.identity["features"])), state.counters
 
     def counts(missing: list[str]) -> Json:
         return {"executed": len(forms) - len(missing), "total": len(forms), "missing": missing}

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
 
-from assay.oracle.campaign.coverage import all_cells
+from assay.oracle.campaign.coverage import all_forms
 from assay.oracle.campaign.state import State
 from assay.oracle.report.campaign import Json, idle_engines, known_seen, programs_covering, verdict
 from assay.oracle.report.pages import render
@@ -52,7 +52,7 @@ def _chart(state: State) -> Json | None:
 def _maps(state: State) -> Iterator[tuple[list[str], Sequence[tuple[str, list[int | None]]]]]:
     """A table for each family of typings. A cast has a row for each type that it starts from."""
     families: dict[str, dict[str, dict[str, int]]] = {}
-    for form in all_cells(frozenset(state.identity["features"])):
+    for form in all_forms(frozenset(state.identity["features"])):
         op, _, typing = form.partition(" ")
         source, _, target = typing.rpartition(" to ")
         family = "cast" if source else target[:1]

@@ -16,10 +16,10 @@ from assay.fastimpl.passes.pipeline import schedule
 from assay.fastimpl.x86.listing import listing
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
+from assay.oracle.triage.execution_log import DebugValues
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
 from assay.oracle.triage.rule_bisection import faulty_rule, trigger_among
-from assay.oracle.triage.trace import DebugValues
 from assay.runtime.engine_names import COMPILED
 from assay.runtime.processes import Death, isolated
 from assay.spec.errors import Unsupported

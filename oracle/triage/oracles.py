@@ -26,8 +26,8 @@ from assay.oracle.allocation.checker import check_record
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import FUEL, Case
 from assay.oracle.triage.cpu_limit import TooSlow, cpu_limit
+from assay.oracle.triage.execution_log import DebugValues, ExecutionLog, wrong_debug_value
 from assay.oracle.triage.forms import shapes_of
-from assay.oracle.triage.trace import DebugValues, Trace, wrong_debug_value
 from assay.runtime.compiled import compile_image, observe_image, options_for
 from assay.runtime.engine_names import COMPILED
 from assay.spec.abi.image import Image
@@ -145,15 +145,15 @@ class _AfterPasses:
     def _interpret(self, name: str, module: Module) -> Failure | None:
         case, fuel = self._case, _SPARE_FUEL + _GROWTH * self._case.steps
         if self._debug is None:
-            original = Trace(case.module, fuel)
+            original = ExecutionLog(case.module, fuel)
             observe(original.interpreter, case.runs)
             self._debug = original.debug_values
-        trace = Trace(module, fuel)
+        log = ExecutionLog(module, fuel)
         if not self._debug:
-            trace.interpreter.watching = None
-        if found := compare(case, observe(trace.interpreter, case.runs, memory=True)):
+            log.interpreter.watching = None
+        if found := compare(case, observe(log.interpreter, case.runs, memory=True)):
             return Failure(Kind.WRONG_IR, found.detail, name)
-        wrong = wrong_debug_value(self._debug, trace.debug_values)
+        wrong = wrong_debug_value(self._debug, log.debug_values)
         return Failure(Kind.WRONG_DEBUG_VALUE, wrong, name) if wrong else None
 
 

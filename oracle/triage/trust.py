@@ -9,18 +9,21 @@ from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
+from assay.spec.cache import user_folder
 
-def _marker(command: str) -> Path:
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(cache, "assay", "commands", sha256(command.encode(errors="replace")).hexdigest())
+
+def _marker(command: str) -> Path | None:
+    folder = user_folder("commands")
+    return folder and folder / sha256(command.encode(errors="replace")).hexdigest()
 
 
 def trust(command: str) -> None:
-    with suppress(OSError):  # then a replay must spell the command out, as the finding's own does
-        _marker(command).parent.mkdir(parents=True, exist_ok=True)
-        _marker(command).touch()
+    if marker := _marker(command):
+        with suppress(OSError):  # then a replay must spell the command out, as the finding's own does
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            marker.touch()
 
 
 def is_trusted(command: str) -> bool:
-    """A relative cache would lie among the files that came with the finding."""
-    return _marker(command).is_absolute() and os.path.exists(_marker(command))
+    marker = _marker(command)
+    return marker is not None and os.path.exists(marker)

@@ -41,7 +41,7 @@ class _Object(dict[str, Any]):
     location: Location
 
 
-def _located(fault: Fault, location: Location) -> Fault:
+def _located(fault: Fault, location: Location | None) -> Fault:
     fault.location = location
     return fault
 
@@ -105,11 +105,8 @@ class Node:
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if error is None and not self._asked.issuperset(self._members):
             key = next(key for key in self._members if key not in self._asked)
-            fault = Fault(
-                "json-shape", f"{self._what} has no member {shown(key)}", "", closest(key, self._asked)
-            )
-            fault.location = self.location
-            raise fault
+            message = f"{self._what} has no member {shown(key)}"
+            raise _located(Fault("json-shape", message, "", closest(key, self._asked)), self.location)
         if isinstance(error, Fault) and error.location is None:
             error.location = self.location
 

@@ -14,7 +14,7 @@ class Ending(StrEnum):
     TRAP = "trap"
     UNDEFINED = "ub"
     NO_FUEL = "no fuel"  # also an instruction budget or a time limit on compiled code
-    CRASH = "crash"  # an engine's own fault: a signal, a stray access, a broken ABI, a mad adapter
+    CRASH = "crash"  # an engine's own fault: a signal, a stray access, a broken ABI, a faulty adapter
 
     @property
     def json_name(self) -> str:

@@ -27,23 +27,12 @@ def run(options: argparse.Namespace) -> int:
     for reproducer in [Reproducer(path, options.fuel) for path in paths]:
         for engine, failure in reproducer.replay(subjects_for(reproducer, options)):
             kind, detail, site = failure or (None, None, None)
-            results.append(
-                {
-                    "path": reproducer.name,
-                    "engine": engine,
-                    "failed": bool(failure),
-                    "kind": kind,
-                    "detail": detail,
-                }
-            )
+            result = {"engine": engine, "failed": bool(failure), "kind": kind, "detail": detail}
+            results.append({"path": reproducer.name, **result})
             if not options.json:
                 after = f" after {site}" if site and kind is not Kind.COMPILER_ERROR else ""
-                print(
-                    printable(
-                        f"{reproducer.name}: {engine}: "
-                        + (f"{kind}{after}: {detail}" if failure else "passes")
-                    )
-                )
+                verdict = f"{kind}{after}: {detail}" if failure else "passes"
+                print(printable(f"{reproducer.name}: {engine}: {verdict}"))
     if options.json:
         print_json({"results": results})
     return Exit.FAILED if any(each["failed"] for each in results) else Exit.OK

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from assay.cli.common import location_members
 from assay.fastimpl.config import Fate, Remark, Stats
 from assay.spec.abi.image import Image
 from assay.spec.ir.module import Module
@@ -15,12 +16,9 @@ def remark_line(remark: Remark) -> str:
 
 
 def remark_json(remark: Remark) -> dict[str, object]:
-    where = remark.location
     return {
         "function": remark.function,
-        "file": where.file if where else None,
-        "line": where.line if where else None,
-        "column": where.column if where else None,
+        **location_members(remark.location),
         "check": remark.check,
         "fate": remark.fate,
         "reason": remark.reason,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from assay.cli.common import Exit, note, print_json, usage_error
-from assay.spec.diagnostics import closest
+from assay.spec.diagnostics import closest, counted
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import I64, Type, spell_name
@@ -85,7 +85,7 @@ def _look_up(word: str, names: Iterable[str], what: str) -> str:
 
 def _data(words: Sequence[str], types: Sequence[Type], owner: str, noun: str) -> tuple[Datum, ...]:
     if len(words) != len(types):
-        wanted = f"{len(types)} {noun}{'s' * (len(types) != 1)} ({', '.join(type.name for type in types)})"
+        wanted = f"{counted(len(types), noun)} ({', '.join(type.name for type in types)})"
         raise usage_error(f"{owner} has {wanted if types else f'no {noun}s'}, not {len(words)}")
     data = []
     for place, (word, type) in enumerate(zip(words, types, strict=True), 1):

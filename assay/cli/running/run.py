@@ -79,7 +79,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "A WebAssembly program gets whatever follows -- as its arguments."
 
 
-def _call(module: Module, spec: EngineSpec, config: Config | None, options: argparse.Namespace) -> int:
+def _call(module: Module, spec: EngineSpec, config: Config, options: argparse.Namespace) -> int:
     if spec.name == "spec":
         return call.interpret_call(module, options, spec.fuel or DEFAULT_FUEL, memory_limit=spec.memory_limit)
     run, answers = call.requested_run(module, options), call.Answers(module, options)
@@ -96,13 +96,13 @@ def run(options: argparse.Namespace) -> int:
     if options.memory_limit is not None and spec.name not in BUILT_IN:
         raise usage_error(f"--memory-limit limits only the engines {', '.join(BUILT_IN)}")
     spec = spec._replace(memory_limit=options.memory_limit)
-    config = jit_config(options, [spec]) or Config()
+    config = jit_config(options, [spec])
     if spec.name == "jit" and (spec.mode or not (options.eager or config.rules)):
         config = replace(config, tiers=thresholds.MODES[spec.mode or "tiered"], cache=not options.no_cache)
     return run_traced(partial(_run, options), spec, config, options)
 
 
-def _run(options: argparse.Namespace, spec: EngineSpec, config: Config | None) -> int:
+def _run(options: argparse.Namespace, spec: EngineSpec, config: Config) -> int:
     source = read_source(options.file)
     prepare = sanitize if options.sanitize else None
     is_wasm = source.format in (Format.WASM, Format.WAT)

@@ -71,7 +71,7 @@ def _settings(options: argparse.Namespace, stdout: io.BytesIO, stderr: io.BytesI
 
 
 def run_program(
-    translation: Translation, spec: EngineSpec, config: Config | None, options: argparse.Namespace
+    translation: Translation, spec: EngineSpec, config: Config, options: argparse.Namespace
 ) -> int:
     module, runs = translation.module, _runs(translation, options)
     captured = {"stdout": io.BytesIO(), "stderr": io.BytesIO()}

@@ -2,7 +2,7 @@ import pytest
 
 from assay.fastimpl.config import Stats
 from assay.fastimpl.rewrite.library import parse_rules
-from assay.oracle.campaign.coverage import all_cells
+from assay.oracle.campaign.coverage import all_forms
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.boundaries import find_edge, number
 from assay.oracle.generate.expect import Generated, expect
@@ -11,9 +11,9 @@ from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.series import scattered, series
 from assay.oracle.generate.settings import Settings, with_prerequisites
 from assay.oracle.generate.source import Source
+from assay.oracle.triage.execution_log import ExecutionLog
 from assay.oracle.triage.forms import form_of
 from assay.oracle.triage.oracles import Subject
-from assay.oracle.triage.trace import Trace
 from assay.spec.features import ALL_FEATURES, FEATURES, features_of
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.dominance import Dominators
@@ -30,8 +30,8 @@ from tests.support import EXAMPLES, command
 
 
 def traced(generated):
-    trace = Trace(generated.module, 100_000)
-    return expect(trace.interpreter, generated.runs, generated.answers, trace.after_run), trace
+    log = ExecutionLog(generated.module, 100_000)
+    return expect(log.interpreter, generated.runs, generated.answers, log.after_run), log
 
 
 @pytest.fixture(scope="module")
@@ -47,22 +47,22 @@ def test_programs_are_sizeable_defined_and_sometimes_trap(sample):
     outcomes = [each.outcome for case, _ in sample for each in case.expected]
     discarded = [each.outcome for case, _ in sample for each in case.discarded]
     assert 80 <= sum(case.module.instruction_count() for case, _ in sample) / len(sample) <= 120
-    assert sum(trace.looped() for _, trace in sample) > len(sample) / 3
+    assert sum(log.looped() for _, log in sample) > len(sample) / 3
     assert all(each.depends_on_choice for each in discarded) and len(discarded) < 0.05 * len(outcomes)
     assert 0.05 < sum(each.ending is Ending.TRAP for each in outcomes) / len(outcomes) < 0.3
 
 
 def test_every_source_opcode_is_executed_in_every_mode(sample):
     """This fails when the table gains one that the generator lacks. `tests.campaigns.coverage` adds types."""
-    executed = {each.op.name for _, trace in sample for each in trace.executed()}
+    executed = {each.op.name for _, log in sample for each in log.executed()}
     present = {each.op.name for case, _ in sample for each in instructions(case.module)}
-    assert {form.split()[0] for form in all_cells(ALL_FEATURES)} - executed == {"unreachable"}
+    assert {form.split()[0] for form in all_forms(ALL_FEATURES)} - executed == {"unreachable"}
     assert "unreachable" in present
 
 
 def test_the_map_has_a_cell_for_whatever_is_generated(sample):
     cells = {form_of(each) for case, _ in sample for each in instructions(case.module)}
-    assert cells <= set(all_cells(ALL_FEATURES))
+    assert cells <= set(all_forms(ALL_FEATURES))
 
 
 def irreducible(function):

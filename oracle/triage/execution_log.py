@@ -28,7 +28,7 @@ class _Variables(Watcher):
             self.values.setdefault((record.name, record.type), []).append(value)
 
 
-class Trace(Watching):
+class ExecutionLog(Watching):
     """Hears only of debug records, and of each jump and call. Run programs through `interpreter`."""
 
     def __init__(self, module: Module, fuel: int) -> None:
@@ -50,10 +50,8 @@ class Trace(Watching):
         return super().step(body, instruction, step) if instruction.debug else step
 
     def leave(self, body: Body, instruction: Instruction, leave: Leave) -> Leave:
-        inner, record = (
-            super().leave(body, instruction, leave) if instruction.debug else leave,
-            self._jumps.add,
-        )
+        inner = super().leave(body, instruction, leave) if instruction.debug else leave
+        record = self._jumps.add
 
         def watched(r: Registers) -> Segment | None:
             following = inner(r)
