@@ -24,9 +24,7 @@ Answer = TypeVar("Answer")
 DECLINED = "the adapter says"  # how the reason starts when it answers `unsupported`
 _LINE_BYTES = 1 << 24  # besides what the final memory takes
 _ALL_MEMORY_BYTES = 1 << 28
-_COMMENTS_AND_REJECTS = re.compile(
-    r"^[ \t]*;(?:![ \t]*reject\b|(?!!)).*", re.MULTILINE
-)  # they give the answer
+_COMMENTS_AND_REJECTS = re.compile(r"^[ \t]*;(?:![ \t]*reject\b|(?!!)).*", re.MULTILINE)
 
 
 def _code(value: object) -> str:
@@ -105,7 +103,7 @@ class AdapterEngine:
             raise Unsupported(f"it does not declare {messages.VALIDATION}")
         if self.profile.format != "text":
             raise Unsupported("invalid modules exist only as text, and it takes JSON")
-        return self._load(_COMMENTS_AND_REJECTS.sub("", text))
+        return self._load(_COMMENTS_AND_REJECTS.sub("", text))  # they would give the answer away
 
     def _observe(self, module: Module, run: Run, memory: bool) -> Observation:
         room = min(2 * sum(region.max for region in module.regions.values()), _ALL_MEMORY_BYTES) * memory

@@ -117,11 +117,9 @@ Answer = Examined | Reduced | Replayed | Death | AssayError
 
 def time_limit(plan: Plan, task: Task) -> float:
     """The seconds that a task may take."""
-    return (
-        plan.hang_timeout
-        if isinstance(task, Examine)
-        else task.seconds + plan.hang_timeout * (len(plan.engines) + 1)
-    )
+    if isinstance(task, Examine):
+        return plan.hang_timeout
+    return task.seconds + plan.hang_timeout * (len(plan.engines) + 1)
 
 
 def final_time_limit(plan: Plan) -> float:

@@ -13,11 +13,9 @@ _ON_WORDS = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p)
 
 
 def bytes_at(address: int, size: int) -> memoryview:
-    return (
-        memoryview((ctypes.c_char * size).from_address(address)).cast("B")
-        if size
-        else memoryview(bytearray())
-    )
+    if not size:
+        return memoryview(bytearray())
+    return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
 
 
 class NativeExport:

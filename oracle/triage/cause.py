@@ -77,11 +77,9 @@ class CauseAnalysis:
             NO_LITERAL: in_shape(case, forms, literal=False),
         }
         failing = [name for name, alone in shapes.items() if self._failure(alone)]
-        return (
-            failing[0]
-            if len(failing) == 1 and all_occur({min(forms) + failing[0]}, shapes_of(case.module))
-            else ""
-        )
+        if len(failing) == 1 and all_occur({min(forms) + failing[0]}, shapes_of(case.module)):
+            return failing[0]
+        return ""
 
     def _construct(self, case: Case) -> frozenset[str]:
         """A form is left out if another does as well, and widened if every mode or every width fails."""

@@ -71,17 +71,14 @@ class Finding:
     def faulty_part(self) -> str:
         if self.rule:
             return f"the rule {self.rule}"
-        return (
-            f"the {self.pass_name}"
-            if " " in self.pass_name
-            else self.pass_name and f"the pass {self.pass_name}"
-        )
+        if " " in self.pass_name:  # the back end, or the register allocator
+            return f"the {self.pass_name}"
+        return self.pass_name and f"the pass {self.pass_name}"
 
     @property
     def title(self) -> str:
-        return f"{self.engine.label}: {self.failure.kind}" + (
-            f", from {self.faulty_part}" if self.faulty_part else ""
-        )
+        title = f"{self.engine.label}: {self.failure.kind}"
+        return f"{title}, from {self.faulty_part}" if self.faulty_part else title
 
     @property
     def place(self) -> tuple[str, ...]:
@@ -190,19 +187,8 @@ _CHOICES: dict[str, Sequence[str]] = {
     "reduced": ("yes", "no"),
 }
 _NUMBERS = {"fuel": r"[1-9][0-9]{0,29}", "timeout": r"(?=.*[1-9])[0-9]{1,7}(\.[0-9]+)?(e-[0-9]{1,2})?"}
-_KEYS = (
-    *_CHOICES,
-    *_NUMBERS,
-    "mode",
-    "command",
-    "detail",
-    "site",
-    "pass",
-    "rule",
-    "trigger",
-    "forms",
-    "origin",
-)
+_TEXTS = ("mode", "command", "detail", "site", "pass", "rule", "trigger", "forms", "origin")
+_KEYS = (*_CHOICES, *_NUMBERS, *_TEXTS)
 
 
 def _value(key: str, spelled: str) -> str:

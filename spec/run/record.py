@@ -42,12 +42,9 @@ def _rows(snapshot: Snapshot, initial: bytearray | None) -> Iterator[range]:
     for base in range(0, len(data), stride):
         if initial is None or unknown_rows or data[base : base + stride] != initial[base : base + stride]:
             for start in range(base, min(base + stride, len(data)), ROW):
-                if (
-                    initial is None
-                    or start in unknown_rows
-                    or data[start : start + ROW] != initial[start : start + ROW]
-                ):
-                    yield range(start, min(start + ROW, len(data)))
+                row = slice(start, start + ROW)
+                if initial is None or start in unknown_rows or data[row] != initial[row]:
+                    yield range(start, min(row.stop, len(data)))
 
 
 def _checks(module: Module, run: Run, target: str | int, snapshot: Snapshot) -> Iterator[Bytes]:

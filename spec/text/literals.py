@@ -95,9 +95,8 @@ def format_datum(datum: Datum, type: Type, *, exact: bool = False) -> str:
         address, *rest = (format_number(word, I64) for word in datum)
         text = f"{address}:{rest[0]}..{rest[1]}" if type.bounds else address
         if type.cap:
-            text += f":{_SPELLED_PERMISSIONS[datum[-1] & (READ | WRITE)]}" + ":untagged" * (
-                not datum[-1] & TAG
-            )
+            text += f":{_SPELLED_PERMISSIONS[datum[-1] & (READ | WRITE)]}"
+            text += "" if datum[-1] & TAG else ":untagged"
         return text
     if not isinstance(datum, int) or (type.is_host and datum):
         return Marker.POINTER.value

@@ -40,10 +40,8 @@ def _grouped(words: Sequence[str], types: Sequence[Type]) -> Iterator[tuple[str,
     """Each type with its one word, or, for a lowered fat pointer, with its words in parentheses."""
     lowered, rest = len(words) > len(types), iter(words)
     for type in types:
-        yield (
-            f"({', '.join(islice(rest, len(type.words)))})" if lowered and type.is_fat else next(rest, "?"),
-            type,
-        )
+        several = lowered and type.is_fat
+        yield f"({', '.join(islice(rest, len(type.words)))})" if several else next(rest, "?"), type
 
 
 class _Speller:
@@ -187,12 +185,8 @@ def format_run(run: Run, module: Module) -> list[str]:
 def _region(region: Region, functions: Sequence[str]) -> Iterator[str]:
     name = spell_symbol(region.name)
     head = f"{'space' if isinstance(region, Space) else 'global'} {name} size {region.size}"
-    yield (
-        head
-        + f" max {region.max}" * (region.max != region.size)
-        + " readonly" * region.readonly
-        + (" tagged" * region.tagged)
-    )
+    head += f" max {region.max}" * (region.max != region.size)
+    yield head + " readonly" * region.readonly + " tagged" * region.tagged
     for data in region.data:
         yield f"data {name} at {data.offset} {format_payload(data.payload, data.type, functions)}"
 

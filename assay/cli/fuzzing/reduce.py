@@ -59,24 +59,12 @@ def run(options: argparse.Namespace) -> int:
     if output:
         write_atomically(output, text)
     if options.json:
-        at_fault = {
-            "pass": finding and finding.pass_name,
-            "rule": finding and finding.rule,
-            "trigger": finding and finding.trigger,
-        }
+        names = (finding.pass_name, finding.rule, finding.trigger) if finding else ("", "", "")
+        at_fault = {key: name or None for key, name in zip(("pass", "rule", "trigger"), names, strict=True)}
         sizes = {"instructions_before": before, "instructions": after, "reduced": finished}
-        print_json(
-            {
-                "path": output,
-                **sizes,
-                **{k: v or None for k, v in at_fault.items()},
-                "standalone": standalone,
-                "text": text,
-            }
-        )
+        print_json({"path": output, **sizes, **at_fault, "standalone": standalone, "text": text})
     else:
         sys.stdout.write("" if output else text)
-        note(
-            printable(f"{before} instructions reduced to {after}" + (f"; {finding.title}" if finding else ""))
-        )
+        title = f"; {finding.title}" if finding else ""
+        note(printable(f"{before} instructions reduced to {after}{title}"))
     return Exit.OK if finished else Exit.INCONCLUSIVE

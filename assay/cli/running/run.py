@@ -107,11 +107,8 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config) -> int:
     prepare = sanitize if options.sanitize else None
     is_wasm = source.format in (Format.WASM, Format.WAT)
     if options.guest_args and (options.function is not None or not is_wasm):  # then -- only ends the options
-        words = [
-            *([] if options.function is None else [options.function]),
-            *options.args,
-            *options.guest_args,
-        ]
+        first = [] if options.function is None else [options.function]
+        words = [*first, *options.args, *options.guest_args]
         options.function, options.args, options.guest_args = words[0], words[1:], []
     if is_wasm:
         from assay.cli.running.wasi_run import is_program, run_program
