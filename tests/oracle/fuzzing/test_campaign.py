@@ -89,7 +89,7 @@ def test_the_state_stays_small():
     for number in range(100_000):
         state.finish(number ^ 1)
         state.advance(number)
-    assert state.mark == 100_000 and not state.ahead and len(state.timeline) <= 120
+    assert state.done_below == 100_000 and not state.also_done and len(state.timeline) <= 120
 
 
 def test_time_alone_ends_a_campaign(fuzz):
