@@ -165,9 +165,9 @@ class Campaign:
     def run(self, pool: Pool, tick: Callable[[], None]) -> None:
         """However this ends, each failure that was seen is in the store, and so is any error."""
         state, programs = self._state, self._programs()
-        end = self._deadline + _REDUCTION_GRACE + _ANSWER_GRACE
+        grace = _REDUCTION_GRACE + _ANSWER_GRACE
         try:
-            while not self.interrupted and time.monotonic() < end:
+            while not self.interrupted and time.monotonic() < self._deadline + grace:
                 for _ in range(pool.room):
                     if (task := self._next_task(programs)) is None:
                         break
