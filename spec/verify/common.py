@@ -23,7 +23,7 @@ def check_locations(locations: Locations) -> None:
                 raise Fault("literal-range", f"a line or column is from 0 to {LAST_LINE}", "!")
 
 
-def check_value_type(module: Module, type: Type) -> None:
+def check_value_type(module: Module, type: object) -> None:
     if not isinstance(type, Type) or type.kind is Kind.OTHER or type.kind is Kind.FLOW:
         raise Fault("illegal-type", f"no value that is kept or passed has the type {type}")
     if type.kind is Kind.SPACE and type.space not in module.spaces:
@@ -45,7 +45,7 @@ def check_payload(module: Module, payload: bytes, type: Type | None) -> None:
             raise Fault("illegal-type", f"{len(payload)} bytes cannot be given as {type}")
 
 
-def check_size(size: int, most: int, what: str) -> None:
+def check_size(size: object, most: int, what: str) -> None:
     if type(size) is not int or size < 0:
         raise Fault("literal-range", f"the size of {what} is a whole number that is not negative")
     if size > most:

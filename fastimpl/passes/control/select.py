@@ -105,9 +105,9 @@ def _convert(branch: Instruction) -> bool:
         phi.remove_incoming(clear_source)
         phi.add_incoming(chosen, block)
     branch.set_operands((join,))
-    earlier, branch.debug = branch.debug, ()
+    earlier = branch.debug
     mark_unavailable(records, branch)
-    branch.debug = earlier + branch.debug
+    branch.debug = earlier + branch.debug[: len(branch.debug) - len(earlier)]  # the marks go last
     for arm in arms:
         arm.terminator.debug = ()
         arm.terminator.erase()

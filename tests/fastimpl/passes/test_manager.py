@@ -73,7 +73,8 @@ def test_the_call_graph_follows_indirect_calls_and_puts_callees_first():
         """,
         "calls.air",
     )
-    groups = [{node.name for node in each if hasattr(node, "name")} for each in CallGraph(module).components]
+    graph = CallGraph(module, list(module.functions.values()))
+    groups = [{node.name for node in each if hasattr(node, "name")} for each in graph.components]
     assert [group for group in groups if group] == [{"leaf"}, {"even", "odd"}, {"top"}]
 
 
