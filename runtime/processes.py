@@ -121,7 +121,8 @@ def _serve(function: Callable[[Any], object], connection: Connection) -> NoRetur
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        faulthandler.disable()
+        if faulthandler.is_enabled():  # silenced, since disabling it would remove wasmtime's later handlers
+            faulthandler.enable(os.open(os.devnull, os.O_WRONLY))
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         while True:
             task = connection.recv()

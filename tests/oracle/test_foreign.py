@@ -83,6 +83,14 @@ def test_the_examples_and_the_known_miscompiles_pass(name, level):
         assert statuses(load_module(path), made) == {Status.PASSED}, path
 
 
+def test_wasmtime_still_traps_in_a_worker_whose_parent_used_it_under_faulthandler():
+    need_module("wasmtime", "pip install wasmtime")
+    import wasmtime
+
+    wasmtime.Engine()
+    assert statuses(load_module(EXAMPLES / "control.air"), engine("wasmtime")) == {Status.PASSED}
+
+
 @pytest.mark.parametrize("name", FOREIGN)
 def test_external_calls_buffers_and_growth(name):
     assert statuses(parse_module(SCRIPTED), engine(name)) == {Status.PASSED}
