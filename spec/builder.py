@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from types import TracebackType
 from typing import Any, TypeAlias
 
+from assay.spec import limits
 from assay.spec.diagnostics import Fault, closest, counted, shown
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.cursor import result_types
@@ -39,7 +40,7 @@ from assay.spec.text.literals import parse_bits, spells_payloads
 from assay.spec.text.printer import print_module
 from assay.spec.text.tokens import Tokens, check_name, scan
 from assay.spec.verify import definitions
-from assay.spec.verify.common import check_locations, check_value_type
+from assay.spec.verify.common import check_locations, check_size, check_value_type
 from assay.spec.verify.instruction import check_form, check_instruction, derives_pointer
 from assay.spec.verify.module import verify
 
@@ -87,6 +88,19 @@ def _constant(literal: Literal, type: Type) -> Value:
     elif not isinstance(literal, str):
         raise Fault("wrong-kind", f"{shown(repr(literal))} is neither a value nor a literal")
     return Constant(type, parse_bits(literal, type))
+
+
+def _integer(number: object, code: str) -> int:
+    """Here, because a compiled class would refuse it with a bare `TypeError`, or take a `bool`."""
+    if type(number) is not int:
+        raise Fault(code, f"{shown(repr(number))} is not an `int`")
+    return number
+
+
+def _mapping(pairs: Mapping[Any, Any]) -> Mapping[Any, Any]:
+    if not isinstance(pairs, Mapping):
+        raise Fault("wrong-kind", f"{shown(repr(pairs))} is not a mapping")
+    return pairs
 
 
 def _only_a_name(name: str) -> Fault:
@@ -139,7 +153,7 @@ class Builder:
         return any(group.get(symbol.name) is symbol for group in groups)
 
     def _define(self, group: dict[str, Any], definition: Region | Record | Function) -> None:
-        if check_name(definition.name) in self._names:
+        if definition.name in self._names:
             raise Fault("duplicate-name", f"{shown('@' + definition.name)} is already defined")
         definition.locations = (_caller(),)
         definitions.check_definition(self._module, definition, {})
@@ -151,14 +165,17 @@ class Builder:
     ) -> Space:
         """A declared space: an operand of `addr`, `size` and `grow`."""
         with self._checking:
-            space = Space(name, size, max=max, readonly=bool(readonly), tagged=bool(tagged))
+            for each in (size, size if max is None else max):
+                check_size(each, limits.SPACE_BYTES, "a space")
+            space = Space(check_name(name), size, max=max, readonly=bool(readonly), tagged=bool(tagged))
             self._define(self._module.spaces, space)
         return space
 
     def global_(self, name: str, size: int) -> Global:
         """A zeroed host object. As an operand it is the `ptr` to its first byte."""
         with self._checking:
-            region = Global(name, size)
+            check_size(size, limits.GLOBAL_BYTES, "a global")
+            region = Global(check_name(name), size)
             self._define(self._module.globals, region)
         return region
 
@@ -185,7 +202,7 @@ class Builder:
             else:
                 indices = self._module.function_indices() if element is CODE else {}
                 payload = b"".join(_encoded(_value(each, element), element, indices) for each in values)
-            data = Data(offset, payload, element, (_caller(),))
+            data = Data(_integer(offset, "data-range"), payload, element, (_caller(),))
             definitions.check_data(self._module, region, data)
             region.data.append(data)
 
@@ -193,16 +210,17 @@ class Builder:
         """A record's layout. The result has its `size`."""
         with self._checking:
             typed = [
-                (key, each if isinstance(each, Record) else self._type(each)) for key, each in fields.items()
+                (check_name(key), each if isinstance(each, Record) else self._type(each))
+                for key, each in _mapping(fields).items()
             ]
-            record = Record(name, typed)
+            record = Record(check_name(name), typed)
             self._define(self._module.records, record)
         return record
 
     def extern(self, name: str, params: Types = (), results: Types = ()) -> Function:
         """A function that the host supplies."""
         with self._checking:
-            function = Function(name, self._signature(params, results), external=True)
+            function = Function(check_name(name), self._signature(params, results), external=True)
             self._define(self._module.functions, function)
         return function
 
@@ -222,7 +240,7 @@ class Builder:
                 for each in (params.values() if isinstance(params, Mapping) else _listed(params))
             ]
             signature = self._signature((type for _, type in stated), results)
-            function = Function(name, signature, param_names=names, pure=bool(pure))
+            function = Function(check_name(name), signature, param_names=names, pure=bool(pure))
             for param, (direction, _) in zip(function.params, stated, strict=True):
                 param.direction = direction
             self._define(self._module.functions, function)
@@ -267,7 +285,7 @@ class FunctionBuilder:
     def block(self, name: str = "") -> Block:
         """A new, empty block. Names need not be distinct."""
         with self._checking:
-            block = self._function.add_block(name and check_name(name))
+            block = self._function.add_block(check_name(name) if name else "")
             block.locations = (_caller(),)
         return block
 
@@ -301,7 +319,8 @@ class FunctionBuilder:
     def locate(self, file: str | None, line: int = 1, column: int = 1) -> None:
         """Declare the source location of the instructions that follow; None for no location."""
         with self._checking:
-            declared = () if file is None else (Location(file, line, column, True),)
+            line, column = _integer(line, "literal-range"), _integer(column, "literal-range")
+            declared = () if file is None else (Location(check_name(file), line, column, True),)
             check_locations(declared)
             self._declared = declared
 
@@ -324,7 +343,7 @@ class FunctionBuilder:
             raise Fault("after-terminator", "the current block has ended; move to another with `at`")
         for operand in operands:
             self._check_operand(operand)
-        name = name and check_name(name)
+        name = check_name(name) if name else ""
         instruction = Instruction(op, types, operands, attr, (_caller(), *self._declared), name)
         instruction.block = self.current
         try:
@@ -396,6 +415,7 @@ class FunctionBuilder:
     def slot(self, size: int, name: str = "") -> Value:
         """It goes into the entry block, whichever block is current."""
         with self._checking:
+            check_size(size, limits.SLOT_BYTES, "a slot")
             slot: Value = self._emit(table.SLOT.bare, PTR, (), size, name, self.entry)
         return slot
 
@@ -466,7 +486,7 @@ class FunctionBuilder:
         with self._checking:
             if not isinstance(value, Value) or not value.type.is_int:
                 raise Fault("illegal-type", "`switch` needs an integer value")
-            constants = [_constant(case, value.type) for case in cases]
+            constants = [_constant(case, value.type) for case in _mapping(cases)]
             bits = tuple(each.bits if isinstance(each, Constant) else -1 for each in constants)
             self._emit(table.SWITCH.bare, (), (value, *map(self._own, (default, *cases.values()))), bits)
 

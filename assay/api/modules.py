@@ -24,6 +24,8 @@ def parse(source: str | bytes, name: str = "<text>") -> Module:
     """As `load`, from the contents of such a file. Diagnostics and traps give `name` as their file."""
     if not isinstance(source, str | bytes | bytearray | memoryview):
         raise TypeError(f"expected text or bytes, not {type(source).__name__!r}")
+    if not isinstance(name, str):
+        raise TypeError(f"`name` is a string, not {name!r}")
     data = source.encode(errors="surrogatepass") if isinstance(source, str) else bytes(source)
     check_size(len(data), name)
     return module_from(source_of(name, data))
