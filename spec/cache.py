@@ -6,6 +6,7 @@ have written. A cache that cannot be read or written is just no cache.
 """
 
 import os
+import re
 import time
 from contextlib import suppress
 from hashlib import sha256
@@ -17,6 +18,7 @@ from assay.spec.files import write_atomically
 MOST_BYTES, MOST_ENTRIES = 256 << 20, 4000  # of each cache; the entries that were used longest ago go first
 _CHECKSUM_BYTES = 32
 _WRITABLE_BY_OTHERS = 0o022
+_OUR_FILE = re.compile(r"[0-9a-f]{64}|\.assay-\w+\.tmp")  # an entry, or what a killed writer left
 
 
 def user_folder(name: str) -> Path | None:
@@ -44,6 +46,8 @@ class DiskCache:
         if self._folder is None:
             return None
         name = self._name(key)
+        if not os.path.isfile(self._folder / name):  # opening a pipe would wait
+            return None
         with suppress(OSError), open(self._folder / name, "rb") as file:
             if _is_private(os.fstat(file.fileno())):
                 checksum, payload = file.read(_CHECKSUM_BYTES), file.read(MOST_BYTES)
@@ -68,7 +72,8 @@ class DiskCache:
     def _trim(self, folder: Path) -> None:
         self._untrimmed = total = 0
         with os.scandir(folder) as listing:
-            entries = sorted(listing, key=lambda entry: -entry.stat().st_mtime_ns)
+            entries = [entry for entry in listing if _OUR_FILE.fullmatch(entry.name) and entry.is_file()]
+        entries.sort(key=lambda entry: -entry.stat().st_mtime_ns)
         for count, entry in enumerate(entries):
             total += entry.stat().st_size
             if count >= MOST_ENTRIES or total > MOST_BYTES:
