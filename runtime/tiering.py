@@ -18,6 +18,7 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.tiers.code import COMPILE_CALL, TieredCode
 from assay.fastimpl.tiers.thresholds import Thresholds
 from assay.fastimpl.x86.encode import R11
+from assay.runtime import watchdog
 from assay.runtime.growing import GrowingInstance, GrowingProgram, blaming
 from assay.runtime.instance import CompiledProgram
 from assay.runtime.marshalling import Marshaller
@@ -131,7 +132,8 @@ class TieredProgram(GrowingProgram[_Progress]):
         with self.shared.lock:
             code = self.shared.code
             image, size = code.image, len(code.image.code)
-            progress = _Progress(size, len(code.patches), dict(image.entries))
+            linked = 0 if self.shared.compiling else size  # a signal's handler may find the end unfinished
+            progress = _Progress(linked, len(code.patches), dict(image.entries))
             return self._load(image, room=code.capacity - size), progress
 
     def extend(self, program: CompiledProgram, progress: _Progress, step: Callable[[], object]) -> None:
@@ -166,7 +168,8 @@ class TieredInstance(GrowingInstance[_Progress]):
 
     def _extend(self, step: Callable[[], object]) -> None:
         self._compiled = True
-        self._tiers.extend(self.program, self.state, step)
+        with watchdog.paused(self):
+            self._tiers.extend(self.program, self.state, step)
 
     def _entry(self, function: Function) -> int:
         entries, name = self.state.entries, function.name

@@ -9,6 +9,8 @@ import math
 import os
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 _LONGEST_SLEEP, _REPEAT = 3600.0, 0.05  # seconds
@@ -52,6 +54,18 @@ def arm(instance: Interruptible, seconds: float) -> None:
             _watchdog.thread.start()
         elif deadline < _watchdog.wakes_at:
             _watchdog.changed.notify()
+
+
+@contextmanager
+def paused(instance: Interruptible) -> Iterator[None]:
+    """The time spent within does not count against the instance's limit, if it has one."""
+    with _watchdog.changed:
+        deadline, now = _watchdog.deadlines.pop(instance, None), time.monotonic()
+    try:
+        yield
+    finally:
+        if deadline is not None:
+            arm(instance, deadline - now)
 
 
 def disarm(instance: Interruptible) -> None:

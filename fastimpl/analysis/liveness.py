@@ -2,12 +2,15 @@
 
 One backward sweep ignores the back edges. What it misses at a header is live at the header of a loop around
 it, and is added afterwards (Boissinot et al., 2011). Sets are integers, with a bit for each value that is
-used outside its block.
+used outside its block. Once the sweep has passed a value's definition, another value may take its bit, so a
+long function does not make the sets long.
 """
 
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Iterator
+from heapq import heappop, heappush
 
-from assay.fastimpl.analysis.loops import Loops
+from assay.fastimpl.analysis.loops import Loop, Loops
 from assay.spec.ir.graph import Block, Instruction, Parameter, Result, Value
 from assay.spec.ops.table import PHI
 
@@ -18,11 +21,9 @@ def _home(value: Value) -> Block | None:
     return value.instruction.block if isinstance(value, Result) else None
 
 
-def live_at_headers(loops: Loops) -> Callable[[Block], list[Value]]:
-    """For a header: its phis, and then the values from before the loop that are still to be used."""
-    numbers: dict[Value, int] = {}
-    used = dict.fromkeys(loops.order, 0)
-    defined: dict[Block | None, int] = {}
+def _uses_from_other_blocks(loops: Loops) -> dict[Block, list[Value]]:
+    """A phi uses each input at the end of the block that it comes from."""
+    used: dict[Block, list[Value]] = {block: [] for block in loops.order}
     for block in loops.order:
         for instruction in block.instructions:
             operands, is_phi = instruction.operands, instruction.op.opcode is PHI
@@ -30,27 +31,46 @@ def live_at_headers(loops: Loops) -> Callable[[Block], list[Value]]:
                 home, place = _home(value), operands[index + 1] if is_phi and not index & 1 else block
                 if home is not place and (home is not None or isinstance(value, Parameter)):
                     assert isinstance(place, Block)
-                    bit = 1 << numbers.setdefault(value, len(numbers))
-                    used[place] |= bit
-                    defined[home] = defined.get(home, 0) | bit
+                    used[place].append(value)
+    return used
+
+
+def live_at_headers(loops: Loops) -> Iterator[tuple[Loop, list[Value]]]:
+    """Each loop, by depth, with its phis and then the values from before it that are still to be used."""
+    used = _uses_from_other_blocks(loops)
+    numbers: dict[Value, int] = {}
+    holders: list[list[Value]] = []  # of each bit, in the order of the sweep
+    free: list[int] = []
+    defined: dict[Block | None, list[int]] = {}
     live: dict[Block, int] = {}
     for block in reversed(loops.order):
-        after = used[block]
+        bits = 0
+        for value in used[block]:
+            if value not in numbers:
+                if not free:
+                    free.append(len(holders))
+                    holders.append([])
+                number = numbers[value] = heappop(free)
+                holders[number].append(value)
+                defined.setdefault(_home(value), []).append(number)
+            bits |= 1 << numbers[value]
         for successor in block.successors:
-            after |= live.get(successor, 0)
-        live[block] = after & ~defined.get(block, 0)
-    for loop in loops.all:
-        if loop.parent is not None:
-            live[loop.header] |= live[loop.parent.header]
-    values = list(numbers)
+            bits |= live.get(successor, 0)
+        for number in defined.get(block, ()):
+            bits &= ~(1 << number)
+            heappush(free, number)
+        live[block] = bits
 
-    def at(header: Block) -> list[Value]:
-        found: list[Value] = list(header.phis)
-        bits = live[header]
+    def earliness(value: Value) -> int:
+        home = _home(value)
+        return 1 if home is None else -loops.position[home]
+
+    before: dict[Loop | None, dict[Value, None]] = {None: {}}
+    for loop in sorted(loops.all, key=lambda each: each.depth):
+        found = before[loop] = dict(before[loop.parent])
+        bits = live[loop.header]
         while bits:
             number = bits.bit_length() - 1
-            found.append(values[number])
+            found[holders[number][bisect_right(holders[number], -loop.start, key=earliness)]] = None
             bits ^= 1 << number
-        return found
-
-    return at
+        yield loop, [*loop.header.phis, *found]

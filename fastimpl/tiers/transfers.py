@@ -5,9 +5,10 @@ is high it ends in a call of the point's *continuation*: a function that takes t
 and does the rest of the work. This is on-stack replacement with no knowledge of registers or frames. The
 baseline's frame stays, so a pointer to one of its slots is simply an argument.
 
-The continuation of an inner loop stops at the next header outside that loop, and calls its continuation in
+The continuation of an inner loop stops at the header of a loop around it, and calls its continuation in
 turn. Entering a nest from the inside would otherwise merge its loops into one, and give some values two
-definitions.
+definitions. It also stops at any other outermost loop, to spare compiling what follows twice. It stops
+nowhere else, since each continuation costs a copy of the whole function.
 """
 
 from collections.abc import Callable, Sequence
@@ -57,9 +58,8 @@ class Transfers:
         self.size = sum(self._sizes.values())
         self.points = [Point(function.entry, list(function.params), None)]
         if loops.all and not loops.irreducible:
-            live, room = live_at_headers(loops), _FREE_ARGUMENTS + 2 * self.size
-            for loop in sorted(loops.all, key=lambda each: each.depth):
-                values = live(loop.header)
+            room = _FREE_ARGUMENTS + 2 * self.size
+            for loop, values in live_at_headers(loops):
                 room -= len(values)
                 if room < 0:
                     break
@@ -97,8 +97,8 @@ class Transfers:
                 value.add_incoming(param, entry)
             else:
                 value.replace_all_uses_with(outer.setdefault(value, param))
-        for other, (block, values, _) in enumerate(self.points if loop.parent else ()):
-            if other and not self._loops.contains(loop, block):
+        for other, (block, values, stop) in enumerate(self.points if loop.parent else ()):
+            if stop and stop is not loop and (stop.parent is None or self._loops.contains(stop, header)):
                 split_before(_first_work(block))
                 phis = block.phis  # they have their next values here, whatever they were at the entry
                 self._transfer(

@@ -7,7 +7,7 @@ with those of the small callees that may be inlined, and is taken out again once
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from assay.fastimpl.analysis.loops import LOOPS, remove_unreachable
+from assay.fastimpl.analysis.loops import LOOPS, Loops, remove_unreachable
 from assay.fastimpl.compiler import drop_promises
 from assay.fastimpl.config import Config
 from assay.fastimpl.linear.emit import Unit
@@ -22,6 +22,7 @@ from assay.fastimpl.passes.pipeline import schedule
 from assay.fastimpl.tiers.thresholds import Thresholds
 from assay.fastimpl.tiers.transfers import COUNTER_BYTES, Transfers
 from assay.spec.ir.clone import copy_body, copy_declarations
+from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 
@@ -82,8 +83,12 @@ class Workspace:
         return Transfers(function, self._context.get(LOOPS, function), self._stage, continuation)
 
     def has_baseline(self, index: int) -> bool:
+        """Not if a cycle has two entries: no loop would get a transfer point, however hot."""
         source = self._sources[self.unit.functions[index - 1]]
-        return source.deferred is not None or sum(each.attr for each in slots_of(source)) <= _MOST_SLOT_BYTES
+        return source.deferred is not None or (
+            sum(each.attr for each in slots_of(source)) <= _MOST_SLOT_BYTES
+            and not Loops(Dominators(source)).irreducible
+        )
 
     @contextmanager
     def baseline(self, index: int, thresholds: Thresholds) -> Iterator[Function]:

@@ -1,13 +1,21 @@
 """Only what runs is compiled, what is hot is optimised, and neither changes an outcome."""
 
+import os
 import threading
+import time
+import tracemalloc
 from pathlib import Path
 
 import pytest
 
 import assay
+from assay.fastimpl.analysis.liveness import live_at_headers
+from assay.fastimpl.analysis.loops import Loops
 from assay.fastimpl.tiers.code import TieredCode
+from assay.fastimpl.x86.link import Linker
 from assay.runtime.engines import make_engine
+from assay.runtime.tiering import _SharedCode
+from assay.spec.ir.dominance import Dominators
 from assay.spec.run.judge import Status, check_assertions
 from tests.support import EXAMPLES, command, native_only, need_module
 
@@ -117,6 +125,82 @@ def test_an_exception_during_compilation_leaves_the_program_usable(monkeypatch):
     assert instance["sum"](3, 2) == 10
 
 
+def test_compiling_does_not_count_against_a_time_limit(monkeypatch):
+    grow = _SharedCode.grow
+    monkeypatch.setattr(_SharedCode, "grow", lambda *args: (time.sleep(0.25), grow(*args)))
+    instance = assay.jit(assay.parse(TEXT), time_limit=0.4)
+    assert instance["square"](3) == 9
+    monkeypatch.undo()
+    with pytest.raises(assay.TimeLimitExceeded):
+        instance["sum"](1, 2**62)
+
+
+def test_code_that_is_copied_during_a_compilation_gets_the_finished_code_later(monkeypatch):
+    """As when a signal's handler calls another instance."""
+    first, finish = assay.jit(assay.parse(TEXT)), Linker.finish
+    assert first["square"](2) == 4
+    with monkeypatch.context() as patch:
+        patch.setattr(Linker, "finish", lambda *args: (first.fresh()["square"](2), finish(*args)))
+        assert first["sum"](3, 2) == 10
+    for _ in range(2):
+        first._program.idle.pop()
+        assert first["sum"](3, 2) == 10
+
+
+def loops_in_a_loop(count):
+    """The first inner loop makes `%n` rounds and the others two. The result is the number of rounds."""
+    inner = "".join(
+        f"""
+l{at}:
+  %i{at} = phi i64 [0, l{at - 1}], [%j{at}, l{at}]
+  %s{at} = phi i64 [%t{at - 1}, l{at - 1}], [%t{at}, l{at}]
+  %j{at} = add i64 %i{at}, 1
+  %t{at} = add i64 %s{at}, 1
+  %more{at} = icmp.ult i64 %j{at}, {"%n" if at == 1 else 2}
+  br %more{at}, l{at}, l{at + 1}"""
+        for at in range(1, count + 1)
+    )
+    return assay.parse(f"""
+func @f(%n: i64) -> i64 {{
+entry:
+  br l0
+l0:
+  %t0 = phi i64 [0, entry], [%t{count}, l{count + 1}]
+  br l1 {inner}
+l{count + 1}:
+  %again = icmp.ult i64 %t{count}, %n
+  br %again, l0, done
+done:
+  ret %t{count}
+}}""")
+
+
+@native_only
+def test_one_hot_loop_does_not_compile_the_function_again_for_each_loop_after_it():
+    instance = assay.jit(loops_in_a_loop(20))
+    assert instance["f"](20_000_000) == 20_000_038
+    assert compiled(instance) == {"baseline @f", "@f from loop 2"}
+
+
+def test_the_live_values_of_a_long_function_take_linear_memory():
+    def peak(count):
+        loops = Loops(Dominators(loops_in_a_loop(count).functions["f"]))
+        tracemalloc.start()
+        assert {len(values) for _, values in live_at_headers(loops)} == {2, 3}
+        size = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return size
+
+    assert peak(4000) < 10 * peak(500)
+
+
+def test_a_cycle_with_two_entries_is_optimised_at_once():
+    text = "func @f(%c: i1) {\nentry:\n br %c, a, b\na:\n br %c, done, b\nb:\n br a\ndone:\n ret\n}"
+    instance = assay.jit(assay.parse(text))
+    instance["f"](1)
+    assert compiled(instance) == {"@f"}
+
+
 @pytest.mark.parametrize("path", sorted(PROGRAMS), ids=lambda path: path.name)
 def test_every_transition_keeps_the_assertions(path):
     verdicts = check_assertions(assay.load(path), make_engine("jit", mode="stress"))
@@ -161,6 +245,7 @@ DAMAGE = {
     "a flipped bit": flip_a_bit,
     "cut short": lambda entry: entry.write_bytes(entry.read_bytes()[:40]),
     "another module's": take_another_modules,
+    "a pipe": lambda entry: (entry.unlink(), os.mkfifo(entry)),
     "writable by others": lambda entry: entry.chmod(0o666),
 }
 
@@ -187,9 +272,12 @@ def test_an_entry_serves_only_its_own_build_file_and_settings(code_cache, monkey
 def test_a_full_cache_drops_what_was_used_longest_ago(code_cache, monkeypatch):
     monkeypatch.setattr("assay.spec.cache.MOST_ENTRIES", 2)
     texts = [f"{TEXT}; {number}" for number in range(3)]
+    code_cache.mkdir(parents=True)
+    (code_cache / "notes.txt").touch()
     for text in (texts[0], texts[1], texts[0], texts[2]):
         first_run(text)
     assert [bool(compiled(assay.jit(assay.parse(text)))) for text in texts] == [True, False, True]
+    assert (code_cache / "notes.txt").exists()
 
 
 def test_run_needs_no_cache_folder(tmp_path, monkeypatch):
