@@ -24,12 +24,18 @@ class Format(Enum):
     WASM = ".wasm"
     WAT = ".wat"
     WAST = ".wast"
+    LL = ".ll"
+    BC = ".bc"
 
 
 class Source(NamedTuple):
     name: str
     format: Format
     data: bytes
+
+    @property
+    def is_llvm(self) -> bool:
+        return self.format in (Format.LL, Format.BC)
 
     @property
     def text(self) -> str:
@@ -47,6 +53,10 @@ def source_of(name: str, data: bytes) -> Source:
             return Source(name, format, data)
     if data.startswith(b"\0asm"):
         return Source(name, Format.WASM, data)
+    if data.startswith(b"BC\xc0\xde"):
+        return Source(name, Format.BC, data)
+    if re.search(rb"^(define|declare) [^@\n]*@|^target (triple|datalayout) =", data, re.MULTILINE):
+        return Source(name, Format.LL, data)
     opening = re.search(r"^[^\S\n]*([^\s;])", decode_source(data, name), re.MULTILINE)
     return Source(
         name, {"{": Format.JSON, "(": Format.WAT}.get(opening[1] if opening else "", Format.AIR), data
@@ -83,6 +93,11 @@ def module_from(source: Source) -> Module:
             return _signed(parse_json(source.text, source.name), source)
         case Format.WASM | Format.WAT:
             return translation_from(source).module
+        case Format.LL | Format.BC:
+            from assay.bridges.llvm.read.load import read_module
+            from assay.bridges.llvm.translate.program import translate_program
+
+            return _signed(translate_program(read_module(source.data, source.name)).module, source)
         case Format.WAST:
             message = "a .wast script is not a module; run it with `assay test`"
     raise InvalidInput([Diagnostic("usage", message, Location(source.name, 1, 1))])

@@ -51,10 +51,12 @@ class Report(NamedTuple):
     seconds: float = 0.0  # of CPU time
     cached: bool = False
     vacuous: bool = False  # a rule that can never fire, which is an error in it
+    suffix: str = ".air"  # of the file that the counterexample's program goes in
 
     def to_json(self) -> dict[str, Any]:
         """What is absent is null."""
         members = {**self._asdict(), "reason": self.reason or None, "seconds": round(self.seconds, 3)}
+        del members["suffix"]
         if example := self.counterexample:
             optional = {"typing": example.typing or None, "program": example.program or None}
             members["counterexample"] = example._asdict() | optional
@@ -74,10 +76,13 @@ def file_stem(name: str) -> str:
 
 def save_counterexample(report: Report, directory: Path) -> Path | None:
     """That of a function, if it has one, under a name that no other has."""
-    if report.counterexample is None:
+    if report.counterexample is None or not report.counterexample.program:
         return None
     program = report.counterexample.program
-    path = directory / f"{file_stem(report.name)}-{hashlib.sha256(program.encode()).hexdigest()[:8]}.air"
+    path = (
+        directory
+        / f"{file_stem(report.name)}-{hashlib.sha256(program.encode()).hexdigest()[:8]}{report.suffix}"
+    )
     directory.mkdir(parents=True, exist_ok=True)
     write_atomically(path, program)
     return path

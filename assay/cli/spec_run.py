@@ -3,14 +3,16 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
 
-from assay.bridges.loading import load_module
+from assay.bridges.loading import Format, load_module, read_source
 from assay.cli.arguments import Parser
 from assay.cli.common import add_json_flag, guarded, note, positive
 from assay.cli.running import call
 from assay.cli.running.verdict_report import VerdictReport
 from assay.spec.interpreter.explain import Tracer
-from assay.spec.interpreter.program import DEFAULT_FUEL, SpecEngine
+from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter, SpecEngine
 
 
 def build_parser() -> Parser:
@@ -31,6 +33,13 @@ def build_parser() -> Parser:
 
 
 def _run(options: argparse.Namespace) -> int:
+    if options.file.lower().endswith((Format.LL.value, Format.BC.value)) and not call.has_call_flags(options):
+        from assay.cli.running.llvm_run import run_llvm
+
+        interpreter = partial(Interpreter, fuel=options.fuel, watcher=Tracer(note) if options.trace else None)
+        return run_llvm(
+            read_source(options.file), options, lambda module: nullcontext(interpreter(module)), checks=True
+        )
     if options.function is not None:
         return call.interpret_call(load_module(options.file), options, options.fuel, options.trace)
     call.refuse_call_flags(options)

@@ -66,7 +66,7 @@ def _layout(function: Function) -> _Layout:
     return _Layout(loops.order, closes, frozenset((*function.params, *crossing)))
 
 
-class _Executor:
+class Executor:
     def __init__(self, environment: Environment, module: Module, unroll: int) -> None:
         self.a = environment.algebra
         self.state = State(environment, module)
@@ -266,7 +266,7 @@ def execute(
 
     A loop's back edge is taken at most `unroll` times. Raises `OutsideModel`.
     """
-    executor = _Executor(environment, module, unroll)
+    executor = Executor(environment, module, unroll)
     params, types = function.signature
     path, results = executor.call(executor.state.root, function, executor.inward(arguments, params))
     executor.memory.finish()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import argparse
 
-from assay.bridges.loading import load_module
+from assay.bridges.loading import module_from, read_source
 from assay.cli.common import usage_error
 from assay.cli.proving import functions
 from assay.proofs.core.solving.solver import Query
@@ -15,14 +15,35 @@ from assay.proofs.report import Kind, Report
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="the module that says what is meant")
-    parser.add_argument("target", metavar="TARGET", help="the module that must refine it")
+    parser.add_argument("target", metavar="TARGET", nargs="?", help="the module that must refine it")
     functions.add_flags(parser, "compare")
+    add = parser.add_argument_group("for LLVM IR, where one file may hold @src and @tgt").add_argument
+    add(
+        "--passes",
+        metavar="PIPELINE",
+        help="make the target with LLVM's passes, as in 'instcombine,gvn' or O2",
+    )
+    add("--opt", metavar="COMMAND", help="the `opt` program that runs them (default: llvmlite)")
+    add("--no-undef-inputs", action="store_true", help="assume that no argument is undef")
 
 
 def run(options: argparse.Namespace) -> int:
     if options.source == options.target == "-":
         raise usage_error("only one module can come from standard input")
-    source, target = load_module(options.source), load_module(options.target)
+    if options.opt is not None and options.passes is None:
+        raise usage_error("--opt needs --passes")
+    sources = [read_source(each) for each in (options.source, options.target) if each is not None]
+    if all(each.is_llvm for each in sources):
+        from assay.cli.proving import equiv_llvm
+
+        return equiv_llvm.run(sources, options)
+    if any(each.is_llvm for each in sources):
+        raise usage_error("LLVM IR can be compared only with LLVM IR")
+    if options.passes is not None or options.no_undef_inputs:
+        raise usage_error("--passes and --no-undef-inputs are for LLVM IR")
+    if options.target is None:
+        raise usage_error("TARGET is missing; only a file of LLVM IR can do without")
+    source, target = map(module_from, sources)
     check_interfaces(source, target)
 
     def judge(name: str, queries: list[Query] | None) -> Report:

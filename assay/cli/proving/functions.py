@@ -29,7 +29,11 @@ def add_flags(parser: argparse.ArgumentParser, verb: str) -> None:
 
 
 def chosen(module: Module, options: argparse.Namespace) -> list[str]:
-    names = [name for name, function in module.functions.items() if not function.external]
+    return among([name for name, function in module.functions.items() if not function.external], options)
+
+
+def among(names: list[str], options: argparse.Namespace) -> list[str]:
+    """Those that `--only` asks for."""
     spelt = {spell_name(name): name for name in names}
     wanted = [spelt.get(name, name) for name in (each.removeprefix("@") for each in options.only or ())]
     for name in wanted:

@@ -17,7 +17,7 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.tiers import thresholds
 from assay.oracle.assertions import check_source
 from assay.oracle.engine_spec import EngineSpec
-from assay.oracle.running import observe_call
+from assay.oracle.running import loaded_in_process, observe_call
 from assay.runtime.compiled import best_machine
 from assay.runtime.engine_names import BUILT_IN
 from assay.spec.diagnostics import shown
@@ -76,7 +76,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_tracing_flags(parser)
     add_json_flag(parser)
     parser.set_defaults(guest_args=[])
-    parser.epilog = "A WebAssembly program gets whatever follows -- as its arguments."
+    parser.epilog = "A program of WebAssembly or LLVM IR gets whatever follows -- as its arguments."
 
 
 def _call(module: Module, spec: EngineSpec, config: Config, options: argparse.Namespace) -> int:
@@ -106,7 +106,8 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config) -> int:
     source = read_source(options.file)
     prepare = sanitize if options.sanitize else None
     is_wasm = source.format in (Format.WASM, Format.WAT)
-    if options.guest_args and (options.function is not None or not is_wasm):  # then -- only ends the options
+    if options.guest_args and (options.function is not None or not (is_wasm or source.is_llvm)):
+        # Then -- only ends the options.
         first = [] if options.function is None else [options.function]
         words = [*first, *options.args, *options.guest_args]
         options.function, options.args, options.guest_args = words[0], words[1:], []
@@ -118,6 +119,14 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config) -> int:
             return run_program(translation, spec, config, options)
     if options.dir or options.env:
         raise usage_error("--dir and --env are for a WebAssembly module that runs with WASI")
+    if source.is_llvm and not call.has_call_flags(options):
+        from assay.cli.running.llvm_run import run_llvm
+
+        load = partial(loaded_in_process, spec=spec, config=config)
+        checks = spec.name == "spec" or prepare is not None
+        return run_llvm(
+            source, options, lambda module: load(prepare(module) if prepare else module), checks=checks
+        )
     if is_wasm:
         return _call(translation.module, spec, config, options)
     if options.function is not None:

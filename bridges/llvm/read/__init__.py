@@ -1,0 +1,1 @@
+"""LLVM IR as syntax: llvmlite upgrades and verifies a file, and the parser reads what it prints."""

@@ -1,0 +1,129 @@
+"""A module of LLVM IR as it was read. Names are spelt as in the text, without the `@` or `%`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple, TypeAlias
+
+from assay.bridges.llvm.read.types import VOID, DataLayout, Type
+
+Attributes: TypeAlias = Mapping[str, str]  # each with the text of its argument; for a type, with its size
+_REPLACEABLE = frozenset(("weak", "linkonce", "common", "extern_weak", "externally_initialized"))
+
+
+class Special(Enum):
+    UNDEF = "undef"
+    POISON = "poison"
+    ZERO = "zeroinitializer"
+
+
+@dataclass(frozen=True)
+class Local:
+    name: str
+
+
+@dataclass(frozen=True)
+class Symbol:
+    name: str
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A number is its bits, and an `Instruction` is a constant expression. Text is metadata or assembly."""
+
+    type: Type
+    value: Local | Symbol | Special | int | bytes | str | tuple[Operand, ...] | Instruction
+    attributes: Attributes = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Instruction:
+    """`flags` include a predicate. `subject` is the type that is allocated, indexed, converted to or returned.
+
+    A call's first operand is the callee. A phi has a label for each operand, and a `switch` one for each
+    but the first, after its default. `problem` names what could not be read.
+    """
+
+    opcode: str
+    name: str = ""
+    line: int = 0
+    flags: frozenset[str] = frozenset()
+    subject: Type = VOID
+    operands: list[Operand] = field(default_factory=list)
+    labels: list[str] = field(default_factory=list)
+    indices: list[int] = field(default_factory=list)
+    alignment: int = 1
+    metadata: dict[str, str] = field(default_factory=dict)
+    attributes: Attributes = field(default_factory=dict)
+    result_attributes: Attributes = field(default_factory=dict)
+    fixed_arguments: int | None = None  # of a call with a variable number
+    bundles: list[tuple[str, list[Operand]]] = field(default_factory=list)
+    problem: str = ""
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Type
+    attributes: Attributes
+
+
+@dataclass(eq=False)
+class Function:
+    """A declaration has no blocks. `attributes` include the linkage and the calling convention."""
+
+    name: str
+    line: int
+    result: Type
+    parameters: Sequence[Parameter]
+    variadic: bool
+    attributes: Attributes
+    result_attributes: Attributes
+    blocks: dict[str, list[Instruction]] = field(default_factory=dict)
+    references: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def is_final(self) -> bool:
+        """Whether it has a body that linking cannot replace."""
+        return bool(self.blocks) and _REPLACEABLE.isdisjoint(self.attributes)
+
+    def instructions(self) -> list[Instruction]:
+        return [each for block in self.blocks.values() for each in block]
+
+
+@dataclass(eq=False)
+class Global:
+    name: str
+    line: int
+    words: frozenset[str]  # its linkage, and `constant`, `global`, `alias` or `ifunc`
+    type: Type = VOID
+    initialiser: Operand | None = None
+    alignment: int = 0
+    references: dict[str, None] = field(default_factory=dict)
+    problem: str = ""
+
+    @property
+    def fixed_value(self) -> Operand | None:
+        return self.initialiser if "constant" in self.words and _REPLACEABLE.isdisjoint(self.words) else None
+
+
+@dataclass(eq=False)
+class Module:
+    """`lines` are those of the user's file, or for bitcode of its disassembly."""
+
+    file: str
+    lines: Sequence[str]
+    layout: DataLayout
+    functions: dict[str, Function] = field(default_factory=dict)
+    globals: dict[str, Global] = field(default_factory=dict)
+
+    def reachable(self, roots: Iterable[str], opaque: Iterable[str] = ()) -> list[str]:
+        """These symbols, and all that they mention. It does not look into the opaque ones."""
+        found = list(roots)
+        seen, closed = set(found), set(opaque)
+        for name in found:
+            mentioned = () if name in closed else (self.functions.get(name) or self.globals[name]).references
+            found += [each for each in mentioned if each not in seen]
+            seen.update(mentioned)
+        return found

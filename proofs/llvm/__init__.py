@@ -1,0 +1,1 @@
+"""Refinement between functions of LLVM IR: the meanings of the primitives that their translations call."""

@@ -1,0 +1,204 @@
+"""Whether one function of LLVM IR refines another.
+
+A proof is tried first with arguments that are not `undef`, since most differences show without. Where it
+fails, the search for a counterexample starts again, in an environment that allows only what surely can happen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from assay.bridges.llvm.read import syntax
+from assay.bridges.llvm.read.types import Unmodelled
+from assay.bridges.llvm.translate.pair import Pair, Side, translate_pair
+from assay.proofs.core.solving.solver import Query, Solver, Status, TimeIsUp
+from assay.proofs.core.state.values import OutsideModel
+from assay.proofs.core.terms.node import FALSE, Truth
+from assay.proofs.llvm.environment import Algebra, Environment
+from assay.proofs.llvm.quantifiers import Found, Quantified
+from assay.proofs.llvm.refinement import Refinement
+from assay.proofs.llvm.replay import replay
+from assay.proofs.llvm.run import Run
+from assay.proofs.report import DEFAULT_UNROLL, Counterexample, Kind, Report, Verdict
+from assay.spec.collector import collector_paused
+from assay.spec.diagnostics import counted
+
+_FIRST_BOUND = 2
+_UNCONFIRMED = "the solver found a difference that depends on more than the model can confirm"
+
+
+class Settings(NamedTuple):
+    seconds: float
+    unroll: int = DEFAULT_UNROLL
+    undef_inputs: bool = True
+
+
+class _Outcome(NamedTuple):
+    verdict: Verdict
+    reason: str = ""
+    counterexample: Counterexample | None = None
+
+
+class _Claim:
+    """For one bound on loops, and one kind of environment."""
+
+    def __init__(
+        self, pair: Pair, solver: Solver, unroll: int, undef: bool, refutes: bool, steps: set[str]
+    ) -> None:
+        self._solver, self._steps = solver, steps
+        self.environment = e = Environment(Algebra(solver.poll), pair, refutes, undef)
+        self.source, self.target = (Run(e, each, unroll) for each in (pair.source, pair.target))
+        self.refinement = Refinement(self.source, self.target)
+        self.differs = e.a.unless(
+            e.a.any_of(x.truth for x in self.refinement.differences), self.source.state.unfinished
+        )
+        e.finish()
+
+    def question(self, truth: Truth) -> Quantified:
+        """Whether it can hold in a run that the source defines."""
+        return Quantified(
+            self.source, self.target, self._solver, self.environment.a.unless(truth, self.source.undefined)
+        )
+
+    def find(self, truth: Truth) -> Found:
+        found = (question := self.question(truth)).solve()
+        self._steps |= question.steps
+        return found
+
+
+class _Comparison:
+    def __init__(self, sides: tuple[Side, Side], settings: Settings, solver: Solver) -> None:
+        self._sides, self._settings, self._solver = sides, settings, solver
+        self.steps: set[str] = set()
+        self.so_far = ""
+
+    def _refute(self, pair: Pair, unroll: int, undef: bool) -> Counterexample | None:
+        claim = _Claim(pair, self._solver, unroll, undef, True, self.steps)
+        a = claim.environment.a
+        question = claim.question(
+            a.unless(claim.differs, a.any_of(truth for truth, _ in claim.refinement.doubts))
+        )
+        if (world := question.solve().world) is None:
+            return None
+        if (
+            not world.where(plain := a.all_of(claim.environment.plain))
+            and self._solver.seconds_spent < self._solver.seconds / 4
+        ):
+            with suppress(TimeIsUp):
+                world = question.solve(plain).world or world
+        self.steps |= question.steps
+        return replay(claim.refinement, world)
+
+    def _prove(self, pair: Pair, unroll: int, undef: bool, may_refute: bool) -> _Outcome:
+        claim = _Claim(pair, self._solver, unroll, undef, False, self.steps)
+        a, obstacles = claim.environment.a, list(claim.refinement.obstacles())
+        fails = a.either(claim.differs, a.any_of(truth for truth, _ in obstacles))
+        status, world = claim.find(fails)
+        if status is Status.UNSAT:
+            cut = a.either(claim.source.state.cut, claim.target.state.cut)
+            if (
+                cut is FALSE
+                or claim.find(a.either(fails, cut) if claim.source.choices.made else cut).status
+                is Status.UNSAT
+            ):
+                return _Outcome(Verdict.PROVED)
+            return _Outcome(
+                Verdict.BOUNDED,
+                f"no difference within {counted(unroll, 'iteration')}, but a run may be longer",
+            )
+        reasons = [
+            *obstacles,
+            *(
+                (truth, f"a proof may need {what}, which is not modelled")
+                for truth, what in claim.refinement.doubts
+            ),
+        ]
+        reason = next((what for truth, what in reasons if world and world.where(truth)), "")
+        with suppress(TimeIsUp):
+            if may_refute and (found := self._refute(pair, unroll, undef)):
+                return _Outcome(Verdict.REFUTED, "", found)
+        return _Outcome(
+            Verdict.UNKNOWN,
+            reason
+            or (_UNCONFIRMED if status is Status.SAT and not self._solver.is_late else self._solver.gave_up),
+        )
+
+    def _with(self, opaque: Mapping[str, syntax.Function]) -> _Outcome:
+        pair, settings = translate_pair(*self._sides, opaque), self._settings
+        undef = settings.undef_inputs and any(
+            "noundef" not in x.attributes for x in self._sides[0].function.parameters
+        )
+        for bound in dict.fromkeys((min(_FIRST_BOUND, settings.unroll), settings.unroll)):
+            outcome = self._prove(pair, bound, False, not opaque)
+            if undef and outcome.verdict in (Verdict.PROVED, Verdict.BOUNDED):
+                self.so_far = self.so_far or "; there is no difference without `undef` arguments" * (
+                    outcome.verdict is Verdict.PROVED
+                )
+                outcome = self._prove(pair, bound, True, not opaque)
+            if outcome.verdict is not Verdict.BOUNDED:
+                break
+            self.so_far = f"; there is no difference within {counted(bound, 'iteration')}"
+        return outcome
+
+    def decide(self) -> _Outcome:
+        """A function that both sides still call is judged on its own, so at first it is not followed."""
+        source, target = self._sides
+        called = (
+            target.module.functions.get(name)
+            for name in target.function.references
+            if name in source.module.functions
+        )
+        opaque = {
+            x.name: x
+            for x in called
+            if x and x.is_final and x.name not in (source.function.name, target.function.name)
+        }
+        opaque = {
+            name: x
+            for name, x in opaque.items()
+            if source.module.functions[name].is_final
+            and "internal" not in x.attributes
+            and "private" not in x.attributes
+        }
+        if opaque and (outcome := self._with(opaque)).verdict is not Verdict.UNKNOWN:
+            return outcome
+        return self._with({})
+
+
+def compare(source: Side, target: Side, settings: Settings, queries: list[Query] | None = None) -> Report:
+    solver = Solver(settings.seconds, queries)
+    comparison = _Comparison((source, target), settings, solver)
+    try:
+        with collector_paused():
+            verdict, reason, counterexample = comparison.decide()
+    except Unmodelled as error:
+        where = f"{target.module.file}:{target.function.line}"
+        verdict, reason, counterexample = _Outcome(Verdict.UNKNOWN, f"{error} is not modelled ({where})")
+    except (OutsideModel, TimeIsUp) as error:
+        verdict, reason, counterexample = _Outcome(Verdict.UNKNOWN, str(error))
+    except RecursionError:
+        verdict, reason, counterexample = _Outcome(Verdict.UNKNOWN, "its terms are nested too deeply")
+    reason += comparison.so_far * (verdict is Verdict.UNKNOWN)
+    name, steps = source.function.name.strip('"'), tuple(sorted(comparison.steps))
+    return Report(
+        name,
+        Kind.FUNCTION,
+        verdict,
+        reason,
+        steps,
+        counterexample=counterexample,
+        seconds=solver.seconds_spent,
+    )
+
+
+def paired(source: syntax.Module, target: syntax.Module | None) -> dict[str, tuple[Side, Side]]:
+    """The functions that both define, by name. In one module, each `@srcX` goes with `@tgtX`."""
+    found = {}
+    for name, function in source.functions.items():
+        other = name if target else f"tgt{name[3:]}" if name.startswith("src") else ""
+        partner = (target or source).functions.get(other)
+        if function.blocks and partner and partner.blocks:
+            found[name.strip('"')] = Side(source, function), Side(target or source, partner)
+    return found

@@ -1,0 +1,209 @@
+"""Validating LLVM's own passes: running them, finding the first at fault, and reducing the input."""
+
+from __future__ import annotations
+
+import re
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from assay.bridges.llvm import optimiser
+from assay.bridges.llvm.read import syntax
+from assay.bridges.llvm.read.load import BITCODE, read_module
+from assay.bridges.llvm.read.parser import NAME
+from assay.bridges.llvm.translate.pair import Side
+from assay.proofs.core.solving.solver import Query
+from assay.proofs.llvm.compare import Settings, compare
+from assay.proofs.report import Kind, Report, Verdict
+from assay.spec.diagnostics import printable
+from assay.spec.errors import AssayError, ToolError
+
+_OPTIMISER_SECONDS = 300
+_REDUCTION_LIMITS = 3  # the time for a reduction, in time limits of one function
+_PASS_RUN = re.compile(r"^BISECT: running pass \((\d+)\) (.*?) on ", re.MULTILINE)
+_LOCAL_LINKAGE = re.compile(
+    rf"^(define |@{NAME} = )(?:internal|private|linkonce_odr) (?!.*\bconstant\b)", re.MULTILINE
+)
+_DEFINITION = re.compile(rf"^define ([^@]*@({NAME})\(.*\))[^)]*?\{{.*\n(?s:.*?)^\}}", re.MULTILINE)
+_LINKAGE = re.compile(r"^(?:internal|private|available_externally|linkonce\w*|weak\w*) ")
+_BRANCH = re.compile(r"(\s*br i1 )[^,]+(, label .*)")
+
+
+class Pipeline(NamedTuple):
+    """`program` is the words of a command like `opt`, or empty for llvmlite."""
+
+    passes: str
+    program: Sequence[str] = ()
+
+    @property
+    def spelt(self) -> str:
+        return re.sub(r"(?:^|(?<=,))-?(O[0-3sz])(?=,|$)", r"default<\1>", self.passes)
+
+    def beyond_llvmlite(self) -> list[str]:
+        return [
+            x for x in self.spelt.split(",") if x not in optimiser.PASSES and not optimiser.LEVEL.fullmatch(x)
+        ]
+
+    def _run(self, data: bytes, *flags: str) -> tuple[bytes, str]:
+        command = [*(self.program or (sys.executable, "-m", optimiser.__name__)), "-S", *flags]
+        name = shlex.join(self.program) or "llvmlite"
+        try:
+            done = subprocess.run(
+                command, input=data, capture_output=True, timeout=_OPTIMISER_SECONDS, check=False
+            )
+        except subprocess.TimeoutExpired:
+            raise ToolError(f"{name} did not finish in {_OPTIMISER_SECONDS} s") from None
+        messages = done.stderr.decode(errors="replace")
+        if done.returncode:
+            raise ToolError(
+                f"{name} failed with the status {done.returncode}: {printable(messages.strip()[-600:])}"
+            )
+        return done.stdout, messages
+
+    def run(self, text: str, limit: int | None = None) -> tuple[bytes, list[str]]:
+        """The result, and with a limit the name of each pass that ran."""
+        bisect = () if limit is None else (f"-opt-bisect-limit={limit}",)
+        output, messages = self._run(text.encode(), f"-passes={self.spelt}", *bisect)
+        return output, [name for _, name in _PASS_RUN.findall(messages)]
+
+    def prepared(self, data: bytes, file: str) -> str:
+        """As text that the optimiser reads. Every function and variable is made external.
+
+        Otherwise a pass could rightly change one to suit its callers, and it could not be judged alone.
+        """
+        if self.program and data.startswith(BITCODE):
+            data = self._run(data)[0]
+        return _LOCAL_LINKAGE.sub(r"\1", "\n".join(read_module(data, file).lines))
+
+
+def _without_other_bodies(text: str, name: str) -> str:
+    def declared(definition: re.Match[str]) -> str:
+        header = _LINKAGE.sub("", definition[1]).partition(" personality")[0]
+        return definition[0] if definition[2] == name else f"declare {header}"
+
+    return _DEFINITION.sub(declared, text)
+
+
+def _edits(lines: Sequence[str], at: int) -> Iterator[list[str]]:
+    """Ways to do without one line."""
+    line, rest = lines[at], [*lines[:at], *lines[at + 1 :]]
+    if branch := _BRANCH.match(line):
+        for constant in (each for each in ("true", "false") if f" {each}," not in line):
+            yield [*lines[:at], f"{branch[1]}{constant}{branch[2]}", *lines[at + 1 :]]
+    elif defined := re.match(rf"\s+(%{NAME}) = (.*)", line):
+        use = re.compile(rf"{re.escape(defined[1])}(?![-\w.$])")
+        for other in (*dict.fromkeys(re.findall(rf"%{NAME}", defined[2])[:2]), "zeroinitializer"):
+            yield [use.sub(other.replace("\\", r"\\"), each) for each in rest]
+    elif re.match(r"\s+(store|(tail )?call) ", line):
+        yield rest
+
+
+def _tidied(text: str) -> Iterator[str]:
+    """Without comments, and the declarations and definitions that nothing mentions."""
+    lines = [each for each in text.split("\n") if each.strip() and not each.startswith(";")]
+    named = re.compile(rf"(?:declare [^@]*|attributes )?([@%]{NAME}|#\d+)")
+
+    def is_needed(line: str) -> bool:
+        found = named.match(line)
+        return not found or len(re.findall(rf"{re.escape(found[1])}(?![-\w.$])", text)) > 1
+
+    yield "\n".join(filter(is_needed, lines))
+
+
+def reduced(text: str, name: str, fails: Callable[[str], bool], seconds: float) -> str:
+    """A smaller module that still fails."""
+    end = time.monotonic() + seconds
+    if fails(alone := _without_other_bodies(text, name)):
+        text = alone
+    for _ in range(2):
+        text = next(filter(fails, _tidied(text)), text)
+    header = next(each for each in _DEFINITION.finditer(text) if each[2] == name)
+    before, after = text[: header.start()], text[header.end() :]
+    # Numbered values must stay in order, so they get names.
+    body = re.sub(
+        r"(?<![\w.\"])%(\d+)\b", r"%v\1", re.sub(r"^(\d+):", r"v\1:", header[0], flags=re.MULTILINE)
+    )
+    first, _, rest = body.partition("\n")
+    if not re.match(rf"{NAME}:", rest):
+        body = f"{first}\nv{len(re.findall(r'%v[0-9]+', first))}:\n{rest}"
+    lines = (body if fails(before + body + after) else header[0]).split("\n")
+    for at in reversed(range(len(lines))):
+        if time.monotonic() < end:
+            lines = next((x for x in _edits(lines, at) if fails(before + "\n".join(x) + after)), lines)
+    text = before + "\n".join(lines) + after
+    return next(filter(fails, _tidied(text)), text)
+
+
+class Validation:
+    """Of one module under one pipeline."""
+
+    def __init__(self, data: bytes, file: str, pipeline: Pipeline, settings: Settings) -> None:
+        self._pipeline, self._settings, self._file = pipeline, settings, file
+        self._text = pipeline.prepared(data, file)
+        self.source = read_module(self._text.encode(), file)
+        self._target = self._read(pipeline.run(self._text)[0])
+
+    def _read(self, output: bytes) -> syntax.Module:
+        return read_module(output, f"<{self._file} after the passes>")
+
+    def _compare(
+        self, source: syntax.Module, target: syntax.Module, name: str, queries: list[Query] | None = None
+    ) -> Report:
+        if name not in target.functions or not target.functions[name].blocks:
+            return Report(name.strip('"'), Kind.FUNCTION, Verdict.UNKNOWN, "the passes removed it")
+        return compare(
+            *(Side(each, each.functions[name]) for each in (source, target)), self._settings, queries
+        )
+
+    def _is_refuted(self, text: str, name: str, limit: int | None = None) -> bool:
+        with suppress(AssayError):
+            source = read_module(text.encode(), self._file)
+            return (
+                self._compare(source, self._read(self._pipeline.run(text, limit)[0]), name).verdict
+                is Verdict.REFUTED
+            )
+        return False
+
+    def _first_at_fault(self, text: str, name: str) -> str:
+        passes = self._pipeline.run(text, 1 << 30)[1]
+        right, wrong = 0, len(passes)
+        while wrong - right > 1:
+            middle = (right + wrong) // 2
+            right, wrong = (right, middle) if self._is_refuted(text, name, middle) else (middle, wrong)
+        if not passes or (wrong == 1 and self._is_refuted(text, name, 0)):
+            return "a pass that `-opt-bisect-limit` cannot skip is at fault"
+        return f"the first pass at fault is {printable(passes[wrong - 1])}"
+
+    def judge(self, name: str, queries: list[Query] | None = None) -> Report:
+        report = self._compare(self.source, self._target, name, queries)
+        if report.counterexample is None:
+            return report
+        small = reduced(
+            self._text,
+            name,
+            lambda text: self._is_refuted(text, name),
+            _REDUCTION_LIMITS * self._settings.seconds,
+        )
+        blame = self._first_at_fault(small, name)
+        output = self._pipeline.run(small)[0]
+        source = read_module(small.encode(), "<this file, without these comments>")
+        example = self._compare(source, self._read(output), name).counterexample or report.counterexample
+        after = next(
+            (x[0] for x in _DEFINITION.finditer(output.decode(errors="replace")) if x[2] == name), ""
+        )
+        notes = [
+            f"RUN: opt -S -passes={shlex.quote(self._pipeline.spelt)} %s",
+            f"@{name} is miscompiled; {blame}.",
+            *(f"  with {key} = {value}" for key, value in example.inputs.items()),
+            f"  it gives {example.source}",
+            f"  and after the passes {example.target}",
+            *after.split("\n"),
+        ]
+        program = "".join(f"; {printable(each)}\n" for each in notes) + f"\n{small}\n"
+        return report._replace(
+            reason=blame, counterexample=report.counterexample._replace(program=program), suffix=".ll"
+        )
