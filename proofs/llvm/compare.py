@@ -1,7 +1,7 @@
 """Whether one function of LLVM IR refines another.
 
 A proof is tried first with arguments that are not `undef`, since most differences show without. Where it
-fails, the search for a counterexample starts again, in an environment that allows only what surely can happen.
+fails, the search for a counterexample starts again, where only what surely can happen is allowed.
 """
 
 from __future__ import annotations

@@ -42,7 +42,7 @@ Bytes = Callable[[Node, Node], Datum]  # from an object and an offset
 
 
 class Write(NamedTuple):
-    """`hits` says if it is to an object, `covers` if it then writes an offset. `digest` is all that decides it."""
+    """It `hits` some objects, and `covers` some of their offsets. `digest` has all that decides it."""
 
     path: Path
     hits: Callable[[Node], Truth]

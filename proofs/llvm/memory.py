@@ -130,7 +130,7 @@ class Memory:
         return self.number(self._choices.undef(8))
 
     def allocate(
-        self, path: Path, size: Node, alignment: int, status: Status, alive: bool, frame: int
+        self, path: Path, frame: int, size: Node, alignment: int, status: Status, alive: bool
     ) -> Node:
         e, g, object = self.e, self._g, self.e.word(FROM_NUMBER + 1 + len(self.locals))
         variable, fails = self._choices.fresh(e.bits, "address", ("address",)), FALSE

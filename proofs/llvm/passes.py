@@ -155,9 +155,8 @@ class Validation:
     ) -> Report:
         if name not in target.functions or not target.functions[name].blocks:
             return Report(name.strip('"'), Kind.FUNCTION, Verdict.UNKNOWN, "the passes removed it")
-        return compare(
-            *(Side(each, each.functions[name]) for each in (source, target)), self._settings, queries
-        )
+        ours, theirs = (Side(each, each.functions[name]) for each in (source, target))
+        return compare(ours, theirs, self._settings, queries)
 
     def _is_refuted(self, text: str, name: str, limit: int | None = None) -> bool:
         with suppress(AssayError):

@@ -17,7 +17,7 @@ import z3
 from assay.proofs.core.encoding.bitvectors import BitVectors
 from assay.proofs.core.encoding.expressions import Theory
 from assay.proofs.core.solving.search import Search
-from assay.proofs.core.solving.solver import Solver, Status
+from assay.proofs.core.solving.solver import Answer, Solver, Status
 from assay.proofs.core.terms.node import FALSE, TRUE, Entry, Kind, Node, Truth, cone
 from assay.proofs.core.terms.samples import Model, Samples
 from assay.proofs.llvm.memory import LocalObject
@@ -26,6 +26,7 @@ from assay.proofs.llvm.run import Run
 _SAMPLES = 24
 _MOST_ROUNDS, _ROUNDS_BEFORE_QUANTIFYING = 40, 4
 _QUANTIFIED_WORK = 4_000_000
+_FIRST_LOCAL_PLACE = 1 << 13
 Images = dict[Node, Node]
 
 
@@ -77,6 +78,8 @@ class Quantified:
         self._instances: list[tuple[Truth, Images]] = []
         self._lazy: dict[Truth, None] = {}
         self._given: list[Truth] = []
+        self._their_locals = list(target.objects.locals.values())
+        self._tries_spreading = True
         self._samples = Samples(_draw, [Model({})] * _SAMPLES)
         self._search = Search(self._g, self._samples, solver, list(target.state.values))
         self.steps = self._search.steps
@@ -104,9 +107,9 @@ class Quantified:
                     self._choices, ours
                 ).index(choice)
             if length and (seen := self._target.choices.observed.get(group)) and origin == "undef":
-                return [
-                    self._g.zext(self._g.concat([seen] * -(-choice.width // seen.width)), choice.width)
-                ], 0
+                at = among(self._choices, ours).index(choice) * choice.width % seen.width
+                repeated = self._g.concat([seen] * (choice.width // seen.width + 2))
+                return [self._g.extract(repeated, at, choice.width)], 0
         return [], 0
 
     def _address(self, local: LocalObject, spare: Node, by_order: bool) -> Node:
@@ -165,16 +168,35 @@ class Quantified:
 
     # Solving.
 
+    def _spread_out(self, goal: Truth) -> Truth:
+        """The truth that objects are small and far apart, which settles most facts at no cost."""
+        g, e, truths = self._g, self._e, []
+        if e.bits < 64:
+            return TRUE
+        for number, node in enumerate(_inputs([goal, *self._lazy]), _FIRST_LOCAL_PLACE):
+            is_local = node.data.startswith("spare!") or any(x.variable is node for x in self._their_locals)
+            if node.data == "base" or is_local:
+                place = e.word(number) if is_local else node.args[0]
+                truths.append(g.equal(g.extract(node, 24, 40), g.concat((g.word(0, 8), g.zext(place, 32)))))
+            elif node.data == "size":
+                truths.append(g.is_zero(g.extract(node, 24, 39)))
+        return self._a.all_of(truths)
+
+    def _any_model(self, goal: Truth) -> Answer:
+        if self._tries_spreading and goal is not FALSE and (spread := self._spread_out(goal)) is not TRUE:
+            if (answer := self._search.quickly(self._g.both(goal, spread))).status is Status.SAT:
+                return answer
+            self._tries_spreading = False
+        if hits := self._samples.where(goal):
+            entries = (Entry(x.data, x.args, x, x.width) for x in _inputs([goal]))
+            return Answer(Status.SAT, self._samples.model(hits[0], entries))
+        return self._search.find(TRUE, [goal])
+
     def _model(self, extra: Truth) -> Found:
         """Of all instances, and of every fact, though the solver gets only those that a model has broken."""
-        a = self._a
         while True:
-            goal = a.all_of((extra, *(truth for truth, _ in self._instances), *self._given))
-            if hits := self._samples.where(goal):
-                entries = (Entry(x.data, x.args, x, x.width) for x in _inputs([goal]))
-                status, model = Status.SAT, self._samples.model(hits[0], entries)
-            else:
-                status, model = self._search.find(TRUE, [goal])
+            goal = self._a.all_of((extra, *(truth for truth, _ in self._instances), *self._given))
+            status, model = self._any_model(goal)
             if status is not Status.SAT:
                 return Found(status)
             world = Samples(_draw, [model])

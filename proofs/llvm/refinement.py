@@ -58,7 +58,7 @@ class Refinement:
             unsure = a.any_of((
                 a.unless(is_local, a.both(g.is_zero(y.name), g.is_zero(y.bits)) if not is_byte else FALSE),
                 a.both(from_number, g.equal(x.bits, y.bits)),
-                a.both(self._is_constant(x.name), self._is_constant(y.name)) if x.name is not y.name else FALSE,
+                a.unless(a.both(self._is_constant(x.name), self._is_constant(y.name)), same_object),
             ))  # fmt: skip
             moved = a.unless(is_local, a.both(g.equal(x.name, y.name), g.equal(x.offset, y.offset)))
             if not is_byte:

@@ -182,9 +182,12 @@ class _Describer:
         found, source, g = dict[str, str](), self._source, self._e.g
         for at, parameter in enumerate(source.function.source.parameters):
             lanes = [
-                "undef" if self._bits(undef) and not self._bits(x.poison) else self._seen(g.zext(x.bits, 64) if t == PTR else x.bits, x.poison, x.object, t)
-                for index, t, x, undef in source.arguments if index == at
-            ]  # fmt: skip
+                "undef"
+                if self._bits(g.both(undef, g.negate(x.poison)))
+                else self._seen(g.zext(x.bits, 64) if type == PTR else x.bits, x.poison, x.object, type)
+                for index, type, x, undef in source.arguments
+                if index == at
+            ]
             found[f"%{parameter.name}"] = lanes[0] if len(lanes) == 1 else f"<{', '.join(lanes)}>"
         given = dict[str, str]()
         for step in source.trace:

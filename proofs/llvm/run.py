@@ -227,7 +227,7 @@ class Run(Executor):
             case Primitive.EXPOSE:
                 objects.hold(path, None, x[0].bits)
             case Primitive.ALLOCATE:
-                return [Value((objects.allocate(path, x[0].bits, *site.detail, frame=self._frames[-1]),))]
+                return [Value((objects.allocate(path, self._frames[-1], x[0].bits, *site.detail),))]
             case Primitive.SET_ALIVE:
                 objects.set_alive(path, x[1].bits, site.detail, self._holds(x[0]))
             case Primitive.READ:

@@ -1,4 +1,4 @@
-"""Reading the text that LLVM prints. What has no model is kept, with its problem, until something needs it."""
+"""Reading the text that LLVM prints. What has no model is noted, and refused only when it is needed."""
 
 from __future__ import annotations
 

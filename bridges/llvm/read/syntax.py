@@ -40,7 +40,7 @@ class Operand:
 
 @dataclass(eq=False)
 class Instruction:
-    """`flags` include a predicate. `subject` is the type that is allocated, indexed, converted to or returned.
+    """`flags` include a predicate. `subject` is the type allocated, indexed, converted to or returned.
 
     A call's first operand is the callee. A phi has a label for each operand, and a `switch` one for each
     but the first, after its default. `problem` names what could not be read.

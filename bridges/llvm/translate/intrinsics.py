@@ -28,8 +28,8 @@ _REDUCTIONS = {"fmin": "minnum", "fmax": "maxnum", "fminimum": "minimum", "fmaxi
 # The result and then each parameter: a pointer, a size, an `int`, a `long long`, or void.
 _SIGNATURES = {
     "malloc": "ps", "calloc": "pss", "realloc": "pps", "free": "vp", "memcpy": "ppps", "memmove": "ppps",
-    "memset": "ppis", "memcmp": "ipps", "bcmp": "ipps", "strlen": "sp", "ffs": "ii", "ffsll": "il", "abs": "ii",
-    "llabs": "ll",
+    "memset": "ppis", "memcmp": "ipps", "bcmp": "ipps", "strlen": "sp", "ffs": "ii", "ffsll": "il",
+    "abs": "ii", "llabs": "ll",
     **{name + suffix: code * (3 if name in ("copysign", "fmin", "fmax") else 2)
        for name in _FLOAT_FUNCTIONS for suffix, code in (("", "d"), ("f", "f"))},
 }  # fmt: skip

@@ -22,7 +22,7 @@ from assay.spec.ir.types import F32, F64, I64, Type
 
 
 class Pointer(NamedTuple):
-    """It is poison if its offset is. Object 0 is that of `null`. `limits` has the `Use`s that it may not have."""
+    """It is poison if its offset is. Object 0 is that of `null`. `limits` has each forbidden `Use`."""
 
     offset: Word
     object: Word
@@ -34,7 +34,7 @@ Lanes: TypeAlias = Sequence[Lane]
 
 
 class Status(IntFlag):
-    """What is true of an object. A *local* one was made during the run, and a *frame's* by the present call."""
+    """What is true of an object. The run made a *local* one, and the present call a *frame's*."""
 
     ALIVE = 1
     WRITABLE = 2

@@ -65,7 +65,11 @@ def _object(module: syntax.Module, name: str) -> GlobalObject:
             if isinstance(piece, bytes):
                 data[offset : offset + len(piece)] = piece
     return GlobalObject(
-        name, size, found.alignment or layout.alignment(found.type), writable, data and bytes(data)
+        name,
+        size,
+        found.alignment or layout.alignment(found.type),
+        writable,
+        None if data is None else bytes(data),
     )
 
 

@@ -71,7 +71,7 @@ class Callee(NamedTuple):
 
 
 class GlobalObject(NamedTuple):
-    """A global or a function. Its `size` is None if the module does not say, and `data` unless it is fixed."""
+    """A global or a function. `size` and `data` are None where the module does not fix them."""
 
     name: str
     size: int | None
