@@ -1,0 +1,1 @@
+"""Proofs for every trip count, by induction, and the search for differences that no unrolling reaches."""

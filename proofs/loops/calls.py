@@ -1,0 +1,90 @@
+"""Callees that loop or recur. A segment cannot run through one, so it is inlined or proved on its own."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from assay.proofs.core.state.values import OutsideModel
+from assay.proofs.loops.control_flow import headers
+from assay.spec.ir.clone import copy_blocks
+from assay.spec.ir.cursor import Cursor
+from assay.spec.ir.graph import Direction, Function, Instruction, Value
+from assay.spec.ir.module import Module
+from assay.spec.ops import table
+
+_MOST_INSTRUCTIONS = 3000
+
+
+def callees(function: Function, module: Module) -> Iterator[Function]:
+    for each in function.instructions():
+        if each.callee is not None:
+            yield each.callee
+        elif each.op.opcode is table.CALL:
+            yield from (callee for callee in module.functions.values() if callee.signature == each.attr)
+
+
+class CallGraph:
+    def __init__(self, module: Module) -> None:
+        self._module = module
+        self._direct: dict[Function, list[Function]] = {}
+
+    def below(self, function: Function) -> list[Function]:
+        """All that a call of it may call."""
+        found, pending = dict[Function, None](), [function]
+        for caller in pending:
+            if caller not in self._direct:
+                self._direct[caller] = list(dict.fromkeys(callees(caller, self._module)))
+            new = [each for each in self._direct[caller] if each not in found and not each.external]
+            found |= dict.fromkeys(new)
+            pending += new
+        return list(found)
+
+    def recurs(self, function: Function) -> bool:
+        return function in self.below(function)
+
+    def repeats(self, function: Function) -> bool:
+        """Whether a call of it may loop or recur."""
+        return any(headers(each) or self.recurs(each) for each in (function, *self.below(function)))
+
+    def instructions(self, function: Function) -> Iterator[Instruction]:
+        """All that a call of it may run."""
+        return (each for callee in (function, *self.below(function)) for each in callee.instructions())
+
+
+def can_inline(callee: Function, keep_promises: bool) -> bool:
+    """Inlining would lose the lifetime of a slot, and any promise."""
+    promises = callee.pure or any(each.direction in (Direction.IN, Direction.OUT) for each in callee.params)
+    has_slots = any(each.op.opcode is table.SLOT for each in callee.entry)
+    return not has_slots and not (promises and keep_promises)
+
+
+def _inline(call: Instruction, callee: Function) -> None:
+    block = call.block
+    assert block is not None
+    rest = block.function.add_block(f"after {block.name}")
+    for phi in (phi for successor in block.successors for phi in successor.phis):
+        phi.set_operands([rest if each is block else each for each in phi.operands])
+    results = [Cursor(rest).emit("phi", type=each.type) for each in call.results]
+    while call.next is not None:
+        rest.append(call.next.detach())
+    body = copy_blocks(callee.blocks, block.function, dict[Value, Value](call.bindings))
+    for each in body:
+        if (last := each.terminator).op.opcode is table.RET:
+            for phi, value in zip(results, last.operands, strict=False):
+                phi.add_incoming(value, each)
+            last.erase()
+            Cursor(each).emit("br", rest)
+    for result, phi in zip(call.results, results, strict=True):
+        result.replace_all_uses_with(phi)
+    call.erase()
+    Cursor(block).emit("br", body[0])
+
+
+def inline_all(function: Function, chosen: Collection[Function]) -> None:
+    """None of them may recur."""
+    while calls := [(each, each.callee) for each in function.instructions() if each.callee in chosen]:
+        for call, callee in calls:
+            assert callee is not None
+            _inline(call, callee)
+            if function.size > _MOST_INSTRUCTIONS:
+                raise OutsideModel(f"with its callees, it has more than {_MOST_INSTRUCTIONS} instructions")
