@@ -76,13 +76,14 @@ def _inputs(simulation: Simulation, suspect: Truth) -> Iterator[Model]:
             for name, x in plain.variables.items()
             if not name.startswith("growth!") or name in model.variables
         }
-        yield plain._replace(variables=needed)
+        tables = {name: entries for name, entries in plain.tables.items() if name in model.tables}
+        yield Model(needed, tables)
         counters = {x for name, x in model.variables.items() if name.startswith("loop!") and x < limits.high}
         for counter, (index, argument) in product(
             sorted(counters)[-_MOST_COUNTERS:], enumerate(simulation.arguments)
         ):
             if not argument.objects and counter + 2 <= argument.bits.most:
-                yield plain._replace(variables={**needed, f"argument!{index}!0": counter + 2})
+                yield Model({**needed, f"argument!{index}!0": counter + 2}, tables)
 
 
 class _Search:

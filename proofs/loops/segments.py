@@ -20,7 +20,7 @@ from assay.proofs.core.state.paths import Path, Register
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, as_word, is_set
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
 from assay.proofs.ir.access import Accesses, Place
-from assay.proofs.ir.executor import Returned, Values, _Executor
+from assay.proofs.ir.executor import Executor, Returned, Values
 from assay.proofs.ir.parameter_promises import Promise
 from assay.proofs.loops.control_flow import Cell, live_values, order_between, variables_in
 from assay.spec.ir import graph
@@ -151,7 +151,7 @@ class _SegmentState(State):
         return earlier
 
 
-class SegmentExecutor(_Executor):
+class SegmentExecutor(Executor):
     """It runs once. `epoch` keeps the inputs of its external calls apart from those of other segments."""
 
     state: _SegmentState
