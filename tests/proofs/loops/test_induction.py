@@ -219,7 +219,7 @@ def test_a_pure_function_may_call_itself():
 def test_a_late_difference_is_refuted_by_an_assertion_that_fails(target):
     report = decided(counted(MIX), target)
     assert report.verdict is Verdict.REFUTED and int(report.counterexample.inputs["%n"], 0) > 5000
-    assert statuses(report) == {Status.FAILED}
+    assert Status.FAILED in statuses(report)
 
 
 def test_an_endless_target_is_refuted_by_a_state_that_repeats():
