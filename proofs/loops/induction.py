@@ -45,7 +45,7 @@ def _reads_writable_invariant(instruction: Instruction, module: Module) -> bool:
 
 
 class Induction:
-    """For one function and its callees. `attempts` has those that failed, and `obstacle` what stopped one."""
+    """For one function and its callees. `attempts` has those that failed."""
 
     def __init__(
         self, source: Module, target: Module, seconds: float, queries: list[Query] | None = None
@@ -57,7 +57,6 @@ class Induction:
         self._failed: set[str] = set()
         self.attempts: list[tuple[str, Simulation]] = []
         self.steps = {"induction"}
-        self.obstacle = ""
 
     def _functions(self, name: str) -> Iterator[tuple[CallGraph, Module, Function]]:
         return (
@@ -136,8 +135,7 @@ class Induction:
             try:
                 with collector_paused():
                     simulation.prove()
-            except OutsideModel as error:
-                self.obstacle = str(error)
+            except OutsideModel:
                 continue
             except (NotInductive, TimeIsUp):
                 self.attempts.append((name, simulation))
@@ -145,7 +143,6 @@ class Induction:
             self.steps |= simulation.steps
             callees, proved = sorted(source.assumed | target.assumed), assumed | {name}
             if callees and not self._can_summarise(name):
-                self.obstacle = "a callee loops, and `load.invariant` reads memory that can be written"
                 continue
             for callee in callees:
                 if callee in proved:
@@ -159,9 +156,6 @@ class Induction:
         return None
 
     def proves(self, name: str) -> bool:
-        try:
-            with suppress(TimeIsUp, RecursionError):
-                return self._proved(name, frozenset()) is not None
-        except OutsideModel as error:
-            self.obstacle = str(error)
+        with suppress(OutsideModel, TimeIsUp, RecursionError):
+            return self._proved(name, frozenset()) is not None
         return False

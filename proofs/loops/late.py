@@ -101,7 +101,7 @@ class _Search:
             ScriptRunner(Interpreter(target, fuel, CycleDetector(target))).play(example.run)
         except StateRepeats as state:
             types = source.functions[example.run.function].signature.results
-            did = describe(expected.outcome, types, exact=True), f"never ends: {state}"
+            did = describe(expected.outcome, types, exact=True), f"no result, and never ends: {state}"
             return Replayed(recorded(source, example.run, expected), target, *did, {})
         return None
 
