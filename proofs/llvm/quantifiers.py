@@ -25,7 +25,7 @@ from assay.proofs.llvm.run import Run
 
 _SAMPLES = 24
 _MOST_ROUNDS, _ROUNDS_BEFORE_QUANTIFYING = 40, 4
-_QUANTIFIED_WORK = 4_000_000
+_QUANTIFIED_WORK, _CUT_WORK = 4_000_000, 2_000_000
 _FIRST_LOCAL_PLACE = 1 << 13
 Images = dict[Node, Node]
 
@@ -80,6 +80,7 @@ class Quantified:
         self._given: list[Truth] = []
         self._their_locals = list(target.objects.locals.values())
         self._tries_spreading = True
+        self._tries_cutting = not self._e.refutes
         self._samples = Samples(_draw, [Model({})] * _SAMPLES)
         self._search = Search(self._g, self._samples, solver, list(target.state.values))
         self.steps = self._search.steps
@@ -183,6 +184,11 @@ class Quantified:
         return self._a.all_of(truths)
 
     def _any_model(self, goal: Truth) -> Answer:
+        """Most proofs need nothing of a table but that equal terms are equal, which is far cheaper."""
+        if self._tries_cutting and (entries_cut := {each for each in _inputs([goal]) if each.args}):
+            if self._solver.check(goal, _CUT_WORK, BitVectors(True, entries_cut)).status is Status.UNSAT:
+                return Answer(Status.UNSAT)
+            self._tries_cutting = False
         if self._tries_spreading and goal is not FALSE and (spread := self._spread_out(goal)) is not TRUE:
             if (answer := self._search.quickly(self._g.both(goal, spread))).status is Status.SAT:
                 return answer
@@ -204,6 +210,7 @@ class Quantified:
                 return Found(status, world)
             self._solver.poll()
             self._given += broken
+            self._tries_cutting = not (self._e.refutes or self._tries_spreading)
 
     def _explained(self, world: Samples) -> Truth:
         """The truth, of the source's choices, that they are allowed and leave no violation at any probe."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from assay.bridges.llvm.translate.attributes import READS, WRITES, Effect
 from assay.bridges.llvm.translate.machine import Gap
 from assay.bridges.llvm.translate.primitives import FROM_NUMBER
-from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
+from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
 from assay.proofs.llvm.calls import Call, Seen, View
 from assay.proofs.llvm.run import Run
 
@@ -27,6 +27,15 @@ class Difference(NamedTuple):
     theirs: Any = None
 
 
+def _conjuncts(truth: Truth) -> list[Truth]:
+    found, pending = dict[int, Truth](), [truth]
+    while pending:
+        if id(each := pending.pop()) not in found:
+            found[id(each)] = each
+            pending += each.args if type(each) is Node and each.kind is Kind.BOTH else ()
+    return [x for x in found.values() if x is not TRUE and (type(x) is not Node or x.kind is not Kind.BOTH)]
+
+
 class Refinement:
     def __init__(self, source: Run, target: Run) -> None:
         self.source, self.target = source, target
@@ -34,10 +43,20 @@ class Refinement:
         self.doubts: list[tuple[Truth, str]] = [*source.outside.doubts]
         found = list(self._differences())
         unfinished = target.state.unfinished
-        self.differences = [Difference(target.undefined, "undefined")]
+        self.differences = [Difference(self._only_in_target(), "undefined")]
         self.differences += [each._replace(truth=self._a.unless(each.truth, unfinished)) for each in found]
         self.differences = [each for each in self.differences if each.truth is not FALSE]
         self.doubts += self._doubted_gaps()
+
+    def _only_in_target(self) -> Truth:
+        """The target's undefined behaviour, but for each case that is plainly one of the source's."""
+
+        def cases(run: Run) -> Iterator[Truth]:
+            return map(self._g.negate, _conjuncts(self._g.negate(run.undefined)))
+
+        ours = [set(_conjuncts(each)) for each in cases(self.source)]
+        theirs = ((each, set(_conjuncts(each))) for each in cases(self.target))
+        return self._a.any_of(case for case, parts in theirs if not any(each <= parts for each in ours))
 
     def _is_constant(self, name: Node) -> Truth:
         objects = enumerate(self._e.pair.objects, 1)
@@ -48,6 +67,8 @@ class Refinement:
     def _differs(self, x: Seen, y: Seen, when: Truth, is_byte: bool = False) -> Truth:
         """A pointer without an object may become any with its address."""
         a, g, e = self._a, self._g, self._e
+        if all(p is q for p, q in zip(x, y, strict=True)):
+            return FALSE
         same_object = g.equal(x.name, y.name)
         if is_byte or not e.pair.null_is_valid:
             same_object = a.either(same_object, g.is_zero(x.name))
@@ -81,7 +102,7 @@ class Refinement:
         when = a.both(when, x.readable)
         if e.refutes:
             when = a.both(when, y.readable)
-        else:
+        elif not all(p is q for p, q in zip(x[:3], y[:3], strict=True)):
             kept = a.all_of((y.readable, a.implies(x.on_heap, y.on_heap)))
             yield Difference(
                 a.both(
@@ -89,7 +110,7 @@ class Refinement:
                 ),
                 "object",
             )
-        yield Difference(a.unless(a.both(when, x.alive), y.alive), "freed", call)
+        yield Difference(a.both(when, a.unless(x.alive, y.alive)), "freed", call)
         for ours, theirs in dict.fromkeys(zip(x.samples, y.samples, strict=True)):
             yield Difference(
                 self._differs(ours, theirs, a.both(when, x.alive), True), "memory", (ours, call), theirs

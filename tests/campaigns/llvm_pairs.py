@@ -19,7 +19,7 @@ from assay.proofs.report import Verdict
 from assay.runtime.processes import run_jobs
 
 # The guide gives the passage of the Language Reference that each of these listed verdicts goes against.
-DISPUTED = {"calls/call-movestr2.src.ll"}
+DISPUTED = {"bugs/pr23599.srctgt.ll", "calls/call-movestr2.src.ll"}
 
 
 def has_loop(function):

@@ -292,6 +292,8 @@ class LinkedMachine(Machine):
                 self._end_unless(self.truth(False), f"`llvm.{name}` was called", TrapKind.USER)
             case "stacksave":
                 return [self.plain_pointer(self._load(STACK_POINTER, I64))]
+            case "frameaddress":
+                return [self._start_of(self._load(STACK_POINTER, I64))]
             case "stackrestore":
                 self._release(self.address(pointer(arguments[0][0])))
             case "va_start":

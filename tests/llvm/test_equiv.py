@@ -1,0 +1,120 @@
+"""`assay equiv` on LLVM IR. Each pair's verdict follows from the Language Reference."""
+
+import json
+import shlex
+import sys
+
+import pytest
+
+from tests.campaigns import llvm_pairs
+from tests.support import command_here, need_module, shared
+
+DECLARATIONS = """
+declare void @use(ptr)
+declare i8 @peek(ptr) memory(argmem: read) nounwind willreturn
+declare ptr @malloc(i64)
+declare void @free(ptr)
+"""
+# The result, the parameters, the source, the target, and the verdict. A bar separates instructions.
+PAIRS = {
+    "drops a flag": ("i7", "i7 %x", "%r = add nsw i7 %x, 1 | ret i7 %r", "%r = add i7 %x, 1 | ret i7 %r", "proved"),
+    "adds a flag": ("i7", "i7 %x", "%r = add i7 %x, 1 | ret i7 %r", "%r = add nuw i7 %x, 1 | ret i7 %r", "refuted"),
+    "uses undef twice": ("i8", "i8 %x", "%r = mul i8 %x, 2 | ret i8 %r", "%r = add i8 %x, %x | ret i8 %r", "refuted"),
+    "uses noundef twice": ("i8", "i8 noundef %x", "%r = mul i8 %x, 2 | ret i8 %r", "%r = add i8 %x, %x | ret i8 %r", "proved"),
+    "drops a freeze": ("i8", "", "%r = freeze i8 undef | ret i8 %r", "ret i8 undef", "refuted"),
+    "wide shift": ("i128", "i128 %x", "%r = udiv i128 %x, 8 | ret i128 %r", "%r = lshr i128 %x, 3 | ret i128 %r", "proved"),
+    "keeps a NaN": ("float", "float noundef %x", "%r = fmul float %x, 1.0 | %n = fcmp uno float %x, %x | %s = select i1 %n, float %r, float %x | ret float %s", "ret float %x", "proved"),
+    "ignores an alias": ("i8", "ptr %p, ptr %q", "store i8 1, ptr %p | store i8 2, ptr %q | %r = load i8, ptr %p | ret i8 %r", "store i8 1, ptr %p | store i8 2, ptr %q | ret i8 1", "refuted"),
+    "uses noalias": ("i8", "ptr noalias %p, ptr %q", "store i8 1, ptr %p | store i8 2, ptr %q | %r = load i8, ptr %p | ret i8 %r", "store i8 1, ptr %p | store i8 2, ptr %q | ret i8 1", "proved"),
+    "raises an alignment": ("i8", "ptr %p", "%r = load i8, ptr %p | ret i8 %r", "%r = load i8, ptr %p, align 2 | ret i8 %r", "refuted"),
+    "drops a store that a callee reads": ("void", "", "%p = alloca i8 | store i8 1, ptr %p | call void @use(ptr %p) | ret void", "%p = alloca i8 | call void @use(ptr %p) | ret void", "refuted"),
+    "reads after a store": ("i8", "ptr %p", "%r = call i8 @peek(ptr %p) | store i8 1, ptr %p | ret i8 %r", "store i8 1, ptr %p | %r = call i8 @peek(ptr %p) | ret i8 %r", "refuted"),
+    "drops a query": ("void", "ptr %p", "call i8 @peek(ptr %p) | ret void", "ret void", "proved"),
+    "promises more of a callee": ("void", "ptr %p", "call void @use(ptr %p) | ret void", "call void @use(ptr readonly %p) | ret void", "refuted"),
+    "drops an allocation": ("void", "", "%p = call ptr @malloc(i64 4) | call void @free(ptr %p) | ret void", "ret void", "proved"),
+    "reads through a number": ("i8", "", "%p = alloca i8 | store i8 5, ptr %p | %a = ptrtoint ptr %p to i64 | %q = inttoptr i64 %a to ptr | %r = load i8, ptr %q | ret i8 %r", "ret i8 5", "proved"),
+    "adds metadata without a model": ("i8", "ptr %p", "%r = load i8, ptr %p | ret i8 %r", "%r = load i8, ptr %p, !invariant.load !{} | ret i8 %r", "unknown"),
+    "is atomic": ("void", "", "fence seq_cst | ret void", "ret void", "unknown"),
+}  # fmt: skip
+MISCOMPILER = """
+import sys
+limit = next((int(each.partition("=")[2]) for each in sys.argv if "bisect" in each), 2)
+for number, name in enumerate(["Harmless", "AddsFlags"][:limit], 1):
+    print(f"BISECT: running pass ({number}) {name} on f", file=sys.stderr)
+print(sys.stdin.read().replace("= sub", "= sub nsw" if limit > 1 else "= sub"))
+"""
+FUNCTIONS = """
+define internal i8 @other(i8 %x) {
+  %r = add i8 %x, 0
+  ret i8 %r
+}
+define i8 @f(i8 %0, ptr %1) {
+  store i8 77, ptr %1
+  %3 = xor i8 %0, 99
+  %4 = sub i8 %3, 1
+  ret i8 %4
+}
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    need_module("llvmlite", "pip install llvmlite")
+    monkeypatch.chdir(tmp_path)
+
+
+def results(capsys, tmp_path, text, *flags):
+    (tmp_path / "one.ll").write_text(text)
+    _, output, _ = command_here(capsys, "equiv", "one.ll", "--json", "-j1", *flags)
+    return json.loads(output)["results"]
+
+
+def pair(name):
+    result, parameters, *bodies, _ = PAIRS[name]
+    sides = zip(("src", "tgt"), (each.replace("|", "\n") for each in bodies), strict=True)
+    return (
+        "".join(f"define {result} @{side}({parameters}) {{\n{body}\n}}\n" for side, body in sides)
+        + DECLARATIONS
+    )
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_verdict(capsys, tmp_path, name):
+    (found,) = results(capsys, tmp_path, pair(name))
+    assert found["verdict"] == PAIRS[name][-1], found
+    assert found["verdict"] != "unknown" or "one.ll:" in found["reason"]
+
+
+def test_undef_inputs_can_be_ruled_out(capsys, tmp_path):
+    assert results(capsys, tmp_path, pair("uses undef twice"))[0]["counterexample"]["inputs"] == {
+        "%x": "undef"
+    }
+    assert results(capsys, tmp_path, pair("uses undef twice"), "--no-undef-inputs")[0]["verdict"] == "proved"
+
+
+def test_passes_of_llvmlite_are_proved(capsys, tmp_path):
+    found = results(capsys, tmp_path, FUNCTIONS, "--passes", "O2")
+    assert [(each["name"], each["verdict"]) for each in found] == [("other", "proved"), ("f", "proved")]
+
+
+def test_a_wrong_pass_is_named_and_its_input_reduced(capsys, tmp_path):
+    (tmp_path / "opt.py").write_text(MISCOMPILER)
+    _, found = results(
+        capsys, tmp_path, FUNCTIONS, "--passes", "any", "--opt", shlex.join([sys.executable, "opt.py"])
+    )
+    assert found["reason"] == "the first pass at fault is AddsFlags"
+    reduced = (tmp_path / found["path"]).read_text()
+    assert found["path"].endswith(".ll") and "= sub" in reduced
+    assert not any(word in reduced for word in ("store", "xor", "@other"))
+
+
+def test_an_invalid_file_is_refused_at_its_line(capsys, tmp_path):
+    (tmp_path / "bad.ll").write_text("define i8 @src() {\n  ret i8 %nothing\n}\n")
+    code, _, errors = command_here(capsys, "equiv", "bad.ll")
+    assert code == 2 and "bad.ll:2:" in errors
+
+
+def test_a_part_of_the_outside_pairs():
+    folder = shared("llvm-pairs")
+    grades = [llvm_pairs.judge(folder, row, 5)[0] for row in llvm_pairs.rows(folder)[1::40]]
+    assert "WRONG" not in grades and grades.count("agrees") >= 0.75 * len(grades)
