@@ -17,25 +17,117 @@ declare void @free(ptr)
 """
 # The result, the parameters, the source, the target, and the verdict. A bar separates instructions.
 PAIRS = {
-    "drops a flag": ("i7", "i7 %x", "%r = add nsw i7 %x, 1 | ret i7 %r", "%r = add i7 %x, 1 | ret i7 %r", "proved"),
-    "adds a flag": ("i7", "i7 %x", "%r = add i7 %x, 1 | ret i7 %r", "%r = add nuw i7 %x, 1 | ret i7 %r", "refuted"),
-    "uses undef twice": ("i8", "i8 %x", "%r = mul i8 %x, 2 | ret i8 %r", "%r = add i8 %x, %x | ret i8 %r", "refuted"),
-    "uses noundef twice": ("i8", "i8 noundef %x", "%r = mul i8 %x, 2 | ret i8 %r", "%r = add i8 %x, %x | ret i8 %r", "proved"),
+    "drops a flag": (
+        "i7",
+        "i7 %x",
+        "%r = add nsw i7 %x, 1 | ret i7 %r",
+        "%r = add i7 %x, 1 | ret i7 %r",
+        "proved",
+    ),
+    "adds a flag": (
+        "i7",
+        "i7 %x",
+        "%r = add i7 %x, 1 | ret i7 %r",
+        "%r = add nuw i7 %x, 1 | ret i7 %r",
+        "refuted",
+    ),
+    "uses undef twice": (
+        "i8",
+        "i8 %x",
+        "%r = mul i8 %x, 2 | ret i8 %r",
+        "%r = add i8 %x, %x | ret i8 %r",
+        "refuted",
+    ),
+    "uses noundef twice": (
+        "i8",
+        "i8 noundef %x",
+        "%r = mul i8 %x, 2 | ret i8 %r",
+        "%r = add i8 %x, %x | ret i8 %r",
+        "proved",
+    ),
     "drops a freeze": ("i8", "", "%r = freeze i8 undef | ret i8 %r", "ret i8 undef", "refuted"),
-    "wide shift": ("i128", "i128 %x", "%r = udiv i128 %x, 8 | ret i128 %r", "%r = lshr i128 %x, 3 | ret i128 %r", "proved"),
-    "keeps a NaN": ("float", "float noundef %x", "%r = fmul float %x, 1.0 | %n = fcmp uno float %x, %x | %s = select i1 %n, float %r, float %x | ret float %s", "ret float %x", "proved"),
-    "ignores an alias": ("i8", "ptr %p, ptr %q", "store i8 1, ptr %p | store i8 2, ptr %q | %r = load i8, ptr %p | ret i8 %r", "store i8 1, ptr %p | store i8 2, ptr %q | ret i8 1", "refuted"),
-    "uses noalias": ("i8", "ptr noalias %p, ptr %q", "store i8 1, ptr %p | store i8 2, ptr %q | %r = load i8, ptr %p | ret i8 %r", "store i8 1, ptr %p | store i8 2, ptr %q | ret i8 1", "proved"),
-    "raises an alignment": ("i8", "ptr %p", "%r = load i8, ptr %p | ret i8 %r", "%r = load i8, ptr %p, align 2 | ret i8 %r", "refuted"),
-    "drops a store that a callee reads": ("void", "", "%p = alloca i8 | store i8 1, ptr %p | call void @use(ptr %p) | ret void", "%p = alloca i8 | call void @use(ptr %p) | ret void", "refuted"),
-    "reads after a store": ("i8", "ptr %p", "%r = call i8 @peek(ptr %p) | store i8 1, ptr %p | ret i8 %r", "store i8 1, ptr %p | %r = call i8 @peek(ptr %p) | ret i8 %r", "refuted"),
+    "wide shift": (
+        "i128",
+        "i128 %x",
+        "%r = udiv i128 %x, 8 | ret i128 %r",
+        "%r = lshr i128 %x, 3 | ret i128 %r",
+        "proved",
+    ),
+    "keeps a NaN": (
+        "float",
+        "float noundef %x",
+        "%r = fmul float %x, 1.0 | %n = fcmp uno float %x, %x"
+        " | %s = select i1 %n, float %r, float %x | ret float %s",
+        "ret float %x",
+        "proved",
+    ),
+    "ignores an alias": (
+        "i8",
+        "ptr %p, ptr %q",
+        "store i8 1, ptr %p | store i8 2, ptr %q | %r = load i8, ptr %p | ret i8 %r",
+        "store i8 1, ptr %p | store i8 2, ptr %q | ret i8 1",
+        "refuted",
+    ),
+    "uses noalias": (
+        "i8",
+        "ptr noalias %p, ptr %q",
+        "store i8 1, ptr %p | store i8 2, ptr %q | %r = load i8, ptr %p | ret i8 %r",
+        "store i8 1, ptr %p | store i8 2, ptr %q | ret i8 1",
+        "proved",
+    ),
+    "raises an alignment": (
+        "i8",
+        "ptr %p",
+        "%r = load i8, ptr %p | ret i8 %r",
+        "%r = load i8, ptr %p, align 2 | ret i8 %r",
+        "refuted",
+    ),
+    "drops a store that a callee reads": (
+        "void",
+        "",
+        "%p = alloca i8 | store i8 1, ptr %p | call void @use(ptr %p) | ret void",
+        "%p = alloca i8 | call void @use(ptr %p) | ret void",
+        "refuted",
+    ),
+    "reads after a store": (
+        "i8",
+        "ptr %p",
+        "%r = call i8 @peek(ptr %p) | store i8 1, ptr %p | ret i8 %r",
+        "store i8 1, ptr %p | %r = call i8 @peek(ptr %p) | ret i8 %r",
+        "refuted",
+    ),
     "drops a query": ("void", "ptr %p", "call i8 @peek(ptr %p) | ret void", "ret void", "proved"),
-    "promises more of a callee": ("void", "ptr %p", "call void @use(ptr %p) | ret void", "call void @use(ptr readonly %p) | ret void", "refuted"),
-    "drops an allocation": ("void", "", "%p = call ptr @malloc(i64 4) | call void @free(ptr %p) | ret void", "ret void", "proved"),
-    "reads through a number": ("i8", "", "%p = alloca i8 | store i8 5, ptr %p | %a = ptrtoint ptr %p to i64 | %q = inttoptr i64 %a to ptr | %r = load i8, ptr %q | ret i8 %r", "ret i8 5", "proved"),
-    "adds metadata without a model": ("i8", "ptr %p", "%r = load i8, ptr %p | ret i8 %r", "%r = load i8, ptr %p, !invariant.load !{} | ret i8 %r", "unknown"),
+    "promises more of a callee": (
+        "void",
+        "ptr %p",
+        "call void @use(ptr %p) | ret void",
+        "call void @use(ptr readonly %p) | ret void",
+        "refuted",
+    ),
+    "drops an allocation": (
+        "void",
+        "",
+        "%p = call ptr @malloc(i64 4) | call void @free(ptr %p) | ret void",
+        "ret void",
+        "proved",
+    ),
+    "reads through a number": (
+        "i8",
+        "",
+        "%p = alloca i8 | store i8 5, ptr %p | %a = ptrtoint ptr %p to i64"
+        " | %q = inttoptr i64 %a to ptr | %r = load i8, ptr %q | ret i8 %r",
+        "ret i8 5",
+        "proved",
+    ),
+    "adds metadata without a model": (
+        "i8",
+        "ptr %p",
+        "%r = load i8, ptr %p | ret i8 %r",
+        "%r = load i8, ptr %p, !invariant.load !{} | ret i8 %r",
+        "unknown",
+    ),
     "is atomic": ("void", "", "fence seq_cst | ret void", "ret void", "unknown"),
-}  # fmt: skip
+}
 MISCOMPILER = """
 import sys
 limit = next((int(each.partition("=")[2]) for each in sys.argv if "bisect" in each), 2)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from assay.bridges.llvm.read import syntax
@@ -67,6 +67,7 @@ class Context(NamedTuple):
     followed: dict[str, Function]
     opaque: Mapping[str, syntax.Function]
     has_numbers_as_pointers: bool
+    in_both: Container[str]  # the functions that both modules define
 
 
 class OpenMachine(Machine):
@@ -302,7 +303,9 @@ class OpenMachine(Machine):
             for name in each.attributes
             if name not in attributes.ON_VALUES
         ]
-        if own or forbidden_effects(declared.attributes) & (READS | WRITES):
+        if own or forbidden_effects(declared.attributes):
+            if declared.name not in self._context.in_both:  # then nothing else judges them
+                self.gap(Gap.PROMISE, f"the attributes of @{declared.name}", object())
             self.gap(
                 Gap.UNSPECIFIC, f"what the attributes of @{declared.name} forbid within a call of it", None
             )

@@ -151,11 +151,15 @@ def _finish(m: OpenMachine, function: syntax.Function, arguments: list[Lanes], r
 
 
 def _translate(
-    side: Side, objects: Mapping[str, int | str], opaque: Mapping[str, syntax.Function], casts: bool
+    side: Side,
+    objects: Mapping[str, int | str],
+    opaque: Mapping[str, syntax.Function],
+    casts: bool,
+    in_both: set[str],
 ) -> OpenFunction:
     module, judged = side
     translation, names = OpenFunction(judged, Module()), side.reachable(opaque)
-    context = Context(translation, module, objects, {}, opaque, casts)
+    context = Context(translation, module, objects, {}, opaque, casts, in_both)
     entry = translation.module.functions["entry"] = Function("entry", Signature((), ()))
     m = OpenMachine(entry, context)
     functions = (module.functions[name] for name in names if name in module.functions and name not in opaque)
@@ -223,7 +227,10 @@ def translate_pair(source: Side, target: Side, opaque: Mapping[str, syntax.Funct
             numbered[name] = str(error)
     if len(objects) > FROM_NUMBER // 2:
         raise Unmodelled(f"a function that reaches more than {FROM_NUMBER // 2} globals")
-    ours, theirs = (_translate(each, numbered, opaque, casts) for each in (source, target))
+    defined = [{name for name, x in each.module.functions.items() if x.blocks} for each in (source, target)]
+    ours, theirs = (
+        _translate(each, numbered, opaque, casts, defined[0] & defined[1]) for each in (source, target)
+    )
     return Pair(
         ours, theirs, objects, source.module.layout, "null_pointer_is_valid" in source.function.attributes
     )
