@@ -60,7 +60,8 @@ def test_one_flag_has_one_spelling_on_every_command():
         assert "--json" in parser._option_string_actions or name == "adapter"
         assert "None" not in parser.format_help() and "may be repeated" not in parser.format_help(), name
         for action in parser._actions:
-            for flag in set(action.option_strings) - {"--engine", "--only"}:  # these name different things
+            # These name different things, such as the JIT's passes or LLVM's.
+            for flag in set(action.option_strings) - {"--engine", "--only", "--passes"}:
                 spelling = action.option_strings, action.metavar, action.type
                 assert spellings.setdefault(flag, spelling) == spelling, f"{flag} of {name}"
 

@@ -20,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("for LLVM IR, where one file may hold @src and @tgt").add_argument
     add(
         "--passes",
-        metavar="PIPELINE",
+        metavar="LIST",
         help="make the target with LLVM's passes, as in 'instcombine,gvn' or O2",
     )
     add("--opt", metavar="COMMAND", help="the `opt` program that runs them (default: llvmlite)")
