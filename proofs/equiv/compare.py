@@ -23,6 +23,7 @@ from assay.proofs.core.terms.samples import Model
 from assay.proofs.equiv.interface import other_data
 from assay.proofs.ir.executor import execute
 from assay.proofs.ir.refinement import IrRefinement, refines
+from assay.proofs.loops.verdict import decide_loops
 from assay.proofs.report import Kind, Report, Verdict
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.ir.clone import copy_module
@@ -147,7 +148,7 @@ def _caveat(found: Replayed) -> str:
     module = copy_module(found.target)
     module.runs = [found.run]
     fails = any(
-        each.status is judge.Status.FAILED for each in judge.check_assertions(module, SpecEngine(FUEL))
+        each.status is not judge.Status.PASSED for each in judge.check_assertions(module, SpecEngine(FUEL))
     )
     return "; ".join((_NO_CHOICE,) * found.source_chose + (_UNASSERTED,) * (not fails))
 
@@ -160,6 +161,8 @@ def compare(
     if found := _corner_value_runs(pair, solver):
         report = Report(name, Kind.FUNCTION, Verdict.REFUTED, _caveat(found), ("corner values",))
         return report._replace(counterexample=counterexample(found), seconds=solver.seconds_spent)
+    if decided := decide_loops(source, target, name, solver, queries, _caveat):
+        return decided
     bounds = (*(each for each in _FIRST_BOUNDS if each < unroll), unroll)
     check_at = partial(_FunctionCheck, pair, solver)
     return check_with_rising_bounds(name, Kind.FUNCTION, check_at, bounds, solver, _caveat)

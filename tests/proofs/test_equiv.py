@@ -327,14 +327,14 @@ def counting(special):
 
 def test_loops_that_differ_late_are_never_proved():
     never, late = counting(0), counting(100_000)
-    assert report_of("(%n: i32) -> i32", never, late, seconds=6).verdict is Verdict.BOUNDED
+    assert report_of("(%n: i32) -> i32", never, late, seconds=30).verdict is Verdict.REFUTED
     fixed = (each.replace("%n", "200000") for each in (late, never))
-    assert report_of("() -> i32", *fixed, seconds=6).verdict is Verdict.BOUNDED
+    assert report_of("() -> i32", *fixed, seconds=30).verdict is Verdict.REFUTED
     assert report_of("(%n: i32) -> i32", never, counting(6), seconds=6).verdict is Verdict.REFUTED
 
 
 def test_a_target_that_never_returns_is_not_proved():
-    assert report_of("()", "ret", "br l; l:; br l", seconds=6).verdict is Verdict.BOUNDED
+    assert report_of("()", "ret", "br l; l:; br l", seconds=6).verdict is Verdict.REFUTED
     assert report_of("()", "ret", "call @f(); ret", seconds=6).verdict is Verdict.BOUNDED
 
 
