@@ -9,7 +9,7 @@ run: setup
 	$(BIN)/assay fuzz --count 1000 --seed 1
 
 test: setup
-	$(BIN)/pytest -q -n 2 $(PYTEST_FLAGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal $(PYTEST_FLAGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
