@@ -88,12 +88,9 @@ class Refinement(ABC):
             return self.a.all_of(self.volatile(one, other)) if alike else FALSE
         return FALSE
 
-    def _requirements(self) -> Iterator[Truth]:
+    def same_events(self) -> Iterator[Truth]:
+        """The same external calls and volatile accesses, in the same order."""
         a, source, target = self.a, self.source, self.target
-        for truth in self.returns():
-            yield a.implies(self.behaviour.returns, truth)
-        for kind, truth in source.traps.items():
-            yield a.implies(truth, target.traps.get(kind, FALSE))
         yield a.same(source.event_count.get(source.root), target.event_count.get(target.root))
         for x in source.events:
             for y in target.events:
@@ -101,6 +98,14 @@ class Refinement(ABC):
                     meet := a.all_of((a.same(x.position, y.position), x.path.truth, y.path.truth))
                 ) is not FALSE:
                     yield a.implies(meet, self._event(x, y))
+
+    def _requirements(self) -> Iterator[Truth]:
+        a, source, target = self.a, self.source, self.target
+        for truth in self.returns():
+            yield a.implies(self.behaviour.returns, truth)
+        for kind, truth in source.traps.items():
+            yield a.implies(truth, target.traps.get(kind, FALSE))
+        yield from self.same_events()
         for object in source.environment.objects:
             ours, theirs = (
                 ObjectView(each.root, each.size(each.root, object), each.contents(object))

@@ -95,15 +95,8 @@ class _StepRefinement(_EndRefinement):
         super().__init__(Behaviour(source, FALSE, (), ()), Behaviour(target, FALSE, (), ()))
 
     def differences(self) -> Iterator[Truth]:
-        a, source, target = self.a, self.source, self.target
-        yield target.undefined
-        yield a.negate(a.same(source.event_count.get(source.root), target.event_count.get(target.root)))
-        for x in source.events:
-            for y in target.events:
-                if (
-                    meet := a.all_of((a.same(x.position, y.position), x.path.truth, y.path.truth))
-                ) is not FALSE:
-                    yield a.unless(meet, self._event(x, y))
+        yield self.target.undefined
+        yield from map(self.a.negate, self.same_events())
 
 
 class _Questions(Solver):
