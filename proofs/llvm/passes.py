@@ -19,6 +19,7 @@ from assay.bridges.llvm.translate.pair import Side
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.llvm.compare import Settings, compare
 from assay.proofs.report import Kind, Report, Verdict
+from assay.runtime.processes import Command
 from assay.spec.diagnostics import printable
 from assay.spec.errors import AssayError, ToolError
 
@@ -51,18 +52,18 @@ class Pipeline(NamedTuple):
     def _run(self, data: bytes, *flags: str) -> tuple[bytes, str]:
         command = [*(self.program or (sys.executable, "-m", optimiser.__name__)), "-S", *flags]
         name = shlex.join(self.program) or "llvmlite"
+        pipe = subprocess.PIPE
         try:
-            done = subprocess.run(
-                command, input=data, capture_output=True, timeout=_OPTIMISER_SECONDS, check=False
-            )
+            with Command(command, stdin=pipe, stdout=pipe, stderr=pipe) as child:
+                output, errors = child.communicate(data, _OPTIMISER_SECONDS)
         except subprocess.TimeoutExpired:
             raise ToolError(f"{name} did not finish in {_OPTIMISER_SECONDS} s") from None
-        messages = done.stderr.decode(errors="replace")
-        if done.returncode:
+        messages = errors.decode(errors="replace")
+        if child.returncode:
             raise ToolError(
-                f"{name} failed with the status {done.returncode}: {printable(messages.strip()[-600:])}"
+                f"{name} failed with the status {child.returncode}: {printable(messages.strip()[-600:])}"
             )
-        return done.stdout, messages
+        return output, messages
 
     def run(self, text: str, limit: int | None = None) -> tuple[bytes, list[str]]:
         """The result, and with a limit the name of each pass that ran."""
