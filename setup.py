@@ -114,7 +114,7 @@ def extensions() -> list[Extension]:
     ]
     built = mypycify(
         [*flags, *paths],
-        opt_level=os.environ.get("ASSAY_OPT", "1"),
+        opt_level="1",
         debug_level="0",
         multi_file=True,
         group_name="assay.compiled",

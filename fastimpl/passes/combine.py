@@ -59,16 +59,16 @@ class _Combiner:
         context: Context,
         rule_sets: Sequence[RuleSet],
         *,
-        sweeps: bool,
+        erases_unused: bool,
         waiting: frozenset[str] = frozenset(),
     ) -> None:
         self._context = context
         self._tables = [each.combine for each in rule_sets]
-        self._sweeps = sweeps  # erases what was unused to begin with
+        self._erases_unused = erases_unused  # even what was unused to begin with
         self._view = GraphView(context.module, context.config.disabled_rules | waiting)
 
     def run(self, function: Function, only: Opcode | None = None) -> bool:
-        view, tables, sweeps = self._view, self._tables, self._sweeps
+        view, tables, erases_unused = self._view, self._tables, self._erases_unused
         changed = False
         pending: list[Instruction] = []
         for block in self._context.get(DOMINATORS, function).order:
@@ -83,7 +83,7 @@ class _Combiner:
                         changed = True
                     if at.block is None:
                         pass
-                    elif sweeps and not at.uses and op.pure and not at.is_used:
+                    elif erases_unused and not at.uses and op.pure and not at.is_used:
                         _erase_unused((at,))
                         changed = True
                     else:
@@ -166,18 +166,18 @@ def _rule_sets(context: Context) -> tuple[RuleSet, ...]:
 
 def combine(function: Function, context: Context) -> bool:
     waiting = _EXPANDS_REMAINDERS if REMAINDERS.name in context.scheduled else frozenset()
-    return _Combiner(context, _rule_sets(context), sweeps=True, waiting=waiting).run(function)
+    return _Combiner(context, _rule_sets(context), erases_unused=True, waiting=waiting).run(function)
 
 
 def expand_remainders(function: Function, context: Context) -> bool:
     """It waits for the removal of checks, since its result hides the range of `hash % size`."""
-    return _Combiner(context, _rule_sets(context), sweeps=False).run(function, table.UREM)
+    return _Combiner(context, _rule_sets(context), erases_unused=False).run(function, table.UREM)
 
 
 def apply_user_rules(function: Function, context: Context) -> bool:
     """Only a user's rules, and no folding, so that they meet the function as it was written."""
     own = tuple(context.config.rules)
-    return bool(own) and _Combiner(context, (compile_rules(own),), sweeps=False).run(function)
+    return bool(own) and _Combiner(context, (compile_rules(own),), erases_unused=False).run(function)
 
 
 COMBINE = Pass("combine", combine, CONTROL_FLOW)
