@@ -88,8 +88,9 @@ def modules(
     """Valid modules that have no undefined behaviour, whose assertions give the expected outcomes.
 
     `types` names the number types to compute in; conditions are `i1`, and offsets `i64`, regardless.
-    `features` are those of `assay fuzz --features`. By default, every one of each is used. `size` is
-    the typical number of instructions, and `runs` the most calls of `@main` that are asserted.
+    `features` are those of `assay fuzz --features`. By default all are used but `vectors`, which an
+    implementation must ask for. `size` is the typical number of instructions, and
+    `runs` the most calls of `@main` that are asserted.
     """
     for what, number, most in (("size", size, _MOST_SIZE), ("runs", runs, _MOST_RUNS)):
         if type(number) is not int or not 1 <= number <= most:
@@ -97,6 +98,7 @@ def modules(
     chosen = _names("types", types, NUMBER_NAMED)
     numbers = tuple(type for name, type in NUMBER_NAMED.items() if name in chosen)
     allowed = with_prerequisites(_names("features", features, FEATURES))
+    allowed -= {"vectors"} if features is None else set()
     if not any(each.is_int or "floats" in allowed for each in numbers):
         raise InvalidArgument("types must name an integer type, or a float type with the feature 'floats'")
-    return _modules(Settings(size, allowed, numbers, runs=runs))
+    return _modules(Settings(size, allowed, numbers, runs=runs, vector_percent=75))

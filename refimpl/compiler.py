@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from assay.refimpl import templates
 from assay.refimpl.assembler import Label
 from assay.refimpl.emitter import Emitter
 from assay.refimpl.frame import INCOMING, WORD, Frame, aligned, word_count
-from assay.refimpl.templates import TEMPLATES
 from assay.spec.abi import layout
 from assay.spec.abi.image import ABORTED, RETURNED, Image, Options, Symbol
 from assay.spec.errors import Unsupported
@@ -36,7 +36,7 @@ def _body(e: Emitter, function: Function) -> None:
         e.place(e.label(e.block))
         for instruction in e.block:
             e.location = instruction.location
-            TEMPLATES[instruction.op.opcode.name](e, instruction)
+            templates.write(e, instruction)
 
 
 def _extern(e: Emitter, function: Function) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from assay.refimpl.assembler import Assembler, Label
-from assay.refimpl.frame import WORD, Frame
+from assay.refimpl.frame import WORD, Frame, word_count
 from assay.spec.abi import layout
 from assay.spec.abi.image import FIRST_SITE, Options, TrapSite
 from assay.spec.ir.graph import Block, Constant, Function, PoisonConstant, Value
@@ -58,7 +58,7 @@ class Emitter(Assembler):
         """One word of a value, zero-extended. It keeps the flags."""
         match value:
             case Constant():
-                self.number(register, value.bits)
+                self.number(register, value.bits >> 64 * word)
             case PoisonConstant():
                 self.number(register, _POISON_BITS & value.type.mask)
             case Function():
@@ -81,7 +81,7 @@ class Emitter(Assembler):
     def zero_extend(self, register: str, type: Type) -> None:
         if type.bits == 1:
             self.emit(f"and {register}, 1")
-        elif type.bits != 64:  # writing the low 32 bits clears the rest
+        elif type.bits < 64:  # writing the low 32 bits clears the rest
             self.emit(
                 f"{'mov' if type.bits == 32 else 'movzx'} {PARTS[register][32]}, {PARTS[register][type.bits]}"
             )
@@ -94,7 +94,7 @@ class Emitter(Assembler):
     def write_words(self, values: Sequence[Value], base: str, offset: int) -> None:
         """Lay values out, word after word, from `base + offset`. It uses rax."""
         for value in values:
-            for word in range(len(value.type.words)):
+            for word in range(word_count([value.type])):
                 self.load("rax", value, word)
                 self.emit_with(f"mov [{base} + {{}}], rax", offset)
                 offset += WORD
@@ -102,7 +102,7 @@ class Emitter(Assembler):
     def read_words(self, values: Sequence[Value], base: str, offset: int) -> None:
         """Define values from words laid out in that way, whose upper bits may be junk. It uses rax."""
         for value in values:
-            for word in range(len(value.type.words)):
+            for word in range(word_count([value.type])):
                 self.emit_with(f"mov rax, [{base} + {{}}]", offset)
                 self.store(value, "rax", word)
                 offset += WORD

@@ -14,7 +14,7 @@ above a narrow value are always zero in its home.**
 from collections.abc import Sequence
 
 from assay.spec.ir.graph import Block, Function, Instruction, Value
-from assay.spec.ir.types import Type
+from assay.spec.ir.types import Type, in_words
 from assay.spec.ops import table
 
 WORD = 8
@@ -22,7 +22,7 @@ INCOMING = 16  # from rbp
 
 
 def word_count(types: Sequence[Type]) -> int:
-    return sum(len(type.words) for type in types)
+    return len(in_words(types))
 
 
 def aligned(size: int) -> int:
@@ -40,19 +40,22 @@ class Frame:
         self._used = outgoing = 0
 
         for parameter in function.params:
-            self.homes[parameter] = self._reserve(WORD * len(parameter.type.words))
+            self.homes[parameter] = self._reserve(WORD * word_count([parameter.type]))
         for instruction in function.instructions():
             for result in instruction.results:
-                self.homes[result] = self._reserve(WORD * len(result.type.words))
+                self.homes[result] = self._reserve(WORD * word_count([result.type]))
             opcode = instruction.op.opcode
             if opcode is table.PHI:
-                self.arrivals[instruction] = self._reserve(WORD * len(instruction.type.words))
+                self.arrivals[instruction] = self._reserve(WORD * word_count([instruction.type]))
                 self.inputs.update(((instruction, block), value) for value, block in instruction.incoming)
             elif opcode is table.SLOT:
                 self.objects[instruction] = self._reserve(aligned(instruction.attr + 1))
             elif opcode is table.CALL:
                 for values in (instruction.operands[1:], instruction.results):
                     outgoing = max(outgoing, word_count([value.type for value in values]))
+        if any(each.is_by_lanes for each in function.instructions()):
+            self.spare = self._reserve(3 * WORD)  # homes for one lane's operands and result
+            self.scratch = self._reserve(6 * WORD)  # room for three vectors
         self.size = aligned(self._used + WORD * outgoing)
 
     def _reserve(self, size: int) -> int:

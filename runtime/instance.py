@@ -26,7 +26,7 @@ from assay.spec.abi.image import ABORTED, COMMIT, FIRST_SITE, RETURNED, Image
 from assay.spec.errors import ToolError
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import F64, I8, I16, I32, I64, Type, flatten, spell_name
+from assay.spec.ir.types import F64, I8, I16, I32, I64, Type, in_words, spell_name
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.data import Datum
@@ -56,7 +56,7 @@ class _Shape(NamedTuple):
 
     @classmethod
     def of(cls, function: Function) -> _Shape:
-        return cls(len(flatten(function.signature.params)), flatten(function.signature.results))
+        return cls(len(in_words(function.signature.params)), in_words(function.signature.results))
 
 
 class NumericCall:

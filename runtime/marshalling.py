@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from assay.runtime.context import Context
 from assay.runtime.machine import Processor
 from assay.spec.ir.module import Global
-from assay.spec.ir.types import READ, TAG, WRITE, Type
-from assay.spec.run.data import Buffer, Datum, Marker, Reference, bounded_length
+from assay.spec.ir.types import I64X2, READ, TAG, WRITE, Type
+from assay.spec.run.data import Buffer, Datum, Marker, Reference, bounded_length, vector_words
 
 ONES = (1 << 64) - 1
 
@@ -27,9 +27,11 @@ def data_of(
     data: list[Datum] = []
     at = 0
     for type in types:
-        own = tuple(words[at : at + len(type.words)]) if type.is_fat else (words[at],)
+        own = tuple(words[at : at + type.size // 8]) if type.size > 8 else (words[at],)
         at += len(own)
-        if not type.is_host:
+        if type.is_vector:
+            data.append(I64X2.join(own))
+        elif not type.is_host:
             data.append(own if type.is_fat else own[0] & type.mask)
         elif own[0] == 0:
             data.append(0)
@@ -121,6 +123,8 @@ class Marshaller:
         for datum, type in zip(data, types, strict=True):
             if type.is_host:
                 words += self._host_words(datum, type)
+            elif type.is_vector:
+                words += vector_words(datum, type, junk(len(words)))
             elif isinstance(datum, int):
                 words.append(datum if type.bits == 64 else (datum | junk(len(words)) << type.bits) & ONES)
             elif isinstance(datum, tuple):

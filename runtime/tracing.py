@@ -14,7 +14,6 @@ from assay.fastimpl.trace.image import TracingImage
 from assay.fastimpl.trace.points import FRAME_BYTES
 from assay.fastimpl.trace.record.stopped import Span, StoppedProgram
 from assay.fastimpl.trace.tier import Tier
-from assay.fastimpl.x86.convention import STACK
 from assay.fastimpl.x86.stubs import SAVED_BYTES
 from assay.runtime.growing import GrowingInstance, GrowingProgram, blaming
 from assay.runtime.instance import CompiledProgram
@@ -62,7 +61,7 @@ class TracingInstance(GrowingInstance[Tier]):
             return
         processor = marshaller.processor
         *registers, returns_to = unpack_from(
-            f"<{STACK + 1}Q", processor.stack, frame.rdx - processor.stack_address
+            f"<{SAVED_BYTES // 8 + 1}Q", processor.stack, frame.rdx - processor.stack_address
         )
         site = self.state.sites[returns_to - processor.code_address]
         rsp = frame.rdx + SAVED_BYTES + 8 - (0 if site.parent else FRAME_BYTES)

@@ -46,7 +46,8 @@ from assay.spec.verify.module import verify
 
 TypeName: TypeAlias = str | Type  # as the text form spells it, or a value's `type`
 Types: TypeAlias = Iterable[TypeName] | TypeName  # one may stand for a list of one
-Literal: TypeAlias = int | float | str  # a string is spelled as in the text form, such as "poison"
+# A string is spelled as in the text form, such as "poison". A list or a tuple has a vector's lanes.
+Literal: TypeAlias = int | float | str | Sequence[int | float | str]
 Operand: TypeAlias = "Value | FunctionBuilder | Literal"
 
 _OWN_METHOD = (table.PHI, table.CALL, table.BR, table.SWITCH, table.RET, table.TRAP, table.SLOT, table.FIELD)
@@ -79,15 +80,23 @@ class _Checking:
 def _constant(literal: Literal, type: Type) -> Value:
     if literal == "poison":
         return PoisonConstant(type)
+    if type.is_vector and isinstance(literal, list | tuple):
+        return Constant(
+            type, parse_bits(f"<{', '.join(_spelled(each, type.lane) for each in literal)}>", type)
+        )
+    return Constant(type, parse_bits(_spelled(literal, type), type))
+
+
+def _spelled(literal: Literal, type: Type) -> str:
     if isinstance(literal, float) and not type.is_float:
         raise Fault("bad-literal", f"{literal!r} is not a literal of type {type}")
     if isinstance(literal, int):
-        literal = str(int(literal)) if literal.bit_length() <= 128 else hex(literal)
-    elif isinstance(literal, float):
-        literal = ieee.hexadecimal(literal)
-    elif not isinstance(literal, str):
+        return str(int(literal)) if literal.bit_length() <= 128 else hex(literal)
+    if isinstance(literal, float):
+        return ieee.hexadecimal(literal)
+    if not isinstance(literal, str):
         raise Fault("wrong-kind", f"{shown(repr(literal))} is neither a value nor a literal")
-    return Constant(type, parse_bits(literal, type))
+    return literal
 
 
 def _integer(number: object, code: str) -> int:
@@ -397,7 +406,7 @@ class FunctionBuilder:
                 found, self._stated(found, operands, type), None if to is None else self._builder._type(to)
             )
             check_form(form)
-            types = [form.type if role is Role.T else FIXED_TYPES.get(role, PTR) for role in roles]
+            types = [form.wanted(role) or PTR for role in roles]
             values = _values(operands, types, f"`{found}`", "operand")
             for role, value in zip(roles, values, strict=True):
                 if role is Role.T and value.type is not form.type:

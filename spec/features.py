@@ -15,7 +15,7 @@ from assay.spec.ir.types import Kind, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Mode, Op
 from assay.spec.run.assertions import Run
-from assay.spec.run.data import Buffer, Marker
+from assay.spec.run.data import Buffer, has_poison
 
 FEATURES = {
     "loops": "cycles in the control-flow graph, irreducible ones too",
@@ -37,6 +37,7 @@ FEATURES = {
     "volatile": "`volatile` accesses",
     "specials": "special values, such as `threadptr`",
     "debug": "debug records",
+    "vectors": "vectors, and the operations on them",
 }
 ALL_FEATURES = frozenset(FEATURES)
 
@@ -66,7 +67,12 @@ def _present(*pairs: tuple[str | None, object]) -> frozenset[str]:
 
 @cache
 def features_of_type(type: Type) -> frozenset[str]:
-    return _present((_OF_KIND.get(type.kind), True), ("bounds", type.bounds), ("capabilities", type.cap))
+    return _present(
+        (_OF_KIND.get(type.lane.kind), True),
+        ("bounds", type.bounds),
+        ("capabilities", type.cap),
+        ("vectors", type.is_vector),
+    )
 
 
 @cache
@@ -113,14 +119,16 @@ def features_of(module: Module, runs: Sequence[Run] | None = None) -> frozenset[
     """What an engine needs to play these runs of a module; by default, its own."""
     spaces = module.spaces.values()
     arguments = [each for run in (module.runs if runs is None else runs) for each in run.args]
+    fields = (field for record in module.records.values() for field in record.fields.values())
     found = _present(
         ("spaces", spaces),
         ("growth", any(space.max > space.size for space in spaces)),
         ("capabilities", any(space.tagged for space in spaces)),
         ("globals", module.globals),
         ("records", module.records),
+        ("vectors", any(isinstance(each.type, Type) and each.type.is_vector for each in fields)),
         ("buffers", any(isinstance(each, Buffer) for each in arguments)),
-        ("unchecked", any(each is Marker.POISON for each in arguments)),
+        ("unchecked", any(map(has_poison, arguments))),
     )
     return found.union(*map(_of_function, module.functions.values()))
 

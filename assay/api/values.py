@@ -10,7 +10,7 @@ from typing import Any, Final
 from weakref import WeakSet
 
 from assay.spec.ir.types import I1, I64, READ, TAG, WRITE, Type
-from assay.spec.run.data import Buffer, Datum, Marker, Reference
+from assay.spec.run.data import Buffer, Datum, Marker, Reference, lanes_of, vector_of
 from assay.spec.semantics import ieee
 
 POISON: Final = Marker.POISON
@@ -98,6 +98,20 @@ def _fat_words(value: Any, type: Type) -> tuple[int, ...]:
     return words
 
 
+def _vector(value: Any, type: Type) -> Datum:
+    if isinstance(value, bytes | bytearray) and len(value) == type.size:
+        return int.from_bytes(value, "little")
+    if (
+        isinstance(value, str | bytes | bytearray)
+        or not hasattr(value, "__len__")
+        or len(value) != type.lanes
+    ):
+        raise TypeError(f"give a sequence of {type.lanes} numbers, or {type.size} bytes")
+    convert = _float_bits if type.lane.is_float else integer_bits
+    vector: Datum = vector_of([each if each is POISON else convert(each, type.lane) for each in value], type)
+    return vector
+
+
 class Exchange:
     """Converts the values of one outermost call, and holds the caller's buffers until it is over."""
 
@@ -137,6 +151,8 @@ class Exchange:
                 return Marker.POISON
             if type.is_float:
                 return _float_bits(value, type)
+            if type.is_vector:
+                return _vector(value, type)
             if type.is_host:
                 return self._host_pointer(value, only_read)
             return _fat_words(value, type) if type.is_fat else integer_bits(value, type)
@@ -147,6 +163,8 @@ class Exchange:
     def value(self, datum: Datum, type: Type) -> Any:
         if datum is POISON:
             return POISON
+        if type.is_vector:
+            return tuple(self.value(each, type.lane) for each in lanes_of(datum, type))
         if type.is_host:
             if not isinstance(datum, Reference):
                 return Pointer(None) if datum else None

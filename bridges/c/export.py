@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from assay.bridges.c import vectors
 from assay.bridges.c.numbers import NUMBERS, from_bits, to_bits, type_name
 from assay.bridges.export.plan import (
     Memory,
@@ -11,13 +12,14 @@ from assay.bridges.export.plan import (
     frame_of,
     may_show_nan,
     phi_moves,
+    word_places,
 )
 from assay.spec.abi.layout import tag_pattern
 from assay.spec.errors import Unsupported
 from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
 from assay.spec.ir.module import Module, Region
-from assay.spec.ir.types import Type
+from assay.spec.ir.types import I64X2, VECTORS, Type
 from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Mode, TrapKind
 
@@ -46,6 +48,25 @@ def _call(structs: Structs, call: str, types: Sequence[Type], assignments: Seque
     return f"{{ {_result_type(structs, types)} r = {call}; {stores} }}"
 
 
+def _constant(type: Type, bits: int) -> str:
+    if not type.is_vector:
+        return from_bits(type, f"{bits:#x}u")
+    return f"(({type_name(type)})(i64x2){{{', '.join(f'{half:#x}u' for half in I64X2.split(bits))}}})"
+
+
+def _from_words(types: Sequence[Type]) -> list[str]:
+    return [
+        f"({type_name(type)})(i64x2){{words[{at}], words[{at + 1}]}}"
+        if type.is_vector
+        else from_bits(type, f"words[{at}]")
+        for at, type in zip(word_places(types), types, strict=False)
+    ]
+
+
+def _to_words(type: Type, x: str) -> list[str]:
+    return [f"((i64x2){x})[{half}]" for half in (0, 1)] if type.is_vector else [to_bits(type, x)]
+
+
 class Writer:
     def __init__(self, plan: Plan, structs: Structs) -> None:
         self.plan = plan
@@ -63,9 +84,9 @@ class Writer:
     def value(self, value: Value) -> str:
         match value:
             case Constant():
-                return from_bits(value.type, f"{value.bits:#x}u")
+                return _constant(value.type, value.bits)
             case PoisonConstant():
-                return from_bits(value.type, "0")
+                return _constant(value.type, 0)
             case Function():
                 return f"(uint64_t){self.plan.indices[value]}"
             case Region():
@@ -121,6 +142,9 @@ class Writer:
         """The expressions for its results, unless it has assigned them itself."""
         opcode, operands = instruction.op.opcode, instruction.operands
         values = [self.value(operand) for operand in operands]
+        if instruction.is_by_lanes:
+            text = vectors.expression(instruction, values)
+            return f"quiet_{type_name(instruction.type)}({text})" if may_show_nan(instruction) else text
         if opcode in NUMBERS:
             result = NUMBERS[opcode](self, instruction.form, *values)
             return f"quiet_{instruction.type}({result})" if may_show_nan(instruction) else result
@@ -141,7 +165,7 @@ class Writer:
             case t.STORE:
                 stored = operands[0].type
                 address = self._reach(instruction, operands[1], stored.size, True)
-                self._transfer(instruction, address, f"&({type_name(stored)}){{{values[0]}}}", stored)
+                self._transfer(instruction, address, f"({type_name(stored)}[]){{{values[0]}}}", stored)
             case t.COPY:
                 source = self._reach(instruction, operands[1], values[2], False)
                 target = self._reach(instruction, operands[0], values[2], True)
@@ -225,21 +249,21 @@ def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, o
     if frame.need:
         checker.take_stack(frame.need)
 
-    def from_words(types: Sequence[Type]) -> list[str]:
-        return [from_bits(type, f"words[{index}]") for index, type in enumerate(types)]
-
     if function.external:
         names = [f"v{index}" for index in range(len(params))]
-        words = ", ".join(map(to_bits, params, names)) or "0"
-        w.do(f"uint64_t words[{max(len(params), len(results), 1)}] = {{{words}}};")
+        words = ", ".join(word for each in map(_to_words, params, names) for word in each) or "0"
+        w.do(f"uint64_t words[{max(word_places(params)[-1], word_places(results)[-1], 1)}] = {{{words}}};")
         w.do(f"if (assay_host({plan.indices[function]}, words)) trap(ABORTED);")
-        w.do(f"return {_packed(structs, from_words(results), results)};")
+        w.do(f"return {_packed(structs, _from_words(results), results)};")
         lines = w.lines
     else:
         names = [w.value(param) for param in function.params]
         lines = w.body(function)
     formals = "".join(f", {type_name(type)} {each}" for type, each in zip(params, names, strict=True))
-    stores = [f"words[{index}] = {to_bits(type, '@')}" for index, type in enumerate(results)]
+    stores = [
+        ", ".join(f"words[{index}] = {word}" for index, word in enumerate(_to_words(type, "@"), at))
+        for at, type in zip(word_places(results), results, strict=False)
+    ]
     start = f"static {'NOINLINE ' * frame.split}{_result_type(structs, results)} {name}"
     header = f"{start}(uint64_t stack{formals})"
     definitions = {header: lines}
@@ -250,13 +274,21 @@ def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, o
         "header": header,
         "definitions": definitions,
         "entry": _call(
-            structs, f"{name}({', '.join(('assay_stack', *from_words(params)))})", results, stores
+            structs, f"{name}({', '.join(('assay_stack', *_from_words(params)))})", results, stores
         ),
     }
 
 
 def export_c(module: Module, *, steps: Sequence[Step] = ()) -> str:
-    plan = Plan(module)
+    plan = Plan(module, vectors.has_form)
     structs: Structs = {}
     functions = [_definition(plan, structs, function) for function in plan.indices]
-    return plan.render("module.c.jinja", steps, functions=functions, structs=structs, specials=t.SPECIALS)
+    return plan.render(
+        "module.c.jinja",
+        steps,
+        functions=functions,
+        structs=structs,
+        vectors=VECTORS * plan.has_vectors,
+        type_name=type_name,
+        specials=t.SPECIALS,
+    )

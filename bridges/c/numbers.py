@@ -13,11 +13,11 @@ from assay.spec.ops.opcode import Form, Mode, Opcode, TrapKind
 
 _FLOAT_NAMES = {32: "float", 64: "double"}
 _INTEGER_NAMES = {1: "uint8_t", 8: "uint8_t", 16: "uint16_t", 32: "uint32_t", 64: "uint64_t"}
-_SYMBOLS = {
+SYMBOLS = {
     t.ADD: "+", t.SUB: "-", t.MUL: "*", t.AND: "&", t.OR: "|", t.XOR: "^",
     t.FADD: "+", t.FSUB: "-", t.FMUL: "*", t.FDIV: "/",
 }  # fmt: skip
-_RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _FLOAT_TESTS = {
     "oeq": "{0} == {1}", "one": "{0} < {1} || {0} > {1}", "olt": "{0} < {1}", "ole": "{0} <= {1}",
     "ogt": "{0} > {1}", "oge": "{0} >= {1}", "ord": "{0} == {0} && {1} == {1}",
@@ -28,6 +28,8 @@ _FLOAT_TESTS = {
 
 def type_name(type: Type) -> str:
     """Host pointers are integers too, since their arithmetic wraps."""
+    if type.is_vector:
+        return f"{type.lane}x{type.lanes}"
     return (_FLOAT_NAMES if type.is_float else _INTEGER_NAMES)[type.bits]
 
 
@@ -55,7 +57,7 @@ def _read(form: Form, x: str, signed: bool) -> str:
 
 
 def _operator(w: CheckWriter, form: Form, x: str, y: str) -> str:
-    type, op, symbol = form.type, form.op, _SYMBOLS[form.op.opcode]
+    type, op, symbol = form.type, form.op, SYMBOLS[form.op.opcode]
     if op.mode is Mode.CHECKED:
         for signed in [True] * op.signed + [False] * op.unsigned:
             if type.bits == 64:
@@ -116,7 +118,7 @@ def _extreme(w: CheckWriter, form: Form, x: str, y: str) -> str:
 
 def _icmp(w: CheckWriter, form: Form, x: str, y: str) -> str:
     signed = form.op.suffix[0] == "s"
-    return f"{_read(form, x, signed)} {_RELATIONS[form.op.suffix[-2:]]} {_read(form, y, signed)}"
+    return f"{_read(form, x, signed)} {RELATIONS[form.op.suffix[-2:]]} {_read(form, y, signed)}"
 
 
 def _to_integer(w: CheckWriter, form: Form, x: str) -> str:
@@ -147,7 +149,7 @@ _LIBRARY = {
 }  # fmt: skip
 
 NUMBERS: dict[Opcode, Callable[..., str | tuple[str, ...]]] = {
-    **dict.fromkeys(_SYMBOLS, _operator),
+    **dict.fromkeys(SYMBOLS, _operator),
     **dict.fromkeys((t.UMULH, t.SMULH), _high_half),
     **dict.fromkeys((t.SDIV, t.UDIV, t.SREM, t.UREM, t.SDIVREM, t.UDIVREM), _division),
     **dict.fromkeys((t.SHL, t.LSHR, t.ASHR), _shift),

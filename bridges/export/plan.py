@@ -7,15 +7,18 @@ call ended the run, and otherwise `status_of` the trap's kind.
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple, Protocol
 
 import jinja2
 
+from assay.bridges.export.unroll import HasForm, unrolled
 from assay.lowering.fat_pointers import lowered
 from assay.spec.abi.image import ABORTED, FIRST_SITE
+from assay.spec.features import features_of
 from assay.spec.ir.graph import Block, Function, Instruction, Value
 from assay.spec.ir.module import Module, Region
-from assay.spec.ir.types import Signature, Type
+from assay.spec.ir.types import Signature, Type, in_words
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.semantics.ieee import FRACTION_BITS
@@ -61,7 +64,11 @@ def may_show_nan(instruction: Instruction) -> bool:
     C and LLVM may hand on a signalling operand unchanged, as when they fold `x * 1.0`, where the IR
     promises a quiet NaN. Such a result is made quiet explicitly.
     """
-    if instruction.op.deterministic or instruction.op.opcode is table.FREEZE or not instruction.type.is_float:
+    if (
+        instruction.op.deterministic
+        or instruction.op.opcode is table.FREEZE
+        or not instruction.type.lane.is_float
+    ):
         return False
     return not all(_reads_as_number(user) for user in instruction.users)
 
@@ -106,8 +113,9 @@ class Memory(NamedTuple):
 
 
 class Plan:
-    def __init__(self, module: Module) -> None:
-        self.module = module = without_fat_pointers(module)
+    def __init__(self, module: Module, has_form: HasForm) -> None:
+        self.module = module = unrolled(without_fat_pointers(module), has_form)
+        self.has_vectors = "vectors" in features_of(module)
         self.indices = module.function_indices()
         self.names = {
             function: identifier("f", index, function.name) for function, index in self.indices.items()
@@ -173,6 +181,11 @@ class Numbering(dict[Value, int]):
     def __missing__(self, value: Value) -> int:
         self[value] = len(self)
         return self[value]
+
+
+def word_places(types: Sequence[Type]) -> list[int]:
+    """The index of each value's first word, and then the number of words."""
+    return list(accumulate((len(in_words([type])) for type in types), initial=0))
 
 
 def phi_moves(source: Block, target: Block) -> Iterator[tuple[Instruction, Value]]:

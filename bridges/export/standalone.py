@@ -12,11 +12,11 @@ from assay.spec.ir.clone import copy_module
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Block, Constant, Function, Parameter, Value
 from assay.spec.ir.module import Data, Global, Module
-from assay.spec.ir.types import I1, I8, I32, I64, READ, TAG, WRITE, Kind, Signature, Type
+from assay.spec.ir.types import I1, I8, I32, I64, I64X2, READ, TAG, WRITE, Kind, Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
-from assay.spec.run.data import AnyNaN, Buffer, Datum, Marker
+from assay.spec.run.data import AnyNaN, Buffer, Datum, Marker, lanes_of, vector_words
 from assay.spec.semantics.ieee import QUIET_NAN
 
 
@@ -67,6 +67,8 @@ class _Harness:
                 start = self._global(bytes(datum.data))
                 end = self.cursor.emit("offset", start, _number(start.size))
                 words = [start, *[start, end] * type.bounds, *[_number(TAG | READ | WRITE)] * type.cap]
+            elif type.is_vector:
+                words = [Constant(type, I64X2.join(vector_words(datum, type)))]
             else:
                 bits = (
                     datum
@@ -92,6 +94,10 @@ class _Harness:
         for datum, type in zip(data, types, strict=True):
             words, at = values[at : at + len(type.words)], at + len(type.words)
             if type.is_host or datum is Marker.POISON:
+                continue
+            if type.is_vector:
+                lanes = [emit("extract", words[0], Constant(I8, place)) for place in range(type.lanes)]
+                tests += self._matches(lanes, lanes_of(datum, type), [type.lane] * type.lanes)
                 continue
             for word, bits in zip(words, datum if isinstance(datum, tuple) else [datum], strict=True):
                 assert isinstance(bits, int)

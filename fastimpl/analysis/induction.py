@@ -46,7 +46,7 @@ class Test(NamedTuple):
 
 def plus_constant(value: Value) -> tuple[Value, int]:
     """A value as another one and a signed constant that was added to it, in any mode."""
-    if type(value) is Instruction and len(value.operands) == 2:
+    if type(value) is Instruction and len(value.operands) == 2 and not value.type.is_vector:
         (source, amount), opcode = value.operands, value.op.opcode
         if type(amount) is Constant and (opcode is table.ADD or opcode is table.OFFSET):
             return source, amount.type.signed(amount.bits)

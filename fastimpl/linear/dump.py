@@ -1,6 +1,6 @@
 """A buffer as text. Constants, `CARG` chains and addresses are shown where they are used."""
 
-from assay.fastimpl.linear import ops
+from assay.fastimpl.linear import ops, sse
 from assay.fastimpl.linear.buffer import BIAS, Buffer
 from assay.fastimpl.linear.ops import TYPE_NAMES
 from assay.spec.text.numbers import format_number
@@ -15,6 +15,8 @@ def format_operand(buffer: Buffer, ref: int) -> str:
     if ref < BIAS:
         if type >= ops.IN_FRAME:
             return f"{TYPE_NAMES[type]}+{buffer.bits[ref]}"
+        if type == ops.V128:
+            return f"{buffer.bits[ref]:#034x}"
         return format_number(buffer.bits[ref], ops.SOURCE_TYPES[type])
     if opcode in _BASES:
         parts = (*_BASES[opcode], *_operands(buffer, [buffer.first[ref], buffer.second[ref]]))
@@ -42,6 +44,10 @@ def _edges(buffer: Buffer, terminator: int) -> list[str]:
 
 def format_instruction(buffer: Buffer, ref: int) -> str:
     opcode, first, second = buffer.opcodes[ref], buffer.first[ref], buffer.second[ref]
+    if opcode == ops.VECTOR:
+        instruction, immediate = sse.unpacked(buffer.types[ref])
+        shown = _operands(buffer, [first, second]) + [str(immediate)] * instruction.immediate
+        return f"%{ref - BIAS} = {instruction.name} {TYPE_NAMES[buffer.types[ref] & 15]} {', '.join(shown)}"
     source, result = divmod(buffer.types[ref], 16)
     if opcode in _TAKES_LIST:
         operands = _operands(buffer, [second, *buffer.unchain(first)])

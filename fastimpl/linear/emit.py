@@ -19,6 +19,7 @@ from assay.fastimpl.linear.memory import Memory, Spaces, Writes, busiest_space
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.ops import I1, I64, TYPE_CODES, VOID
 from assay.fastimpl.linear.rules import Rules
+from assay.fastimpl.linear.vectors import Vectors
 from assay.spec.abi.layout import SPECIAL_AT, layout_of
 from assay.spec.ir.dominance import Dominators
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
@@ -80,6 +81,7 @@ class Emitter:
         self.buffer = buffer = Buffer()
         self.folder = Folder(buffer, lambda above, below: dominators.dominates(order[above], order[below]))
         self.numbers = Numbers(self.folder, unit.config.options.features)
+        self.vectors = Vectors(self.numbers, unit.config.options.features)
         self.rules = Rules(self.numbers, unit.config, rewriting)
         self.memory = Memory(self.numbers, unit.spaces)
         self.refs: dict[Value, int] = _References(self)
@@ -136,8 +138,14 @@ class Emitter:
         )
 
     def operation(self, instruction: Instruction) -> None:
-        if instruction.type is not FLOW:
+        if instruction.type.is_vector:
+            self.by_lanes(instruction)
+        elif instruction.type is not FLOW:
             self.refs[instruction] = self.compute(instruction)
+
+    def by_lanes(self, instruction: Instruction) -> None:
+        operands = [self.refs[operand] for operand in instruction.operands]
+        self.refs[instruction] = self.vectors.operate(instruction.form, *operands)
 
     def divide_twice(self, instruction: Instruction) -> None:
         x, y = instruction.operands
@@ -277,6 +285,7 @@ class Emitter:
 _Method = Callable[[Emitter, Instruction], None]
 _BY_OPCODE: dict[Opcode, _Method] = {
     **{opcode: Emitter.operation for opcode in table.OPCODES.values() if opcode.meaning},
+    **dict.fromkeys(table.ON_LANES, Emitter.by_lanes),
     **dict.fromkeys((table.SDIVREM, table.UDIVREM), Emitter.divide_twice),
     **dict.fromkeys((table.ADDR, table.FUNCADDR, table.PTRTOINT), Emitter.same_bits),
     **dict.fromkeys((table.OFFSET, table.PTRDIFF), Emitter.offset),

@@ -41,6 +41,7 @@ class Folder:
         self._blocks: list[int] = []
         self._shared: dict[int, int] = {}
         self._selects: dict[tuple[int, int, int], int] = {}
+        self._vectors: dict[tuple[int, int, int], int] = {}
 
     def open_block(self, loop_end: int = 0) -> int:
         """Blocks are numbered from 0. For a loop's header, give the first block past the loop."""
@@ -88,6 +89,14 @@ class Folder:
         if ref is None or not self.visible(ref):
             arms = self.buffer.append(CARG, VOID, if_set, if_clear)
             ref = self._selects[key] = self.buffer.append(SELECT, type, condition, arms)
+        return ref
+
+    def vector(self, type: int, first: int, second: int) -> int:
+        """`type` also names the instruction."""
+        key = type, first, second
+        ref = self._vectors.get(key)
+        if ref is None or not self.visible(ref):
+            ref = self._vectors[key] = self.buffer.append(ops.VECTOR, type, first, second)
         return ref
 
     def may_trap(self, ref: int, kind: TrapKind) -> int:

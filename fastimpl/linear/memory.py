@@ -299,7 +299,7 @@ class Memory:
             return
         address = self._address(space, pointer, BITS[type] >> 3 if op.traps else 0)
         if space is not None and space.tagged and (shadow := self._shadow(space, pointer)):
-            self._write(space, shadow, self._folder.number(type if type <= I64 else type - 2, 0))
+            self._write(space, shadow, self._folder.number(type - 2 if I64 < type < ops.V128 else type, 0))
         self._write(space, address, value, ops.STORE_VOLATILE if op.volatile else ops.STORE)
 
     def word(self, offset: int) -> int:

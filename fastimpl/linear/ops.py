@@ -10,17 +10,17 @@ An integer is always held zero-extended to 64 bits. `zext` therefore costs nothi
 drops it: afterwards an operand may be narrower than the instruction that reads it.
 """
 
-from assay.spec.ir.types import CODE, FLOW, NUMBERS, Type
+from assay.spec.ir.types import CODE, FLOW, I8X16, NUMBERS, VECTORS, Type
 from assay.spec.ir.types import VOID as NO_TYPE
 
-VOID, I1, I8, I16, I32, I64, F32, F64 = range(8)
+VOID, I1, I8, I16, I32, I64, F32, F64, V128 = range(9)
 # After placement, an address at a fixed distance from the frame's slots or the context is a constant.
-IN_FRAME, IN_CONTEXT = 8, 9
+IN_FRAME, IN_CONTEXT = 9, 10
 
-TYPE_NAMES = ("void", "i1", "i8", "i16", "i32", "i64", "f32", "f64", "frame", "context")
-BITS = (0, 1, 8, 16, 32, 64, 32, 64, 64, 64)
+TYPE_NAMES = ("void", "i1", "i8", "i16", "i32", "i64", "f32", "f64", "v128", "frame", "context")
+BITS = (0, 1, 8, 16, 32, 64, 32, 64, 128, 64, 64)
 MASKS = tuple((1 << bits) - 1 for bits in BITS)
-SOURCE_TYPES: tuple[Type, ...] = (NO_TYPE, *NUMBERS)
+SOURCE_TYPES: tuple[Type, ...] = (NO_TYPE, *NUMBERS, I8X16)
 
 
 class _TypeCodes(dict[Type, int]):
@@ -31,6 +31,7 @@ class _TypeCodes(dict[Type, int]):
 
 
 TYPE_CODES = _TypeCodes({**{type: code for code, type in enumerate(SOURCE_TYPES)}, FLOW: I1})
+TYPE_CODES.update(dict.fromkeys(VECTORS, V128))
 
 
 def signed(bits: int, type: int) -> int:
@@ -104,6 +105,8 @@ FSQRT, FCEIL, FFLOOR, FTRUNC, FNEAREST = _ops("fsqrt fceil ffloor ftrunc fneares
 FAND, FOR, FXOR = _ops("fand for fxor")  # on the bits
 FPEXT, FPTRUNC, SITOFP = _ops("fpext fptrunc sitofp")
 TO_INTEGER = _op("to_integer")  # signed; anything if it does not fit
+
+VECTOR = _op("vector")  # one of the instructions of `sse.py`
 
 # Comparisons come last. Each is in the block of the instructions that it steers.
 EQ, NE, SLT, SLE, SGT, SGE, ULT, ULE, UGT, UGE = _ops("eq ne slt sle sgt sge ult ule ugt uge", prefix="icmp.")

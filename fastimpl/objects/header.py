@@ -13,7 +13,7 @@ from assay.spec.abi import image as abi
 from assay.spec.abi import layout
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import CODE, F32, F64, I1, I8, I16, I32, I64, Type, flatten
+from assay.spec.ir.types import CODE, F32, F64, I1, I8, I16, I32, I64, Type, in_words
 
 _SCALARS = {I1: "bool", F32: "float", F64: "double", CODE: "uint64_t"}
 _SCALARS |= {type: f"int{type.bits}_t" for type in (I8, I16, I32, I64)}
@@ -37,6 +37,8 @@ class _Call(NamedTuple):
 def _c_type(type: Type, prefix: str) -> str:
     if type.is_fat:
         return f"{prefix}_{'ptr' if type.is_host else 'offset'}" + "_bounds" * type.bounds + "_cap" * type.cap
+    if type.is_vector:
+        return f"struct {prefix}_{type.lane}x{type.lanes}"
     if type.is_host:
         return "void *"
     return "uint64_t" if type.is_pointer else _SCALARS[type]
@@ -46,7 +48,7 @@ def _variables(types: Sequence[Type], stem: str, prefix: str) -> list[_Variable]
     found, word = [], 0
     for index, type in enumerate(types):
         found.append(_Variable(_c_type(type, prefix), f"{stem}{index}", word))
-        word += len(type.words)
+        word += len(in_words([type]))
     return found
 
 
@@ -58,7 +60,7 @@ def _call(function: Function, number: int, names: Names, prefix: str) -> _Call:
         number,
         _variables(params, "arg", prefix),
         _variables(results, "result", prefix),
-        max(1, len(flatten(params)), len(flatten(results))),
+        max(1, len(in_words(params)), len(in_words(results))),
     )
 
 
@@ -80,7 +82,7 @@ def c_header(module: Module, image: abi.Image, prefix: str) -> str:
 
     names = Names(module, prefix)
     calls = [_call(function, number, names, prefix) for function, number in module.function_indices().items()]
-    types = (type for each in module.functions.values() for types in each.signature for type in types)
+    types = [type for each in module.functions.values() for types in each.signature for type in types]
     source = files("assay.fastimpl.objects").joinpath("header.h.jinja").read_text(encoding="utf-8")
     template = jinja2.Template(
         source,
@@ -99,6 +101,9 @@ def c_header(module: Module, image: abi.Image, prefix: str) -> str:
         site_bytes=SITE_BYTES,
         contents_at=tables_of(module, image).contents_at,
         fat={_c_type(type, prefix): type for type in types if type.is_fat},
+        vectors={
+            _c_type(type, prefix): (_SCALARS[type.lane], type.lanes) for type in types if type.is_vector
+        },
         functions=[call for call in calls if call.entry],
         externs=[call for call in calls if not call.entry],
         regions=[(names.of[name], each, image.layout.regions[name]) for name, each in module.regions.items()],

@@ -17,6 +17,7 @@ from assay.fastimpl.analysis.loops import CONTROL_FLOW, DOMINATORS
 from assay.fastimpl.config import Fate
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.fastimpl.rewrite.graph_view import GraphView
+from assay.fastimpl.rewrite.lane_view import match_lanes
 from assay.fastimpl.rewrite.ruleset import SHIPPED, RuleSet, compile_rules
 from assay.spec.ir.effects import possible_traps
 from assay.spec.ir.graph import Function, Instruction, Value, definition
@@ -89,10 +90,12 @@ class _Combiner:
                     else:
                         key = at.operands[0].type if op in _BY_OPERAND else at.type
                         for matchers in tables:
-                            match = matchers[op][key]
+                            match = matchers[op][key.lane]
                             if match is not None and steps:
                                 view.anchor = at
-                                result = match(view, *at.operands)
+                                result = (
+                                    match_lanes(match, view) if key.is_vector else match(view, *at.operands)
+                                )
                                 if result is not None:
                                     pending += self._replace(at, result)
                                     changed = True

@@ -32,7 +32,7 @@ from assay.fastimpl.trace.report import GiveUp, Reason
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.slots import Slots
 from assay.fastimpl.x86.assembler import Assembler
-from assay.fastimpl.x86.convention import CLASSES, STACK, mask_of
+from assay.fastimpl.x86.convention import CLASSES, STACK, WIDE, mask_of
 from assay.fastimpl.x86.encode import NO_REGISTER, RSP
 from assay.fastimpl.x86.fragments import Fragment, Label
 from assay.fastimpl.x86.linkage import Linkage
@@ -68,17 +68,21 @@ class Exit:
         return self.points[0] if len(self.points) == 1 and self.points[0].is_header else None
 
 
+def _words(slot: int) -> list[int]:
+    return [slot - WIDE, slot - WIDE + 8] if slot & WIDE else [slot]
+
+
 class _SlotsBesideHomes(Slots):
     def __init__(self, placed: Placed, homes: Mapping[int, int]) -> None:
         super().__init__(placed, 0)
-        self._taken = set(homes.values())
+        self._taken = {word for home in homes.values() for word in _words(home)}
         self._webs = {}  # phis share no slot, since a snapshot may need one after its last use
         for ref, home in homes.items():
             self.locations[ref], self.bits[ref] = home, 1 << len(self.owners)
             self.owners.append(ref)
 
-    def _fresh(self) -> int:
-        while (location := super()._fresh()) in self._taken:
+    def _fresh(self, wide: bool) -> int:
+        while not self._taken.isdisjoint(_words(location := super()._fresh(wide))):
             pass
         if self.end > SPILL_BYTES:
             raise GiveUp(Reason.TOO_MANY_SPILLS)
@@ -104,7 +108,7 @@ class _TraceSelector(Selector):
         """Have a value somewhere: in a register if one is to spare, since a slot costs a store."""
         if ref < BIAS or self.wanted(ref):
             return
-        free = self.free & CLASSES[self.types[ref]]
+        free = self.free & CLASSES[self.types[ref] & 15]
         hint = self.hints.get(ref, NO_REGISTER)
         is_stored = ref in self.homes and ref not in self.resident
         if (

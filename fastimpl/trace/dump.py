@@ -9,7 +9,7 @@ from assay.fastimpl.linear.buffer import BIAS, Buffer
 from assay.fastimpl.linear.dump import format_instruction, format_operand, is_shown
 from assay.fastimpl.trace.assemble import Exit, Plan
 from assay.fastimpl.trace.points import Point, Snapshot
-from assay.fastimpl.x86.convention import STACK
+from assay.fastimpl.x86.convention import STACK, WIDE
 from assay.fastimpl.x86.encode import XMM0
 from assay.spec.ir.types import spell_name
 
@@ -18,7 +18,7 @@ _REGISTERS = ("rax", "rcx", "rdx", "rbx", "rsp", "rbp", "rsi", "rdi", *(f"r{n}" 
 
 def _location(location: int) -> str:
     if location >= STACK:
-        return f"[{location - STACK}]"
+        return f"[{location - STACK & ~WIDE}]"
     return _REGISTERS[location] if location < XMM0 else f"xmm{location - XMM0}"
 
 

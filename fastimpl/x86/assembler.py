@@ -20,7 +20,7 @@ from assay.fastimpl.x86.convention import INTEGERS, STACK, mask_of
 from assay.fastimpl.x86.encode import R11, RSP
 from assay.fastimpl.x86.fragments import Fragment, Holds
 from assay.fastimpl.x86.linkage import Linkage
-from assay.fastimpl.x86.select import calls, conditions, floats, integers, memory
+from assay.fastimpl.x86.select import calls, conditions, floats, integers, memory, vectors
 from assay.fastimpl.x86.select.operands import WIDTHS, Handler, Selector
 from assay.fastimpl.x86.select.switches import Search
 from assay.spec.abi.image import STACK_SLACK, TrapSite
@@ -31,6 +31,7 @@ HANDLERS: dict[int, Handler] = {
     **floats.HANDLERS,
     **integers.HANDLERS,
     **memory.HANDLERS,
+    **vectors.HANDLERS,
 }
 _UNCHECKED_FRAME = STACK_SLACK // 2
 

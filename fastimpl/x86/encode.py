@@ -121,8 +121,9 @@ SIGN_EXTEND = {  # by the source, then the target
 INDIRECT, CALL_TO, JUMP_TO, PUSH_FROM = Form("ff"), 2, 4, 6
 POP_INTO = Form("8f")
 
-LOAD_FLOAT, STORE_FLOAT = _scalar("0f10"), _scalar("0f11")
 LOAD_VECTOR, STORE_VECTOR, MOVAPS = Form("0f10"), Form("0f11"), Form("0f28")
+LOAD_FLOAT, STORE_FLOAT = _scalar("0f10") | {128: LOAD_VECTOR}, _scalar("0f11") | {128: STORE_VECTOR}
+LOAD_HIGH_HALF, STORE_HIGH_HALF = Form("0f16"), Form("0f17")
 SQRT, ADD_FLOAT, MUL_FLOAT, REFORMAT = (_scalar(opcode) for opcode in ("0f51", "0f58", "0f59", "0f5a"))
 SUB_FLOAT, MIN_FLOAT, DIV_FLOAT, MAX_FLOAT = (_scalar(opcode) for opcode in ("0f5c", "0f5d", "0f5e", "0f5f"))
 ANDPS, ORPS, XORPS, MOVLHPS = Form("0f54"), Form("0f56"), Form("0f57"), Form("0f16")

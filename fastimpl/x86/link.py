@@ -210,9 +210,9 @@ class Linker:
 
     def _data(self, rows: Sequence[tuple[int, Label]]) -> None:
         code, linkage, start = self.code, self._linkage, self._align(8)
-        for bits, label in linkage.pool.items():
-            label.offset = len(code)
-            code += x.uint64(bits)
+        for data, label in linkage.pool.items():
+            label.offset = self._align(len(data))
+            code += data
         if linkage.calls_indirectly and rows:
             table = linkage.function_table.offset = len(code)
             code += bytes(8)  # index 0 has no signature

@@ -29,7 +29,7 @@ class Linkage:
         self.function_table = Label()
         self.calls_indirectly = False
         self.routines: dict[int, Fragment] = {}  # by opcode: the copy and the fill, where they are used
-        self.pool: dict[int, Label] = {}
+        self.pool: dict[bytes, Label] = {}
 
     def function(self, index: int) -> Fragment:
         return self.functions.get(index) or self.functions.setdefault(index, Fragment())
@@ -37,6 +37,6 @@ class Linkage:
     def routine(self, opcode: int) -> Fragment:
         return self.routines.get(opcode) or self.routines.setdefault(opcode, Fragment())
 
-    def pooled(self, bits: int) -> Label:
-        """Eight constant bytes."""
-        return self.pool.get(bits) or self.pool.setdefault(bits, Label())
+    def pooled(self, data: bytes) -> Label:
+        """A constant, which is aligned to its size."""
+        return self.pool.get(data) or self.pool.setdefault(data, Label())

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.x86 import encode as x
@@ -16,15 +17,27 @@ from assay.spec.abi.image import ABORTED, COMMIT, RETURNED, TrapSite
 from assay.spec.abi.layout import HOST_CALL, UNWIND
 
 _SAVED = (x.RBX, x.RBP, x.R12, x.R13, x.R14, x.R15)
-SAVED_BYTES = 8 * STACK  # of the registers that `suspend` saves
+SAVED_BYTES = 8 * (2 * STACK - XMM0)  # of the registers that `suspend` saves
 _VECTOR = 16
 _BY_STRING = 256  # bytes from which `rep` beats a loop
 
 Types = tuple[int, ...]
 
 
+def _offsets(types: Types) -> list[int]:
+    """Of each value among the ABI's words, and then of their end."""
+    return list(accumulate([16 if type == ops.V128 else 8 for type in types], initial=0))
+
+
+def _in_words(base: int, types: Types) -> list[tuple[Operand, int, int]]:
+    """Each value's words, type and location."""
+    return list(zip([at(base, each) for each in _offsets(types)[:-1]], types, positions(types), strict=True))
+
+
 def _fetch(location: int, type: int, word: Operand) -> bytes:
-    """From a word whose upper bits are junk."""
+    """From a word whose upper bits are junk, or from a vector's two."""
+    if type == ops.V128 and location >= STACK:
+        return x.LOAD_VECTOR.of(SCRATCH, word) + move(location, SCRATCH)
     if XMM0 <= location < STACK:
         return x.LOAD_FLOAT[ops.BITS[type]].of(location, word)
     register = location if location < STACK else R10
@@ -35,7 +48,9 @@ def _fetch(location: int, type: int, word: Operand) -> bytes:
 
 
 def _deposit(word: Operand, type: int, location: int) -> bytes:
-    """Into a word whose upper bits must be zero."""
+    """Into a word whose upper bits must be zero, or into a vector's two."""
+    if type == ops.V128:
+        return move(SCRATCH, location) + x.STORE_VECTOR.of(SCRATCH, word)
     if location < XMM0:
         return x.STORE[64].of(location, word)
     if location < STACK:
@@ -45,8 +60,7 @@ def _deposit(word: Operand, type: int, location: int) -> bytes:
 
 @lru_cache(maxsize=1024)
 def _around_call(params: Types, results: Types, guarded: Guarded | None) -> tuple[bytes, bytes]:
-    arguments, outputs = positions(params), positions(results)
-    size = max(stack_bytes(arguments), stack_bytes(outputs))
+    size = max(stack_bytes(positions(params)), stack_bytes(positions(results)))
     size += (8 - size) % 16
     before = [
         *map(x.push, _SAVED),
@@ -57,11 +71,11 @@ def _around_call(params: Types, results: Types, guarded: Guarded | None) -> tupl
         x.with_immediate(x.SUB, 64, DIRECT[RSP], size),
         set_limit(guarded),
         move(R11, RSI),
-        *(_fetch(arguments[index], type, at(R11, 8 * index)) for index, type in enumerate(params)),
+        *(_fetch(location, type, word) for word, type, location in _in_words(R11, params)),
     ]
     after = [
         move(R11, STACK + size),
-        *(_deposit(at(R11, 8 * index), type, outputs[index]) for index, type in enumerate(results)),
+        *(_deposit(*each) for each in _in_words(R11, results)),
         x.move_immediate(RAX, RETURNED),
     ]
     return b"".join(before) + x.CALL, b"".join(after) + x.JUMP
@@ -90,12 +104,11 @@ def external(
     overflow: TrapSite,
 ) -> list[Fragment]:
     """An external function, as the image's own code calls it."""
-    size = 8 * max(len(params), len(results))
+    size = max(_offsets(params)[-1], _offsets(results)[-1])
     size += (8 - size) % 16
 
     def in_caller(types: Types) -> list[tuple[Operand, int, int]]:
-        locations = [each if each < STACK else each + size + 8 for each in positions(types)]
-        return [(at(RSP, 8 * index), type, locations[index]) for index, type in enumerate(types)]
+        return [(word, type, to if to < STACK else to + size + 8) for word, type, to in _in_words(RSP, types)]
 
     open_frame(start, size, overflow)
     start.add(*(_deposit(*each) for each in in_caller(params)))
@@ -114,18 +127,22 @@ def move_stack(digit: int, size: int) -> bytes:
 def suspend(index: int, leaving: Label) -> list[Fragment]:
     """A routine that calls the host and keeps every register. The stack may have any alignment.
 
-    The host's `words` are the saved registers, by their locations, and then the return address.
+    The host's `words` are the saved registers, by their locations, then the vector registers' high halves,
+    and then the return address.
     """
     registers = [each for each in range(STACK) if each != RSP]
+    halves = [(each, at(RSP, 8 * (STACK + each - XMM0))) for each in range(XMM0, SECOND_SCRATCH)]
     start = Fragment().add(
         move_stack(x.SUB, SAVED_BYTES),
+        *(x.STORE_HIGH_HALF.of(*each) for each in halves),
         *(move(STACK + 8 * register, register) for register in registers),
         *(move(x.RBX, RSP), move(RDX, RSP), move(RDI, CONTEXT), x.move_immediate(RSI, index)),
         move_stack(x.AND, -16),
         x.INDIRECT.of(x.CALL_TO, at(CONTEXT, HOST_CALL)),
         x.TEST[32].between(RAX, RAX),
     )
-    restore = (move(register, STACK + 8 * register) for register in registers)
+    restore = [move(register, STACK + 8 * register) for register in registers]
+    restore += [x.LOAD_HIGH_HALF.of(*each) for each in halves]
     resume = Fragment().add(move(RSP, x.RBX), *restore, move_stack(x.ADD, SAVED_BYTES), x.RET)
     abort = Fragment().add(x.move_immediate(RAX, ABORTED), x.JUMP, leaving)
     return [start.branch(x.NOT_EQUAL, abort, resume), resume, abort]

@@ -160,7 +160,7 @@ class _Function:
                 beyond = any(place >= self._frame_end for pair in step.copies for place in pair)
                 if beyond and _successors(fragment):  # a return passes results above the frame
                     yield at, "a move reaches outside the frame"
-                unread = set() if step.calls else unread - step.reads
+                unread = set() if step.calls else unread - step.reads - step.cancels
                 for place in sorted(unread & step.writes & _EVERY_REGISTER):
                     yield at, f"{spell(place)} is overwritten before it is read"
                 if step.copies:

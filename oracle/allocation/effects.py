@@ -1,7 +1,7 @@
 """What each machine instruction does to registers and to the frame, according to iced-x86.
 
 A *place* is a register, 0 to 15 and then 16 to 31 for the vector registers, or `FRAME` plus a byte
-offset from `rsp`.
+offset from `rsp`, plus `WIDE` for the 16 bytes of a vector.
 """
 
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ import iced_x86 as iced
 from iced_x86 import Code, OpAccess, OpKind, Register, RegisterExt
 
 FRAME = 32
+WIDE = 1
 STACK_POINTER = 4
 _GENERAL = (
     "rax",
@@ -26,7 +27,8 @@ _GENERAL = (
 )
 _WHOLE_COPIES = frozenset((
     Code.MOV_R64_RM64, Code.MOV_RM64_R64, Code.MOVAPS_XMM_XMMM128, Code.MOVSD_XMM_XMMM64,
-    Code.MOVSD_XMMM64_XMM, Code.MOVQ_XMM_RM64, Code.MOVQ_RM64_XMM,
+    Code.MOVSD_XMMM64_XMM, Code.MOVQ_XMM_RM64, Code.MOVQ_RM64_XMM, Code.MOVUPS_XMM_XMMM128,
+    Code.MOVUPS_XMMM128_XMM,
 ))  # fmt: skip
 _NOT_READING = (OpAccess.WRITE, OpAccess.NONE, OpAccess.NO_MEM_ACCESS)
 _WRITING = (OpAccess.WRITE, OpAccess.COND_WRITE, OpAccess.READ_WRITE, OpAccess.READ_COND_WRITE)
@@ -36,6 +38,7 @@ class Effect(NamedTuple):
     size: int
     copies: tuple[tuple[int, int], ...]  # targets with their sources, if it does nothing else
     reads: frozenset[int]  # registers
+    cancels: frozenset[int]  # a register that is both operands; `psubd xmm0, xmm0` does not read it
     writes: frozenset[int]  # registers, and each place in the frame that it overwrites any byte of
     calls: bool
     skips: int  # the bytes after it that a short jump may pass over
@@ -44,7 +47,7 @@ class Effect(NamedTuple):
 
 def spell(place: int) -> str:
     if place >= FRAME:
-        return f"[rsp+{place - FRAME}]"
+        return f"[rsp+{place - FRAME & ~WIDE}]"
     return _GENERAL[place] if place < len(_GENERAL) else f"xmm{place - len(_GENERAL)}"
 
 
@@ -62,7 +65,8 @@ def _in_frame(instruction: iced.Instruction) -> int | None:
 def _place(instruction: iced.Instruction, operand: int) -> int | None:
     if instruction.op_kind(operand) == OpKind.REGISTER:
         return _register(instruction.op_register(operand))
-    return _in_frame(instruction)
+    cell = _in_frame(instruction)
+    return cell and cell + WIDE * (iced.MemorySizeExt.size(instruction.memory_size) == 16)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -80,14 +84,19 @@ def _effect(code: bytes) -> Effect:
     writes = {place for place, access in used if access in _WRITING}
     cell = _in_frame(instruction)
     if cell is not None and instruction.op0_kind == OpKind.MEMORY and info.op0_access in _WRITING:
-        writes.update(range(max(cell - 7, FRAME), cell + iced.MemorySizeExt.size(instruction.memory_size)))
+        end = cell + iced.MemorySizeExt.size(instruction.memory_size)
+        for size, mark in ((8, 0), (16, WIDE)):
+            writes.update(start + mark for start in range(max(cell - size + 8 & -8, FRAME), end, 8))
     calls = instruction.is_call_near or instruction.is_call_near_indirect
     short = instruction.is_jcc_short or instruction.is_jmp_short
     lowers = instruction.mnemonic == iced.Mnemonic.SUB and STACK_POINTER in writes
+    registers = [at for at in range(instruction.op_count) if instruction.op_kind(at) == OpKind.REGISTER]
+    named = [_register(instruction.op_register(at)) for at in registers]
     return Effect(
         len(code),
         copies,
         frozenset(place for place, access in used if access not in _NOT_READING),
+        frozenset(named[:1] if len(named) == 2 and named[0] == named[1] else ()),
         frozenset(writes - {STACK_POINTER} if calls else writes),
         calls,
         instruction.near_branch_target - len(code) if short else 0,

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from assay.oracle.triage.forms import SPACE, form_name
 from assay.spec.features import features_of_op, features_of_type
-from assay.spec.ir.types import CODE, Type, pointer
+from assay.spec.ir.types import CODE, VECTORS, Type, pointer
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, Role, Stage
 
@@ -23,6 +23,7 @@ def _typings(op: Op) -> Iterator[tuple[Type | None, Type | None]]:
     opcode = op.opcode
     if opcode.domain is not None:
         yield from ((form.type, form.target) for form in op.forms())
+        yield from ((form.type, form.target) for form in op.forms(VECTORS) if not op.volatile)
         for type in (*_POINTERS, CODE):
             unstorable = (op.volatile and type.is_fat) or (type.is_host and type.cap)
             if opcode.accepts(type) and not (unstorable and (op.reads or op.writes)):

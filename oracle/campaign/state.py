@@ -144,6 +144,7 @@ def identity_of(plan: Plan, shard: tuple[int, int]) -> dict[str, Any]:
         "engines": [spec.label for spec in plan.engines],
         "engine_flags": [spec.flags for spec in plan.engines],
         "features": sorted(source.settings.features),
+        "vectors": source.settings.vector_percent,
         "rules": sha256(ascii([rule.source for rule in source.settings.rules]).encode()).hexdigest(),
         "corpus": sha256(ascii(source.corpus).encode()).hexdigest(),
     }
@@ -206,7 +207,11 @@ def _read(path: str) -> dict[str, Any]:
 
 def _differences(identity: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     """A campaign outlasts an upgrade, which may change the generator and add features."""
-    changed = [key for key, value in identity.items() if theirs.get(key) != value]
+    changed = [
+        key
+        for key, value in identity.items()
+        if theirs.get(key, value if key == "vectors" else None) != value
+    ]
     features = theirs.get("features")
     kept = isinstance(features, list) and all(each in identity["features"] for each in features)
     excused = ("generator", *["features"] * kept) if "generator" in changed else ()

@@ -19,8 +19,8 @@ from assay.spec.abi.image import ABORTED, FIRST_SITE, RETURNED
 from assay.spec.errors import ToolError
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region
-from assay.spec.ir.types import READ, TAG, WRITE, Type, flatten, spell_name
-from assay.spec.run.data import Buffer, Datum, Reference
+from assay.spec.ir.types import READ, TAG, WRITE, Type, in_words, spell_name
+from assay.spec.run.data import Buffer, Datum, Reference, vector_words
 from assay.spec.run.engine import Externals, Halt
 from assay.spec.run.memory import Memory
 from assay.spec.run.outcome import Ending, Outcome, VolatileAccess
@@ -143,6 +143,8 @@ class ForeignInstance:
         for datum, type in zip(data, types, strict=True):
             if isinstance(datum, Buffer):
                 words += self._buffer_words(datum, type)
+            elif type.is_vector:
+                words += vector_words(datum, type)
             elif isinstance(datum, tuple):
                 words += datum
             else:
@@ -170,7 +172,7 @@ class ForeignInstance:
     def call(self, function: str, args: Sequence[Datum]) -> Outcome:
         callee, loaded = self.module.functions[function], self._loaded
         params, results = callee.signature
-        words = self._words(args, params) + [0] * len(flatten(results))
+        words = self._words(args, params) + [0] * len(in_words(results))
         running = self._program.thread.submit(
             loaded.call, self._program.indices[callee], words, self.specials
         )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from assay.oracle.foreign.instance import STACK_BUDGET, Host
 from assay.spec.errors import ToolError
 from assay.spec.ir.module import Module, Region
-from assay.spec.ir.types import flatten
+from assay.spec.ir.types import in_words
 from assay.spec.ops.table import SPECIALS
 
 _ON_WORDS = ctypes.CFUNCTYPE(ctypes.c_uint32, ctypes.c_uint32, ctypes.c_void_p)
@@ -28,7 +28,7 @@ class NativeExport:
         self._specials = {each.name: self._word(symbol(f"assay_{each.name}")) for each in SPECIALS}
         self._rows = {name: symbol("assay_regions") + 24 * row for row, name in enumerate(module.regions)}
         self._widths = [
-            max(len(flatten(types)) for types in each.signature) for each in module.functions.values()
+            max(len(in_words(types)) for types in each.signature) for each in module.functions.values()
         ]
         self._kept: list[object] = []
         self._word(symbol("assay_stack")).value = STACK_BUDGET

@@ -53,6 +53,9 @@ def _float_boundaries(type: Type) -> tuple[int, ...]:
 
 def number(rng: RandomSource, type: Type) -> int:
     """A bit pattern, more often than not one at a boundary."""
+    if type.is_vector:
+        few = [number(rng, type.lane) for _ in range(rng.among(1, 2, type.lanes, type.lanes))]
+        return type.join(few if len(few) == type.lanes else [rng.choice(few) for _ in range(type.lanes)])
     kind = rng.below(16)
     if kind < 4:
         return rng.choice(extremes(type))

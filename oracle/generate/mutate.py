@@ -34,7 +34,7 @@ Mutation = Callable[[RandomSource, Instruction, Sequence[Op]], None]
 
 
 def _numbers(instruction: Instruction) -> list[int]:
-    return [at for at, each in enumerate(instruction.operands) if each.type.is_number]
+    return [at for at, each in enumerate(instruction.operands) if each.type.lane.is_number]
 
 
 def _earlier(instruction: Instruction, type: Type) -> list[Value]:
@@ -56,9 +56,7 @@ def _other_operation(rng: RandomSource, instruction: Instruction, ops: Sequence[
         _, type, target = instruction.form
         shape = old.operands, old.results
         found = [op for op in ops if (op.opcode.operands, op.opcode.results) == shape and op.opcode.meaning]
-        found = [
-            op for op in found if op.opcode.accepts(type, target) and (not can_fail(op) or rng.percent(15))
-        ]
+        found = [op for op in found if op.accepts(type, target) and (not can_fail(op) or rng.percent(15))]
     if found:
         instruction.op = rng.choice(found)
 
@@ -94,7 +92,7 @@ def _insert(rng: RandomSource, instruction: Instruction, ops: Sequence[Op]) -> N
     found = [
         op
         for op in ops
-        if op.opcode in NUMBER_OPCODES and not can_fail(op) and op.opcode.accepts(old.type)
+        if op.opcode in NUMBER_OPCODES and not can_fail(op) and op.accepts(old.type)
         if set(op.opcode.operands) == set(op.opcode.results) == {table.T}
     ]
     op = rng.choice(found)
@@ -124,7 +122,7 @@ _MUTATIONS: tuple[Mutation, ...] = (
 
 
 def _argument(rng: RandomSource, type: Type, old: Datum | None) -> Datum:
-    if type.is_number:
+    if type.lane.is_number:
         if isinstance(old, int) and rng.percent(75):
             return near(rng, old, type) if rng.percent(40) else old
         return number(rng, type)

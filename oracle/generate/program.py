@@ -23,6 +23,7 @@ from assay.oracle.generate.statements import (
     pointers,
     table_loops,
     varying_branches,
+    vectors,
 )
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import I64
@@ -97,6 +98,9 @@ def _menu(rng: RandomSource, style: Style, settings: Settings) -> list[Statement
             menu += [statement] * weight * scale
     if settings.features >= {"loops", "spaces"} and not settings.rules and rng.percent(_WITH_TABLE_LOOPS):
         menu += [table_loops.table_loop] * (len(menu) // 2)
+    if style.vectors:
+        kinds: list[Statement] = [*[vectors.operation] * 8, vectors.idiom, vectors.rule_pattern]
+        menu += kinds * (len(menu) // rng.among(5, 10, 20))
     return menu + [patterns.plant_users] * (len(menu) // 3 if settings.rules else 0)
 
 
@@ -125,7 +129,7 @@ def slots_for(settings: Settings) -> int:
 def decode(tape: Tape, settings: Settings) -> Generated:
     header, seeds, statements = tape[0], tape[1 : 1 + settings.runs], tape[1 + settings.runs :]
     rng = RandomSource(header)
-    style = Style(rng, settings)
+    style = Style(rng, settings, RandomSource(header + b"vectors").percent(settings.vector_percent))
     menu = _menu(rng, style, settings)
     state = ProgramState(statements, settings, style, lambda s: s.rng.choice(menu)(s))
     scope = Scope(state, ENTRY, rng)

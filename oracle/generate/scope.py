@@ -18,7 +18,7 @@ from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN, Traits
 from assay.spec.ir.cursor import result_types
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, Value
 from assay.spec.ir.module import Module, Space
-from assay.spec.ir.types import I1, I64, Signature, Type
+from assay.spec.ir.types import I1, I8, I64, Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op
 from assay.spec.run.assertions import Bytes, Growth
@@ -131,14 +131,14 @@ class Scope:
         else:
             self.block.append(made)
         self.cost += self.repeats
-        if op.opcode.meaning is not None:
+        if op.opcode.meaning is not None or made.is_by_lanes:
             known = self.state.traits
             poison, nan = False, not op.deterministic and op.opcode is not table.FREEZE
             for operand in operands:
                 if operand in known:
                     poison |= known[operand].poison
                     nan |= known[operand].nan
-            nan &= made.type.is_float
+            nan &= made.type.lane.is_float
             if poison or nan:
                 known[made] = Traits(poison, nan)
         return made
@@ -256,7 +256,7 @@ class Scope:
         found = [
             each
             for each in (*self.inputs, *self.visible[-_WINDOW:])
-            if each.type.is_number and not self.traits(each).poison
+            if each.type.lane.is_number and not self.traits(each).poison
         ]
         return self.convert(self.choose(found), type) if found else self.constant(type)
 
@@ -264,6 +264,12 @@ class Scope:
         source, rng = value.type, self.rng
         if source is type:
             return value
+        if source.is_vector and type.is_vector:
+            return self.emit("bitcast", self.settled(value), type=type)
+        if source.is_vector:
+            return self.convert(self.emit("extract", value, Constant(I8, rng.below(source.lanes))), type)
+        if type.is_vector:
+            return self.emit("splat", self.convert(value, type.lane), type=type)
         if source.is_float:
             resize = "fpext" if type.bits > source.bits else "fptrunc"
             name = resize if type.is_float else rng.among("fptosi.sat", "fptoui.sat")
@@ -278,8 +284,11 @@ class Scope:
         traits = self.traits(value)
         if not traits.nan:
             return value
-        other = Constant(value.type, ieee.encode(self.rng.between(-9, 9) / 2, value.type.bits))
-        chosen = self.emit("select", self.emit("fcmp.ord", value, value), value, other)
+        type = value.type
+        other = Constant(type, type.repeated(ieee.encode(self.rng.between(-9, 9) / 2, type.lane.bits)))
+        chosen = self.emit(
+            "blend" if type.is_vector else "select", self.emit("fcmp.ord", value, value), value, other
+        )
         return self.note(chosen, traits._replace(nan=False))
 
     def at_most(self, type: Type, most: int) -> Value:
@@ -317,7 +326,7 @@ class Scope:
         """A value that has these traits. There is always a number, but there may be no such pointer."""
         if type.is_int and traits.most < type.mask:
             return self.at_most(type, traits.most)
-        if type.is_number:
+        if type.lane.is_number:
             return self.operand(type, traits)
         found = self.candidates(type, traits)
         return self.choose(found) if found else None
@@ -339,4 +348,4 @@ class Scope:
         return made
 
     def unused(self, values: Sequence[Value]) -> list[Value]:
-        return [each for each in values if not each.uses and each.type.is_number]
+        return [each for each in values if not each.uses and each.type.lane.is_number]

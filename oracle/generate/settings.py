@@ -6,7 +6,7 @@ from typing import Any
 
 from assay.oracle.generate.random_source import RandomSource
 from assay.spec.features import ALL_FEATURES, FEATURES
-from assay.spec.ir.types import I1, NUMBERS, Type
+from assay.spec.ir.types import I1, NUMBERS, VECTOR_OF, Type
 
 MOST_SIZE = 20_000
 
@@ -40,14 +40,19 @@ class Settings:
     types: tuple[Type, ...] = NUMBERS
     rules: tuple[Any, ...] = ()  # a user's, which are planted far more often than the shipped ones
     runs: int = 4
+    vector_percent: int = 30  # of programs, where the features allow them
 
 
 class Style:
     """One program's part of the settings. Leaving much out lets what remains interact more."""
 
-    def __init__(self, rng: RandomSource, settings: Settings) -> None:
+    def __init__(self, rng: RandomSource, settings: Settings, with_vectors: bool) -> None:
         keep = rng.among(40, 70, 85, 100)
-        chosen = {name for name in FEATURES if rng.percent(85 if name == "loops" else keep)}
+        chosen = {
+            name
+            for name in FEATURES
+            if (with_vectors if name == "vectors" else rng.percent(85 if name == "loops" else keep))
+        }
         features = usable(with_prerequisites(chosen) & settings.features)
         allowed = [each for each in settings.types if each.is_int or "floats" in settings.features]
         if not any(each.is_int for each in allowed):
@@ -65,6 +70,16 @@ class Style:
         self.most_params = rng.among(3, 5, 6, 8, 12, 20)
         self.most_results = rng.among(1, 2, 3, 5, 8)
         self.constants = rng.among(10, 25, 25, 45)  # the percentage of operands
+        self.vectors = [VECTOR_OF[each] for each in self.types if each is not I1 and "vectors" in features]
+        self.vectors = [each for each in self.vectors if each.integers.lane in self.types]
+        self._favourite_vectors = [rng.choice(self.vectors) for _ in self.vectors[:2]]
 
     def type(self, rng: RandomSource) -> Type:
         return rng.choice(self.favourites if rng.percent(88) else self.types)
+
+    def vector(self, rng: RandomSource) -> Type:
+        return rng.choice(self._favourite_vectors if rng.percent(75) else self.vectors)
+
+    def value_type(self, rng: RandomSource) -> Type:
+        """A number's or a vector's."""
+        return self.vector(rng) if self.vectors and rng.percent(50) else self.type(rng)

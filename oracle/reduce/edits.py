@@ -374,7 +374,7 @@ EDITS = (
     Edit(_where(lambda each: "indirect" in each.op.flags), _call_directly),
     DROP_RESULT,
     DELETE,
-    Edit(_where(lambda each: each.results and all(x.type.is_number for x in each.results)), _to_input),
+    Edit(_where(lambda each: each.results and all(x.type.lane.is_number for x in each.results)), _to_input),
     JUMP,
     Edit(_in_entry, _return_early, in_groups=False),
     Edit(_forwards, _forward, in_groups=False),

@@ -16,11 +16,11 @@ _CONE_DEPTH = 6
 
 
 def computes(value: Value) -> bool:
-    """Whether it is an operation on numbers."""
+    """Whether it is an operation on numbers or vectors."""
     return (
         isinstance(value, Instruction)
-        and bool(value.op.opcode.meaning)
-        and all(each.type.is_number for each in value.operands)
+        and (value.is_by_lanes or bool(value.op.opcode.meaning))
+        and all(each.type.lane.is_number for each in value.operands)
     )
 
 

@@ -22,12 +22,13 @@ from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.graph import Constant, Function, Instruction, Value
 from assay.spec.ir.module import Module, Space
-from assay.spec.ir.types import F32, F64, I32, I64, Signature, Type, pointer
+from assay.spec.ir.types import F32, F64, I32, I64, NUMBERS, VECTORS, Signature, Type, pointer
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Op
 from assay.spec.run.assertions import Run
 from assay.spec.run.script import observe
 from assay.spec.semantics.concrete import evaluator
+from assay.spec.semantics.vectors import fold
 from assay.spec.verify.module import verify
 
 _SAMPLES = 32  # inputs for one operation or small program
@@ -55,11 +56,18 @@ def _interpreted(module: Module, runs: Sequence[Run], steps: int = 0) -> Case | 
 def _substitutes(form: Form) -> list[Form]:
     """The forms of the same types that cannot fail. Those that most often give its result come first."""
     inputs, types = _samples(form.operand_types), (form.operand_types, form.result_types)
-    ops = (op for opcode in NUMBER_OPCODES if opcode is not table.FREEZE for op in opcode.ops)
-    alike = (each for op in ops if not can_fail(op) for each in op.forms())
+    ops = (
+        op for opcode in (*NUMBER_OPCODES, *table.ON_LANES) if opcode is not table.FREEZE for op in opcode.ops
+    )
+    alike = (each for op in ops if not can_fail(op) for each in op.forms((*NUMBERS, *VECTORS)))
+
+    def result(each: Form, bits: Sequence[int]) -> object:
+        is_by_lanes = each.type.is_vector and each.op.opcode is not table.SELECT
+        return fold(each, *bits) if is_by_lanes else evaluator(each)(*bits)
+
     return sorted(
         (each for each in alike if (each.operand_types, each.result_types) == types),
-        key=lambda other: sum(evaluator(other)(*bits) != evaluator(form)(*bits) for bits in inputs),
+        key=lambda other: sum(result(other, bits) != result(form, bits) for bits in inputs),
     )
 
 
@@ -110,7 +118,7 @@ def without_forms(case: Case, patterns: Collection[str]) -> Case | None:
 
 
 def _numbers(instruction: Instruction) -> list[Value]:
-    return [each for each in instruction.operands if each.type.is_number]
+    return [each for each in instruction.operands if each.type.lane.is_number]
 
 
 def _alone(inputs: Mapping[Instruction, Collection[tuple[int, ...]]]) -> Case | None:
@@ -183,7 +191,7 @@ def _varied(case: Case, change: Callable[[Copy], None]) -> Case | None:
     change(copy)
     run = copy.runs[-1]._replace(fresh=True)
     params = copy.module.functions[run.function].params
-    numbers = [each for each in params if each.type.is_number]
+    numbers = [each for each in params if each.type.lane.is_number]
     runs = []
     for sample in ((), *_samples([each.type for each in numbers])):
         drawn = dict(zip(numbers, sample, strict=False))

@@ -5,6 +5,7 @@ An unchecked operation is its wrapping or its checked form: where they differ, a
 
 from assay.refimpl.assembler import Label
 from assay.refimpl.emitter import PARTS, Emitter
+from assay.refimpl.frame import word_count
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import Type
 from assay.spec.ops.opcode import Mode, TrapKind
@@ -166,7 +167,7 @@ def compare(e: Emitter, i: Instruction) -> None:
 def select(e: Emitter, i: Instruction) -> None:
     condition, if_one, if_zero = i.operands
     e.load("rdx", condition)
-    for word in range(len(i.type.words)):
+    for word in range(word_count([i.type])):
         e.load("rax", if_one, word)
         e.load("rcx", if_zero, word)
         e.emit("test rdx, rdx", "cmovz rax, rcx")

@@ -1,7 +1,7 @@
 """Reading and writing memory. Throughout, r9 holds the number of bytes of the access."""
 
 from assay.refimpl.emitter import PARTS, Emitter
-from assay.refimpl.frame import WORD
+from assay.refimpl.frame import WORD, word_count
 from assay.refimpl.templates.pointers import load_bounds, rights_word
 from assay.spec.abi import layout
 from assay.spec.abi.image import ABORTED, COMMIT
@@ -9,7 +9,7 @@ from assay.spec.ir.graph import Instruction, Value
 from assay.spec.ir.types import READ, TAG, WRITE
 from assay.spec.ops.opcode import Mode, TrapKind
 
-_READS = {1: "movzx eax, byte ptr", 2: "movzx eax, word ptr", 4: "mov eax,", 8: "mov rax,"}
+READS = {1: "movzx eax, byte ptr", 2: "movzx eax, word ptr", 4: "mov eax,", 8: "mov rax,"}
 
 
 def _must_end_within(e: Emitter) -> None:
@@ -76,8 +76,8 @@ def load(e: Emitter, i: Instruction) -> None:
     (pointer,), type = i.operands, i.type
     e.number("r9", type.size)
     _reach(e, i, "rsi", pointer, write=False)
-    for word in range(len(type.words)):
-        _access(e, i, f"{_READS[min(type.size, WORD)]} [rsi + {WORD * word}]")
+    for word in range(word_count([type])):
+        _access(e, i, f"{READS[min(type.size, WORD)]} [rsi + {WORD * word}]")
         e.store(i, "rax", word)
     if type.cap:  # memory holds only the permissions; the tag is there if the shadow is intact
         e.load("rdx", i, rights_word(type))
@@ -97,11 +97,11 @@ def store(e: Emitter, i: Instruction) -> None:
     type = value.type
     e.number("r9", type.size)
     _reach(e, i, "rdi", pointer, write=True)
-    for word in range(len(type.words)):
+    for word in range(word_count([type])):
         e.load("rax", value, word)
         if type.cap and word == rights_word(type):
             e.emit(f"and rax, {READ | WRITE}")
-        _access(e, i, f"mov [rdi + {WORD * word}], {PARTS['rax'][type.bits]}")
+        _access(e, i, f"mov [rdi + {WORD * word}], {PARTS['rax'][min(type.bits, 64)]}")
     _clear_tags(e, pointer)
     if type.cap and _shadow(e, pointer):
         e.load("rax", value, rights_word(type))

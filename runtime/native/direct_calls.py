@@ -85,7 +85,7 @@ def _of_cffi(function: Any, signature: Signature) -> CFunction | None:
 
 def c_function(candidate: object, signature: Signature) -> CFunction | None:
     """None for any other callable, and for a function that C cannot have this signature of."""
-    if len(signature.results) > 1 or any(each.is_fat for types in signature for each in types):
+    if len(signature.results) > 1 or any(each.size > 8 for types in signature for each in types):
         return None
     if isinstance(candidate, ctypes._CFuncPtr):  # type: ignore[attr-defined]
         return _of_ctypes(candidate, signature)

@@ -23,6 +23,7 @@ _CPUID = bytes.fromhex(
 _EBX, _ECX = 1, 2
 _FEATURE_BITS = {  # leaf, register, bit
     "sse4.1": (1, _ECX, 19),
+    "sse4.2": (1, _ECX, 20),
     "popcnt": (1, _ECX, 23),
     "lzcnt": (0x8000_0001, _ECX, 5),
     "bmi1": (7, _EBX, 3),

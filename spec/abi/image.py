@@ -8,7 +8,7 @@ Each function that is not an extern has an *entry*, which follows the System V c
 
     uint32_t entry(void *context, uint64_t *words);
 
-`words` holds the arguments, one word for each of `Type.words`, and receives the results in the
+`words` holds the arguments, as `types.in_words` lists them, and receives the results in the
 same way; it has room for the longer list. Going in, the bits above a narrow value are junk. Coming
 out, they are zero. A float travels as its bits. The entry returns `RETURNED`, `ABORTED`, or
 `FIRST_SITE` plus an index into `trap_sites`. On every path it keeps the callee-saved registers,
@@ -45,7 +45,7 @@ RETURNED, ABORTED, FIRST_SITE = 0, 1, 2
 COMMIT = 0xFFFF_FFFF  # no function has this index
 PAGE = 4096
 STACK_SLACK = 1024
-FEATURES = frozenset(("popcnt", "lzcnt", "bmi1", "bmi2"))  # unicorn runs all but bzhi, pdep and blsi
+FEATURES = frozenset(("popcnt", "lzcnt", "bmi1", "bmi2", "sse4.2"))  # unicorn lacks bzhi, pdep and blsi
 
 
 class Options(NamedTuple):

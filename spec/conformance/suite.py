@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from assay.spec.text.source import expected_rejections
 
-VERSION = "1.0"
+VERSION = "1.1"
 
 CASES = Path(__file__).with_name("cases")
 RULES = Path(__file__).with_name("rules.json")

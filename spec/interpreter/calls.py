@@ -12,7 +12,7 @@ from assay.spec.interpreter.values import Chosen, Poison, Promise, Stop, in_forc
 from assay.spec.ir.graph import Function
 from assay.spec.ir.types import Signature, spell_name
 from assay.spec.ops.opcode import TrapKind
-from assay.spec.run.data import AnyNaN, Datum, Marker
+from assay.spec.run.data import AnyNaN, Datum, Marker, lanes_of
 from assay.spec.run.engine import Halt
 
 _REGISTER_BYTES = 8
@@ -69,9 +69,10 @@ def call_external(thread: Thread, function: Function, arguments: Sequence[Any]) 
     name = f"@{spell_name(function.name)}"
     data: list[Datum] = []
     for value, type in zip(marshalling.regrouped(thread, arguments, params), params, strict=True):
-        if isinstance(value, Poison):
-            raise Stop(None, "an argument of an external call is poison", value)
-        thread.marked |= isinstance(value, Chosen | AnyNaN)
+        for lane in lanes_of(value, type):
+            if isinstance(lane, Poison):
+                raise Stop(None, "an argument of an external call is poison", lane)
+            thread.marked |= isinstance(lane, Chosen | AnyNaN)
         datum = marshalling.as_datum(value, type)
         data.append(marshalling.HostReference(thread, value, type) if datum is Marker.POINTER else datum)
     instance = thread.instance

@@ -12,7 +12,7 @@ from assay.spec.ir.graph import DebugRecord, Function, Instruction, Parameter, R
 from assay.spec.ir.location import Location
 from assay.spec.ir.types import I64, READ, WRITE, Type, quote, spell_name
 from assay.spec.ops.table import CALL
-from assay.spec.run.data import Datum
+from assay.spec.run.data import Datum, every_lane
 from assay.spec.run.outcome import Ending, Outcome
 from assay.spec.text.literals import format_datum
 from assay.spec.text.printer import format_instruction
@@ -30,7 +30,7 @@ def show_value(value: Any, type: Type) -> str:
             text += " granted " + ("r" * (rest[-1] & READ) + "w" * bool(rest[-1] & WRITE) or "none")
         return text
     return format_datum(as_datum(value, type), type) + (
-        " (an open choice)" if isinstance(value, Chosen) else ""
+        " (an open choice)" if any(isinstance(each, Chosen) for each in every_lane([value])) else ""
     )
 
 
@@ -83,7 +83,7 @@ class Explanation:
         halted = instance.halted
         self.stack: Sequence[tuple[Function, Instruction]] = halted.stack if halted else ()
         self.point = Point(halted.stack[0][1], halted.operands) if halted and halted.stack else None
-        candidates = [halted.poison] if halted else instance.results
+        candidates = [halted.poison] if halted else every_lane(instance.results)
         self.poisons = list(dict.fromkeys(value for value in candidates if isinstance(value, Poison)))
 
     def _frames(self) -> tuple[Sequence[tuple[Function, Instruction]], int]:

@@ -9,7 +9,7 @@ from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Chosen, Poison
 from assay.spec.ir.types import READ, TAG, WRITE, Type
 from assay.spec.ops.opcode import Stage
-from assay.spec.run.data import Buffer, Datum, Marker, Reference, bounded_length
+from assay.spec.run.data import Buffer, Datum, Lanes, Marker, Reference, bounded_length, vector_of
 
 
 class HostReference(Reference):
@@ -86,6 +86,8 @@ def inward(thread: Thread, data: Sequence[Datum], types: Sequence[Type], source:
         value: Any
         if datum is Marker.POISON:
             value = Poison(None, f"it was {source}")
+        elif isinstance(datum, Lanes):
+            value = vector_of(inward(thread, datum.lanes, [type.lane] * type.lanes, source), type)
         elif type.is_host:
             value = _host_pointer(thread, datum, type)
         else:
@@ -113,6 +115,9 @@ def as_embedded_result(thread: Thread, value: Any, type: Type) -> Datum:
 def as_datum(value: Any, type: Type) -> Datum:
     if isinstance(value, Poison):
         return Marker.POISON
+    if isinstance(value, Lanes):
+        vector: Datum = vector_of([as_datum(each, type.lane) for each in value.lanes], type)
+        return vector
     if not isinstance(value, Pointer):
         bits: int = int(value) if isinstance(value, Chosen) else value
         return bits

@@ -19,7 +19,7 @@ from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module, Region, Space
 from assay.spec.ir.types import spell_name
 from assay.spec.run.assertions import Run
-from assay.spec.run.data import Datum
+from assay.spec.run.data import Datum, every_lane
 from assay.spec.run.engine import Externals
 from assay.spec.run.memory import Memory, Quota
 from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot, VolatileAccess
@@ -180,7 +180,7 @@ class InterpretedInstance:
             frames = tuple((each.name, at.location) for each, at in stack) if self.embedded else ()
             return Outcome(ending, (), trap, stack[0][1].location if stack else None, reason, stack=frames)
         self.results = marshalling.regrouped(thread, thread.results, results)
-        thread.marked |= any(type(value) is Chosen for value in self.results)
+        thread.marked |= any(type(lane) is Chosen for lane in every_lane(self.results))
         as_datum = partial(marshalling.as_embedded_result, thread) if self.embedded else marshalling.as_datum
         return Outcome(Ending.VALUES, tuple(map(as_datum, self.results, results)))
 

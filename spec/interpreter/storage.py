@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from assay.spec.interpreter.values import Chosen, Poison, Promise
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import READ, TAG, WRITE, Type
-from assay.spec.run.data import AnyNaN
+from assay.spec.run.data import AnyNaN, Lanes, vector_of
 from assay.spec.run.outcome import Snapshot
 from assay.spec.zeroed import Zeroed, commit, zeroed
 
@@ -115,7 +115,10 @@ class Storage:
 
     def store(self, at: int, value: Any, type: Type) -> None:
         """`value` is never narrowed to an `int`, because mypyc would then drop its subclass."""
-        if isinstance(value, Poison) or type.is_host:
+        if isinstance(value, Lanes):
+            for place, lane in enumerate(value.lanes):
+                self.store(at + place * type.lane.size, lane, type.lane)
+        elif isinstance(value, Poison) or type.is_host:
             self.write(at, bytes(type.size))
             self.mark(at, PIECE, value, type)
         elif not isinstance(value, Pointer):
@@ -132,6 +135,9 @@ class Storage:
         """A pointer whose bytes depend on a choice comes back as the `Chosen` of all its bytes."""
         if type.is_host and (stored := self.whole(at, PIECE, type)):
             return stored.value
+        if type.is_vector and self.states is not None:
+            places = range(at, at + type.size, type.lane.size)
+            return vector_of([self.load(each, type.lane, origin) for each in places], type)
         bits, chosen = int.from_bytes(self.data[at : at + type.size], "little"), False
         for offset, state in self._marked(at, type.size):
             if state == UNWRITTEN:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from assay.spec.interpreter.body import Body, Segment, StepFunction
 from assay.spec.interpreter.steps import control, memory, pointers
 from assay.spec.interpreter.steps.numbers import number_step
+from assay.spec.interpreter.steps.vectors import vector_step
 from assay.spec.interpreter.thread import Thread
 from assay.spec.interpreter.values import Registers, Stop
 from assay.spec.interpreter.watch import Watching
@@ -63,6 +64,8 @@ def _step(module: Module, body: Body, instruction: Instruction) -> StepFunction:
     sources, targets = body.registers(instruction.operands), body.registers(instruction.results)
     if opcode is table.ICMP and instruction.operands[0].type.is_pointer:
         return pointers.compare_step(instruction, sources, targets)
+    if instruction.is_by_lanes:
+        return vector_step(instruction, sources, targets)
     if opcode.meaning is not None:
         return number_step(instruction, sources, targets)
     if opcode not in _ACCESS_STEPS:

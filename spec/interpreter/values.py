@@ -1,7 +1,8 @@
 """What a register holds while the interpreter runs.
 
 A plain `int` is a bit pattern that is certain: a number, a function index, or a thin pointer into
-a space. Everything else is a class here or a `Pointer`, so `type(value) is int` selects the fast path.
+a space, or a whole vector. Everything else is a class here, `Lanes` or a `Pointer`, so `type(value) is int`
+selects the fast path.
 """
 
 from __future__ import annotations

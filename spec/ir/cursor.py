@@ -13,7 +13,7 @@ from assay.spec.ops.opcode import FIXED_TYPES, Op, Role, Stage
 def result_types(
     op: Op, operands: Sequence[Value], type: Type | None = None, attr: Any = None, stage: Stage = Stage.SOURCE
 ) -> Type | Sequence[Type]:
-    """`type` is needed where the operands do not settle the result: casts, loads and phis."""
+    """`type` is needed where the operands do not settle the result: casts, loads, phis and `splat`."""
     opcode = op.opcode
     if type is not None:
         return type
@@ -23,7 +23,12 @@ def result_types(
     if role is Role.T:
         if Role.T not in opcode.operands:
             raise TypeError(f"{op} needs a result type")
-        return operands[-1].type if len(opcode.results) == 1 else [operands[-1].type] * len(opcode.results)
+        own = operands[opcode.operands.index(Role.T)].type
+        return own if len(opcode.results) == 1 else [own] * len(opcode.results)
+    if role is Role.LANE:
+        return operands[0].type.lane
+    if role is Role.COND and operands[0].type.is_vector:
+        return operands[0].type.integers
     if role in FIXED_TYPES:
         return FIXED_TYPES[role]
     if role is Role.POINTER:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, TypeAlias, cast
 
 from assay.spec.ir.location import Location, Locations, best_location
 from assay.spec.ir.types import CODE, LABEL, SEVERAL, VOID, Signature, Type
-from assay.spec.ops.opcode import Form, Op, Role
+from assay.spec.ops.opcode import Form, OnPoison, Op, Role
 from assay.spec.ops.table import CALL, EXTENSION_OF, PHI
 
 Use = tuple["Instruction", int]  # a user, and the index of the operand
@@ -190,6 +190,11 @@ class Instruction(Value):
     @property
     def location(self) -> Location | None:
         return best_location(self.locations)
+
+    @property
+    def is_by_lanes(self) -> bool:
+        """Whether it computes on vectors, and does not just move them whole."""
+        return self.op.on_poison is OnPoison.BY_LANE or (self.op.lanewise and self.type.is_vector)
 
     @property
     def form(self) -> Form:

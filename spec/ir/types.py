@@ -10,6 +10,7 @@ from typing import NamedTuple
 class Kind(Enum):
     INT = "int"
     FLOAT = "float"
+    VECTOR = "vector"  # 128 bits of lanes, each a number
     HOST = "host"  # a pointer to an object: a slot, a global or a caller's buffer
     SPACE = "space"  # a pointer into a declared space
     CODE = "code"  # a function index
@@ -18,11 +19,14 @@ class Kind(Enum):
 
 
 class Type:
-    """`bits` and `mask` describe a number, or a pointer's address. `size` is its bytes in memory."""
+    """`bits` and `mask` describe a number, or a pointer's address. `size` is its bytes in memory.
+
+    A vector has `lanes` numbers of the type `lane`. Any other type is its own one lane.
+    """
 
     __slots__ = (
         "bits", "bounds", "cap", "is_fat", "is_float", "is_host", "is_int", "is_number",
-        "is_pointer", "kind", "mask", "name", "size", "space",
+        "is_pointer", "is_vector", "kind", "lane", "lanes", "mask", "name", "size", "space",
     )  # fmt: skip
 
     def __init__(
@@ -42,6 +46,9 @@ class Type:
         self.is_host = kind is Kind.HOST
         self.is_pointer = kind is Kind.HOST or kind is Kind.SPACE  # a data pointer: not `ptr<code>`
         self.is_fat = bounds or cap
+        self.is_vector = kind is Kind.VECTOR
+        self.lane: Type = self
+        self.lanes = 1
 
     def __repr__(self) -> str:
         return self.name
@@ -54,6 +61,22 @@ class Type:
     def signed(self, bits: int) -> int:
         """Read a bit pattern of this type as two's complement."""
         return bits - (1 << self.bits) if bits >> (self.bits - 1) else bits
+
+    def split(self, bits: int) -> list[int]:
+        """The lanes of a bit pattern, the least significant first."""
+        return [bits >> place & self.lane.mask for place in range(0, self.bits, self.lane.bits)]
+
+    def join(self, lanes: Iterable[int]) -> int:
+        return sum((lane & self.lane.mask) << place * self.lane.bits for place, lane in enumerate(lanes))
+
+    def repeated(self, lane: int) -> int:
+        """The bit pattern that has this in every lane."""
+        return (lane & self.lane.mask) * (self.mask // self.lane.mask)
+
+    @property
+    def integers(self) -> Type:
+        """For a vector, the one that has as many lanes, of integers."""
+        return VECTOR_OF[NUMBER_NAMED[f"i{self.lane.bits}"]]
 
     def having(self, *, bounds: bool, cap: bool) -> Type:
         """The pointer type into the same space that carries exactly these."""
@@ -83,10 +106,22 @@ FLOATS = (F32, F64)
 NUMBERS = INTEGERS + FLOATS
 NUMBER_NAMED = {number.name: number for number in NUMBERS}
 
+
+def _vector(lane: Type) -> Type:
+    type = Type(f"<{128 // lane.bits} x {lane}>", Kind.VECTOR, 128)
+    type.lane, type.lanes = lane, 128 // lane.bits
+    return type
+
+
+VECTOR_OF = {lane: _vector(lane) for lane in NUMBERS if lane is not I1}
+VECTORS = tuple(VECTOR_OF.values())
+I8X16, I16X8, I32X4, I64X2, F32X4, F64X2 = VECTORS
+VECTOR_NAMED = {vector.name: vector for vector in VECTORS}
+
 # The rights word of a capability. Memory holds only the first two; the tag is kept beside it.
 READ, WRITE, TAG = 1, 2, 4
 
-_FIXED = {fixed.name: fixed for fixed in (*NUMBERS, CODE, FLOW, VOID, SEVERAL, LABEL, SYMBOL)}
+_FIXED = {fixed.name: fixed for fixed in (*NUMBERS, *VECTORS, CODE, FLOW, VOID, SEVERAL, LABEL, SYMBOL)}
 _POINTERS: dict[tuple[str | None, bool, bool], Type] = {}
 _PLAIN_NAME = frozenset("abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.$")
 
@@ -130,6 +165,11 @@ PTR = pointer()
 def flatten(types: Iterable[Type]) -> tuple[Type, ...]:
     """The types with each fat pointer replaced by its words."""
     return tuple(word for each in types for word in each.words)
+
+
+def in_words(types: Iterable[Type]) -> tuple[Type, ...]:
+    """The 8-byte words that values cross the ABI in. A vector takes two, its low half first."""
+    return tuple(half for word in flatten(types) for half in ((I64, I64) if word.is_vector else (word,)))
 
 
 class Signature(NamedTuple):

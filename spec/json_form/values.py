@@ -9,10 +9,10 @@ from typing import Any
 
 from assay.spec.diagnostics import Fault, closest, counted, shown
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import CODE, FLOW, I64, NUMBER_NAMED, Signature, Type, pointer
+from assay.spec.ir.types import CODE, FLOW, I64, NUMBER_NAMED, VECTOR_NAMED, Signature, Type, pointer
 from assay.spec.json_form.nodes import Node
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
-from assay.spec.run.data import AnyNaN, Buffer, Datum, Marker
+from assay.spec.run.data import AnyNaN, Buffer, Datum, Lanes, Marker, vector_of
 from assay.spec.run.outcome import Ending, Outcome
 from assay.spec.semantics import ieee
 from assay.spec.syntax.tree import trap_kind_named
@@ -21,8 +21,8 @@ from assay.spec.text.tokens import check_name
 
 Json = dict[str, Any]
 
-_TYPES = {**NUMBER_NAMED, CODE.name: CODE, FLOW.name: FLOW}
-_BITS = re.compile(r"0x[0-9a-fA-F]{1,16}")
+_TYPES = {**NUMBER_NAMED, **VECTOR_NAMED, CODE.name: CODE, FLOW.name: FLOW}
+_BITS = re.compile(r"0x[0-9a-fA-F]{1,32}")
 _BYTES = re.compile(r"[0-9a-fA-F]*")
 
 
@@ -74,6 +74,8 @@ def datum_to_json(datum: Datum, type: Type) -> Json:
         value = {"bytes": bytes(datum.data).hex()}
     elif isinstance(datum, tuple):
         value = list(map(hex, datum))
+    elif isinstance(datum, Lanes):
+        value = [datum_to_json(each, type.lane)["value"] for each in datum.lanes]
     elif isinstance(datum, int):
         value = "nan" if isinstance(datum, AnyNaN) else hex(datum)
     else:
@@ -99,6 +101,11 @@ def datum_from_json(json: object, type: Type) -> Datum:
             if value != "ptr" and bits_from_json(value):
                 raise Fault("bad-literal", 'a host pointer is "0x0", "ptr" or a buffer')
             return Marker.POINTER if value == "ptr" else 0
+        if type.is_vector and isinstance(value, list):
+            if len(value) != type.lanes:
+                raise Fault("bad-literal", f"a {type} has {type.lanes} lanes, not {len(value)}")
+            vector: Datum = vector_of([datum_from_json({"value": each}, type.lane) for each in value], type)
+            return vector
         if not type.is_fat:
             return bits_from_json(value, type)
         if not isinstance(value, list) or len(value) != len(type.words):

@@ -17,6 +17,7 @@ def _variant(op: Op) -> dict[str, Any]:
         "may_be_undefined": op.may_be_undefined,
         "on_poison": op.on_poison.value,
         "commutative": op.commutative,
+        "lanewise": op.lanewise,
         "pure": op.pure,
         "removable": op.removable,
         "speculatable": op.speculatable,
@@ -62,6 +63,7 @@ def effects(opcode: Opcode) -> str:
     traps = dict.fromkeys(kind for op in opcode.ops for kind in op.traps)
     facts = {
         "commutative": opcode.commutative,
+        "lane-wise": any(op.lanewise for op in opcode.ops),
         "reads": opcode.reads,
         "writes": opcode.writes,
         "traps" + ("" if len(traps) > 3 else " " + "/".join(traps)): bool(traps),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from typing import Any, NamedTuple
 
-from assay.spec.ir.types import I1, I8, I64, NUMBERS, Kind, Type
+from assay.spec.ir.types import I1, I8, I8X16, I16X8, I32, I32X4, I64, NUMBERS, Kind, Type
 
 
 class Stage(StrEnum):
@@ -45,9 +45,12 @@ class Role(StrEnum):
 
     T = "T"  # the type written after the opcode
     U = "U"  # the type written after `to`
-    COND = "cond"  # i1, or `flow` in the lowered stage
+    LANE = "lane"  # one of the vector T
+    INTEGERS = "integers"  # a vector of as many integers as T has lanes
+    COND = "cond"  # i1, or `flow` in the lowered stage; as the result of comparing vectors, like `INTEGERS`
     I1 = "i1"
     I8 = "i8"
+    I32 = "i32"
     I64 = "i64"
     POINTER = "pointer"  # any data pointer; as a result, its type follows from the operands
     SPACE = "space"  # a declared space's name
@@ -65,6 +68,11 @@ class Domain(StrEnum):
     ADDRESS = "pointer into a declared space, or code"
     STORABLE = "any but i1"
     ANY = "any"
+    VECTOR = "vector"
+    INT_VECTOR = "vector of int"
+    SHORT_LANES = "vector of i8 or i16"
+    MIDDLE_LANES = "vector of i16 or i32"
+    I16_LANES = "vector of i16"
 
     def admits(self, type: Type) -> bool:
         any_pointer = type.is_pointer or type.kind is Kind.CODE
@@ -84,7 +92,17 @@ class Domain(StrEnum):
             case Domain.STORABLE:
                 return type is not I1 and Domain.ANY.admits(type)
             case Domain.ANY:
-                return type.is_number or any_pointer
+                return type.is_number or type.is_vector or any_pointer
+            case Domain.VECTOR:
+                return type.is_vector
+            case Domain.INT_VECTOR:
+                return type.is_vector and type.lane.is_int
+            case Domain.SHORT_LANES:
+                return type is I8X16 or type is I16X8
+            case Domain.MIDDLE_LANES:
+                return type is I16X8 or type is I32X4
+            case Domain.I16_LANES:
+                return type is I16X8
 
 
 class Relation(StrEnum):
@@ -94,6 +112,8 @@ class Relation(StrEnum):
     WIDER = "wider"
     NARROWER = "narrower"
     SAME_BITS = "same width, other kind"
+    HALF_LANES = "lanes half as wide"
+    DOUBLE_LANES = "lanes twice as wide"
 
     def holds(self, source: Type, target: Type) -> bool:
         match self:
@@ -105,6 +125,10 @@ class Relation(StrEnum):
                 return target.bits < source.bits
             case Relation.SAME_BITS:
                 return target.bits == source.bits and target is not source
+            case Relation.HALF_LANES:
+                return target.lanes == 2 * source.lanes
+            case Relation.DOUBLE_LANES:
+                return 2 * target.lanes == source.lanes
 
 
 class OnPoison(StrEnum):
@@ -115,6 +139,7 @@ class OnPoison(StrEnum):
     CHOSEN_ARM = "chosen arm"
     FROZEN = "frozen"
     CARRIED = "carried"
+    BY_LANE = "by lane"
 
 
 class Variant(NamedTuple):
@@ -129,14 +154,15 @@ class Variant(NamedTuple):
     aliases: tuple[str, ...] = ()
 
 
-FIXED_TYPES = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I64: I64}
+FIXED_TYPES = {Role.COND: I1, Role.I1: I1, Role.I8: I8, Role.I32: I32, Role.I64: I64}
 
 
 class Opcode:
     """One record of the table.
 
     `meaning` is a function over the algebra for an operation on numbers. Operations on pointers,
-    memory and control have None: `semantics/pointers.py` and the interpreter give theirs.
+    memory and control have None: `semantics/pointers.py` and the interpreter give theirs. So do those
+    that exist only for vectors, in `semantics/vectors.py`.
     """
 
     def __init__(
@@ -183,7 +209,7 @@ class Opcode:
         return self.name
 
     def accepts(self, type: Type, target: Type | None = None) -> bool:
-        """Whether T, and U where there is one, are legal."""
+        """Whether T, and U where there is one, are in its domain. `Op.accepts` adds the lane-wise forms."""
         if self.domain is None or not self.domain.admits(type):
             return False
         if self.target is None or target is None:
@@ -195,9 +221,9 @@ class Op:
     """An opcode with its flags. The effects are upper bounds; `ir/effects.py` narrows them by type."""
 
     __slots__ = (
-        "aliases", "commutative", "deterministic", "flags", "invariant", "may_be_undefined", "may_poison",
-        "mode", "name", "on_poison", "opcode", "pure", "reads", "removable", "signed", "speculatable",
-        "suffix", "terminator", "traps", "unsigned", "volatile", "writes",
+        "aliases", "commutative", "deterministic", "flags", "invariant", "lanewise", "may_be_undefined",
+        "may_poison", "mode", "name", "on_poison", "opcode", "pure", "reads", "removable", "signed",
+        "speculatable", "suffix", "terminator", "traps", "unsigned", "volatile", "writes",
     )  # fmt: skip
 
     def __init__(self, opcode: Opcode, variant: Variant) -> None:
@@ -227,16 +253,26 @@ class Op:
         self.pure = self.removable and not (self.reads or opcode.pinned)
         # May also run where the program would not have run it.
         self.speculatable = self.pure and not self.may_be_undefined
+        # Also takes vectors, and then works on each lane. `select` takes them whole.
+        self.lanewise = self.speculatable and opcode.meaning is not None and opcode.domain is not Domain.ANY
 
     def __repr__(self) -> str:
         return self.name
 
-    def forms(self) -> Iterator[Form]:
-        """Every typing of this operation over integers and floats."""
-        targets: Sequence[Type | None] = NUMBERS if self.opcode.target else (None,)
-        for type in NUMBERS:
+    def accepts(self, type: Type, target: Type | None = None) -> bool:
+        """Whether T, and U where there is one, are legal."""
+        if not (self.lanewise and type.is_vector and (target is None or target.is_vector)):
+            return self.opcode.accepts(type, target)
+        if self.opcode.relation is Relation.SAME_BITS:
+            return target is not None and target is not type
+        return self.opcode.accepts(type.lane, target and target.lane)
+
+    def forms(self, types: Sequence[Type] = NUMBERS) -> Iterator[Form]:
+        """Every typing of this operation over these types."""
+        targets: Sequence[Type | None] = types if self.opcode.target else (None,)
+        for type in types:
             for target in targets:
-                if self.opcode.accepts(type, target):
+                if self.accepts(type, target):
                     yield Form(self, type, target)
 
 
@@ -255,7 +291,13 @@ class Form(NamedTuple):
             return self.type
         if role is Role.U and self.target is not None:
             return self.target
-        return FIXED_TYPES[role]
+        if role is Role.LANE:
+            return self.type.lane
+        return self.type.integers if role is Role.INTEGERS else FIXED_TYPES[role]
+
+    def wanted(self, role: Role) -> Type | None:
+        """An operand's type, or None where any data pointer, or a space, may stand."""
+        return None if role is Role.POINTER or role is Role.SPACE else self.type_of(role)
 
     @property
     def operand_types(self) -> tuple[Type, ...]:
@@ -263,4 +305,9 @@ class Form(NamedTuple):
 
     @property
     def result_types(self) -> tuple[Type, ...]:
-        return tuple(map(self.type_of, self.op.opcode.results))
+        roles = self.op.opcode.results
+        return (
+            (self.type.integers,)
+            if self.type.is_vector and Role.COND in roles
+            else tuple(map(self.type_of, roles))
+        )

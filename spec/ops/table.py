@@ -45,6 +45,13 @@ def cast(name: str, domain: Domain, target: Domain, meaning: Meaning, prose: str
     return record(name, [T], [U], prose, domain=domain, target=target, meaning=meaning, **fields)
 
 
+def on_lanes(
+    name: str, operands: list[Role], result: Role, domain: Domain, prose: str, **fields: Any
+) -> Opcode:
+    return record(name, operands, [result], prose, domain=domain, on_poison=OnPoison.BY_LANE, **fields)
+
+
+_SIGNS = (Variant("s"), Variant("u"))
 _DIVIDES = division(TrapKind.DIV_ZERO)
 _DIVIDES_SIGNED = division(TrapKind.DIV_ZERO, TrapKind.OVERFLOW)
 
@@ -85,7 +92,7 @@ FREEZE = unary("freeze", Domain.NUMBER, integers.same_bits, "The operand, or som
 ZEXT = cast("zext", INT, INT, integers.resize_unsigned, "Widen with zeros.", relation=Relation.WIDER)
 SEXT = cast("sext", INT, INT, integers.resize_signed, "Widen with the sign.", relation=Relation.WIDER)
 TRUNC = cast("trunc", INT, INT, integers.resize_unsigned, "Keep the low bits.", relation=Relation.NARROWER)
-BITCAST = cast("bitcast", Domain.NUMBER, Domain.NUMBER, integers.same_bits, "The same bits, between an integer and a float.", relation=Relation.SAME_BITS)
+BITCAST = cast("bitcast", Domain.NUMBER, Domain.NUMBER, integers.same_bits, "The same bits, between an integer and a float, or two vectors.", relation=Relation.SAME_BITS)
 
 # Floats. Those that are not deterministic choose their NaN.
 FADD = binary("fadd", FLOAT, floats.fadd, "The rounded sum.", commutative=True, deterministic=False)
@@ -109,6 +116,20 @@ FPTOSI = cast("fptosi", FLOAT, INT, floats.fptosi, "The whole part, as a signed 
 FPTOUI = cast("fptoui", FLOAT, INT, floats.fptoui, "The whole part, as an unsigned integer.", variants=TO_INTEGER)
 FPEXT = cast("fpext", FLOAT, FLOAT, floats.reformat, "Widen, exactly.", relation=Relation.WIDER, deterministic=False)
 FPTRUNC = cast("fptrunc", FLOAT, FLOAT, floats.reformat, "Round to the narrower format.", relation=Relation.NARROWER, deterministic=False)
+
+# Vectors. An operation on numbers takes them too, unless it can trap or have undefined behaviour.
+SPLAT = on_lanes("splat", [Role.LANE], T, Domain.VECTOR, "The operand in every lane.")
+EXTRACT = on_lanes("extract", [T, Role.I8], Role.LANE, Domain.VECTOR, "The lane at an index, modulo the number of lanes.")
+INSERT = on_lanes("insert", [T, Role.LANE, Role.I8], T, Domain.VECTOR, "Replace the lane at an index, modulo the number of lanes.")
+SHUFFLE = on_lanes("shuffle", [T, T, Role.INTEGERS], T, Domain.VECTOR, "The lanes of two vectors at the given indices; 0 past the last.")
+BLEND = on_lanes("blend", [Role.INTEGERS, T, T], T, Domain.VECTOR, "The second operand's lane where the first's is negative, else the third's.")
+BITMASK = on_lanes("bitmask", [T], Role.I32, Domain.INT_VECTOR, "The sign bit of each lane.")
+ADDSAT = on_lanes("addsat", [T, T], T, Domain.SHORT_LANES, "The sum, or the nearest that fits.", variants=_SIGNS, commutative=True)
+SUBSAT = on_lanes("subsat", [T, T], T, Domain.SHORT_LANES, "The difference, or the nearest that fits.", variants=_SIGNS)
+AVERAGE = on_lanes("average", [T, T], T, Domain.SHORT_LANES, "Half the unsigned sum, rounded up.", commutative=True)
+MULQ = on_lanes("mulq", [T, T], T, Domain.I16_LANES, "The product in Q15 fixed point, rounded, or the nearest that fits.", commutative=True)
+DOT = on_lanes("dot", [T, T], U, Domain.I16_LANES, "The signed products, added in adjacent pairs.", target=Domain.INT_VECTOR, relation=Relation.DOUBLE_LANES, commutative=True)
+NARROW = on_lanes("narrow", [T, T], U, Domain.MIDDLE_LANES, "The signed lanes of both vectors, each the nearest that fits.", target=Domain.INT_VECTOR, relation=Relation.HALF_LANES, variants=_SIGNS)
 
 # Pointers.
 SLOT = record("slot", [], [POINTER], "A new host object of constant size, poison until written.", pinned=True)
@@ -150,6 +171,8 @@ PTRDIFF = record("ptrdiff", [POINTER, POINTER], [Role.I64], "The first address m
 GETTAG = record("gettag", [POINTER], [Role.I1], "Whether a valid capability of the given type is stored here.", variants=[Variant(undefined=True)], reads=True, stages=LOWERED_ONLY)
 SETTAG = record("settag", [POINTER, Role.I1], [], "If the flag is 1, mark the bytes here as a valid capability of the given type.", variants=[Variant(undefined=True)], writes=True, stages=LOWERED_ONLY)
 # fmt: on
+
+ON_LANES = tuple(opcode for opcode in OPCODES.values() if opcode.on_poison is OnPoison.BY_LANE)
 
 # An extending load means a load and then this cast.
 EXTENSION_OF = {ZLOAD: ZEXT, SLOAD: SEXT}

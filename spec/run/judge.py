@@ -10,7 +10,7 @@ from assay.spec.ir.module import Module
 from assay.spec.ir.types import Type, spell_name
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
-from assay.spec.run.data import Datum, Marker, allows
+from assay.spec.run.data import Datum, allows, has_poison
 from assay.spec.run.engine import Engine, PartlyUnsupported
 from assay.spec.run.outcome import Ending, ExternalCall, Observation, Outcome, Snapshot
 from assay.spec.text.literals import format_datum, format_outcome, format_payload, format_place
@@ -117,7 +117,7 @@ def defined_runs(runs: Sequence[Run], *, without_poison: bool = False) -> Iterat
     defined = True
     for run in runs:
         ending, values = run.expected[:2] if run.expected else (None, ())
-        void = ending is Ending.UNDEFINED or (without_poison and Marker.POISON in values)
+        void = ending is Ending.UNDEFINED or (without_poison and any(map(has_poison, values)))
         defined = (defined or run.fresh) and not void
         yield defined
 

@@ -258,7 +258,7 @@ class BodyResolver:
                     message = f"the function returns {counted(len(types), 'value')}, not {count}"
                     raise Fault("operand-count", message)
             case _:
-                return [step.type if role is Role.T else FIXED_TYPES.get(role) for role in op.opcode.operands]
+                return [Form(op, step.type or PTR).wanted(role) for role in op.opcode.operands]
         if len(types) != count:
             raise Fault("operand-count", f"this `{op}` takes {counted(len(types), 'operand')}, not {count}")
         return types

@@ -153,6 +153,8 @@ class AssertionReader:
         """The text of one datum, which may be several tokens."""
         if tokens.peek()[:1] == "@":
             return "@" + tokens.name("@")
+        if tokens.peek() == "<":
+            return tokens.literal("a value")
         words, start = tokens.tokens, tokens.at
         while words[tokens.at] not in _DATUM_ENDS:
             tokens.at += 1

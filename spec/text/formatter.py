@@ -9,7 +9,7 @@ from assay.spec.text.source import split_lines
 from assay.spec.text.statements import statements
 from assay.spec.text.tokens import TOKEN, assertion_start
 
-_NO_SPACE_BEFORE = frozenset(",)]:<>")
+_NO_SPACE_BEFORE = frozenset(",)]:>")
 _NO_SPACE_AFTER = frozenset("([<!")
 _INDENT = "  "
 
@@ -24,6 +24,7 @@ def _joined(tokens: Sequence[str], in_assertion: bool) -> str:
         tight = (
             token in _NO_SPACE_BEFORE
             or before in _NO_SPACE_AFTER
+            or (before, token) == ("ptr", "<")
             or (before == ":" and (in_assertion or in_location))
             or (in_assertion and before.endswith("..") and token[0] in "-+")  # the end of some bounds
             or (token == "(" and _is_callee(tokens, index - 1))

@@ -19,7 +19,7 @@ from assay.spec.syntax.tree import (
     op_named,
     trap_kind_named,
 )
-from assay.spec.text.tokens import END, TYPE_WORDS, Tokens
+from assay.spec.text.tokens import END, Tokens
 
 STOPS = frozenset((END, "!", "}"))  # what may follow an instruction
 TAG_OPCODES = (table.GETTAG, table.SETTAG)  # these name a type without having a T
@@ -31,7 +31,7 @@ def _untyped(tokens: Tokens) -> str:
 
 
 def _operand(tokens: Tokens) -> Operand:
-    if tokens.tokens[tokens.at] in TYPE_WORDS:
+    if tokens.at_type():
         return Typed(tokens.type(), _untyped(tokens))
     return _untyped(tokens)
 

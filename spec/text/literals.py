@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from assay.spec.diagnostics import Fault, closest, shown
-from assay.spec.ir.types import CODE, I1, I64, READ, TAG, WRITE, Type, spell_symbol
-from assay.spec.run.data import AnyNaN, Buffer, Datum, Marker
+from assay.spec.ir.types import CODE, I1, I64, READ, TAG, VECTORS, WRITE, Type, spell_symbol
+from assay.spec.run.data import AnyNaN, Buffer, Datum, Lanes, Marker, lanes_of, vector_of
 from assay.spec.run.outcome import Ending, Outcome
 from assay.spec.semantics import ieee
 from assay.spec.text.numbers import format_number, parse_integer, parse_number
@@ -21,8 +21,23 @@ _SPELLED_PERMISSIONS = {bits: text for text, bits in PERMISSIONS.items()}
 FunctionIndex = Callable[[str], int]
 
 
+def _lane_texts(text: str, type: Type) -> list[str]:
+    """`<1, 2, 3, 4>`, or `<1>` for every lane."""
+    lanes = [each.strip() for each in text[1:-1].split(",")]
+    if text[:1] + text[-1:] != "<>" or len(lanes) not in (1, type.lanes):
+        message = f"{shown(text)} is not a literal of type {type}, which is {type.lanes} lanes, or one for all, in `<>`"
+        raise Fault("bad-literal", message, "<" if text[:1] == "<" else text)
+    return lanes * (type.lanes // len(lanes))
+
+
+def _format_lanes(lanes: Sequence[str]) -> str:
+    return f"<{', '.join(lanes if len(set(lanes)) > 1 else lanes[:1])}>"
+
+
 def parse_bits(text: str, type: Type) -> int:
-    """A constant: a number, `null`, or the address of a thin pointer into a space or to code."""
+    """A constant: a number, a vector, `null`, or the address of a thin pointer into a space or to code."""
+    if type.is_vector:
+        return type.join(parse_number(each, type.lane) for each in _lane_texts(text, type))
     if text == "null" and (type.is_host or type is CODE):
         return 0
     if type.is_host:
@@ -35,6 +50,8 @@ def parse_bits(text: str, type: Type) -> int:
 
 
 def format_bits(bits: int, type: Type) -> str:
+    if type.is_vector:
+        return _format_lanes([format_number(each, type.lane) for each in type.split(bits)])
     return "null" if not bits and (type.is_host or type is CODE) else format_number(bits, type)
 
 
@@ -76,19 +93,32 @@ def parse_datum(text: str, type: Type) -> Datum:
         raise Fault("bad-literal", message, text, closest(text, ("null", "ptr", "poison")))
     if type.is_fat:
         return _fat_pointer(text, type)
+    if type.is_vector:
+        vector: Datum = vector_of([parse_datum(each, type.lane) for each in _lane_texts(text, type)], type)
+        return vector
     bits = parse_bits(text, type)
     return AnyNaN(bits) if text == "nan" else bits
 
 
 def concrete(data: Sequence[Datum]) -> tuple[Datum, ...]:
     """Going into a run, `nan` is one particular NaN."""
-    return tuple(int(datum) if isinstance(datum, AnyNaN) else datum for datum in data)
+    return tuple(map(_concrete, data))
+
+
+def _concrete(datum: Datum) -> Datum:
+    if isinstance(datum, Lanes):
+        lanes = concrete(datum.lanes)
+        vector: Datum = vector_of(lanes, next(each for each in VECTORS if each.lanes == len(lanes)))
+        return vector
+    return int(datum) if isinstance(datum, AnyNaN) else datum
 
 
 def format_datum(datum: Datum, type: Type, *, exact: bool = False) -> str:
     """With `exact`, the NaN that `nan` stands for shows its payload, as an expectation of those bits must."""
     if isinstance(datum, Marker):
         return datum.value
+    if type.is_vector:
+        return _format_lanes([format_datum(each, type.lane, exact=exact) for each in lanes_of(datum, type)])
     if isinstance(datum, Buffer):
         return format_payload(bytes(datum.data), None)
     if isinstance(datum, tuple):
@@ -122,7 +152,7 @@ def format_place(target: str | int, offset: int) -> str:
 
 def spells_payloads(type: Type) -> bool:
     """Whether a type's values are plain bytes, of one word at most."""
-    return type.size > 0 and type is not I1 and not type.is_host and not type.is_fat
+    return 0 < type.size <= 8 and type is not I1 and not type.is_host
 
 
 def read_payload(tokens: Tokens) -> tuple[Type | None, list[str]]:

@@ -13,7 +13,7 @@ from typing import TypeVar
 from assay.spec import limits
 from assay.spec.diagnostics import Fault, Locator, closest, shown
 from assay.spec.ir.location import Location
-from assay.spec.ir.types import CODE, NUMBER_NAMED, Type, pointer
+from assay.spec.ir.types import CODE, NUMBER_NAMED, VECTOR_NAMED, Type, pointer
 from assay.spec.text.numbers import parse_whole
 
 Item = TypeVar("Item")
@@ -177,6 +177,13 @@ class Tokens:
 
     def literal(self, what: str) -> str:
         """Its type may not be known yet, so it stays text."""
+        if not self.take("<"):
+            return self._scalar(what)
+        lanes = self.separated(lambda: self._scalar("a lane"))
+        self.expect(">")
+        return f"<{', '.join(lanes)}>"
+
+    def _scalar(self, what: str) -> str:
         token = self.tokens[self.at]
         if not _WORD.match(token, token[:1] in "-+"):
             raise self.expected(what)
@@ -185,7 +192,7 @@ class Tokens:
 
     def count(self, what: str) -> int:
         """A size, an offset or a line number. The verifier knows its limit."""
-        token = self.literal(what)
+        token = self._scalar(what)
         self.at -= 1
         value = parse_whole(token, what)
         if value < 0:
@@ -193,8 +200,23 @@ class Tokens:
         self.at += 1
         return value
 
+    def at_type(self) -> bool:
+        """Whether a type comes next, and not an operand."""
+        token = self.tokens[self.at]
+        return token in TYPE_WORDS or (token == "<" and self.peek(2) == "x")
+
+    def _vector_type(self) -> Type:
+        spelled = "<{} {} {}{}".format(*map(self.peek, range(1, 5)))
+        if spelled not in VECTOR_NAMED:
+            message = f"{shown(spelled.rstrip())} is not a type; the vectors are {', '.join(VECTOR_NAMED)}"
+            raise Fault("unknown-type", message)
+        self.at += 5
+        return VECTOR_NAMED[spelled]
+
     def type(self) -> Type:
         token = self.tokens[self.at]
+        if token == "<":
+            return self._vector_type()
         if token not in TYPE_WORDS:
             if not token[:1].isalpha() or not token.isascii():
                 raise self.expected("a type")

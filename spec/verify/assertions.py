@@ -13,7 +13,7 @@ from assay.spec.ir.types import I64, READ, TAG, WRITE, Type, spell_symbol
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import SPECIALS
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
-from assay.spec.run.data import Buffer, Datum, Marker
+from assay.spec.run.data import Buffer, Datum, Lanes, Marker
 from assay.spec.run.outcome import Ending
 from assay.spec.verify.common import check_payload
 
@@ -31,7 +31,11 @@ def _check_datum(datum: Datum, type: Type, incoming: bool) -> None:
         if incoming:
             raise Fault("bad-assertion", "a host pointer is given as `null` or `bytes 01ff`", "ptr")
         raise Fault("bad-assertion", "a host pointer is expected as `null` or `ptr`", "bytes")
-    if type.is_fat and isinstance(datum, tuple):
+    if isinstance(datum, Lanes):
+        fits = type.is_vector and len(datum.lanes) == type.lanes
+        for lane in datum.lanes if fits else ():
+            _check_datum(lane, type.lane, incoming)
+    elif type.is_fat and isinstance(datum, tuple):
         masks = [I64.mask] * (len(type.words) - type.cap) + [READ | WRITE | TAG] * type.cap
         fits = len(datum) == len(masks) and all(map(_is_bits, datum, masks))
     else:

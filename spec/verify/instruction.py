@@ -36,9 +36,18 @@ def derives_pointer(op: Op) -> bool:
 def check_form(form: Form) -> None:
     op, type, target = form
     opcode = op.opcode
-    if opcode.accepts(type, target):
+    if op.accepts(type, target):
         return
-    if opcode.domain is not None and opcode.domain.admits(type) and opcode.target is not None:
+    if type.is_vector and opcode.meaning is not None and not op.lanewise:
+        message = f"`{op}` does not exist at {type}: no operation on vectors traps or has undefined behaviour"
+        raise Fault("illegal-type", message, "<")
+    if op.lanewise and target is not None and type.is_vector != target.is_vector:
+        raise Fault("illegal-type", f"`{op}` cannot go from {type} to {target}; only one is a vector", "to")
+    if (
+        opcode.domain is not None
+        and opcode.domain.admits(type.lane if op.lanewise else type)
+        and opcode.target is not None
+    ):
         relation = "" if opcode.relation.name == "FREE" else f" ({opcode.relation})"
         message = f"`{op}` cannot go from {type} to {target}; its result is {opcode.target}{relation}"
         raise Fault("illegal-type", message, "to")
@@ -50,8 +59,10 @@ def _typing(op: Op, type: Type, target: Type | None) -> tuple[list[Type | None],
     """The operands' types, None for any data pointer, and the results', where the roles settle them."""
     opcode = op.opcode
     if opcode.domain is not None:
-        check_form(Form(op, type, target))
-    known: dict[Role, Type] = {**FIXED_TYPES, Role.SPACE: SYMBOL, Role.T: type, Role.U: target or type}
+        form = Form(op, type, target)
+        check_form(form)
+        return [form.wanted(role) for role in opcode.operands], list(form.result_types)
+    known: dict[Role, Type] = {**FIXED_TYPES, Role.SPACE: SYMBOL}
     return [known.get(role) for role in opcode.operands], [
         known[role] for role in opcode.results if role in known
     ]
@@ -117,7 +128,7 @@ def _check_roles(instruction: Instruction) -> None:
         type = result_types(op, operands)
         assert isinstance(type, Type)
         given = [type]
-    elif instruction.type is FLOW and opcode.results == (Role.COND,):
+    elif instruction.type is FLOW and opcode.results == (Role.COND,) and given[0] is I1:
         return
     if len(given) != 1 or instruction.type is not given[0]:
         _expect(instruction, instruction.results, given, "result")
@@ -205,8 +216,8 @@ def _is_tagged(module: Module, pointer: Type) -> bool:
 
 def _access(module: Module, instruction: Instruction) -> None:
     op, type, pointer = instruction.op, instruction.form.type, instruction.operands[-1].type
-    if type.is_fat and op.volatile:
-        raise Fault("illegal-type", "a volatile access cannot be of a fat pointer", op.name)
+    if type.size > 8 and op.volatile:
+        raise Fault("illegal-type", "a volatile access cannot be of a fat pointer or a vector", op.name)
     if type.is_host and type.cap:
         raise Fault(
             "pointer-storage", "a host capability cannot be kept in memory, as no host object has tags"

@@ -14,7 +14,7 @@ from assay.spec.diagnostics import counted
 from assay.spec.features import ALL_FEATURES, FEATURES
 from assay.spec.text.printer import print_module
 
-_SIZE = positive_up_to(MOST_SIZE)
+_SIZE, _PERCENT = positive_up_to(MOST_SIZE), positive_up_to(100)
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -62,6 +62,13 @@ def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
         default=ALL_FEATURES,
         metavar="LIST",
         help=f"those to use, or as no-NAME to leave out; all, none, {', '.join(FEATURES)}",
+    )
+    add(
+        "--vectors",
+        type=_PERCENT,
+        default=Settings().vector_percent,
+        metavar="N",
+        help="the percentage of programs that have vectors (default: %(default)s)",
     )
     add(
         "--shard",

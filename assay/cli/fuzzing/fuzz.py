@@ -68,7 +68,7 @@ def _plan(options: argparse.Namespace) -> Plan:
     if options.certify and all(spec.name not in COMPILERS for spec in specs):
         raise usage_error(f"--certify concerns only the engines {' and '.join(COMPILERS)}")
     features = common_features(specs, options.features)
-    settings = Settings(options.size, features, rules=rules)
+    settings = Settings(options.size, features, rules=rules, vector_percent=options.vectors)
     source = Source(seed_of(options), settings, read_corpus(options.corpus, features))
     hang_timeout = hang_timeout_of(specs[0].seconds, options.size)
     return Plan(source, tuple(specs), hang_timeout, options.thorough, options.certify)

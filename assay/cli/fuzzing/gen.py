@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
     if options.out is None and (numbers[1:] or options.json):
         raise usage_error("give --out DIR: standard output can take one program, and no report")
     rules = tuple(rule for path in options.rules for rule in load_rules(path))
-    settings = Settings(options.size, options.features, rules=rules)
+    settings = Settings(options.size, options.features, rules=rules, vector_percent=options.vectors)
     source = Source(seed_of(options), settings, read_corpus(options.corpus, options.features))
     if options.out is None:
         print("".join(_text(source, number) for number in numbers), end="")

@@ -30,7 +30,10 @@ class Builder:
         self.lines.append(f"{label}:")
 
     def intrinsic(self, result: str, name: str, *arguments: str, suffix: str = "") -> str:
-        types = ", ".join(argument.split()[0] for argument in arguments)
+        types = ", ".join(
+            argument[: argument.index(">") + 1] if argument[0] == "<" else argument.split()[0]
+            for argument in arguments
+        )
         self.declarations[f"declare {result} @{name}({types})"] = None
         return self.call(result, f"@{name}", arguments, suffix)
 

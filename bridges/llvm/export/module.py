@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from assay.bridges.export.plan import Memory, Plan, Step, frame_of, may_show_nan
+from assay.bridges.export.plan import Memory, Plan, Step, frame_of, may_show_nan, word_places
+from assay.bridges.llvm.export import vectors
 from assay.bridges.llvm.export.builder import Builder
 from assay.bridges.llvm.export.numbers import NUMBERS, constant, quieted, type_name
 from assay.spec.abi.layout import tag_pattern
@@ -175,27 +176,34 @@ class Writer(Builder):
 
     def read_words(self, types: Sequence[Type]) -> list[str]:
         values = []
-        for index, type in enumerate(types):
-            word = self.let(f"load i64, ptr {self.let(f'getelementptr i64, ptr %words, i64 {index}')}")
+        for index, type in zip(word_places(types), types, strict=False):
+            place = self.let(f"getelementptr i64, ptr %words, i64 {index}")
+            word = self.let(f"load i{max(type.bits, 64)}, ptr {place}, align 8")
             word = self.let(f"trunc i64 {word} to i{type.bits}") if type.bits < 64 else word
             cast = "inttoptr" if type.is_host else "bitcast"
             values.append(self.let(f"{cast} i{type.bits} {word} to {type_name(type)}"))
         return values
 
     def write_words(self, values: Sequence[str], types: Sequence[Type]) -> None:
-        for index, (value, type) in enumerate(zip(values, types, strict=True)):
+        for index, value, type in zip(word_places(types), values, types, strict=False):
             cast, name = "ptrtoint" if type.is_host else "bitcast", type_name(type)
             word = self.let(f"{cast} {name} {self.let(f'freeze {name} {value}')} to i{type.bits}")
             word = self.let(f"zext i{type.bits} {word} to i64") if type.bits < 64 else word
-            self.do(f"store i64 {word}, ptr {self.let(f'getelementptr i64, ptr %words, i64 {index}')}")
+            place = self.let(f"getelementptr i64, ptr %words, i64 {index}")
+            self.do(f"store i{max(type.bits, 64)} {word}, ptr {place}, align 8")
 
     # Instructions.
 
     def _perform(self, instruction: Instruction) -> str | Sequence[str]:
         """Its results. Those that it does not have are ignored."""
         opcode, operands = instruction.op.opcode, instruction.operands
-        if opcode in NUMBERS:
-            result = NUMBERS[opcode](self, instruction.form, *map(self.value, operands))
+        if instruction.is_by_lanes or opcode in NUMBERS:
+            values = [self.value(each) for each in operands]
+            result = (
+                vectors.expression(self, instruction, values)
+                if instruction.is_by_lanes
+                else NUMBERS[opcode](self, instruction.form, *values)
+            )
             if isinstance(result, str) and self.quiet_nans and may_show_nan(instruction):
                 return quieted(self, instruction.type, result)
             return result
@@ -327,7 +335,9 @@ def _definitions(
     if frame.need:
         checker.take_stack(frame.need)
     if function.external:
-        w.prologue.append(f"  %words = alloca i64, i64 {max(len(params), len(results), 1)}")
+        w.prologue.append(
+            f"  %words = alloca i64, i64 {max(word_places(params)[-1], word_places(results)[-1], 1)}"
+        )
         w.write_words(values, params)
         w.call("void", "@host", [f"i32 {plan.indices[function]}", "ptr %words"])
         w.ret(w.read_words(results), results)
@@ -354,7 +364,7 @@ def _definitions(
 
 def export_llvm(module: Module, *, steps: Sequence[Step] = (), quiet_nans: bool = True) -> str:
     """Without `quiet_nans`, a NaN result follows LLVM's looser rule, as it would from a C front end."""
-    plan = Plan(module)
+    plan = Plan(module, vectors.has_form)
     declarations = {"declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)": None}
     declarations["declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)"] = None
     functions = [text for each in plan.indices for text in _definitions(plan, each, declarations, quiet_nans)]

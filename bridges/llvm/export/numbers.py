@@ -11,12 +11,21 @@ from assay.spec.semantics import ieee
 
 
 def type_name(type: Type) -> str:
+    if type.is_vector:
+        return f"<{type.lanes} x {type_name(type.lane)}>"
     if type.kind is Kind.FLOAT:
         return {32: "float", 64: "double"}[type.bits]
     return "ptr" if type.is_host else f"i{type.bits}"
 
 
+def mangled(type: Type) -> str:
+    """As an intrinsic's name has it."""
+    return f"v{type.lanes}{type.lane}" if type.is_vector else type.name
+
+
 def constant(type: Type, bits: int) -> str:
+    if type.is_vector:
+        return f"<{', '.join(f'{type_name(type.lane)} {constant(type.lane, x)}' for x in type.split(bits))}>"
     if type.is_float:
         return f"bitcast (i{type.bits} {type.signed(bits)} to {type_name(type)})"
     return "null" if type.is_host else str(type.signed(bits))
@@ -67,7 +76,8 @@ def _division(w: Builder, form: Form, x: str, y: str) -> tuple[str, ...]:
 
 
 def _shift(w: Builder, form: Form, x: str, count: str) -> str:
-    name, op, most = type_name(form.type), form.op, form.type.bits - 1
+    name, op = type_name(form.type), form.op
+    most = constant(form.type, form.type.repeated(form.type.lane.bits - 1))
     if op.mode is Mode.WRAP:
         count = w.let(f"and {name} {count}, {most}")
     elif op.mode is Mode.CHECKED:
@@ -85,7 +95,7 @@ def _calling(intrinsic: str, *extra: str) -> Callable[..., str]:
     def call(w: Builder, form: Form, *operands: str) -> str:
         name = type_name(form.type)
         return w.intrinsic(
-            name, f"llvm.{intrinsic}.{form.type}", *(f"{name} {each}" for each in operands), *extra
+            name, f"llvm.{intrinsic}.{mangled(form.type)}", *(f"{name} {each}" for each in operands), *extra
         )
 
     return call
@@ -132,8 +142,9 @@ def _float_extreme(w: Builder, form: Form, x: str, y: str) -> str:
 
 
 def quieted(w: Builder, type: Type, x: str) -> str:
-    name, nan = type_name(type), constant(type, ieee.QUIET_NAN[type.bits])
-    return w.let(f"select i1 {w.let(f'fcmp uno {name} {x}, {x}')}, {name} {nan}, {name} {x}")
+    name, nan = type_name(type), constant(type, type.repeated(ieee.QUIET_NAN[type.lane.bits]))
+    truths = f"<{type.lanes} x i1>" if type.is_vector else "i1"
+    return w.let(f"select {truths} {w.let(f'fcmp uno {name} {x}, {x}')}, {name} {nan}, {name} {x}")
 
 
 _INTRINSICS = {
@@ -157,6 +168,6 @@ NUMBERS: dict[Opcode, Callable[..., str | tuple[str, ...]]] = {
     t.CTZ: _calling("cttz", "i1 false"),
     t.ROTL: lambda w, form, x, count: _calling("fshl")(w, form, x, x, count),
     t.ROTR: lambda w, form, x, count: _calling("fshr")(w, form, x, x, count),
-    t.BSWAP: lambda w, form, x: x if form.type.bits == 8 else _calling("bswap")(w, form, x),
+    t.BSWAP: lambda w, form, x: x if form.type.lane.bits == 8 else _calling("bswap")(w, form, x),
     t.SELECT: _select,
 }

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from assay.bridges.export.plan import Memory, Numbering, Plan, Step, phi_moves, status_of
+from assay.bridges.export.plan import Memory, Numbering, Plan, Step, phi_moves, status_of, word_places
+from assay.bridges.wasm.export import vectors
 from assay.bridges.wasm.export.control import Nesting
 from assay.bridges.wasm.export.numbers import NUMBERS, apply, constant, narrowed, type_name
 from assay.spec.abi.image import ABORTED
@@ -33,7 +34,7 @@ class WasmPlan(Plan):
     """The host memory holds the words, each function's signature, the globals, then the stack of slots."""
 
     def __init__(self, module: Module) -> None:
-        super().__init__(module)
+        super().__init__(module, vectors.has_form)
         if sum(1 + space.tagged for space in module.spaces.values()) >= _MOST_MEMORIES:
             raise Unsupported(f"WebAssembly engines take at most {_MOST_MEMORIES} memories")
         self.prefix = "assay."  # of our own exports
@@ -183,6 +184,8 @@ class Writer:
         """The expressions for its results, unless it has assigned them itself."""
         opcode, operands = instruction.op.opcode, instruction.operands
         values = [self.value(operand) for operand in operands]
+        if instruction.is_by_lanes:
+            return vectors.expression(instruction, self.value)
         if opcode in NUMBERS:
             return NUMBERS[opcode](self, instruction.form, *values)
         match opcode:
@@ -273,20 +276,18 @@ def _definition(plan: WasmPlan, function: Function) -> dict[str, object]:
     name, w = plan.names[function], Writer(plan, function)
     arguments = [f"(local.get $v{index})" for index in range(len(params))]
     if function.external:
-        w.lines += (
-            _write_word(index, *each) for index, each in enumerate(zip(params, arguments, strict=True))
-        )
+        w.lines += map(_write_word, word_places(params), params, arguments)
         ended = f"(call $host_call (i32.const {plan.indices[function]}))"
         w.do(f"(if {ended} (then (call $trap (i32.const {ABORTED}))))")
-        w.lines += (_read_word(*each) for each in enumerate(results))
+        w.lines += map(_read_word, word_places(results), results)
     else:
         w.body()
-    if max(len(params), len(results)) > _MOST_PARAMS or len(w.numbers) > _MOST_LOCALS:
+    if max(word_places(params)[-1], word_places(results)[-1]) > _MOST_PARAMS or len(w.numbers) > _MOST_LOCALS:
         raise Unsupported("a function has more parameters, results or values than WebAssembly engines take")
     stack = constant(I32, plan.stack_top)
     stores = (
-        f"(local.set $r{index}) " + _write_word(index, type, f"(local.get $r{index})")
-        for index, type in enumerate(results)
+        f"(local.set $r{index}) " + _write_word(at, type, f"(local.get $r{index})")
+        for index, (at, type) in enumerate(zip(word_places(results), results, strict=False))
     )
     return {
         "name": name,
@@ -301,7 +302,7 @@ def _definition(plan: WasmPlan, function: Function) -> dict[str, object]:
         "lines": w.lines,
         "typed_call": f"(call ${name} {stack} {' '.join(map(narrowed, params, arguments))})",
         "word_call": [
-            f"(call ${name} {stack} {' '.join(_read_word(*each) for each in enumerate(params))})",
+            f"(call ${name} {stack} {' '.join(map(_read_word, word_places(params), params))})",
             *reversed(list(stores)),
         ],
     }

@@ -8,7 +8,7 @@ from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Form, Mode, Opcode, TrapKind
 from assay.spec.semantics import ieee
 
-_CONTAINERS = {1: "i32", 8: "i32", 16: "i32", 32: "i32", 64: "i64"}
+_CONTAINERS = {1: "i32", 8: "i32", 16: "i32", 32: "i32", 64: "i64", 128: "v128"}
 _FLOAT_TESTS = {
     "oeq": "(F.eq X Y)", "one": "(i32.or (F.lt X Y) (F.gt X Y))", "olt": "(F.lt X Y)", "ole": "(F.le X Y)",
     "ogt": "(F.gt X Y)", "oge": "(F.ge X Y)", "ord": "(i32.and (F.eq X X) (F.eq Y Y))",
@@ -35,6 +35,8 @@ def apply(type: Type, operator: str, *operands: str | int) -> str:
 
 
 def constant(type: Type, bits: int) -> str:
+    if type.is_vector:
+        return f"(v128.const i64x2 {bits % (1 << 64)} {bits >> 64})"
     if not type.is_float:
         return f"({type_name(type)}.const {bits})"
     if ieee.is_nan(bits, type.bits):

@@ -1,7 +1,7 @@
 """If-conversion: a branch whose arms only compute a few cheap values becomes `select`s.
 
 Both arms then always run, so they may hold only operations that cannot fail. Poison from the arm that is
-not chosen goes nowhere. Floats are left to branches: x86-64 has no conditional move for them.
+not chosen goes nowhere. Floats and vectors are left to branches: x86-64 has no conditional move for them.
 
 A checked sum, difference or product is allowed too. Its value is computed with wrapping, and its check is
 made by a *disarmed* copy, whose operands are 0 where its arm is not chosen. That copy traps exactly when
@@ -28,6 +28,10 @@ _MOST_SELECTS = 3
 _MOST_ADDED = 6  # operations of both arms, and selects
 _MOST_DISARMED = 2  # operands
 _DISARMABLE = frozenset(op for opcode in (table.ADD, table.SUB, table.MUL) for op in opcode.ops if op.traps)
+
+
+def _in_vector_register(value: Value) -> bool:
+    return value.type.is_float or value.type.is_vector
 
 
 def _operands_to_disarm(work: list[Instruction]) -> int:
@@ -69,7 +73,7 @@ def _arm(block: Block, target: Block) -> tuple[Block, Block, list[Instruction]]:
         work: list[Instruction] = []
         at = target.first
         while at is not None and (at.op.speculatable or at.op in _DISARMABLE) and len(work) < _MOST_IN_ARM:
-            if any(value.type.is_float for value in (at, *at.operands)):
+            if any(_in_vector_register(value) for value in (at, *at.operands)):
                 break
             work.append(at)
             at = at.next
@@ -89,7 +93,7 @@ def _convert(branch: Instruction) -> bool:
     differing = [phi for phi, x, y in inputs if not same_value(x, y)]
     if len(differing) > min(_MOST_SELECTS, _MOST_ADDED - len(set_work) - len(clear_work)):
         return False
-    if any(phi.type.is_float for phi in differing):
+    if any(_in_vector_register(phi) for phi in differing):
         return False
     if _operands_to_disarm(set_work) + _operands_to_disarm(clear_work) > _MOST_DISARMED:
         return False

@@ -53,7 +53,7 @@ def _converted(value: Value, load: Instruction) -> Value | None:
     wanted = stored_type(load)
     emit = Cursor(load).emit
     if value.type is not wanted:
-        if not all(each.is_int or each.is_float for each in (value.type, wanted)):
+        if not all(each.lane.is_number for each in (value.type, wanted)):
             return None
         if value.type.bits == wanted.bits:
             value = emit("bitcast", value, type=wanted)

@@ -4,7 +4,7 @@ It is optimistic: a block counts only once an edge into it can be taken, and a p
 edges. A block is visited after its dominators, so its operands have been seen, and a value is either
 in `known` or varies. When a phi turns out to vary, only the users that relied on it are visited again.
 
-Values come from the specification's evaluator. An operation that fails or gives poison counts as
+Values come from the specification's evaluator. A scalar operation that fails or gives poison counts as
 varying, and is left for the classification of checks. An indirect call of a known function of the right
 signature becomes direct.
 """
@@ -15,7 +15,9 @@ from assay.fastimpl.passes.editing.edges import BR, PHI, as_block, block_of
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, PoisonConstant, Value
 from assay.spec.ops import table
+from assay.spec.ops.opcode import OnPoison
 from assay.spec.semantics.concrete import evaluator
+from assay.spec.semantics.vectors import fold
 
 _SWITCH, _SELECT, _INDIRECT = table.SWITCH.bare, table.SELECT.bare, table.OPS["call.indirect"]
 
@@ -42,8 +44,10 @@ class _Propagation:
         if instruction.op is _SELECT:
             return None if operands[0] is None else operands[2 - operands[0]]
         kind = instruction.operands[0].type
-        if None in operands or not (kind.is_int or kind.is_float):
+        if None in operands or not kind.lane.is_number:
             return None
+        if instruction.is_by_lanes:
+            return fold(instruction.form, *[each or 0 for each in operands])
         result = evaluator(instruction.form)(*operands)
         return result if type(result) is int else None
 
@@ -53,7 +57,7 @@ class _Propagation:
         at = block.first
         while at is not None:
             op = at.op
-            if op.opcode.meaning is not None:
+            if op.opcode.meaning is not None or op.on_poison is OnPoison.BY_LANE:
                 first = at.operands[0]
                 if (type(first) is Constant or first in known) and (bits := self._evaluate(at)) is not None:
                     known[at] = bits

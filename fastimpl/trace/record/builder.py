@@ -82,6 +82,8 @@ class Builder:
 
     def operate(self, opcode: int, type: int, x: int, y: int) -> int:
         """An operation on numbers. `type` is the type byte."""
+        if opcode == ops.VECTOR:
+            return self.folder.vector(type, self.facts.resolve(x), y and self.facts.resolve(y))
         source, target = types_of(type)
         x, y = self.operand(x, source), y and self.operand(y, source)
         op = MEANINGS[opcode]

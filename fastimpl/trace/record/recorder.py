@@ -147,7 +147,7 @@ class Recorder:
     def _operation(self, ref: int, opcode: int, type: int, first: int, second: int) -> None:
         x, bits = self._value(first)
         y, other = self._value(second) if second else (NONE, 0)
-        evaluate, mask = meaning(opcode, type), MASKS[types_of(type)[0]]
+        evaluate, mask = meaning(opcode, type), MASKS[ops.V128 if opcode == ops.VECTOR else types_of(type)[0]]
         result = evaluate(bits & mask, other & mask) if second else evaluate(bits & mask)
         if not isinstance(result, int):
             raise GiveUp(Reason.TRAP)

@@ -10,7 +10,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from assay.fastimpl.trace.report import GiveUp, Reason
-from assay.fastimpl.x86.convention import STACK
+from assay.fastimpl.x86.convention import STACK, WIDE
+from assay.fastimpl.x86.encode import XMM0
 
 
 class Span(NamedTuple):
@@ -29,8 +30,11 @@ class StoppedProgram:
         self._written: dict[int, int] = {}
 
     def at(self, location: int) -> int:
-        """All 64 bits of a register or a spill slot."""
-        return self._registers[location] if location < STACK else self.load(self.rsp + location - STACK, 8)
+        """All the bits of a register or a spill slot."""
+        if location >= STACK:
+            return self.load(self.rsp + (location - STACK & ~WIDE), 16 if location & WIDE else 8)
+        high = self._registers[STACK + location - XMM0] if location >= XMM0 else 0
+        return high << 64 | self._registers[location]
 
     def read(self, address: int, size: int) -> bytes:
         for start, data in self._spans:

@@ -152,7 +152,7 @@ class Edges:
         kept: dict[int, int] = {}
         for anywhere in (False, True):  # first those that can stay where an exit wants them
             for register, ref in passing:
-                choices = untouched & (CLASSES[allocator.types[ref]] if anywhere else 1 << register)
+                choices = untouched & (CLASSES[allocator.types[ref] & 15] if anywhere else 1 << register)
                 if choices and ref not in kept:
                     kept[ref] = next(members(choices))
                     untouched ^= 1 << kept[ref]
@@ -218,7 +218,7 @@ class Edges:
     def _find_room(self, location: int, ref: int, colder: bool) -> None:
         """Give a value a register for the sake of one edge, if that beats reading its slot there."""
         allocator = self._allocator
-        free = allocator.free & CLASSES[allocator.types[ref]]
+        free = allocator.free & CLASSES[allocator.types[ref] & 15]
         in_memory = allocator.is_remote(ref) or allocator.needed & allocator.slots.bits.get(ref, 0)
         stays = in_memory or allocator.opcodes[ref] == ops.PHI
         if location >= STACK and (not free or (stays and ref not in allocator.resident)):
@@ -237,7 +237,7 @@ class Edges:
         for _ in range(min(needed.bit_count(), STACK)):  # the last to be spilled are the nearest
             ref = allocator.slots.owners[needed.bit_length() - 1]
             needed ^= allocator.slots.bits[ref]
-            free = allocator.free & CLASSES[allocator.types[ref]]
+            free = allocator.free & CLASSES[allocator.types[ref] & 15]
             if ref > allocator.loop_start and allocator.where[ref] < 0 and free.bit_count() > 2 * _SPARE:
                 allocator.assign(ref, allocator.pick(free))
 

@@ -115,7 +115,7 @@ def choose(
     safe = {kind: (kind & allocator.allocatable & ~clobbered).bit_count() for kind in room}
     chosen = []
     for ref in ranked:
-        kind = CLASSES[types[ref]]
+        kind = CLASSES[types[ref] & 15]
         rare = uses[ref] < _RARE * header.frequency
         # A call that evicts a value costs a reload, so keeping it must save more than that.
         gains = safe[kind] > 0 or uses[ref] > demand.calls or ref > header.start
@@ -128,13 +128,13 @@ def choose(
     free = allocator.allocatable
     for ref in chosen:
         hint = hints.get(ref)
-        kind = CLASSES[types[ref]] & allocator.allocatable
+        kind = CLASSES[types[ref] & 15] & allocator.allocatable
         if hint is not None and free & (kind & ~clobbered or kind) & 1 << hint:
             resident[ref] = hint
             free ^= 1 << hint
     for ref in chosen:
         if ref not in resident:
-            choices = free & CLASSES[types[ref]]
+            choices = free & CLASSES[types[ref] & 15]
             for unwelcome in (clobbered, taken, _FIRST_CHOICES):
                 choices = choices & ~unwelcome or choices
             resident[ref] = (choices if demand.calls else choices & -choices).bit_length() - 1

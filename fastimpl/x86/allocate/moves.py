@@ -5,23 +5,27 @@ from functools import lru_cache
 from itertools import pairwise
 
 from assay.fastimpl.x86 import encode as x
-from assay.fastimpl.x86.convention import SCRATCH, SECOND_SCRATCH, STACK
+from assay.fastimpl.x86.convention import SCRATCH, SECOND_SCRATCH, STACK, WIDE
 from assay.fastimpl.x86.encode import RSP, XMM0, Operand
 
 
 def operand_of(location: int) -> Operand:
-    return x.DIRECT[location] if location < STACK else x.at(RSP, location - STACK)
+    return x.DIRECT[location] if location < STACK else x.at(RSP, location - STACK & ~WIDE)
 
 
 @lru_cache(maxsize=8192)
 def move(target: int, source: int) -> bytes:
-    """All 64 bits. Between two slots it goes through `SCRATCH`."""
+    """All 64 bits, or all of a vector. Between two slots it goes through `SCRATCH`."""
     if target >= STACK and source >= STACK:
         return move(SCRATCH, source) + move(target, SCRATCH)
     if target >= STACK:
-        return (x.STORE if source < XMM0 else x.STORE_FLOAT)[64].of(source, operand_of(target))
+        return (x.STORE if source < XMM0 else x.STORE_FLOAT)[128 if target & WIDE else 64].of(
+            source, operand_of(target)
+        )
     if source >= STACK:
-        return (x.LOAD if target < XMM0 else x.LOAD_FLOAT)[64].of(target, operand_of(source))
+        return (x.LOAD if target < XMM0 else x.LOAD_FLOAT)[128 if source & WIDE else 64].of(
+            target, operand_of(source)
+        )
     if target < XMM0:
         return (
             x.LOAD[64].between(target, source) if source < XMM0 else x.FROM_VECTOR[64].between(source, target)

@@ -185,11 +185,11 @@ class Allocator(Writer):
                 )
         elif location >= STACK:
             value = ops.signed(bits, ops.I64)
-            if -(1 << 31) <= value < 1 << 31:
+            if type != ops.V128 and -(1 << 31) <= value < 1 << 31:
                 self.emit(x.store_immediate(64, operand_of(location), value))
             else:
                 self.emit(move(location, SCRATCH))
-                self._load_pooled(SCRATCH, bits)
+                self._load_pooled(SCRATCH, ref)
         elif location < XMM0:
             cleared = flags_dead and not bits
             self.emit(
@@ -198,13 +198,18 @@ class Allocator(Writer):
                 else x.move_immediate(location, bits)
             )
         elif bits:
-            self._load_pooled(location, bits)
+            self._load_pooled(location, ref)
         else:
             self.emit(x.XORPS.between(location, location))
 
-    def _load_pooled(self, register: int, bits: int) -> None:
-        self.link(self.linkage.pooled(bits))
-        self.emit(x.LOAD_FLOAT[64].of(register, x.RELATIVE))
+    def link_to_pool(self, constant: int) -> int:
+        """Gives its width there."""
+        width = 128 if self.types[constant] == ops.V128 else 64
+        self.link(self.linkage.pooled(self.bits[constant].to_bytes(width // 8, "little")))
+        return width
+
+    def _load_pooled(self, register: int, constant: int) -> None:
+        self.emit(x.LOAD_FLOAT[self.link_to_pool(constant)].of(register, x.RELATIVE))
 
     # What selectors ask for.
 
@@ -212,7 +217,7 @@ class Allocator(Writer):
         """A register that holds the value."""
         register = self.where[ref]
         if register < 0:
-            register = self.pick(CLASSES[self.types[ref]], self.hints.get(ref, NO_REGISTER))
+            register = self.pick(CLASSES[self.types[ref] & 15], self.hints.get(ref, NO_REGISTER))
             self.assign(ref, register)
         self.locked |= 1 << register
         if self.claims is not None:
@@ -222,7 +227,7 @@ class Allocator(Writer):
     def use_anywhere(self, ref: int) -> x.Operand:
         """A register or the value's slot, for an instruction that can read either."""
         if self.where[ref] < 0 and ref >= BIAS:
-            full = not self.free & CLASSES[self.types[ref]] & ~self.locked
+            full = not self.free & CLASSES[self.types[ref] & 15] & ~self.locked
             if self.is_remote(ref) or (full and (ref < self.loop_start or ref in self.slots.bits)):
                 location = self.slot(ref)
                 if self.claims is not None:
@@ -234,7 +239,7 @@ class Allocator(Writer):
         """The register to compute the value in. An operand may get it too, unless it is then locked."""
         register = self.where[ref]
         if register < 0:
-            register = self.pick(CLASSES[self.types[ref]])
+            register = self.pick(CLASSES[self.types[ref] & 15])
             self.touched |= 1 << register
         else:
             self.where[ref] = NO_REGISTER

@@ -8,10 +8,10 @@ The phis of a web share one slot, which nothing else ever gets.
 """
 
 from assay.fastimpl.linear.flow import Loop
-from assay.fastimpl.linear.ops import PHI
+from assay.fastimpl.linear.ops import PHI, V128
 from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.x86.allocate.webs import find_webs
-from assay.fastimpl.x86.convention import STACK
+from assay.fastimpl.x86.convention import STACK, WIDE
 
 
 class Slots:
@@ -25,7 +25,8 @@ class Slots:
         self.bits: dict[int, int] = {}
         self.owners: list[int] = []  # by the position of their bits
         self._placed = placed
-        self._freed: dict[int, int] = {}  # each free slot with where it was freed, highest first
+        # For words and for vectors: each free slot with where it was freed, highest first.
+        self._freed: tuple[dict[int, int], dict[int, int]] = ({}, {})
         self._webs: dict[int, int] | None = None
         self._shared: dict[int, int] = {}  # by web
 
@@ -35,14 +36,14 @@ class Slots:
             self._webs = find_webs(self._placed)
         return self._webs
 
-    def _fresh(self) -> int:
-        self.end += 8
-        return STACK + self.end - 8
+    def _fresh(self, wide: bool) -> int:
+        start, self.end = self.end, self.end + (16 if wide else 8)
+        return STACK + start + WIDE * wide
 
-    def _reused(self, ref: int, position: int, loop: Loop | None, preferred: int) -> int:
+    def _reused(self, ref: int, position: int, loop: Loop | None, preferred: int, wide: bool) -> int:
         while loop is not None and ref < loop.header.start:
             position, loop = loop.stop, loop.parent
-        freed = self._freed
+        freed = self._freed[wide]
         location = preferred if freed.get(preferred, 0) > position else next(iter(freed), 0)
         if freed.get(location, 0) <= position:
             return 0
@@ -51,10 +52,11 @@ class Slots:
 
     def allocate(self, ref: int, position: int, loop: Loop | None, preferred: int = 0) -> int:
         web = self.webs.get(ref) if self._placed.buffer.opcodes[ref] == PHI else None
+        wide = self._placed.buffer.types[ref] & 15 == V128
         if web is None:
-            location = self._reused(ref, position, loop, preferred) or self._fresh()
+            location = self._reused(ref, position, loop, preferred, wide) or self._fresh(wide)
         else:
-            location = self._shared[web] = self._shared.get(web) or self._fresh()
+            location = self._shared[web] = self._shared.get(web) or self._fresh(wide)
         self.locations[ref] = location
         self.bits[ref] = 1 << len(self.owners)
         self.owners.append(ref)
@@ -62,4 +64,5 @@ class Slots:
 
     def free(self, ref: int, position: int) -> None:
         if self._placed.reducible and not (self._webs and ref in self._webs):
-            self._freed[self.locations[ref]] = position
+            location = self.locations[ref]
+            self._freed[location & WIDE][location] = position

@@ -41,7 +41,7 @@ def _load(s: Selector, ref: int) -> None:
 def _store(s: Selector, ref: int) -> None:
     address, value, type = s.first[ref], s.second[ref], s.types[ref] >> 4
     width = WIDTHS[type]
-    if value < BIAS and s.types[value] == type:
+    if value < BIAS and s.types[value] == type and type != ops.V128:
         number = ops.signed(s.bits[value], type)
         if -(1 << 31) <= number < 1 << 31:
             s.emit(x.store_immediate(width, s.address(address), number))

@@ -20,7 +20,7 @@ from assay.fastimpl.x86.convention import CONTEXT
 from assay.fastimpl.x86.encode import RSP, Operand
 from assay.fastimpl.x86.linkage import Linkage
 
-WIDTHS = (0, 32, 8, 16, 32, 64, 32, 64, 64, 64)  # of the instructions that work on each type
+WIDTHS = (0, 32, 8, 16, 32, 64, 32, 64, 128, 64, 64)  # of the instructions that work on each type
 _FURTHEST = 24  # instructions that a fused load may move down
 _MOST_SCALED = 3
 
@@ -75,7 +75,7 @@ class Selector(Allocator):
     def float_operand(self, ref: int, type: int) -> Operand:
         """This may link the next piece to the pool, so that piece must end with the operand."""
         if ref < BIAS and self.where[ref] < 0 and ref not in self.resident:
-            self.link(self.linkage.pooled(self.bits[ref]))
+            self.link_to_pool(ref)
             return x.RELATIVE
         return self.operand(ref, type)
 

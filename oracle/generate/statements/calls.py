@@ -80,7 +80,7 @@ def _recurse(s: Scope, values: Sequence[Value], depth: Value, *varying: Value) -
     tail, phis = rng.percent(40), []
     for own, result in zip(values, call.results, strict=True):
         # An early return, or a deeper call, may give any number.
-        traits = s.traits(own)._replace(most=I64.mask, nan=own.type.is_float)
+        traits = s.traits(own)._replace(most=I64.mask, nan=own.type.lane.is_float)
         inner = s.emit("sub", result, own) if own.type.is_int and not tail else result
         phis.append(s.note(Instruction(table.PHI.bare, own.type, (own, base.block, inner, deeper)), traits))
     s.emit("br", after)
@@ -110,9 +110,9 @@ def _define(s: Scope) -> tuple[Callee, dict[Value, Value]]:
     inner = Scope(s.state, s.state.name("f"), rng, pure=pure, depth=s.depth + 1)
     inner.end = s.end
     given: dict[Value, Value] = {}
-    type = s.style.type(rng)
+    type = s.style.value_type(rng)
     for _ in range(rng.among(0, 1, 1, 2, 2, 3, 4, 7, 10, 18)):
-        type = type if rng.percent(50) else s.style.type(rng)
+        type = type if rng.percent(50) else s.style.value_type(rng)
         argument = s.operand(type, ANYTHING if rng.percent(5) else OPEN_NAN)
         given[inner.note(inner.add_param(type), s.traits(argument)._replace(most=I64.mask))] = argument
     for _ in range(0 if pure else rng.among(0, 0, 1, 1, 2)):
@@ -213,7 +213,7 @@ def call(s: Scope) -> None:
 
 def _declare(s: Scope) -> tuple[Callee, dict[Value, Value]]:
     rng, module = s.rng, s.state.module
-    types: list[Type] = [s.style.type(rng) for _ in range(rng.among(0, 1, 1, 2, 3, 8, 12))]
+    types: list[Type] = [s.style.value_type(rng) for _ in range(rng.among(0, 1, 1, 2, 3, 8, 12))]
     params: list[Traits] = [PLAIN] * len(types)
     effects: list[Bytes | Growth] = []
     pointer = some_pointer(s, 8, READ | WRITE) if rng.percent(50) else None
@@ -228,7 +228,7 @@ def _declare(s: Scope) -> tuple[Callee, dict[Value, Value]]:
             effects.append(Bytes(region.name, 0, bytes(min(region.size, 32))))
         if region.max > region.size:
             effects.append(Growth(region.name, rng.among(1, 8)))
-    results = tuple(s.style.type(rng) for _ in range(rng.among(0, 1, 1, 1, 2, 4)))
+    results = tuple(s.style.value_type(rng) for _ in range(rng.among(0, 1, 1, 1, 2, 4)))
     function = Function(s.state.name("e"), Signature(tuple(types), results), external=True)
     module.functions[function.name], s.state.effects[function] = function, effects
     callee = Callee(function, params, [PLAIN] * len(results), 40)

@@ -30,7 +30,7 @@ def combined(s: Scope, values: Sequence[Value], most: int) -> list[Value]:
     excess, rng = len(values) - most, s.rng
     for (type, _), group in groups.items():
         while excess > 0 and len(group) > 1:
-            name = rng.among("fadd", "fsub") if type.is_float else rng.among("xor", "add", "sub")
+            name = rng.among("fadd", "fsub") if type.lane.is_float else rng.among("xor", "add", "sub")
             group.append(s.emit(name, group.pop(), group.pop()))
             excess -= 1
     return [value for group in groups.values() for value in group]
@@ -195,10 +195,10 @@ def impossible(s: Scope) -> None:
 def _carried(s: Scope) -> list[tuple[Value, Traits]]:
     """The first values of a loop's variables, and what each must remain."""
     rng, found = s.rng, []
-    type = s.style.type(rng)
+    type = s.style.value_type(rng)
     for _ in range(rng.among(1, 1, 2, 2, 3, 4, 8)):
-        type = type if rng.percent(60) else s.style.type(rng)
-        found.append((s.operand(type), OPEN_NAN if type.is_float else PLAIN))
+        type = type if rng.percent(60) else s.style.value_type(rng)
+        found.append((s.operand(type), OPEN_NAN if type.lane.is_float else PLAIN))
     pointers = [each for each in s.visible[-12:] if s.traits(each).reach]
     if rng.percent(40) and pointers:
         found.append((pointers[-1], s.traits(pointers[-1])))
@@ -219,7 +219,7 @@ def _next_values(s: Scope, phis: Sequence[Value]) -> list[Value]:
         else:
             value = s.variable(phi.type)
             if value is phi or value in values or rng.percent(40):
-                names = ("fadd", "fmul") if phi.type.is_float else ("add", "xor", "sub", "mul")
+                names = ("fadd", "fmul") if phi.type.lane.is_float else ("add", "xor", "sub", "mul")
                 value = s.emit(rng.choice(names), phi, s.constant(phi.type) if value is phi else value)
             values.append(value)
     return values
@@ -306,7 +306,9 @@ def _used_after(s: Scope, value: Value) -> Value:
     if s.traits(value).reach:
         return value
     return (
-        s.emit("fneg", value) if type.is_float else s.emit(s.rng.among("xor", "add"), value, s.operand(type))
+        s.emit("fneg", value)
+        if type.lane.is_float
+        else s.emit(s.rng.among("xor", "add"), value, s.operand(type))
     )
 
 
@@ -315,7 +317,7 @@ def _absorbing(s: Scope, values: list[Value], computed: Sequence[Value]) -> list
     for value in s.unused(computed):
         places = [index for index, each in enumerate(values) if each.type is value.type]
         if places and value not in values and not s.traits(value).poison:
-            name = "fadd" if value.type.is_float else s.rng.among("xor", "add")
+            name = "fadd" if value.type.lane.is_float else s.rng.among("xor", "add")
             values[places[-1]] = s.emit(name, values[places[-1]], value)
     return values
 
@@ -397,8 +399,8 @@ def irreducible_loop(s: Scope) -> None:
 def pressure(s: Scope, between: Callable[[Scope], None]) -> None:
     """More values than there are registers, all live across a call and some statements."""
     rng = s.rng
-    type = s.style.type(rng)
-    names = ("fadd", "fmul", "fsub") if type.is_float else ("add", "xor", "mul", "rotl", "sub")
+    type = s.style.value_type(rng)
+    names = ("fadd", "fmul", "fsub") if type.lane.is_float else ("add", "xor", "mul", "rotl", "sub")
     held = [s.variable(type)]
     for _ in range(rng.among(4, 7, 11, 16)):
         held.append(s.emit(rng.choice(names), rng.choice(held), s.operand(type)))

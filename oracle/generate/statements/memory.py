@@ -35,8 +35,13 @@ def stored_type(s: Scope) -> Type:
     return I8 if type is I1 else type
 
 
+def stored_value_type(s: Scope) -> Type:
+    """It may be a vector's."""
+    return s.style.vector(s.rng) if s.style.vectors and s.rng.percent(60) else stored_type(s)
+
+
 def access_op(s: Scope, opcode: Opcode, *, safe: bool, invariant: bool = False, fat: bool = False) -> Op:
-    """`safe` says that the access cannot fail."""
+    """`safe` says that the access cannot fail, and `fat` that it is of more than one word."""
     found = [
         op
         for op in opcode.ops
@@ -49,16 +54,18 @@ def access_op(s: Scope, opcode: Opcode, *, safe: bool, invariant: bool = False, 
 
 def load_or_store(s: Scope, at: Value, type: Type, write: bool, *, safe: bool = True) -> None:
     if write:
-        s.emit(access_op(s, table.STORE, safe=safe), s.operand(type, PLAIN), at)
+        s.emit(access_op(s, table.STORE, safe=safe, fat=type.is_vector), s.operand(type, PLAIN), at)
         return
     invariant = safe and reach_of(s, at).invariant
-    loaded = s.emit(access_op(s, table.LOAD, safe=safe, invariant=invariant), at, type=type)
+    loaded = s.emit(
+        access_op(s, table.LOAD, safe=safe, invariant=invariant, fat=type.is_vector), at, type=type
+    )
     wider = s.rng.choice(s.style.integers)
     s.offer(s.convert(loaded, wider) if type.is_int and s.rng.percent(30) else loaded)
 
 
 def access(s: Scope) -> None:
-    rng, type = s.rng, stored_type(s)
+    rng, type = s.rng, stored_value_type(s)
     write = rng.percent(50)
     if (base := some_pointer(s, type.size, WRITE if write else READ)) is not None:
         load_or_store(s, displaced(s, base, type.size), type, write)
@@ -66,8 +73,8 @@ def access(s: Scope) -> None:
 
 def overlap(s: Scope) -> None:
     """An access, something that may or may not change its bytes, and the access again."""
-    rng, type, other = s.rng, stored_type(s), stored_type(s)
-    base = some_pointer(s, 8, READ | WRITE)
+    rng, type, other = s.rng, stored_value_type(s), stored_value_type(s)
+    base = some_pointer(s, max(8, type.size, other.size), READ | WRITE)
     if base is None:
         return
     at = displaced(s, base, type.size)
@@ -76,7 +83,7 @@ def overlap(s: Scope) -> None:
     by = rng.between(max(-other.size, -reach.back), max(min(type.size, reach.room - other.size), -reach.back))
     if rng.percent(50) and by + other.size <= reach.room:
         s.emit(
-            access_op(s, table.STORE, safe=True),
+            access_op(s, table.STORE, safe=True, fat=other.is_vector),
             s.operand(other, PLAIN),
             s.emit("offset", at, Constant(I64, by)),
         )
@@ -103,7 +110,7 @@ def _past(s: Scope, at: Value, size: int) -> Value:
 
 def risky_access(s: Scope) -> None:
     """Checked accesses that some runs push out of bounds, perhaps under a test that nearly prevents it."""
-    rng, type = s.rng, stored_type(s)
+    rng, type = s.rng, stored_value_type(s)
     write = rng.percent(50)
     base = some_pointer(s, 8, WRITE if write else READ)
     if base is None or not s.can_add_input():
@@ -113,6 +120,8 @@ def risky_access(s: Scope) -> None:
             return
         base = bounded(s, base)
     reach, extra = reach_of(s, base), rng.among(0, 0, 1, type.size)
+    if reach.room < type.size:
+        return
     extra = min(extra, reach.room - type.size)
     distance = _past(s, base, type.size + extra)
     skipped, after, mark = None, s.block, len(s.visible)
@@ -213,8 +222,8 @@ def cell(s: Scope) -> None:
     kept = some_pointer(s) if rng.percent(25) else None
     if kept is None or kept.type.cap:
         traits = ANYTHING if rng.percent(15) else OPEN_NAN
-        kept = s.operand(stored_type(s), traits)
-        traits = traits._replace(nan=kept.type.is_float)
+        kept = s.operand(stored_value_type(s), traits)
+        traits = traits._replace(nan=kept.type.lane.is_float)
     else:
         traits = s.traits(kept)
     slot = new_slot(s, kept.type.size)
@@ -276,15 +285,15 @@ def constant_entry(s: Scope) -> None:
     if s.pure:
         return
     shape = ("bounds" in s.features and rng.percent(50), "capabilities" in s.features and rng.percent(50))
-    kinds = [stored_type(s), pointer(some_space(s).name, *shape)] * 2 + [CODE] * (
+    kinds = [stored_value_type(s), pointer(some_space(s).name, *shape)] * 2 + [CODE] * (
         "indirect_calls" in s.features
     )
     type = rng.choice(kinds)
-    op = access_op(s, table.LOAD, safe=True, invariant=True, fat=type.is_fat)
+    op = access_op(s, table.LOAD, safe=True, invariant=True, fat=type.size > 8)
     loaded = s.emit(op, address(s, constant_space(s), type.size), type=type)
     s.offer(
         loaded
-        if type.is_number
+        if type.lane.is_number
         else s.emit("length" if type.bounds and rng.percent(50) else "ptrtoint", loaded)
     )
 

@@ -80,6 +80,13 @@ def _move_bits(s: Step, width: int) -> None:
     s.put(0, s.g.zext(value, 128) if s.is_vector(0) else value)
 
 
+def _move_high_half(s: Step) -> None:
+    if s.is_memory(0):
+        s.put(0, s.register(s.number(1) + 1, 64))
+    else:
+        s.set_register(s.number(0) + 1, s.get(1))
+
+
 def _bitwise(s: Step, kind: Kind) -> None:
     words, target, source = s.cpu.words, s.number(0), s.number(1)
     for half in (0, 1):
@@ -110,6 +117,7 @@ HANDLERS: dict[str, Handler] = {
     "movups": partial(_move_bits, width=128),
     "movaps": partial(_move_bits, width=128),
     "movlhps": lambda s: s.set_register(s.number(0) + 1, s.get(1, 64)),
+    "movhps": _move_high_half,
     "andps": partial(_bitwise, kind=Kind.AND),
     "orps": partial(_bitwise, kind=Kind.OR),
     "xorps": partial(_bitwise, kind=Kind.XOR),

@@ -14,8 +14,12 @@ def spelled(values: Iterable[int], types: Iterable[Type], exact: bool = False) -
 
 
 def name_of(form: Form) -> str:
-    type = form.type.space or form.type.name.removeprefix("ptr").strip("<>")
-    return f"@{form.op}.{type}" + (f".{form.target}" if form.target else "")
+    def word(type: Type) -> str:
+        if type.is_vector:
+            return f"{type.lane}x{type.lanes}"
+        return type.space or type.name.removeprefix("ptr").strip("<>")
+
+    return f"@{form.op}.{word(form.type)}" + (f".{word(form.target)}" if form.target else "")
 
 
 def features_of_form(form: Form) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from assay.spec.conformance.generate import floats, integers
+from assay.spec.conformance.generate import floats, integers, vectors
 from assay.spec.conformance.generate.answers import Answer, Family
 from assay.spec.conformance.generate.layout import (
     features_of_form,
@@ -13,6 +13,7 @@ from assay.spec.conformance.generate.layout import (
     split_by_features,
 )
 from assay.spec.conformance.generate.movement import movement_cases
+from assay.spec.ir.types import NUMBERS, VECTORS
 from assay.spec.ops.opcode import Form
 from assay.spec.ops.table import OPCODES
 
@@ -80,8 +81,9 @@ def generated_cases() -> dict[str, str]:
     """The text of each, by name."""
     families = (*integers.FAMILIES, *floats.FAMILIES)
     found = dict(_poison_cases(families))
-    for family in families:
-        forms = (form for name in family.opcodes.split() for op in OPCODES[name].ops for form in op.forms())
+    for family in (*families, *vectors.FAMILIES):
+        ops = (op for name in family.opcodes.split() for op in OPCODES[name].ops)
+        forms = (form for op in ops for form in op.forms(VECTORS if family.topic == "vectors" else NUMBERS))
         tables = ((form, _table(family, form)) for form in forms)
         found |= split_by_features(f"{family.topic}/{family.name}", tables)
     for cases in movement_cases():

@@ -77,7 +77,7 @@ def load_step(
                 value = storage.pointer_from(value, at, stored, instruction)
         r[to] = evaluate(thread, instruction, extension, (value,))[0] if extension else value
 
-    if not site.space or stored.is_fat or extension or op.volatile or op.invariant:
+    if not site.space or size not in _LAYOUTS or extension or op.volatile or op.invariant:
         return general
     check, pointer, space, unpack = site.check, site.pointer, site.space, _LAYOUTS[size].unpack_from
 
@@ -109,7 +109,7 @@ def store_step(
             _report_volatile(r[0], storage, at, size, True)
         change(r[0], storage, at, size, lambda: storage.store(at, r[source], stored))
 
-    if not site.space or stored.is_fat or instruction.op.volatile:
+    if not site.space or size not in _LAYOUTS or instruction.op.volatile:
         return general
     check, pointer, space, pack = site.check, site.pointer, site.space, _LAYOUTS[size].pack_into
 
