@@ -76,7 +76,7 @@ class LaneMoves:
         return self.emit("paddb", spread, self.constant(I8X16.join(at % size for at in range(16))))
 
     def shuffle(self, type: Type, x: int, y: int, indices: int) -> int:
-        """Indices that are not constant, of lanes wider than a byte, are at most twice the number of lanes."""
+        """A variable index of a lane wider than a byte is at most twice the number of lanes."""
         if indices < BIAS:
             return self.permute(x, y, in_bytes(type.split(self.bits[indices]), type.lane.size))
         indices = self._first_bytes(type, indices)

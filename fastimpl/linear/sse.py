@@ -54,8 +54,9 @@ def _define(shape: Shape, rows: str, immediate: bool = False, width: int = 0) ->
 
 _define(
     Shape.COMMUTATIVE,
-    """paddb fc, paddw fd, paddd fe, paddq d4, paddsb ec, paddsw ed, paddusb dc, paddusw dd, pavgb e0, pavgw e3,
-    pmullw d5, pmulld 3840, pmulhw e5, pmulhuw e4, pmuludq f4, pmuldq 3828, pmulhrsw 380b, pmaddwd f5,
+    """paddb fc, paddw fd, paddd fe, paddq d4, paddsb ec, paddsw ed, paddusb dc, paddusw dd,
+    pavgb e0, pavgw e3, pmullw d5, pmulld 3840, pmulhw e5, pmulhuw e4, pmuludq f4, pmuldq 3828,
+    pmulhrsw 380b, pmaddwd f5,
     pminsb 3838, pminsw ea, pminsd 3839, pminub da, pminuw 383a, pminud 383b,
     pmaxsb 383c, pmaxsw ee, pmaxsd 383d, pmaxub de, pmaxuw 383e, pmaxud 383f,
     pcmpeqb 74, pcmpeqw 75, pcmpeqd 76, pcmpeqq 3829, pand db, por eb, pxor ef,
@@ -111,7 +112,8 @@ def _direct(op: str, name: str, type: Type, target: Type | None = None, immediat
 
 _INTEGER_STEMS = {
     "add": "padd", "sub": "psub", "mul": "pmull", "smulh": "pmulh", "umulh": "pmulhu", "average": "pavg",
-    "smin": "pmins", "umin": "pminu", "smax": "pmaxs", "umax": "pmaxu", "icmp.eq": "pcmpeq", "icmp.sgt": "pcmpgt",
+    "smin": "pmins", "umin": "pminu", "smax": "pmaxs", "umax": "pmaxu",
+    "icmp.eq": "pcmpeq", "icmp.sgt": "pcmpgt",
     "addsat.s": "padds", "addsat.u": "paddus", "subsat.s": "psubs", "subsat.u": "psubus",
 }  # fmt: skip
 for _type in (I8X16, I16X8, I32X4, I64X2):

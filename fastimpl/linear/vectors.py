@@ -239,7 +239,7 @@ class Vectors:
         return self._do("or", type, magnitude, self._by("and", type, y, bit)) if y else magnitude
 
     def float_extreme(self, form: Form, x: int, y: int, _: int) -> int:
-        """The processor's own gives its second operand for a NaN or for two zeros, so it is asked both ways."""
+        """The processor's own gives its second operand for a NaN or two zeros, so it is asked both ways."""
         moves, type, least = self._moves, form.type, form.op.opcode is table.FMIN
         name, unordered = ("min" if least else "max") + SUFFIXES[type], self._do("fcmp.uno", type, x, y)
         ordered = moves.emit("por" if least else "pand", moves.emit(name, x, y), moves.emit(name, y, x))

@@ -3,9 +3,10 @@
 A *location* is a register, or `STACK` plus a byte offset from `rsp`, with `WIDE` added where it holds the
 16 bytes of a vector. A set of registers is a mask.
 
-The first eight integers and the first eight floats or vectors of a call's arguments, and of its results, travel
-in registers. The rest lie at the bottom of the caller's frame. A function saves no register: callees
-are compiled first, and a caller keeps its values in the registers that the callee does not touch.
+The first eight integers and the first eight floats or vectors of a call's arguments, and of its results,
+travel in registers. The rest lie at the bottom of the caller's frame. A function saves no register:
+callees are compiled first, and a caller keeps its values in the registers that the callee does not
+touch.
 
 A frame, from `rsp` up: the words that calls pass, the function's slots, and the spilled values.
 """

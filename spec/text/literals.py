@@ -25,7 +25,7 @@ def _lane_texts(text: str, type: Type) -> list[str]:
     """`<1, 2, 3, 4>`, or `<1>` for every lane."""
     lanes = [each.strip() for each in text[1:-1].split(",")]
     if text[:1] + text[-1:] != "<>" or len(lanes) not in (1, type.lanes):
-        message = f"{shown(text)} is not a literal of type {type}, which is {type.lanes} lanes, or one for all, in `<>`"
+        message = f"{shown(text)} is not a literal of type {type}: {type.lanes} lanes, or one, in `<>`"
         raise Fault("bad-literal", message, "<" if text[:1] == "<" else text)
     return lanes * (type.lanes // len(lanes))
 

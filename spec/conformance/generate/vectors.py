@@ -1,6 +1,6 @@
 """The reference's section on vectors. A lane-wise form takes its rows and answers from its scalar family."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import cycle, islice
 
 from assay.spec.conformance.generate import floats, integers
@@ -131,11 +131,11 @@ def _moved(form: Form, *operands: int) -> Answer:
     return operands[0]
 
 
-def _moving_rows(form: Form) -> Iterator[Row]:
+def _moving_rows(form: Form) -> Sequence[Row]:
     type, count = form.type, form.type.lanes
     lanes, places = _lanes(_MIXED, type), (0, 1, count - 1, count + 1, I8.mask)
     orders = (range(count), range(2 * count - 1, 0, -2), range(2 * count + 1, count + 1, -1), [-1, 2**7] * 8)
-    yield from {
+    rows: dict[str, Sequence[Row]] = {
         "splat": [(lanes[0],), (lanes[-1],)],
         "extract": [(_MIXED, each) for each in places],
         "insert": [(_OTHER, lanes[-1], each) for each in places],
@@ -145,11 +145,12 @@ def _moving_rows(form: Form) -> Iterator[Row]:
             (_OTHER, _MIXED, _OTHER),
             (_packed([1, -1] * 8, type) & type.mask, _MIXED, 0),
         ],
-    }.get(form.op.name, [(_MIXED,), (_OTHER,)])
+    }
+    return rows.get(form.op.name, [(_MIXED,), (_OTHER,)])
 
 
 def _moving(name: str, opcodes: str, rule: str) -> Family:
-    return Family("vectors", name, opcodes, rule, _moved, lambda form: list(_moving_rows(form)))
+    return Family("vectors", name, opcodes, rule, _moved, _moving_rows)
 
 
 FAMILIES = (
