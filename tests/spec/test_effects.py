@@ -68,7 +68,8 @@ def subject(module):
 
 
 def test_every_opcode_has_a_meaning_or_a_sample():
-    assert {name for name, opcode in table.OPCODES.items() if not opcode.meaning} == {*SAMPLES, *CONTROL}
+    others = {name for name, each in table.OPCODES.items() if not each.meaning and each not in table.ON_LANES}
+    assert others == {*SAMPLES, *CONTROL}
 
 
 @pytest.mark.parametrize("name", SAMPLES)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import iced_x86 as iced
 from iced_x86 import Code, CpuidFeature, Mnemonic, OpKind, Register, RegisterExt
 
-from assay.proofs.certify.x86 import floats, integers, movement
+from assay.proofs.certify.x86 import floats, integers, movement, vectors
 from assay.proofs.certify.x86.step import Handler
 
 _LONGEST = 15
@@ -20,11 +20,13 @@ def _mnemonics(names: str) -> frozenset[int]:
 
 HANDLERS: dict[int, Handler] = {
     getattr(Mnemonic, name.upper()): handler
-    for name, handler in (integers.HANDLERS | floats.HANDLERS | movement.HANDLERS).items()
+    for name, handler in (integers.HANDLERS | floats.HANDLERS | vectors.HANDLERS | movement.HANDLERS).items()
 }
 _STRINGS = (Code.MOVSB_M8_M8, Code.STOSB_M8_AL)
 # With memory, these need alignment, take a lock, or reach beyond their operand.
 _REGISTERS_ONLY = _mnemonics("movaps andps orps xorps xchg bt btc btr bts")
+# These need their 16 bytes aligned, which is known only of the code's own constants.
+ALIGNED = _mnemonics(" ".join(name for name in vectors.HANDLERS if not name.startswith("pinsr")))
 _NEVER_16_BITS = _mnemonics("push pop leave jmp call ret bswap movsxd")
 _STRANGE = frozenset(
     code
@@ -33,6 +35,7 @@ _STRANGE = frozenset(
     or name.endswith(("_F6R1", "_F7R1"))
 )
 _OPTIONAL = {
+    CpuidFeature.SSE4_2: "sse4.2",
     CpuidFeature.POPCNT: "popcnt",
     CpuidFeature.LZCNT: "lzcnt",
     CpuidFeature.BMI1: "bmi1",
@@ -57,6 +60,11 @@ def _is_plain_operand(instruction: Any, index: int) -> bool:
         register = instruction.op_register(index)
         high_byte = Register.AH <= register <= Register.BH
         return RegisterExt.is_xmm(register) or (RegisterExt.is_gpr(register) and not high_byte)
+    if kind == OpKind.MEMORY and instruction.mnemonic in ALIGNED:
+        whole = iced.MemorySizeExt.size(instruction.memory_size) == 16
+        return bool(
+            whole and instruction.is_ip_rel_memory_operand and instruction.memory_displacement % 16 == 0
+        )
     if kind == OpKind.MEMORY:
         return instruction.mnemonic not in _REGISTERS_ONLY
     return kind == OpKind.NEAR_BRANCH64 or kind in _IMMEDIATES
@@ -65,6 +73,8 @@ def _is_plain_operand(instruction: Any, index: int) -> bool:
 def _is_modelled(instruction: Any, raw: bytes, features: Collection[str]) -> bool:
     rest = raw.lstrip(_PREFIXES)
     if instruction.code in _STRANGE or not rest or rest[0] in _OTHER_PREFIXES or instruction.has_repne_prefix:
+        return False
+    if instruction.mnemonic in _mnemonics("cmpps cmppd") and instruction.immediate(2) > 7:  # reserved
         return False
     if instruction.code in _STRINGS:
         return bool(instruction.has_rep_prefix)

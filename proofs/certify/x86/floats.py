@@ -14,33 +14,51 @@ from assay.spec.semantics.algebra import Rounding
 
 _ROUNDINGS = (Rounding.NEAREST_EVEN, Rounding.DOWN, Rounding.UP, Rounding.TOWARD_ZERO)
 _AS_MXCSR_SAYS = 4
+ARITHMETIC = {"add": Kind.FADD, "sub": Kind.FSUB, "mul": Kind.FMUL, "div": Kind.FDIV}
 
 
-def _compute(s: Step, kind: Kind, width: int, *operands: Node, data: Rounding | None = None) -> None:
+def real(s: Step, kind: Kind, width: int, *operands: Node, data: Rounding | None = None) -> Node:
     result = s.g.real(kind, width, *operands, data=data)
-    s.put(0, s.g.choose_nan(result, s.bus.nan(width, kind, data, *operands)))
+    return s.g.choose_nan(result, s.bus.nan(width, kind, data, *operands))
+
+
+def rounding(s: Step) -> Rounding:
+    mode: int = s.instruction.immediate(2)
+    return _ROUNDINGS[0 if mode & _AS_MXCSR_SAYS else mode & 3]
+
+
+def extreme(s: Step, x: Node, y: Node, least: bool) -> Node:
+    chosen: Node = s.g.choose(s.a.real_less(x, y) if least else s.a.real_less(y, x), x, y)
+    return chosen
+
+
+def whole_part(s: Step, x: Node, target: int) -> Node:
+    """The least integer where it does not fit."""
+    g = s.g
+    whole = g.real(Kind.TO_SIGNED, 64, x)
+    low = g.extract(whole, 0, target)
+    chosen: Node = g.choose(g.equal(g.sext(low, 64), whole), low, g.word(1 << target - 1, target))
+    return chosen
 
 
 def _arithmetic(s: Step, kind: Kind, width: int) -> None:
-    _compute(s, kind, width, s.get(0, width), s.get(1, width))
+    s.put(0, real(s, kind, width, s.get(0, width), s.get(1, width)))
 
 
 def _root(s: Step, width: int) -> None:
-    _compute(s, Kind.FSQRT, width, s.get(1, width))
+    s.put(0, real(s, Kind.FSQRT, width, s.get(1, width)))
 
 
 def _round(s: Step, width: int) -> None:
-    mode = s.instruction.immediate(2)
-    _compute(s, Kind.ROUND, width, s.get(1, width), data=_ROUNDINGS[0 if mode & _AS_MXCSR_SAYS else mode & 3])
+    s.put(0, real(s, Kind.ROUND, width, s.get(1, width), data=rounding(s)))
 
 
 def _reformat(s: Step, width: int) -> None:
-    _compute(s, Kind.REFORMAT, 32 if width == 64 else 64, s.get(1, width))
+    s.put(0, real(s, Kind.REFORMAT, 32 if width == 64 else 64, s.get(1, width)))
 
 
 def _extreme(s: Step, width: int, least: bool) -> None:
-    x, y = s.get(0, width), s.get(1, width)
-    s.put(0, s.g.choose(s.a.real_less(x, y) if least else s.a.real_less(y, x), x, y))
+    s.put(0, extreme(s, s.get(0, width), s.get(1, width), least))
 
 
 def _compare(s: Step, width: int) -> None:
@@ -63,10 +81,7 @@ def _to_float(s: Step, width: int) -> None:
 
 
 def _to_integer(s: Step, width: int) -> None:
-    g, target = s.g, s.width()
-    whole = g.real(Kind.TO_SIGNED, 64, s.get(1, width))
-    low = g.extract(whole, 0, target)
-    s.put(0, g.choose(g.equal(g.sext(low, 64), whole), low, g.word(1 << target - 1, target)))
+    s.put(0, whole_part(s, s.get(1, width), s.width()))
 
 
 def _move_scalar(s: Step, width: int) -> None:
@@ -94,9 +109,11 @@ def _bitwise(s: Step, kind: Kind) -> None:
 
 
 def _scalar(suffix: str, other: str, width: int) -> dict[str, Handler]:
-    kinds = {"add": Kind.FADD, "sub": Kind.FSUB, "mul": Kind.FMUL, "div": Kind.FDIV}
     return {
-        **{f"{name}{suffix}": partial(_arithmetic, kind=kind, width=width) for name, kind in kinds.items()},
+        **{
+            f"{name}{suffix}": partial(_arithmetic, kind=kind, width=width)
+            for name, kind in ARITHMETIC.items()
+        },
         f"sqrt{suffix}": partial(_root, width=width),
         f"round{suffix}": partial(_round, width=width),
         f"min{suffix}": partial(_extreme, width=width, least=True),

@@ -7,7 +7,7 @@ import iced_x86 as iced
 from iced_x86 import EncodingKind, MandatoryPrefix, Mnemonic, OpCodeTableKind, OpKind, Register, RegisterExt
 
 from assay.proofs.certify.x86.cpu import RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM
-from assay.proofs.certify.x86.decode import HANDLERS, Decoded, decode
+from assay.proofs.certify.x86.decode import ALIGNED, HANDLERS, Decoded, decode
 from assay.proofs.core.corner_values import draw
 from assay.spec.abi.image import FEATURES
 from assay.spec.ir.types import F32, F64, I8, I16, I32, I64
@@ -44,6 +44,7 @@ def _encoding(code, memory, rng):
     info, prefix = iced.OpCodeInfo(code), _PREFIXES.get(iced.OpCodeInfo(code).mandatory_prefix, 0)
     table, opcode = _TABLES.get(info.table, 0), info.op_code
     modrm = (rng.randrange(3) if memory else 3) << 6 | rng.getrandbits(6)
+    modrm = modrm & 0x38 | 5 if memory and info.mnemonic in ALIGNED else modrm  # relative to `rip`
     modrm = modrm & 0xC7 | info.group_index << 3 if info.is_group else modrm
     opcode += rng.randrange(8) * any(kind in _IN_OPCODE for kind in info.op_kinds())
     tail = draw(rng.choice((I8, I8, I32, I64)), rng).to_bytes(8, "little") + rng.randbytes(5)
@@ -61,6 +62,9 @@ def _encoding(code, memory, rng):
 
 
 def _word(rng, floats):
+    if floats and rng.random() < 0.4:  # in lanes
+        lane = rng.choice((I8, I16, I32, I64, F32))
+        return sum(draw(lane, rng) << low for low in range(0, 64, lane.bits))
     type = rng.choice((F32, F64) if floats else (I8, I16, I32, I64, I64))
     return draw(type, rng) | (rng.getrandbits(64) << type.bits & _MASK if rng.random() < 0.7 else 0)
 
@@ -90,7 +94,9 @@ def _derive_pointer(raw, instruction, words, target, fixed):
 
 def trial(code, memory, rng):
     """None if this attempt gave another form, or one that the model refuses."""
-    raw = _encoding(code, memory, rng)
+    raw, aligned = _encoding(code, memory, rng), memory and iced.OpCodeInfo(code).mnemonic in ALIGNED
+    if aligned and (first := iced.Decoder(64, raw).decode()).is_ip_rel_memory_operand:
+        raw = _derive_pointer(raw, first, [], block()[1] + END + -first.len % 16, set())
     instruction, handler = decode(raw, 0, FEATURES)
     if handler is None or instruction.code != code or has_memory(instruction) != memory:
         return None
@@ -98,6 +104,7 @@ def trial(code, memory, rng):
     floats = any(RegisterExt.is_xmm(instruction.op_register(x)) for x in range(instruction.op_count))
     words = [_word(rng, False) for _ in range(XMM)] + [_word(rng, True) if floats else 0 for _ in range(32)]
     data, at, landing = bytearray(rng.randbytes(MEMORY_SIZE)), rng.randrange(16, 64), origin + LANDING
+    at -= (MEMORY + at) % 16 * aligned
     data[at : at + 8] = _word(rng, floats).to_bytes(8, "little")
     middle, fixed = origin + MEMORY + MEMORY_SIZE // 2, set()
     if rng.random() < 0.2:  # equal operands

@@ -152,7 +152,7 @@ def test_the_compilers_emit_only_forms_that_are_modelled_and_tried(trials):
                 if (raw := image.code[each.ip : each.next_ip]) not in seen:
                     seen.add(raw)
                     form = each.code, forms.has_memory(each)
-                    if form not in trials or not decode(raw, 0, config.options.features).handler:
+                    if form not in trials or not decode(image.code, each.ip, config.options.features).handler:
                         lacking[forms.CODE_NAMES[each.code]] = f"{engine}: {each}"
     assert lacking == {}
     assert len(seen) > 2000

@@ -14,8 +14,9 @@ from assay.spec.errors import InvalidInput
 from assay.spec.features import ALL_FEATURES, features_of
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.interpreter.watch import Watcher
+from assay.spec.ir.types import VECTORS
 from assay.spec.ops.opcode import Stage, TrapKind
-from assay.spec.ops.table import OPCODES
+from assay.spec.ops.table import ON_LANES, OPCODES
 from assay.spec.run.judge import Status, judge
 from assay.spec.text.formatter import format_source
 from assay.spec.text.parser import parse_module
@@ -25,7 +26,7 @@ CASES = suite.cases()
 VALID = [case for case in CASES if not case.rejections]
 PAGE = (ROOT / "docs" / "reference" / "language.md").read_text(encoding="utf-8")
 REGENERATE = "run: python -m assay.spec.conformance.generate"
-DIGESTS = {"1.0": "3ce083cf842bf558"}
+DIGESTS = {"1.0": "3ce083cf842bf558", "1.1": "091daea72f653493"}
 
 
 class Coverage(Watcher):
@@ -70,6 +71,8 @@ def test_every_source_operation_runs_at_every_type(played):
     assert ops - {each.op for each in played[1]} == set()
     executed = {each.form for each in played[1] if each.op.opcode.domain}
     assert {form for op in ops for form in op.forms()} - executed == set()
+    on_vectors = (op for op in ops if op.lanewise or op.opcode in ON_LANES)
+    assert {form for op in on_vectors for form in op.forms(VECTORS)} - executed == set()
 
 
 def test_every_trap_kind_is_expected(played):
