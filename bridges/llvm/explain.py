@@ -44,12 +44,16 @@ def reason(explanation: Explanation) -> str:
     return explanation.outcome.reason
 
 
+def where_it_ended(source: syntax.Module, explanation: Explanation) -> Iterator[str]:
+    return _quoted(source, next((at.location for _, at in explanation.stack if at.location), None))
+
+
 def explain(source: syntax.Module, explanation: Explanation, why: str, undefined: bool) -> Iterator[str]:
     outcome = explanation.outcome
     frames = [(function.name, at.location) for function, at in explanation.stack if at.location]
     if outcome.ending is not Ending.VALUES:
         yield f"{'undefined behaviour' if undefined else 'trap' if outcome.trap else 'stopped'}: {why}"
-        yield from _quoted(source, frames[0][1] if frames else None)
+        yield from where_it_ended(source, explanation)
     for poison in explanation.poisons:
         origin = poison.origin
         is_flag = origin is not None and origin.name[:1] == " "

@@ -120,6 +120,7 @@ class InterpretedInstance:
         self.interrupted = False
         self.steps = 0
         self.halted: Halted | None = None
+        self.observed_choice = False
         self.results: Sequence[Any] = ()
         storages: dict[str, Storage] = {}
         self._storages = storages
@@ -187,6 +188,7 @@ class InterpretedInstance:
     def _finish(self) -> None:
         """The outermost call is over. A mark stays: later calls start from this memory."""
         thread = self._thread
+        self.observed_choice = thread.marked  # rather than only left one in memory
         for storage in (*self._storages.values(), *thread.buffers.values()):
             thread.marked |= storage.shows_choice(0, storage.size)
             storage.tables.pop(CHANGED, None)

@@ -189,7 +189,8 @@ class Storage:
         if not self.holds_choice or self.states is None:
             return False
         states = self.states
-        return any(at <= each < at + size and self._is_choice(each, states[each]) for each in self.pieces)
+        places = range(at, at + size) if size < len(self.pieces) else self.pieces
+        return any(at <= each < at + size and self._is_choice(each, states[each]) for each in places)
 
     def snapshot(self, at: int, size: int) -> Snapshot:
         unknown = frozenset(

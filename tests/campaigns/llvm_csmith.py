@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from assay.bridges.llvm.read.load import read_module
@@ -24,8 +25,10 @@ from assay.fastimpl.tiers import thresholds
 from assay.runtime.compiled import best_machine
 from assay.runtime.engines import load_program
 from assay.runtime.libc import Libc
+from assay.runtime.undef_uses import first_undef_use
 from assay.spec.collector import collector_paused
 from assay.spec.errors import AssayError
+from assay.spec.run.assertions import Run
 
 
 def printed(module, engine):
@@ -34,7 +37,15 @@ def printed(module, engine):
     config = Config(tiers=thresholds.MODES["tiered"])
     instance = load_program(engine, program.module, config, best_machine(), None, None)
     count = len(program.module.functions["main"].signature.params)
-    outcome = instance.instantiate(Libc({"stdout": output})).call("main", (1, program.arguments)[:count])
+    instance, run = (
+        instance.instantiate(Libc({"stdout": output})),
+        Run("main", (1, program.arguments)[:count]),
+    )
+    outcome = instance.call(run.function, run.args)
+    if engine == "spec" and instance.observed_choice:
+        translate = partial(translate_program, module, "main", [b"a.out"])
+        if use := first_undef_use(lambda bits: translate(undef_bits=bits).module, run, ["stdout"]):
+            return None, f"{use.reason} at {use.explanation.outcome.location}"
     return output.getvalue(), f"{outcome.ending} at {outcome.location}"
 
 
@@ -78,7 +89,7 @@ def main():
                     counts["right" if output == expected else "failed"] += 1
                     if output != expected:
                         print(f"seed {seed} {level} {engine}: {output}, {ending}", flush=True)
-    print(dict(counts))
+    print(dict(counts), f"next seed: {seed}")
     return int(counts["failed"] > 0)
 
 

@@ -34,6 +34,16 @@ FAULTS = {
     "load i32, ptr @word, align 1": "outside its object",
     "call void @free(ptr %copy)": "it frees",
     "%p = add nuw i3 7, 1  %q = udiv i3 1, %p": "`nuw` does not hold",
+    "%p = alloca i8  %v = load i8, ptr %p  switch i8 %v, label %on []  on:": "depends on `undef`",
+    "%c = icmp sgt i32 undef, 3  br i1 %c, label %on, label %on  on:": "the condition depends on `undef`",
+    "%p = getelementptr i8, ptr @word, i1 undef  load i8, ptr %p": "depends on `undef`",
+    "%v = and i32 undef, 4  call i32 (ptr, ...) @printf(ptr @word, i32 noundef %v)": "depends on `undef`",
+}
+# What is done with `undef`, and whether the output then depends on it.
+UNDEF_USES = {
+    "%v = and i32 undef, 0  switch i32 %v, label %on []  on:": False,
+    "%v = freeze i32 undef  switch i32 %v, label %on []  on:": False,
+    "call i32 (ptr, ...) @printf(ptr @format, ptr @word, i32 undef, i32 0, double 0.0)": True,
 }
 
 
@@ -81,6 +91,15 @@ def test_undefined_behaviour_is_explained_at_its_line(capsys, tmp_path, fault):
     code, report = run(capsys, tmp_path / "program.ll", "spec")
     explanation = "\n".join(report["explanation"])
     assert code == 6 and FAULTS[fault] in explanation and "program.ll:13" in explanation
+
+
+@pytest.mark.parametrize("use", UNDEF_USES)
+def test_undef_that_is_allowed_is_noted_if_it_decides_the_output(capsys, tmp_path, use):
+    (tmp_path / "program.ll").write_text(PROGRAM.replace("FAULT", use))
+    code, report = run(capsys, tmp_path / "program.ll", "spec")
+    explanation = "\n".join(report["explanation"])
+    assert code == 3
+    assert ("the output depends on `undef`" in explanation and ":13" in explanation) == UNDEF_USES[use]
 
 
 @pytest.mark.parametrize("bits", [5, 24, 72, 200])

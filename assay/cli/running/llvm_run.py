@@ -6,15 +6,17 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from hashlib import sha256
 
-from assay.bridges.llvm.explain import explain, reason
+from assay.bridges.llvm.explain import explain, reason, where_it_ended
 from assay.bridges.llvm.read.load import read_module
 from assay.bridges.llvm.translate.program import translate_program
 from assay.bridges.loading import Source
 from assay.cli.common import Exit, note, print_json, usage_error
 from assay.cli.running import call
 from assay.runtime.libc import Libc
+from assay.runtime.undef_uses import first_undef_use
 from assay.runtime.wasi.program import run_in_turn
 from assay.spec.diagnostics import closest
 from assay.spec.errors import ToolError
@@ -42,7 +44,8 @@ def run_llvm(source: Source, options: argparse.Namespace, load: Loader, *, check
             f"the module defines no function @{entry}", (near := closest(entry, defined)) and f"@{near}"
         )
     words = [os.fsencode(each) for each in (options.file, *getattr(options, "guest_args", ()))]
-    program = translate_program(syntax, defined[entry.strip('"')], words, checks=checks)
+    translate = partial(translate_program, syntax, defined[entry.strip('"')], words, checks=checks)
+    program = translate()
     module = program.module
     module.digest = sha256(repr((source.name, entry, words, checks)).encode() + source.data).hexdigest()
     if options.function is not None:
@@ -71,7 +74,14 @@ def run_llvm(source: Source, options: argparse.Namespace, load: Loader, *, check
         or bool(libc.fault)
         or (checks and outcome.trap is TrapKind.SIGNATURE)
     )
-    is_main = options.function is None
+    is_main, remarks = options.function is None, []
+    ended = outcome.ending is not Ending.NO_FUEL
+    if checks and ended and isinstance(instance, InterpretedInstance) and instance.observed_choice:
+        use = first_undef_use(lambda bits: translate(undef_bits=bits).module, run, list(captured))
+        if use and use.is_undefined:
+            undefined, why, explanation, outcome = True, use.reason, use.explanation, use.explanation.outcome
+        elif use:
+            remarks = [f"note: {use.reason}; this run took zeros", *where_it_ended(syntax, use.explanation)]
     if is_main and Marker.POISON in outcome.values:
         undefined, why = True, "@main returns poison"
     elif is_main and status is None and outcome.ending is Ending.VALUES:
@@ -83,7 +93,11 @@ def run_llvm(source: Source, options: argparse.Namespace, load: Loader, *, check
     if options.json:
         ending = "ub" if undefined else outcome.ending.json_name if status is None else "exit"
         texts = {name: file.getvalue().decode(errors="backslashreplace") for name, file in captured.items()}
-        details = {"reason": why or None, "location": location_json(outcome.location), "explanation": lines}
+        details = {
+            "reason": why or None,
+            "location": location_json(outcome.location),
+            "explanation": lines + remarks,
+        }
         print_json({"outcome": summary, "ending": ending, "status": code, **details, **texts})
         return code
     sys.stdout.buffer.flush()
@@ -91,6 +105,6 @@ def run_llvm(source: Source, options: argparse.Namespace, load: Loader, *, check
         print(summary, flush=True)
     if not lines and status is None and (is_main or outcome.location):
         lines = [f"{outcome.location or options.file}: {summary}" + f": {libc.fault}" * bool(libc.fault)]
-    for line in lines:
+    for line in lines + remarks:
         note(line)
     return code

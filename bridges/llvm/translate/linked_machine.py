@@ -34,6 +34,7 @@ from assay.spec.ops.opcode import TrapKind
 HEADER = 8
 STACK_POINTER, STACK_LIMIT, SCRATCH, FIRST_GLOBAL = 8, 16, 32, 64  # the header at 0 is that of no object
 FRAME_ALIGNMENT = 64
+_MOST_UNDEF_BYTES = 1 << 16  # of a new object; the rest are plain zeros
 _BOTH_HALVES = (1 << 32) + 1
 _NO_REGISTERS_LEFT = 48 | 304 << 32  # the start of a `va_list` on x86-64
 _WITHOUT_EFFECT = ("va_end", "sideeffect", "prefetch", "invariant.end")
@@ -46,6 +47,7 @@ class Image:
     module: Module
     space: Space
     checks: bool
+    undef_bits: int
     offsets: dict[str, int] = field(default_factory=dict)
     objects: dict[int, tuple[int, int]] = field(default_factory=dict)
     indices: dict[str, int] = field(default_factory=dict)
@@ -120,9 +122,16 @@ class LinkedMachine(Machine):
             self._end_unless(condition, reason)
 
     def undef(self, type: Type) -> Word:
+        """With checks it is an open choice, so that the interpreter notices where it is observed."""
+        if not self.checks:
+            return self.choice(type)
+        return self.op("or", self.op("freeze", self.poison(type)), self._image.undef_bits)
+
+    def choice(self, type: Type) -> Word:
         return self.constant(type, 0)
 
-    choice = undef
+    def _forget(self, start: Word, size: Word) -> None:
+        self.emit("fill", self._at(start), self.undef(I8), self.op("umin", size, _MOST_UNDEF_BYTES))
 
     def defined(self, lanes: Lanes, what: str, when: Word | None = None) -> Lanes:
         """A branch, and the checks on an access, notice poison themselves."""
@@ -236,16 +245,20 @@ class LinkedMachine(Machine):
             )
             fails = self.op("icmp.eq", old, -1)
             start = self.op("select", fails, SCRATCH, self.op("add", old, 16))
-            given = self.op("select", fails, 0, start)
+            given, size = self.op("select", fails, 0, start), self.op("select", fails, 0, size)
         if self.checks or status is Status.HEAP:
             self._store(self.op("sub", start, HEADER), self.resize(size, I32))
             self._store(self.op("sub", start, 4), state)
+        if self.checks and not lifetimes:
+            self._forget(start, size)
         return self._start_of(given)
 
     def set_alive(self, p: Pointer, alive: bool, when: Word) -> None:
         if self.checks:
             at = self.op("sub", self.op("select", when, p.object, SCRATCH), 4)
             self._store(at, self.op("or", self.op("and", self._load(at, I8), ~int(Status.ALIVE)), int(alive)))
+            if alive:
+                self._forget(p.object, self.describe(p.object).size)
             self._described.clear()
 
     def _offset(self, p: Pointer) -> Word:
@@ -258,14 +271,14 @@ class LinkedMachine(Machine):
             yield at, container(8 * length)
             at += length
 
-    def read(self, p: Pointer, size: int, is_pointer: bool) -> Lane:
+    def read(self, p: Pointer, size: int, is_pointer: bool, alignment: int = 1) -> Lane:
         value, start = self.constant(container(8 * size), 0), self._offset(p)
         for at, type in self._pieces(size):
             piece = self.resize(self._load(self.op("add", start, at), type), value.type)
             value = self.op("or", value, self.op("shl", piece, 8 * at))
         return self.from_address(value) if is_pointer else value
 
-    def write(self, p: Pointer, size: int, value: Lane) -> None:
+    def write(self, p: Pointer, size: int, value: Lane, alignment: int = 1) -> None:
         (word,), start = self.packed([value]), self._offset(p)
         for at, type in self._pieces(size):
             self._store(self.op("add", start, at), self.resize(self.op("lshr", word, 8 * at), type))

@@ -1,6 +1,6 @@
 """What a translation needs beyond this IR's operations: objects, `undef`, and functions without a body.
 
-A program that runs has them as ordinary code and memory (`linked.py`). For a proof they are external
+A program that runs has them as ordinary code and memory (`linked_machine.py`). For a proof they are external
 calls, which the prover answers (`primitives.py`). All else is translated once, for both.
 """
 
@@ -221,10 +221,10 @@ class Machine(Emitter, ABC):
     def set_alive(self, p: Pointer, alive: bool, when: Word) -> None: ...
 
     @abstractmethod
-    def read(self, p: Pointer, size: int, is_pointer: bool) -> Lane: ...
+    def read(self, p: Pointer, size: int, is_pointer: bool, alignment: int = 1) -> Lane: ...
 
     @abstractmethod
-    def write(self, p: Pointer, size: int, value: Lane) -> None: ...
+    def write(self, p: Pointer, size: int, value: Lane, alignment: int = 1) -> None: ...
 
     @abstractmethod
     def copy(self, target: Pointer, source: Pointer, size: Word) -> None: ...

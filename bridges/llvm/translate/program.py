@@ -110,7 +110,12 @@ def _declare(m: LinkedMachine, image: Image, function: syntax.Function, file: st
 
 
 def translate_program(
-    source: syntax.Module, entry: str | None = None, words: Sequence[bytes] = (), *, checks: bool = True
+    source: syntax.Module,
+    entry: str | None = None,
+    words: Sequence[bytes] = (),
+    *,
+    checks: bool = True,
+    undef_bits: int = 0,
 ) -> Program:
     """With an entry, only what that reaches. `words` are the arguments of `main`. Raises `Unsupported`."""
     if source.layout.big_endian or source.layout.pointer_bits != 64:
@@ -129,7 +134,7 @@ def translate_program(
     defined = [
         x for x in (variables | _with_environment(source, words)).values() if x.initialiser and not x.problem
     ]
-    image = Image(Module(), Space(MEMORY, 0, max=_MOST_BYTES), checks)
+    image = Image(Module(), Space(MEMORY, 0, max=_MOST_BYTES), checks, undef_bits)
     m, line = LinkedMachine(Function("", Signature((), ())), source, image), 1
     try:
         if constructors := source.globals.get("llvm.global_ctors") or source.globals.get("llvm.global_dtors"):
