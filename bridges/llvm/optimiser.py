@@ -1,15 +1,16 @@
 """The part of `opt` that llvmlite can do, as a program, so that a crash in LLVM ends only that.
 
-It takes `-passes=` and `-opt-bisect-limit=`, and turns standard input into standard output.
+It takes `-passes=`, `-opt-bisect-limit=` and `-opt-disable=`, and turns standard input into standard output.
 """
 
 import re
+import subprocess
 import sys
 
 from assay.bridges.llvm.read.load import llvmlite, parsed_by_llvm
 
 LEVEL = re.compile(r"default<O([0-3])>")
-# By their names in `opt`. llvmlite offers no others, but a level runs them all.
+# By their names in `opt`, and in llvmlite.
 PASSES = {
     "adce": "aggressive_dce",
     "aggressive-instcombine": "aggressive_instcombine",
@@ -44,19 +45,58 @@ PASSES = {
     "sroa": "sroa",
     "tailcallelim": "tail_call_elimination",
 }
+# llvmlite has these only within O3, once each. From LLVM 22 on, that can run with its other passes off.
+_WITHIN_A_LEVEL = (
+    "bdce", "constraint-elimination", "div-rem-pairs", "float2int", "gvn", "instsimplify", "mem2reg",
+    "mldst-motion",
+)  # fmt: skip
+_MEETS_EVERY_PASS = """
+declare i1 @again()
+define void @loops() {
+  br label %loop
+loop:
+  %again = call i1 @again()
+  br i1 %again, label %loop, label %end
+end:
+  ret void
+}
+"""
+PASS_RUN = re.compile(r"^BISECT: running pass \(\d+\) (.*?) on ", re.MULTILINE)
+NO_LIMIT = 1 << 30
+COMMAND = (sys.executable, "-m", "assay.bridges.llvm.optimiser")
+
+
+def has_pass(name: str) -> bool:
+    is_within = name in _WITHIN_A_LEVEL and llvmlite().llvm_version_info >= (22,)
+    return name in PASSES or is_within or bool(LEVEL.fullmatch(name))
+
+
+def _alone(name: str, text: str) -> str:
+    """LLVM's options last as long as the process, so each step has its own."""
+
+    def third_level(module: str, flag: str) -> subprocess.CompletedProcess[bytes]:
+        command = [*COMMAND, "-passes=default<O3>", flag]
+        return subprocess.run(command, input=module.encode(), capture_output=True, check=True)
+
+    listed = PASS_RUN.findall(third_level(_MEETS_EVERY_PASS, f"-opt-bisect-limit={NO_LIMIT}").stderr.decode())
+    others = {
+        each for each in listed if each != name and not each.startswith("inliner-")
+    }  # that holds others
+    return third_level(text, f"-opt-disable={','.join(sorted(others))}").stdout.decode()
 
 
 def main() -> None:
     binding = llvmlite()
-    settings = dict(each.split("=", 1) for each in sys.argv[1:] if "=" in each)
-    if "-opt-bisect-limit" in settings:
-        binding.set_option("opt", f"-opt-bisect-limit={settings['-opt-bisect-limit']}")
+    for flag in (each for each in sys.argv[1:] if each.startswith("-opt-")):
+        binding.set_option("opt", flag)
     binding.initialize_all_targets()
     module = parsed_by_llvm(sys.stdin.buffer.read().decode())
-    machine = binding.Target.from_triple(
-        module.triple or binding.get_default_triple()
-    ).create_target_machine()
-    for name in settings["-passes"].split(","):
+    target = binding.Target.from_triple(module.triple or binding.get_default_triple())
+    machine = target.create_target_machine()
+    for name in next(x for x in sys.argv if x.startswith("-passes=")).partition("=")[2].split(","):
+        if name in _WITHIN_A_LEVEL:
+            module = parsed_by_llvm(_alone(name, str(module)))
+            continue
         level = LEVEL.fullmatch(name)
         tuning = binding.create_pipeline_tuning_options(speed_level=int(level[1]) if level else 2)
         builder = binding.create_pass_builder(machine, tuning)

@@ -11,6 +11,7 @@ unknown place, the *probe*.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from assay.bridges.llvm.read.types import PTR, Scalar
@@ -174,11 +175,12 @@ class Outside:
         if callee.speculatable or callee.name.endswith(" "):  # it is known to have no effect
             return e.word(0), [e.word(0) for _ in callee.limits]
         excluded = e.excluded_effects | (callee.forbidden if callee.name.startswith("a volatile") else 0)
-        effects = word(f"effects!{table}", 12, int(e.certain_effects) * is_event, int(excluded), key)
+        certain, impossible = e.effects(callee.name) if is_event else (0, 0)
+        effects = word(f"effects!{table}", 12, int(certain & ~excluded), int(excluded | impossible), key)
         if callee.name.startswith("a volatile"):
             return effects, [e.word(~limits & Use.CAPTURE) for limits in callee.limits]
         uses = (
-            word(f"uses!{table}", 5, int(e.certain_uses) * is_event, 0, key, e.word(at))
+            word(f"uses!{table}", 5, *(e.uses(callee.name, at) if is_event else (0, 0)), key, e.word(at))
             for at in range(len(callee.limits))
         )
         return effects, list(uses)
@@ -270,38 +272,50 @@ class Outside:
         a, g, e, memory = self._a, self._g, self._e, self._memory
         epoch = g.add(position, 1)
 
+        @cache
         def reaches(object: Node, effect: Effect, use: Use) -> Truth:
             local = memory.locals.get(object)
-            through = a.any_of(
+            anyhow = a.both(e.has(effects, effect), captured.get(local, FALSE) if local else TRUE)
+            through = (
                 a.both(
                     e.has(made, use),
                     memory.cases(x.object).get(object, FALSE) if local else g.equal(x.object, object),
                 )
                 for x, made in uses
             )
-            return a.either(
-                a.both(e.has(effects, effect), captured.get(local, FALSE) if local else TRUE), through
-            )
+            return TRUE if anyhow is TRUE else a.any_of((anyhow, *through))
+
+        routes = [
+            (effects, Effect.WRITES_OTHER, Effect.READS_OTHER),
+            *((x, Use.WRITE, Use.READ) for _, x in uses),
+        ]
+        reads_all = all(a.unless(e.has(x, writes), e.has(x, reads)) is FALSE for x, writes, reads in routes)
 
         def logged(name: Node | None) -> Write:
             def covers(object: Node, offset: Node) -> Truth:
-                return a.either(
-                    reaches(object, Effect.READS_OTHER, Use.READ),
-                    e.flag("written", epoch, name or object, offset),
+                is_read = TRUE if reads_all else reaches(object, Effect.READS_OTHER, Use.READ)
+                return (
+                    TRUE
+                    if is_read is TRUE
+                    else a.either(is_read, e.flag("written", epoch, name or object, offset))
                 )
 
-            def byte(object: Node, offset: Node) -> Datum:
-                when = epoch if name else g.choose(e.has(e.status(object), Status.WRITABLE), epoch, e.word(0))
-                return memory.unknown_byte(when, name or object, offset, known_to_it)
+            def last_written(object: Node) -> Node:
+                return epoch if name else g.choose(e.has(e.status(object), Status.WRITABLE), epoch, e.word(0))
 
             return Write(
                 path,
                 lambda object: reaches(object, Effect.WRITES_OTHER, Use.WRITE),
                 covers,
-                byte,
+                lambda x, offset: memory.unknown_byte(last_written(x), name or x, offset, known_to_it),
                 lambda: (epoch,),
+                None,
+                lambda x, offset, cell: memory.unknown_word(
+                    last_written(x), name or x, offset, known_to_it, cell
+                ),
             )
 
+        @cache
         def frees(object: Node, name: Node) -> Truth:
             return a.all_of(
                 (

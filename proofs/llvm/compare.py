@@ -13,10 +13,12 @@ from typing import NamedTuple
 from assay.bridges.llvm.read import syntax
 from assay.bridges.llvm.read.types import Unmodelled
 from assay.bridges.llvm.translate.pair import Pair, Side, translate_pair
+from assay.bridges.llvm.translate.primitives import Primitive
 from assay.proofs.core.solving.solver import Query, Solver, Status, TimeIsUp
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.core.terms.node import FALSE, Truth
-from assay.proofs.llvm.environment import Algebra, Environment
+from assay.proofs.llvm.algebra import Algebra
+from assay.proofs.llvm.environment import Environment
 from assay.proofs.llvm.quantifiers import Found, Quantified
 from assay.proofs.llvm.refinement import Refinement
 from assay.proofs.llvm.replay import replay
@@ -26,6 +28,7 @@ from assay.spec.collector import collector_paused
 from assay.spec.diagnostics import counted
 
 _FIRST_BOUND = 2
+_ON_MEMORY = (Primitive.READ, Primitive.WRITE, Primitive.CALL)
 _UNCONFIRMED = "the solver found a difference that depends on more than the model can confirm"
 
 
@@ -45,10 +48,17 @@ class _Claim:
     """For one bound on loops, and one kind of environment."""
 
     def __init__(
-        self, pair: Pair, solver: Solver, unroll: int, undef: bool, refutes: bool, steps: set[str]
+        self,
+        pair: Pair,
+        solver: Solver,
+        unroll: int,
+        undef: bool,
+        refutes: bool,
+        steps: set[str],
+        by_words: bool = False,
     ) -> None:
         self._solver, self._steps = solver, steps
-        self.environment = e = Environment(Algebra(solver.poll), pair, refutes, undef)
+        self.environment = e = Environment(Algebra(solver.poll), pair, refutes, undef, by_words)
         self.source, self.target = (Run(e, each, unroll) for each in (pair.source, pair.target))
         self.refinement = Refinement(self.source, self.target)
         self.differs = e.a.unless(
@@ -66,6 +76,24 @@ class _Claim:
         found = (question := self.question(truth)).solve()
         self._steps |= question.steps
         return found
+
+    def is_plainly_impossible(self, truth: Truth) -> bool:
+        found = (question := self.question(truth)).is_plainly_impossible()
+        self._steps |= question.steps
+        return found
+
+
+def _bounded(unroll: int) -> _Outcome:
+    return _Outcome(
+        Verdict.BOUNDED, f"no difference within {counted(unroll, 'iteration')}, but a run may be longer"
+    )
+
+
+def _is_circular(source: Side, target: Side, callee: str) -> bool:
+    """Two functions that call each other may not each lean on the other's new promise to end."""
+    before, after = (each.module.functions[callee].attributes for each in (source, target))
+    gained = (after.keys() - before.keys()) & {"willreturn", "norecurse"}
+    return bool(gained) and target.function.name in target.module.reachable([callee])
 
 
 class _Comparison:
@@ -91,7 +119,25 @@ class _Comparison:
         self.steps |= question.steps
         return replay(claim.refinement, world)
 
+    def _prove_by_words(self, pair: Pair, unroll: int, undef: bool) -> _Outcome | None:
+        """With a coarser memory and less arithmetic, which is enough for most code and far quicker."""
+        if pair.layout.big_endian or not any(map(pair.source.details, _ON_MEMORY)):
+            return None
+        claim = _Claim(pair, self._solver, unroll, undef, False, self.steps, by_words=True)
+        a = claim.environment.a
+        fails = a.any_of((claim.differs, *(truth for truth, _ in claim.refinement.obstacles())))
+        if not claim.is_plainly_impossible(fails):
+            return None
+        cut = a.either(claim.source.state.cut, claim.target.state.cut)
+        if cut is FALSE or claim.is_plainly_impossible(
+            a.either(fails, cut) if claim.source.choices.made else cut
+        ):
+            return _Outcome(Verdict.PROVED)
+        return _bounded(unroll)
+
     def _prove(self, pair: Pair, unroll: int, undef: bool, may_refute: bool) -> _Outcome:
+        if outcome := self._prove_by_words(pair, unroll, undef):
+            return outcome
         claim = _Claim(pair, self._solver, unroll, undef, False, self.steps)
         a, obstacles = claim.environment.a, list(claim.refinement.obstacles())
         fails = a.either(claim.differs, a.any_of(truth for truth, _ in obstacles))
@@ -104,10 +150,7 @@ class _Comparison:
                 is Status.UNSAT
             ):
                 return _Outcome(Verdict.PROVED)
-            return _Outcome(
-                Verdict.BOUNDED,
-                f"no difference within {counted(unroll, 'iteration')}, but a run may be longer",
-            )
+            return _bounded(unroll)
         reasons = [
             *obstacles,
             *(
@@ -161,6 +204,7 @@ class _Comparison:
             if source.module.functions[name].is_final
             and "internal" not in x.attributes
             and "private" not in x.attributes
+            and not _is_circular(source, target, name)
         }
         if opaque and (outcome := self._with(opaque)).verdict is not Verdict.UNKNOWN:
             return outcome

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from assay.bridges.llvm.translate.primitives import Cell
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
@@ -41,17 +42,38 @@ def first_of(a: Terms, cases: Sequence[tuple[Truth, Datum]]) -> Datum:
 Bytes = Callable[[Node, Node], Datum]  # from an object and an offset
 
 
+class Store(NamedTuple):
+    """`bits` are those that memory gets: for a pointer, its address."""
+
+    offset: Node
+    cell: Cell
+    value: Datum
+    bits: Node
+
+
+class Fill(NamedTuple):
+    offset: Node
+    size: Node
+    byte: Datum
+
+
+class Restart:
+    """The start of a lifetime, which leaves the whole object unwritten."""
+
+
 class Write(NamedTuple):
-    """It `hits` some objects, and `covers` some of their offsets. `digest` has all that decides it."""
+    """It `hits` some objects, and `covers` some of their offsets. `digest` has all that decides it.
+
+    A callee's write has `unknown`, which gives a whole value that it left, and which of its bytes are poison.
+    """
 
     path: Path
     hits: Callable[[Node], Truth]
     covers: Callable[[Node, Node], Truth]
     byte: Bytes
     digest: Callable[[], Sequence[Any]]
-    whole: tuple[Node, int, Datum, bool] | None = (
-        None  # a store's offset, size, value, and whether it is a pointer
-    )
+    store: Store | Fill | Restart | None = None
+    unknown: Callable[[Node, Node, Cell], tuple[Datum, Node]] | None = None
 
 
 class Contents:
@@ -84,22 +106,21 @@ class Contents:
         path: Path,
         object: Node,
         offset: Node,
-        size: int,
-        is_pointer: bool,
+        cell: Cell,
         join: Callable[[list[Datum]], Datum],
     ) -> Datum:
         """`join` makes the value from its bytes, where it was not stored whole."""
         a, g, cases, version = self._a, self._a.graph, [], len(self.log)
-        places = [g.add(offset, at) for at in range(size)]
+        places = [g.add(offset, at) for at in range(cell.size)]
         for write in reversed(self.log):
-            hits, whole = write.hits(object), write.whole
+            hits, store = write.hits(object), write.store
             if (
                 hits is not FALSE
-                and whole
-                and whole[0] is offset
-                and (whole[1], whole[3]) == (size, is_pointer)
+                and isinstance(store, Store)
+                and store.offset is offset
+                and store.cell[:2] == cell[:2]
             ):
-                cases.append((a.both(write.path.given(path), hits), whole[2]))
+                cases.append((a.both(write.path.given(path), hits), store.value))
                 if cases[-1][0] is TRUE:
                     return first_of(a, cases)
             elif hits is not FALSE and any(write.covers(object, each) is not FALSE for each in places):

@@ -7,12 +7,15 @@ local object the place where it first left its run.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import combinations
+from operator import and_, or_
 from typing import NamedTuple
 
 from assay.bridges.llvm.translate.attributes import (
     ANY_USE,
+    CHECKED_BY_POINTER,
     READS,
     WRITES,
     Effect,
@@ -22,23 +25,27 @@ from assay.bridges.llvm.translate.attributes import (
 )
 from assay.bridges.llvm.translate.machine import Status
 from assay.bridges.llvm.translate.pair import Pair
-from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Primitive
+from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Callee, Primitive
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 
 OBJECT_BITS = FROM_NUMBER.bit_length() - 1
 
 
-class Algebra(Terms):
-    """The translation makes every open choice through a primitive, so those of the IR never show."""
+class Behaviour(NamedTuple):
+    """The flags that a callee may as well always have, and those that it cannot have."""
 
-    def any_word(self, width: int) -> Node:
-        return self.word(0, width)
+    certain: int
+    excluded: int
 
 
 class Extent(NamedTuple):
     base: Node
     size: Node
+
+
+def _ever_and_always(masks: Sequence[int]) -> tuple[int, int]:
+    return int(reduce(or_, masks, 0)), int(reduce(and_, masks)) if masks else 0
 
 
 class Environment:
@@ -47,10 +54,13 @@ class Environment:
     `facts` hold of every real environment. They are many, so a query takes only those that it needs.
     """
 
-    def __init__(self, algebra: Terms, pair: Pair, refutes: bool, undef_arguments: bool) -> None:
+    def __init__(
+        self, algebra: Terms, pair: Pair, refutes: bool, undef_arguments: bool, by_words: bool = False
+    ) -> None:
         self.a, self.g = algebra, algebra.graph
         self.pair = pair
         self.refutes = refutes
+        self.by_words = by_words  # memory is read as in `whole_words.py`
         self.undef_arguments = undef_arguments
         self.bits = pair.layout.pointer_bits
         self.facts: dict[Truth, None] = {}
@@ -59,34 +69,46 @@ class Environment:
         self.placed: dict[Node, Extent] = {}  # the objects whose addresses have been asked for
         self.resolved: list[tuple[Node, Node]] = []
         sides = (pair.source, pair.target)
-        reads_pointers = any(is_pointer for each in sides for _, is_pointer in each.details(Primitive.READ))
+        reads_pointers = any(cell.is_pointer for each in sides for cell in each.details(Primitive.READ))
         self.holds_pointers = reads_pointers or any(each.details(Primitive.COPY) for each in sides)
-        self._find_constant_behaviour()
-        for number in range(1, len(pair.objects) + 1):
-            self._describe_global(number)
-
-    def _find_constant_behaviour(self) -> None:
-        """What no attribute forbids, a callee may as well always do."""
-        effects, uses = Effect(0), Use(0)
-        for side in (self.pair.source, self.pair.target):
-            own = forbidden_effects(side.source.attributes)
-            for callee in side.details(Primitive.CALL):
-                effects |= callee.forbidden
-                uses |= ANY_USE * bool(callee.forbidden & (READS | WRITES | Effect.TOUCHES_FRAME))
-                for limits in callee.limits:
-                    uses |= limits
-            for parameter in side.source.parameters:
-                uses |= forbidden_uses([parameter.attributes], own)
-        self.certain_effects = (READS | WRITES | Effect.TOUCHES_FRAME) & ~effects
-        self.certain_uses = ANY_USE & ~uses
+        self._tests: dict[tuple[Node, int], Truth] = {}
+        self._statuses: dict[Node, Node] = {}
+        self._callees: list[Callee] = pair.source.details(Primitive.CALL)
+        ours, theirs = ({callee.name for callee in each.details(Primitive.CALL)} for each in sides)
+        self.matches_indirect_calls = "" in ours | theirs and (refutes or ours != theirs)  # with direct ones
         self.excluded_effects = Effect(0)
-        if self.refutes:  # whether a `dereferenceable` argument may be freed is not settled
+        if refutes:  # whether a `dereferenceable` argument may be freed is not settled
             lasts = any(
-                "dereferenceable" in name for x in self.pair.source.source.parameters for name in x.attributes
+                "dereferenceable" in name for x in pair.source.source.parameters for name in x.attributes
             )
             self.excluded_effects = (
                 Effect.SYNCHRONISES | Effect.RECURSES | Effect.UNWINDS | Effect.FREES * lasts
             )
+        for number in range(1, len(pair.objects) + 1):
+            self._describe_global(number)
+
+    def _calls_of(self, name: str) -> list[Callee]:
+        """The source's that a call of this name may stand for."""
+        return [each for each in self._callees if each.name == name or self.matches_indirect_calls]
+
+    def effects(self, name: str) -> Behaviour:
+        """Of an event. What the source never forbids, a callee may as well do."""
+        ever, always = _ever_and_always([each.forbidden for each in self._calls_of(name)])
+        return Behaviour((READS | WRITES | Effect.TOUCHES_FRAME) & ~ever, always & ~CHECKED_BY_POINTER)
+
+    def uses(self, name: str, place: int) -> Behaviour:
+        """Likewise, of one of its pointers."""
+        source, calls = self.pair.source, [x for x in self._calls_of(name) if place < len(x.limits)]
+        ever, always = _ever_and_always([each.limits[place] for each in calls])
+        own = forbidden_effects(source.source.attributes)
+        for parameter in source.source.parameters:
+            ever |= forbidden_uses([parameter.attributes], own)
+        is_tail = source.details(Primitive.ALLOCATE) and any(
+            Effect.TOUCHES_FRAME in x.forbidden for x in calls
+        )
+        if is_tail or own & (Effect.READS_OTHER | Effect.WRITES_OTHER):
+            ever |= Use.READ | Use.WRITE
+        return Behaviour(int(ANY_USE) & ~ever, always)
 
     def word(self, bits: int) -> Node:
         return self.g.word(int(bits), 64)
@@ -94,12 +116,21 @@ class Environment:
     def table(self, name: str, width: int, *keys: Node) -> Node:
         return self.g.input(name, width, [self.g.zext(each, 64) for each in keys])
 
+    def function(self, name: str, width: int, *words: Node) -> Node:
+        """An unknown one, of words of any widths."""
+        keys = [
+            self.g.extract(x, low, min(64, x.width - low)) for x in words for low in range(0, x.width, 64)
+        ]
+        return self.table(f"{name}!{len(keys)}", width, *keys)
+
     def flag(self, name: str, *keys: Node) -> Truth:
         return self.g.is_set(self.table(name, 1, *keys))
 
     def has(self, word: Node, mask: int) -> Truth:
-        places = (at for at in range(int(mask).bit_length()) if mask >> at & 1)
-        return self.a.any_of(self.g.is_set(word, at) for at in places)
+        if (key := (word, mask := int(mask))) not in self._tests:
+            places = (at for at in range(mask.bit_length()) if mask >> at & 1)
+            self._tests[key] = self.a.any_of(self.g.is_set(word, at) for at in places)
+        return self._tests[key]
 
     def at_most(self, x: Node, y: Node) -> Truth:
         return self.g.negate(self.g.below(y, x))
@@ -151,6 +182,11 @@ class Environment:
 
     def status(self, object: Node) -> Node:
         """At the start of the run."""
+        if object not in self._statuses:
+            self._statuses[object] = self._status(object)
+        return self._statuses[object]
+
+    def _status(self, object: Node) -> Node:
         if number := known(object):
             return self.g.word(
                 int(Status.ALIVE | Status.WRITABLE * self.pair.objects[number - 1].writable), 3
@@ -183,7 +219,7 @@ class Environment:
     def finish(self) -> None:
         """Add the facts that relate objects, once both runs are over."""
         a, live = self.a, list(self.live_extents())
-        for (one, x, p), (other, y, q) in combinations(live, 2):
+        for (one, x, p), (other, y, q) in combinations(live, 2) if not self.by_words else ():
             self.assume(a.implies(a.unless(a.both(p, q), self.g.equal(one, other)), self.are_apart(x, y)))
         for address, found in self.resolved:
             for object, extent, alive in live:

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import combinations
 from typing import Any
 
 from assay.bridges.llvm.translate.attributes import Use
 from assay.bridges.llvm.translate.machine import Status
-from assay.bridges.llvm.translate.primitives import FROM_NUMBER
+from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Cell
 from assay.proofs.core.state.paths import Path, Register
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, known
 from assay.proofs.llvm.choices import Choices
-from assay.proofs.llvm.contents import Bytes, Contents, Datum, Write, first_of
+from assay.proofs.llvm.contents import Bytes, Contents, Datum, Fill, Restart, Store, Write, first_of
 from assay.proofs.llvm.environment import OBJECT_BITS, Environment, Extent
+from assay.proofs.llvm.whole_words import WordReader
 
+_MOST_CASES = 8
 Reachable = Sequence[tuple["LocalObject", Truth, Node]]  # each with when it is so, and its public name
 
 
@@ -65,6 +68,8 @@ class Memory:
             if inner.kind is Kind.CHOOSE:
                 p, x, y = inner.args[0], *(self.cases(g.zext(each, 64)) for each in inner.args[1:])
                 found = {key: a.choose(p, x.get(key, FALSE), y.get(key, FALSE)) for key in x | y}
+                if self.e.by_words:
+                    found = self._with_one_outer(p, x, y, found)
             elif known(object) is None and object not in self.e.unknown_objects:
                 named = (
                     *map(self.e.word, (*range(1, len(self.e.pair.objects) + 1), FROM_NUMBER)),
@@ -74,6 +79,19 @@ class Memory:
                 found[g.zext(g.extract(object, 0, OBJECT_BITS), 64)] = a.negate(a.any_of(found.values()))
             self._cases[object] = {key: truth for key, truth in found.items() if truth is not FALSE}
         return self._cases[object]
+
+    def _with_one_outer(
+        self, p: Truth, x: dict[Node, Truth], y: dict[Node, Truth], cases: dict[Node, Truth]
+    ) -> dict[Node, Truth]:
+        """Objects that share their contents count as one, or a chain of loads would multiply its cases."""
+        ours, theirs = ([each for each in side if self._is_plainly_outer(each)] for side in (x, y))
+        if len(ours) != 1 or len(theirs) != 1:
+            return cases
+        others = {each: truth for each, truth in cases.items() if each not in (*ours, *theirs)}
+        return others | {self._g.choose(p, *ours, *theirs): self._a.choose(p, x[ours[0]], y[theirs[0]])}
+
+    def _is_plainly_outer(self, object: Node) -> bool:
+        return self.contents(object) is self.outer and known(object) != FROM_NUMBER
 
     def _merged(self, object: Node, of: Callable[[Node], Any]) -> Any:
         *earlier, (last, _) = self.cases(object).items()
@@ -124,10 +142,10 @@ class Memory:
 
         return self._merged(object, of)
 
-    def unwritten(self, *place: Node) -> Datum:
+    def unwritten(self, *place: Node, size: int = 1) -> Datum:
         if self._unwritten_is_poison:
-            return self.number(self._g.word(0, 8), TRUE)
-        return self.number(self._choices.undef(8))
+            return self.number(self._g.word(0, 8 * size), TRUE)
+        return self.number(self._choices.undef(8 * size))
 
     def allocate(
         self, path: Path, frame: int, size: Node, alignment: int, status: Status, alive: bool
@@ -176,7 +194,7 @@ class Memory:
         if alive or any(each not in self.locals for each in self.cases(object)):
             place = self.number(self._zero)._replace(object=object)
             byte = self.unwritten if alive else lambda *_: self.number(self._g.word(0, 8), TRUE)
-            self._write(path.where(when), place, None, byte, lambda: ())
+            self._write(path.where(when), place, None, byte, lambda: (), Restart() if alive else None)
 
     def placement(
         self, is_observed: Callable[[LocalObject], bool]
@@ -202,9 +220,10 @@ class Memory:
         e, found = self.e, self.e.some_object(self.e.table("holder", OBJECT_BITS, address))
         e.resolved.append((address, found))
         for local in self.locals.values():
-            holds = self._a.all_of(
-                (local.captured.get(path), local.alive.get(path), e.holds(local.extent, address))
-            )
+            # A stored pointer's bytes may have been read as a number.
+            stored = (each.held[local].get(path) for each in self.locals.values() if local in each.held)
+            is_exposed = self._a.any_of((local.captured.get(path), *stored))
+            holds = self._a.all_of((is_exposed, local.alive.get(path), e.holds(local.extent, address)))
             found = self._g.choose(holds, local.object, found)
         return found
 
@@ -246,13 +265,35 @@ class Memory:
         e.plain.append(g.negate(byte.poison))
         if not e.holds_pointers:
             return byte
-        object = e.some_object(g.extract(word, 9, OBJECT_BITS))
-        object = self.named(
-            e.table("local in byte", 32, epoch, name, offset),
-            object,
-            [(x, p, g.zext(n, 32)) for x, p, n in reachable],
+        return self._with_object(
+            byte, g.extract(word, 9, OBJECT_BITS), "byte", reachable, epoch, name, offset
         )
-        return byte._replace(object=object, limits=self._zero if known(epoch) == 0 else self.outer_limits())
+
+    def _with_object(
+        self, datum: Datum, outer: Node, table: str, reachable: Reachable, *place: Node
+    ) -> Datum:
+        e, locals = self.e, [(x, p, self._g.zext(n, 32)) for x, p, n in reachable]
+        object = self.named(e.table(f"local in {table}", 32, *place), e.some_object(outer), locals)
+        return datum._replace(
+            object=object, limits=self._zero if known(place[0]) == 0 else self.outer_limits()
+        )
+
+    def unknown_word(
+        self, epoch: Node, name: Node, offset: Node, reachable: Reachable, cell: Cell
+    ) -> tuple[Datum, Node]:
+        """Likewise a whole value, with a bit for each of its bytes that is poison."""
+        e, g, place = self.e, self._g, (epoch, name, offset)
+        table = "pointer" if cell.is_pointer else f"word!{cell.size}"
+        word = self.number(e.table(table, 8 * cell.size, *place), e.flag(f"{table}!poison", *place))
+        poisoned = g.choose(
+            word.poison, e.table(f"{table}!poisoned", cell.size, *place), g.word(0, cell.size)
+        )
+        if cell.is_pointer:
+            outer = e.table("pointer!object", OBJECT_BITS, *place)
+            word = self._with_object(
+                word._replace(bits=g.zext(word.bits, 64)), outer, table, reachable, *place
+            )
+        return word, poisoned
 
     def contents(self, object: Node) -> Contents:
         if object in self.locals:
@@ -281,7 +322,7 @@ class Memory:
             self._a, [(truth, self.contents(each).byte(path, each, offset)) for each, truth in cases]
         )
 
-    def _joined(self, bytes: Sequence[Datum], is_pointer: bool) -> Datum:
+    def joined(self, bytes: Sequence[Datum], is_pointer: bool) -> Datum:
         """Bytes that are not all of one pointer give one without an object."""
         a, g = self._a, self._g
         bits = g.concat([each.bits for each in (bytes[::-1] if self.e.pair.layout.big_endian else bytes)])
@@ -294,18 +335,18 @@ class Memory:
         offset = g.zext(g.subtract(bits, g.zext(self.base(object), bits.width)), 64)
         return Datum(offset, poison, object, bytes[0].limits)
 
-    def read(self, path: Path, place: Datum, size: int, is_pointer: bool) -> Datum:
+    def read(self, path: Path, place: Datum, cell: Cell) -> Datum:
         def load(object: Node) -> Datum:
+            if self.e.by_words:
+                return WordReader(self, path, object, place.bits, cell).read()
             contents = self.contents(object)
-            return contents.load(
-                path, object, place.bits, size, is_pointer, lambda x: self._joined(x, is_pointer)
-            )
+            return contents.load(path, object, place.bits, cell, lambda x: self.joined(x, cell.is_pointer))
 
         return first_of(self._a, [(truth, load(each)) for each, truth in self.cases(place.object).items()])
 
     def _write(
         self, path: Path, place: Datum, size: Node | None, byte: Bytes, digest: Callable[[], Sequence[Any]],
-        whole: tuple[Node, int, Datum, bool] | None = None,
+        store: Store | Fill | Restart | None = None,
     ) -> None:  # fmt: skip
         g, cases = self._g, self.cases(place.object)
 
@@ -320,10 +361,10 @@ class Memory:
 
             name = place.object if contents is self.outer else self._zero
             described = lambda name=name: (name, place.bits, size or self._zero, *digest())  # noqa: E731
-            contents.log.append(Write(path, hits, covers, byte, described, whole))
+            contents.log.append(Write(path, cache(hits), covers, byte, described, store))
 
-    def write(self, path: Path, place: Datum, size: int, value: Datum, is_pointer: bool) -> None:
-        g = self._g
+    def write(self, path: Path, place: Datum, cell: Cell, value: Datum) -> None:
+        g, (size, is_pointer, _) = self._g, cell
         value = value if is_pointer else value._replace(bits=g.zext(value.bits, 8 * size))
         bits = g.zext(self.address(value), 8 * size) if is_pointer else value.bits
 
@@ -333,25 +374,31 @@ class Memory:
                 distance = g.subtract(self.e.word(size - 1), distance)
             if (at := known(distance)) is not None:
                 return value._replace(bits=g.extract(bits, 8 * at, 8))
+            if size <= _MOST_CASES and not self.e.by_words:  # so that a byte is seen to be one that was read
+                cases = [
+                    (g.equal(distance, self.e.word(at)), g.extract(bits, 8 * at, 8)) for at in range(size)
+                ]
+                return first_of(self._a, [(p, self.number(x)) for p, x in cases])._replace(
+                    poison=value.poison, object=value.object, limits=value.limits
+                )
             count = g.concat((g.word(0, 3), g.extract(distance, 0, size.bit_length())))
             return value._replace(bits=g.extract(g.shift(Kind.LSHR, bits, count), 0, 8))
 
         digest = (bits, value.poison, self.public(path, value.object))
         self._write(
-            path, place, self.e.word(size), byte, lambda: digest, (place.bits, size, value, is_pointer)
+            path, place, self.e.word(size), byte, lambda: digest, Store(place.bits, cell, value, bits)
         )
         for each, truth in self.cases(place.object).items() if is_pointer else ():
             self.hold(path, self.locals.get(each), value.object, truth)
 
     def fill(self, path: Path, place: Datum, byte: Datum, size: Node) -> None:
-        self._write(path, place, size, lambda *_: byte, lambda: byte[:2])
+        self._write(path, place, size, lambda *_: byte, lambda: byte[:2], Fill(place.bits, size, byte))
 
     def mix(self, parts: Sequence[Any]) -> Node:
         """An unknown function of some words and truths."""
         g = self._g
         words = [each if type(each) is Node and each.width else g.bit(each) for each in parts]
-        keys = [g.extract(x, low, min(64, x.width - low)) for x in words for low in range(0, x.width, 64)]
-        return self.e.table(f"mix!{len(keys)}", 32, *keys) if keys else self._zero
+        return self.e.function("mix", 32, *words) if words else self._zero
 
     def digest(self, path: Path, object: Node) -> Node:
         found: Node = self._merged(object, lambda each: self.contents(each).digest(path, each, self.wide_mix))

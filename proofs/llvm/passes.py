@@ -5,16 +5,17 @@ from __future__ import annotations
 import re
 import shlex
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from assay.bridges.llvm import optimiser
 from assay.bridges.llvm.read import syntax
 from assay.bridges.llvm.read.load import BITCODE, read_module
 from assay.bridges.llvm.read.parser import NAME
+from assay.bridges.llvm.translate.known_functions import KNOWN_TO_LLVM
 from assay.bridges.llvm.translate.pair import Side
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.llvm.compare import Settings, compare
@@ -25,7 +26,6 @@ from assay.spec.errors import AssayError, ToolError
 
 _OPTIMISER_SECONDS = 300
 _REDUCTION_LIMITS = 3  # the time for a reduction, in time limits of one function
-_PASS_RUN = re.compile(r"^BISECT: running pass \((\d+)\) (.*?) on ", re.MULTILINE)
 _LOCAL_LINKAGE = re.compile(
     rf"^(define |@{NAME} = )(?:internal|private|linkonce_odr) (?!.*\bconstant\b)", re.MULTILINE
 )
@@ -44,13 +44,16 @@ class Pipeline(NamedTuple):
     def spelt(self) -> str:
         return re.sub(r"(?:^|(?<=,))-?(O[0-3sz])(?=,|$)", r"default<\1>", self.passes)
 
+    @property
+    def steps(self) -> list[str]:
+        """Those of a plain list. One that has nested passes is a single step."""
+        return [self.spelt] if "(" in self.passes else self.spelt.split(",")
+
     def beyond_llvmlite(self) -> list[str]:
-        return [
-            x for x in self.spelt.split(",") if x not in optimiser.PASSES and not optimiser.LEVEL.fullmatch(x)
-        ]
+        return [each for each in self.steps if not optimiser.has_pass(each)]
 
     def _run(self, data: bytes, *flags: str) -> tuple[bytes, str]:
-        command = [*(self.program or (sys.executable, "-m", optimiser.__name__)), "-S", *flags]
+        command = [*(self.program or optimiser.COMMAND), "-S", *flags]
         name = shlex.join(self.program) or "llvmlite"
         pipe = subprocess.PIPE
         try:
@@ -69,7 +72,7 @@ class Pipeline(NamedTuple):
         """The result, and with a limit the name of each pass that ran."""
         bisect = () if limit is None else (f"-opt-bisect-limit={limit}",)
         output, messages = self._run(text.encode(), f"-passes={self.spelt}", *bisect)
-        return output, [name for _, name in _PASS_RUN.findall(messages)]
+        return output, optimiser.PASS_RUN.findall(messages)
 
     def prepared(self, data: bytes, file: str) -> str:
         """As text that the optimiser reads. Every function and variable is made external.
@@ -156,25 +159,38 @@ class Validation:
     ) -> Report:
         if name not in target.functions or not target.functions[name].blocks:
             return Report(name.strip('"'), Kind.FUNCTION, Verdict.UNKNOWN, "the passes removed it")
+        # The passes add what they know of the C library to its declarations. That is taken on trust.
+        known = {
+            key: each
+            for key, each in target.functions.items()
+            if not each.blocks and key in source.functions and KNOWN_TO_LLVM.fullmatch(key)
+            if not source.functions[key].blocks
+        }
+        source = replace(source, functions=source.functions | known)
         ours, theirs = (Side(each, each.functions[name]) for each in (source, target))
         return compare(ours, theirs, self._settings, queries)
 
-    def _is_refuted(self, text: str, name: str, limit: int | None = None) -> bool:
+    def _is_refuted(self, text: str, name: str, pipeline: Pipeline, limit: int | None = None) -> bool:
         with suppress(AssayError):
             source = read_module(text.encode(), self._file)
-            return (
-                self._compare(source, self._read(self._pipeline.run(text, limit)[0]), name).verdict
-                is Verdict.REFUTED
-            )
+            target = self._read(pipeline.run(text, limit)[0])
+            return self._compare(source, target, name).verdict is Verdict.REFUTED
         return False
 
     def _first_at_fault(self, text: str, name: str) -> str:
-        passes = self._pipeline.run(text, 1 << 30)[1]
+        steps = self._pipeline.steps
+        shorter = (self._pipeline._replace(passes=",".join(steps[:count])) for count in range(1, len(steps)))
+        pipeline = next((each for each in shorter if self._is_refuted(text, name, each)), self._pipeline)
+        if re.fullmatch(r"[-\w]+", last := pipeline.steps[-1]):
+            return f"the first pass at fault is {last}"
+        passes = pipeline.run(text, optimiser.NO_LIMIT)[1]
         right, wrong = 0, len(passes)
         while wrong - right > 1:
             middle = (right + wrong) // 2
-            right, wrong = (right, middle) if self._is_refuted(text, name, middle) else (middle, wrong)
-        if not passes or (wrong == 1 and self._is_refuted(text, name, 0)):
+            right, wrong = (
+                (right, middle) if self._is_refuted(text, name, pipeline, middle) else (middle, wrong)
+            )
+        if not passes or (wrong == 1 and self._is_refuted(text, name, pipeline, 0)):
             return "a pass that `-opt-bisect-limit` cannot skip is at fault"
         return f"the first pass at fault is {printable(passes[wrong - 1])}"
 
@@ -185,7 +201,7 @@ class Validation:
         small = reduced(
             self._text,
             name,
-            lambda text: self._is_refuted(text, name),
+            lambda text: self._is_refuted(text, name, self._pipeline),
             _REDUCTION_LIMITS * self._settings.seconds,
         )
         blame = self._first_at_fault(small, name)
@@ -195,15 +211,16 @@ class Validation:
         after = next(
             (x[0] for x in _DEFINITION.finditer(output.decode(errors="replace")) if x[2] == name), ""
         )
+        program = shlex.join(self._pipeline.program) or "opt"
         notes = [
-            f"RUN: opt -S -passes={shlex.quote(self._pipeline.spelt)} %s",
+            f"RUN: {program} -S -passes={shlex.quote(self._pipeline.spelt)} %s",
             f"@{name} is miscompiled; {blame}.",
             *(f"  with {key} = {value}" for key, value in example.inputs.items()),
             f"  it gives {example.source}",
             f"  and after the passes {example.target}",
             *after.split("\n"),
         ]
-        program = "".join(f"; {printable(each)}\n" for each in notes) + f"\n{small}\n"
+        text = "".join(f"; {printable(each)}\n" for each in notes) + f"\n{small}\n"
         return report._replace(
-            reason=blame, counterexample=report.counterexample._replace(program=program), suffix=".ll"
+            reason=blame, counterexample=report.counterexample._replace(program=text), suffix=".ll"
         )

@@ -8,24 +8,28 @@ made once must suit every byte.
 from __future__ import annotations
 
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import z3
 
 from assay.proofs.core.encoding.bitvectors import BitVectors
-from assay.proofs.core.encoding.expressions import Theory
+from assay.proofs.core.encoding.expressions import Theory, conjunction
 from assay.proofs.core.solving.search import Search
 from assay.proofs.core.solving.solver import Answer, Solver, Status
-from assay.proofs.core.terms.node import FALSE, TRUE, Entry, Kind, Node, Truth, cone
+from assay.proofs.core.terms.node import FALSE, TRUE, Entry, Kind, Node, Truth, cone, terms_of
 from assay.proofs.core.terms.samples import Model, Samples
+from assay.proofs.llvm.choices import Group
+from assay.proofs.llvm.linear_terms import LinearTerms
 from assay.proofs.llvm.memory import LocalObject
 from assay.proofs.llvm.run import Run
 
 _SAMPLES = 24
 _MOST_ROUNDS, _ROUNDS_BEFORE_QUANTIFYING = 40, 4
 _QUANTIFIED_WORK, _CUT_WORK = 4_000_000, 2_000_000
+_WORK_PER_SECOND, _MOST_PLAIN_SECONDS = 300_000, 600  # a tenth of the usual rate
 _FIRST_LOCAL_PLACE = 1 << 13
 Images = dict[Node, Node]
 
@@ -135,6 +139,48 @@ class Quantified:
             )
         return images
 
+    def _solved(self, term: Node, value: Node, group: Group, images: Images) -> Images:
+        """Choices of this group that give the term this value, as far as it can be solved for them."""
+        g = self._g
+
+        def without(others: Node) -> Node:
+            found: Node = g.substituted([others], images)[0]
+            return found
+
+        if term in images:
+            return {term: value} if self._source.choices.made[term].group == group else {}
+        if term.kind is Kind.CONCAT:
+            lows = accumulate((each.width for each in term.args), initial=0)
+            parts = (
+                (each, g.extract(value, low, each.width)) for each, low in zip(term.args, lows, strict=False)
+            )
+            return {x: y for part in parts for x, y in self._solved(*part, group, images).items()}
+        options: Iterable[tuple[Node, Node]] = ()
+        if term.kind is Kind.SUM:
+            options = (
+                (
+                    x,
+                    g.sum(
+                        [(value, inverse), (without(g.sum([(term, 1), (x, -times)], 0, x.width)), -inverse)],
+                        0,
+                        x.width,
+                    ),
+                )
+                for x, times in terms_of(term)[1]
+                if times % 2 and (inverse := pow(times, -1, 1 << x.width))
+            )
+        elif term.kind is Kind.XOR:
+            options = ((x, g.bitwise(Kind.XOR, value, without(y))) for x, y in (term.args, term.args[::-1]))
+        return next(filter(None, (self._solved(*each, group, images) for each in options)), {})
+
+    def _inverted_guess(self) -> Images:
+        """One under which each result and argument that `undef` goes into is the target's."""
+        images, theirs = self._guess(0), self._target.choices.observed
+        for group, ours in self._source.choices.observed.items():
+            if group[0] in ("result", "event") and group in theirs and ours.width == theirs[group].width:
+                images |= self._solved(ours, theirs[group], group, images)
+        return images
+
     def _instantiate(self, images: Images, variant: int | None = None) -> None:
         """With a variant, objects are placed like the target's, or else anywhere that there is room."""
         g, number = self._g, len(self._instances)
@@ -184,10 +230,11 @@ class Quantified:
         return self._a.all_of(truths)
 
     def _any_model(self, goal: Truth) -> Answer:
-        """Most proofs need nothing of a table but that equal terms are equal, which is far cheaper."""
+        """Most proofs about memory need only linear arithmetic, or that equal terms are equal."""
         if self._tries_cutting and (entries_cut := {each for each in _inputs([goal]) if each.args}):
-            if self._solver.check(goal, _CUT_WORK, BitVectors(True, entries_cut)).status is Status.UNSAT:
-                return Answer(Status.UNSAT)
+            for encoding in (LinearTerms(False), BitVectors(True, entries_cut)):
+                if self._solver.check(goal, _CUT_WORK, encoding).status is Status.UNSAT:
+                    return Answer(Status.UNSAT)
             self._tries_cutting = False
         if self._tries_spreading and goal is not FALSE and (spread := self._spread_out(goal)) is not TRUE:
             if (answer := self._search.quickly(self._g.both(goal, spread))).status is Status.SAT:
@@ -292,6 +339,22 @@ class Quantified:
             and self._solver.ask(formula, Theory.QUANTIFIED, _QUANTIFIED_WORK).status is Status.UNSAT
         )
 
+    def is_plainly_impossible(self) -> bool:
+        """Whether the source's likeliest choices rule it out, by queries that have limited work."""
+        self._instantiate(self._guess(0), 0)
+        goal, solver = self._a.all_of((self._instances[0][0], *self._lazy)), self._solver
+        work = int(_WORK_PER_SECOND * min(solver.seconds, _MOST_PLAIN_SECONDS))
+        status, step = solver.check(goal, 4 * work, LinearTerms(False)).status, "integers"
+        if status is Status.SAT:
+            status = solver.check(goal, work, LinearTerms(True)).status
+            if status is not Status.UNSAT:  # z3's own core takes equal terms as equal before it looks at bits
+                bits, step = BitVectors(True), "bit-vectors"
+                status = solver.ask(
+                    conjunction([bits.encode(goal), *bits.facts]), Theory.QUANTIFIED, work
+                ).status
+        self.steps |= {step} if status is Status.UNSAT and goal is not FALSE else set()
+        return status is Status.UNSAT
+
     def solve(self, extra: Truth = TRUE) -> Found:
         if self._truth is FALSE:
             return Found(Status.UNSAT)
@@ -304,6 +367,7 @@ class Quantified:
             if self._choices and not round and len(self._instances) == 1:
                 for variant in (1, 2):
                     self._instantiate(self._guess(variant), variant)
+                self._instantiate(self._inverted_guess(), 0)
                 if not all(world.where(truth) for truth, _ in self._instances) or not all(
                     map(world.where, self._lazy)
                 ):

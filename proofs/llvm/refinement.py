@@ -65,7 +65,10 @@ class Refinement:
         )
 
     def _differs(self, x: Seen, y: Seen, when: Truth, is_byte: bool = False) -> Truth:
-        """A pointer without an object may become any with its address."""
+        """A pointer without an object may become any with its address.
+
+        LLVM takes a pointer that equals `null` to be `null`, so that is no counterexample.
+        """
         a, g, e = self._a, self._g, self._e
         if all(p is q for p, q in zip(x, y, strict=True)):
             return FALSE
@@ -78,7 +81,7 @@ class Refinement:
             from_number = a.any_of(g.equal(each.name, e.word(FROM_NUMBER)) for each in (x, y))
             unsure = a.any_of((
                 a.unless(is_local, a.both(g.is_zero(y.name), g.is_zero(y.bits)) if not is_byte else FALSE),
-                a.both(from_number, g.equal(x.bits, y.bits)),
+                a.both(a.either(from_number, g.is_zero(x.bits)), g.equal(x.bits, y.bits)),
                 a.unless(a.both(self._is_constant(x.name), self._is_constant(y.name)), same_object),
             ))  # fmt: skip
             moved = a.unless(is_local, a.both(g.equal(x.name, y.name), g.equal(x.offset, y.offset)))
@@ -120,7 +123,7 @@ class Refinement:
         ours, theirs = x.site.detail, y.site.detail
         if ours.shape != theirs.shape:
             return FALSE
-        if ours.name and theirs.name:
+        if (ours.name and theirs.name) or (ours.name != theirs.name and not self._e.matches_indirect_calls):
             return self._a.truth(ours.name == theirs.name)
         same = self._g.equal(x.address, y.address)
         if ours.name != theirs.name and ours.forbidden != theirs.forbidden:

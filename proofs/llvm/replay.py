@@ -1,7 +1,8 @@
 """Replaying a counterexample on the interpreter, and saying it in LLVM's terms.
 
 The model answers each primitive. The interpreter computes all else, checks on memory included, and must
-pass each primitive just what the model says and end as it says.
+pass each primitive just what the model says and end as it says. The model's answers are checked too: a read
+must agree with a plain memory, and a callee must give both runs the same numbers.
 """
 
 from __future__ import annotations
@@ -9,16 +10,19 @@ from __future__ import annotations
 import struct
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from assay.bridges.llvm.read.types import PTR, Float, Scalar, lane_types
 from assay.bridges.llvm.translate.attributes import Effect
-from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Primitive, Site
+from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Callee, Primitive, Site
 from assay.proofs.core.state.values import Value
-from assay.proofs.core.terms.node import Node, Truth, signed
+from assay.proofs.core.terms.node import Node, Truth, known, signed
 from assay.proofs.core.terms.samples import Samples
-from assay.proofs.llvm.calls import Call, Seen
+from assay.proofs.llvm.calls import Call, Seen, query_names
+from assay.proofs.llvm.environment import OBJECT_BITS
 from assay.proofs.llvm.refinement import Difference, Refinement
-from assay.proofs.llvm.run import Run
+from assay.proofs.llvm.replayed_memory import Byte, Place, ReplayedMemory
+from assay.proofs.llvm.run import Run, Step
 from assay.proofs.report import Counterexample
 from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.values import Poison
@@ -42,11 +46,21 @@ class _Ends(Exception):
     """Its text says how."""
 
 
+class _Shared(NamedTuple):
+    """What both runs must be given alike: the caller's bytes, and each event's results."""
+
+    bytes: dict[Place, Byte]
+    results: dict[object, Sequence[Datum]]
+
+
 class _Replay(Watcher):
     """Poison cannot go to an `extern`, so each primitive gets a body that asks for its results."""
 
-    def __init__(self, run: Run, world: Samples) -> None:
-        self._run, self._world = run, world
+    def __init__(self, run: Run, world: Samples, shared: _Shared) -> None:
+        self._run, self._world, self._shared = run, world, shared
+        self.memory = ReplayedMemory(shared.bytes)
+        self._events = 0
+        self._queries = query_names(run.e)
         self._steps = deque(each for each in run.trace if world.where(each.path.truth))
         self._answer: list[Datum] = []
         self._sites = {extern.name: site for extern, site in run.function.sites.items()}
@@ -65,10 +79,58 @@ class _Replay(Watcher):
         if step is None or step.extern.name != instruction.callee.name:
             raise Departs
         expected = list(map(self._datum, step.operands))
-        if any(x != y and Marker.POISON not in expected for x, y in zip(operands, expected, strict=True)):
+        if any(x != y and y is not Marker.POISON for x, y in zip(operands, expected, strict=True)):
             raise Departs
         self._answer = list(map(self._datum, step.results))
         self._check(site, operands)
+        if site.primitive is Primitive.CALL and site.detail.name not in self._queries:
+            self._check_event(site.detail)
+        else:
+            self._follow_memory(site, step, [each if isinstance(each, int) else 0 for each in operands])
+
+    def _bytes(self, words: Sequence[Value], size: int) -> list[Datum]:
+        """Of a number or a pointer, in the order of memory."""
+        objects, value = self._run.objects, words[0]
+        if words[1:]:
+            value = value._replace(
+                words=(objects.address(objects.number(value.bits)._replace(object=words[1].bits)),)
+            )
+        if not isinstance(bits := self._datum(value), int):
+            return [Marker.POISON] * size
+        return list(
+            (bits % (1 << 8 * size)).to_bytes(size, "big" if self._run.e.pair.layout.big_endian else "little")
+        )
+
+    def _follow_memory(self, site: Site, step: Step, x: Sequence[int]) -> None:
+        match site.primitive:
+            case Primitive.READ if not self.memory.can_read(
+                (x[1], x[0]), self._bytes(step.results, site.detail.size)
+            ):
+                raise Departs
+            case Primitive.WRITE | Primitive.FILL:
+                stores = site.primitive is Primitive.WRITE
+                value = step.operands[3:] if stores else step.operands[3:4]
+                bytes = self._bytes(value, site.detail.size if stores else 1)
+                varies = self._run.choices.undefs(
+                    [term for each in value for term in (each.bits, each.poison)]
+                )
+                size = len(bytes) if stores else x[4]
+                self.memory.write((x[1], x[0]), size, lambda at: None if varies else bytes[at % len(bytes)])
+            case Primitive.COPY:
+                self.memory.copy((x[1], x[0]), (x[4], x[3]), x[6])
+            case Primitive.SET_ALIVE if x[0]:
+                self.memory.restart(x[1])
+
+    def _check_event(self, callee: Callee) -> None:
+        run, self._events = self._run, self._events + 1
+        if PTR not in callee.results:
+            given = self._answer[1 + len(callee.limits) :]
+            if self._shared.results.setdefault((self._events, callee.name, callee.shape), given) != given:
+                raise Departs
+        names = {known(x): each.name.get(run.state.root) for x, each in run.objects.locals.items()}
+        self.memory.after_call(
+            lambda object: object not in names or self._world.column(names[object])[0] != 0
+        )
 
     def _check(self, site: Site, operands: Sequence[Datum]) -> None:
         broken = site.primitive is Primitive.REQUIRE and operands[0] != 1
@@ -209,11 +271,16 @@ class _Describer:
                     given.setdefault(f"%{site.instruction.name} (line {site.instruction.line})", shown)
         return found | dict(list(given.items())[:_MOST_SHOWN])
 
+    def _probed(self) -> list[int]:
+        parts = (("name", 64), ("object", OBJECT_BITS), ("offset", 64))
+        return [self._bits(self._e.table(f"probe!{part}", width)) for part, width in parts]
+
+    def outer_probe(self) -> Place | None:
+        name, object, offset = self._probed()
+        return None if name else (object, offset)
+
     def _probe(self, call: Call | None) -> str:
-        name, object, offset = (
-            self._bits(self._e.table(f"probe!{x}", y))
-            for x, y in (("name", 64), ("object", 12), ("offset", 64))
-        )
+        name, object, offset = self._probed()
         return f"byte {offset} of {self._object(name or object)}" + (
             f" at the call at {call.site.place}" if call else ""
         )
@@ -244,10 +311,17 @@ class _Describer:
 
 def replay(refinement: Refinement, world: Samples) -> Counterexample | None:
     try:
-        endings = [_Replay(run, world).ending() for run in (refinement.source, refinement.target)]
+        shared = _Shared({}, {})
+        replays = [_Replay(run, world, shared) for run in (refinement.source, refinement.target)]
+        endings = [each.ending() for each in replays]
     except Departs:
         return None
     shown = [each for each in refinement.differences if world.where(each.truth)]
     difference = min(shown, key=lambda each: ("undefined", "call", "calls", "result").count(each.kind) == 0)
     describer = _Describer(refinement, world)
+    if difference.kind == "memory" and difference.ours[1] is None and (place := describer.outer_probe()):
+        for each, seen in zip(replays, (difference.ours[0], difference.theirs), strict=True):
+            byte = Marker.POISON if world.where(seen.poison) else world.column(seen.bits)[0]
+            if not each.memory.can_read(place, [byte]):
+                return None
     return Counterexample(describer.inputs(), *describer.outcomes(difference, endings))

@@ -74,6 +74,7 @@ class Run(Executor):
         self.unwinds: list[tuple[Truth, View]] = []
         self.unseen_faults: list[tuple[Truth, str]] = []  # undefined behaviour that no one step shows
         self._accesses: list[Access] = []
+        self._described: dict[object, list[Value]] = {}  # since any object's life last began or ended
         self._has_noalias = any("noalias" in each.attributes for each in function.source.parameters)
         self._frames, self._frame_count = [0], 0
         self.returns: Truth = self.call(self.state.root, function.entry, [])[0].truth
@@ -95,12 +96,15 @@ class Run(Executor):
     def call(self, path: Path, function: Function, arguments: Sequence[Value]) -> Returned:
         if (site := self.function.sites.get(function)) is not None:
             after, results = self._primitive(path, site, function, arguments)
+            if site.primitive in (Primitive.SET_ALIVE, Primitive.CALL):
+                self._described.clear()
             self.trace.append(Step(path, function, arguments, results))
             return after, results
         self._frame_count += 1
         self._frames.append(self._frame_count)
         after, results = super().call(path, function, arguments)
         frame = self._frames.pop()
+        self._described.clear()
         for local in self.objects.locals.values():
             if local.frame == frame and local.status is Status.STACK:
                 local.alive.set(path, FALSE)
@@ -201,11 +205,11 @@ class Run(Executor):
 
     def _describe(self, path: Path, object: Node) -> list[Value]:
         objects, g = self.objects, self._g
-        bits = [g.bit(objects.has_status(path, object, each, self._frames[-1])) for each in Status]
-        return [
-            Value((each,))
-            for each in (objects.base(object), objects.size(object), g.zext(g.concat(bits), 64))
-        ]
+        if (key := (path, object, self._frames[-1])) not in self._described:
+            bits = [g.bit(objects.has_status(path, object, each, self._frames[-1])) for each in Status]
+            words = objects.base(object), objects.size(object), g.zext(g.concat(bits), 64)
+            self._described[key] = [Value((each,)) for each in words]
+        return self._described[key]
 
     def _access(self, path: Path, words: Sequence[Value], size: Node, writes: bool) -> Datum:
         place = self._pointer(words)
@@ -231,15 +235,13 @@ class Run(Executor):
             case Primitive.SET_ALIVE:
                 objects.set_alive(path, x[1].bits, site.detail, self._holds(x[0]))
             case Primitive.READ:
-                size, is_pointer = site.detail
-                datum = objects.read(path, self._access(path, x, word(size), False), size, is_pointer)
+                size, is_pointer, _ = site.detail
+                datum = objects.read(path, self._access(path, x, word(size), False), site.detail)
                 datum = Datum(*self.choices.sample(datum, ("use",), True))
                 return self._words([datum], [PTR if is_pointer else Int(8 * size)], extern)
             case Primitive.WRITE:
                 value = self._pointer(x[3:]) if x[4:] else self._number(x[3])
-                objects.write(
-                    path, self._access(path, x, word(site.detail), True), site.detail, value, len(x) > 4
-                )
+                objects.write(path, self._access(path, x, word(site.detail.size), True), site.detail, value)
             case Primitive.COPY:
                 source = self._access(path, x[3:], x[6].bits, False)
                 objects.copy(path, self._access(path, x, x[6].bits, True), source, x[6].bits)
@@ -252,7 +254,7 @@ class Run(Executor):
         if not e.refutes and (unwinds := e.has(effects, Effect.UNWINDS)) is not FALSE:
             last = self.outside.calls[-1]
             if Effect.UNWINDS not in last.site.detail.forbidden and (
-                last.view is None or Effect.READS_OTHER not in e.certain_effects
+                last.view is None or not Effect.READS_OTHER & e.effects(last.site.detail.name).certain
             ):
                 where = path.where(unwinds)  # the caller then sees memory that the callee may not have
                 self.unwinds.append((where.truth, self.outside.final_view(where, ())))

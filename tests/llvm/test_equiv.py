@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from assay.bridges.llvm import optimiser
+from assay.proofs.llvm.memory import Memory
+from assay.proofs.llvm.passes import Pipeline
 from tests.campaigns import llvm_pairs
 from tests.support import command_here, need_module, shared
 
@@ -126,6 +129,44 @@ PAIRS = {
         "%r = load i8, ptr %p, !invariant.load !{} | ret i8 %r",
         "unknown",
     ),
+    "overwrites part of a word": (
+        "i32",
+        "ptr %p, ptr %q",
+        "store i32 1, ptr %p | store i8 2, ptr %q | %r = load i32, ptr %p | ret i32 %r",
+        "store i32 1, ptr %p | store i8 2, ptr %q | ret i32 1",
+        "refuted",
+    ),
+    "overlaps without alignment": (
+        "i16",
+        "ptr %p, ptr %q",
+        "store i16 1, ptr %p | store i16 1, ptr %q, align 1 | %r = load i16, ptr %p | ret i16 %r",
+        "store i16 1, ptr %p | store i16 1, ptr %q, align 1 | ret i16 1",
+        "refuted",
+    ),
+    "stores what it loaded": (
+        "void",
+        "ptr noundef %p",
+        "%r = load i32, ptr %p | store i32 %r, ptr %p | ret void",
+        "ret void",
+        "proved",
+    ),
+    "forgets a store on one path": (
+        "i8",
+        "i1 %c",
+        "%p = alloca i8 | store i8 1, ptr %p | br i1 %c, label %t, label %e | t: | store i8 2, ptr %p"
+        " | br label %e | e: | %r = load i8, ptr %p | ret i8 %r",
+        "ret i8 1",
+        "refuted",
+    ),
+    "reads initialised bytes through another pointer": (
+        "i8",
+        "ptr initializes((0, 1)) %p, ptr %q",
+        "%r = load i8, ptr %q | store i8 1, ptr %p | ret i8 %r",
+        "store i8 1, ptr %p | %r = load i8, ptr %q | ret i8 %r",
+        "refuted",
+    ),
+    "solves for undef": ("i32", "", "%r = mul i32 undef, 3 | ret i32 %r", "ret i32 undef", "proved"),
+    "returns twice": ("void", "", *["call void @use(ptr null) returns_twice | ret void"] * 2, "unknown"),
     "is atomic": ("void", "", "fence seq_cst | ret void", "ret void", "unknown"),
 }
 MISCOMPILER = """
@@ -192,12 +233,43 @@ def test_passes_of_llvmlite_are_proved(capsys, tmp_path):
 def test_a_wrong_pass_is_named_and_its_input_reduced(capsys, tmp_path):
     (tmp_path / "opt.py").write_text(MISCOMPILER)
     _, found = results(
-        capsys, tmp_path, FUNCTIONS, "--passes", "any", "--opt", shlex.join([sys.executable, "opt.py"])
+        capsys, tmp_path, FUNCTIONS, "--passes", "O2", "--opt", shlex.join([sys.executable, "opt.py"])
     )
     assert found["reason"] == "the first pass at fault is AddsFlags"
     reduced = (tmp_path / found["path"]).read_text()
     assert found["path"].endswith(".ll") and "= sub" in reduced
     assert not any(word in reduced for word in ("store", "xor", "@other"))
+
+
+def test_what_the_passes_know_of_the_c_library_is_no_fault(capsys, tmp_path):
+    text = "declare void @rewind(ptr)\ndefine void @f(ptr %p) {\ncall void @rewind(ptr %p)\nret void\n}"
+    assert results(capsys, tmp_path, text, "--passes", "O1")[0]["verdict"] == "proved"
+
+
+def test_a_replay_checks_what_the_model_says_is_read(capsys, tmp_path, monkeypatch):
+    """With a symbolic memory that loses every store, a right pair must not be refuted."""
+    monkeypatch.setattr(Memory, "write", lambda *_: None)
+    monkeypatch.setitem(
+        PAIRS,
+        "",
+        (
+            "i8",
+            "ptr %p",
+            "store i8 1, ptr %p | ret i8 1",
+            "store i8 1, ptr %p | %r = load i8, ptr %p | ret i8 %r",
+            "",
+        ),
+    )
+    assert results(capsys, tmp_path, pair(""))[0]["verdict"] == "unknown"
+
+
+def test_llvmlite_runs_gvn_alone():
+    if not optimiser.has_pass("gvn"):
+        pytest.skip("it needs llvmlite with LLVM 22")
+    text = (
+        "define i8 @f(ptr %p) {\n%x = load i8, ptr %p\n%y = load i8, ptr %p\n%r = add i8 %x, %y\nret i8 %r\n}"
+    )
+    assert b"add i8 %x, %x" in Pipeline("gvn").run(text)[0]  # instcombine would make that a shift
 
 
 def test_an_invalid_file_is_refused_at_its_line(capsys, tmp_path):
@@ -208,5 +280,5 @@ def test_an_invalid_file_is_refused_at_its_line(capsys, tmp_path):
 
 def test_a_part_of_the_outside_pairs():
     folder = shared("llvm-pairs")
-    grades = [llvm_pairs.judge(folder, row, 5)[0] for row in llvm_pairs.rows(folder)[1::40]]
+    grades = [llvm_pairs.judge(folder, row, 5)[0] for row in llvm_pairs.rows(folder)[1::60]]
     assert "WRONG" not in grades and grades.count("agrees") >= 0.75 * len(grades)

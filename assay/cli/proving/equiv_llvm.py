@@ -24,7 +24,7 @@ def _pipeline(options: argparse.Namespace) -> Pipeline:
     if pipeline.program or not (lacking := pipeline.beyond_llvmlite()):
         return pipeline
     if (program := shutil.which("opt")) is None:
-        raise usage_error(f"llvmlite has no pass `{lacking[0]}`; name an `opt` program with --opt")
+        raise usage_error(f"llvmlite has no pass `{lacking[0]}` and the path no `opt`; name one with --opt")
     note(f"note: llvmlite has no pass `{lacking[0]}`, so {program} runs the passes")
     return pipeline._replace(program=[program])
 

@@ -62,6 +62,17 @@ class Instruction:
     bundles: list[tuple[str, list[Operand]]] = field(default_factory=list)
     problem: str = ""
 
+    @property
+    def callee(self) -> str:
+        """The name that a direct call has."""
+        target = self.operands[0].value if self.operands and self.opcode in ("call", "invoke") else None
+        return target.name if isinstance(target, Symbol) else ""
+
+    def locals(self) -> list[str]:
+        """The names of the values that it uses, as often as it does."""
+        operands = (*self.operands, *(each for _, bundle in self.bundles for each in bundle))
+        return [each.value.name for each in operands if isinstance(each.value, Local)]
+
 
 class Parameter(NamedTuple):
     name: str

@@ -21,6 +21,7 @@ from assay.bridges.llvm.translate.machine import (
     pointer,
     words_of,
 )
+from assay.bridges.llvm.translate.promotion import START
 from assay.bridges.llvm.translate.wide_integers import Word
 from assay.spec.ir import graph
 from assay.spec.ir.types import I32, I64
@@ -51,10 +52,8 @@ def _used_again(function: Function) -> set[str]:
     homes = {each.name: label for label, block in function.blocks.items() for each in block}
     for label, block in function.blocks.items():
         for instruction in block:
-            for operand in (*instruction.operands, *(x for _, bundle in instruction.bundles for x in bundle)):
-                if isinstance(operand.value, Local):
-                    at_home = homes.get(operand.value.name, entry) == label and instruction.opcode != "phi"
-                    uses[operand.value.name] += 1 if at_home else 2
+            for name in instruction.locals():
+                uses[name] += 1 if homes.get(name, entry) == label and instruction.opcode != "phi" else 2
     return {name for name, count in uses.items() if count > 1}
 
 
@@ -68,13 +67,7 @@ class Body:
         self._blocks: dict[str, graph.Block] = {}
         self._phis: dict[Instruction, list[Word]] = {}
         self._refreshed = _used_again(function)
-        self._with_lifetimes = {
-            each.operands[-1].value
-            for each in function.instructions()
-            if each.opcode == "call"
-            and each.operands[:1]
-            and each.operands[0].value == Symbol("llvm.lifetime.start.p0")
-        }
+        self._with_lifetimes = {x.operands[-1].value for x in function.instructions() if x.callee == START}
 
     def _operand(self, operand: Operand) -> Lanes:
         if not isinstance(operand.value, Local):
@@ -240,6 +233,9 @@ class Body:
         if opcode in ("call", "invoke"):
             return self._call(instruction)
         operands = [self._operand(each) for each in instruction.operands]
+        if opcode == "copy":
+            promised = [value_metadata(instruction)]
+            return memory.constrained(m, operands[0], instruction.subject, promised, "the loaded value")
         self._note_metadata(instruction, words_of(operands[-1])[:2] if operands else ())
         if "atomic" in instruction.flags:
             m.concurrent(instruction)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
+from math import gcd
 
 from assay.bridges.llvm.read.syntax import Attributes
 from assay.bridges.llvm.read.types import (
@@ -103,7 +104,7 @@ def load(m: Machine, p: Pointer, type: Type, alignment: int) -> Lanes:
         at, bits = moved(m, p, offset), m.layout.bits(part)
         if bits % 8:  # it is defined only where the same type was stored
             m.gap(Gap.PROMISE, f"a load of {bits} bits", bits, at[:2])
-        lane = m.read(at, m.layout.store_size(part), part == PTR)
+        lane = m.read(at, m.layout.store_size(part), part == PTR, gcd(alignment, offset))
         if isinstance(lane, Pointer) or isinstance(part, Float):
             lanes.append(floats.from_bits(m, number(lane), part) if isinstance(part, Float) else lane)
         else:
@@ -126,7 +127,7 @@ def _note_stored_pointer(m: Machine, p: Pointer, stored: Pointer) -> None:
     m.gap(Gap.PROMISE, "storing a pointer that has attributes", "stored", stored[1:], limited)
 
 
-def write_value(m: Machine, p: Pointer, type: Type, lanes: Lanes) -> None:
+def write_value(m: Machine, p: Pointer, type: Type, lanes: Lanes, alignment: int = 1) -> None:
     """Without checks. Padding becomes `undef`."""
     rest, end = iter(lanes), 0
     for offset, part in (*_parts(m.layout, type), (m.layout.store_size(type), None)):
@@ -145,11 +146,11 @@ def write_value(m: Machine, p: Pointer, type: Type, lanes: Lanes) -> None:
             value = m.resize(value, container(8 * size))
             if bits % 8 and m.layout.big_endian and isinstance(part, Int):
                 m.gap(Gap.UNSPECIFIC, f"where a big-endian target puts {bits} bits", None)
-            if bits % 8:
+            if bits % 8 and not m.runs:
                 value = m.op(
                     "or", value, integers.masked(m, m.op("shl", m.undef(value.type), bits), 8 * size)
                 )
-        m.write(moved(m, p, offset), size, value)
+        m.write(moved(m, p, offset), size, value, gcd(alignment, offset))
         end = offset + size
 
 
@@ -159,7 +160,7 @@ def store(m: Machine, p: Pointer, type: Type, lanes: Lanes, alignment: int) -> N
         for lane in lanes:
             if isinstance(lane, Pointer) and bits_of(lane.limits) != 0:
                 _note_stored_pointer(m, p, lane)
-        write_value(m, p, type, lanes)
+        write_value(m, p, type, lanes, alignment)
 
 
 def copy(m: Machine, target: Pointer, source: Pointer, size: Word, may_overlap: bool) -> None:

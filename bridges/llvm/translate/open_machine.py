@@ -19,6 +19,7 @@ from assay.bridges.llvm.translate.attributes import (
 )
 from assay.bridges.llvm.translate.calls import argument_attributes
 from assay.bridges.llvm.translate.emitter import bits_of
+from assay.bridges.llvm.translate.known_functions import KNOWN_TO_LLVM
 from assay.bridges.llvm.translate.machine import (
     Description,
     Gap,
@@ -31,31 +32,20 @@ from assay.bridges.llvm.translate.machine import (
     pointer,
     words_of,
 )
-from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Callee, OpenFunction, Primitive, Site
+from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Callee, Cell, OpenFunction, Primitive, Site
 from assay.bridges.llvm.translate.wide_integers import Word, container
-from assay.spec.ir.graph import Function
+from assay.spec.ir.graph import Constant, Function
 from assay.spec.ir.types import I32, I64, Signature, Type
 
 _EXACT_BYTES = 8  # of a string or a comparison of unknown length; an unknown function does the rest
 _MOST_COMPARED = 64
 _OPAQUE_INTRINSICS = re.compile(
-    r"llvm\.((ubsan|debug)?trap|sideeffect|experimental\.constrained\..*|prefetch.*)"
+    r"llvm\.((ubsan|debug)?trap|sideeffect|va_.*|experimental\.constrained\..*|prefetch.*)"
 )
 _NOT_FUNCTIONS = re.compile(
     r"llvm\.(objectsize|is\.constant|allow\.|.*address|launder|strip|coro|eh\.|experimental)"
 )
-# LLVM knows what these do, and so may rewrite calls of them.
-KNOWN_TO_LLVM = re.compile(
-    r"_*(v?(f|s|sn|as|d)?i?(print|scan)f|f?(put|get)(s|c|char)|f(read|write|open|close|flush|seek|tell|eof|error)"
-    r"|(str|stp|mem|wcs|wmem)[a-z_0-9]+|b(copy|zero|cmp)|[a-z_]*alloc[a-z_]*|free|posix_memalign|ato(i|l|ll|f)"
-    r"|is(digit|ascii)|toascii|l{0,2}abs|f(fs|ls)l{0,2}|exit|Exit|abort|cxa_\w+|Z(n[wa]|d[la])\w+|rust_\w+|perror|qsort"
-    r"|(a?(sin|cos|tan)h?|atan2|exp(2|10|m1)?|log(2|10|1p|b)?|pow|sqrt|cbrt|fmod|fdim|fabs|fm(in|ax)|l{0,2}round"
-    r"|ceil|floor|trunc|l{0,2}rint|nearbyint|copysign|ldexp|frexp|modf|hypot|erf|remainder|nan)[fl]?)(_chk|_unlocked)?"
-)
 _OF_ALLOCATORS = ("allocsize", "allockind", "allocptr", "allocalign", "noalias")
-_BY_THE_WAY = (
-    Effect.TOUCHES_FRAME | Effect.READS_ARGUMENTS | Effect.WRITES_ARGUMENTS
-)  # checked for each pointer
 
 
 class Context(NamedTuple):
@@ -68,6 +58,7 @@ class Context(NamedTuple):
     opaque: Mapping[str, syntax.Function]
     has_numbers_as_pointers: bool
     in_both: Container[str]  # the functions that both modules define
+    redeclared: Container[str]  # those whose declarations differ, as if more were known of them
 
 
 class OpenMachine(Machine):
@@ -81,6 +72,14 @@ class OpenMachine(Machine):
         self.forbidden = forbidden_effects(self._judged.attributes)
         self._described: dict[tuple[object, Word], Description] = {}
         self._has_frame = False
+        self._computed: dict[tuple[object, ...], Word] = {}
+
+    def op(self, name: str, *operands: Word | int, to: Type | None = None) -> Word:
+        """Checks repeat, so a block computes each just once."""
+        key = (self.block, name, to, *((x.type, x.bits) if isinstance(x, Constant) else x for x in operands))
+        if key not in self._computed:
+            self._computed[key] = super().op(name, *operands, to=to)
+        return self._computed[key]
 
     def primitive(
         self,
@@ -191,14 +190,14 @@ class OpenMachine(Machine):
     def set_alive(self, p: Pointer, alive: bool, when: Word) -> None:
         self.primitive(Primitive.SET_ALIVE, [when, p.object], detail=alive)
 
-    def read(self, p: Pointer, size: int, is_pointer: bool) -> Lane:
-        words = self.primitive(
-            Primitive.READ, p, [I64] * 3 if is_pointer else [container(8 * size)], (size, is_pointer)
-        )
+    def read(self, p: Pointer, size: int, is_pointer: bool, alignment: int = 1) -> Lane:
+        types = [I64] * 3 if is_pointer else [container(8 * size)]
+        words = self.primitive(Primitive.READ, p, types, Cell(size, is_pointer, not alignment % size))
         return Pointer(*words) if is_pointer else words[0]
 
-    def write(self, p: Pointer, size: int, value: Lane) -> None:
-        self.primitive(Primitive.WRITE, words_of([p, value]), detail=size)
+    def write(self, p: Pointer, size: int, value: Lane, alignment: int = 1) -> None:
+        cell = Cell(size, isinstance(value, Pointer), not alignment % size)
+        self.primitive(Primitive.WRITE, words_of([p, value]), detail=cell)
 
     def copy(self, target: Pointer, source: Pointer, size: Word) -> None:
         self.primitive(Primitive.COPY, [*target, *source, size])
@@ -336,6 +335,8 @@ class OpenMachine(Machine):
 
     def _note_callee(self, call: syntax.Instruction, name: str, declared: syntax.Function | None) -> None:
         self._note_attributes(call, declared, "returned", "speculatable", "nocreateundeforpoison")
+        if "returns_twice" in call.attributes or (declared and "returns_twice" in declared.attributes):
+            raise Unmodelled("`returns_twice`")
         if name.startswith("llvm.") and not _OPAQUE_INTRINSICS.fullmatch(name):
             assert declared is not None
             if READS | WRITES not in forbidden_effects(declared.attributes) or _NOT_FUNCTIONS.match(name):
@@ -343,6 +344,7 @@ class OpenMachine(Machine):
         if (
             "speculatable" in call.attributes
             or name in self._context.opaque
+            or name in self._context.redeclared
             or KNOWN_TO_LLVM.fullmatch(name)
             or (name.startswith("llvm.") and call.operands[1:])
         ):
@@ -412,7 +414,7 @@ class OpenMachine(Machine):
             )
         effects, uses_made, results = self._ask(description, callee and self.address(callee), lanes)
         self.require(
-            self.negate(self.has(effects, forbidden & ~_BY_THE_WAY)),
+            self.negate(self.has(effects, forbidden & ~attributes.CHECKED_BY_POINTER)),
             "the callee does what an attribute forbids",
         )
         for p, made, limit in zip(

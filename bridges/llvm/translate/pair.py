@@ -10,9 +10,12 @@ from assay.bridges.llvm.read.types import DataLayout, Other, Unmodelled, lane_ty
 from assay.bridges.llvm.translate import attributes, floats, memory, values
 from assay.bridges.llvm.translate.attributes import Use, forbidden_uses, numbers
 from assay.bridges.llvm.translate.body import Body, parameter_lanes
+from assay.bridges.llvm.translate.initializes import keeps_initializes
+from assay.bridges.llvm.translate.known_functions import KNOWN_TO_LLVM
 from assay.bridges.llvm.translate.machine import Gap, Lane, Lanes, Pointer, Status, pointer, words_of
-from assay.bridges.llvm.translate.open_machine import KNOWN_TO_LLVM, Context, OpenMachine
+from assay.bridges.llvm.translate.open_machine import Context, OpenMachine
 from assay.bridges.llvm.translate.primitives import FROM_NUMBER, GlobalObject, OpenFunction, Primitive
+from assay.bridges.llvm.translate.promotion import promoted
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import I8, Signature
@@ -98,7 +101,7 @@ def _write_constants(m: OpenMachine, names: list[str]) -> None:
                 memory.write_value(m, at, piece.type, values.constant(m, piece))
 
 
-def _argument(m: OpenMachine, index: int, parameter: syntax.Parameter) -> Lanes:
+def _argument(m: OpenMachine, function: syntax.Function, index: int, parameter: syntax.Parameter) -> Lanes:
     lanes: list[Lane] = []
     for at, type in enumerate(lane_types(parameter.type)):
         lanes += m.unpacked(
@@ -118,10 +121,8 @@ def _argument(m: OpenMachine, index: int, parameter: syntax.Parameter) -> Lanes:
     if "writable" in own and "dereferenceable" in own:
         status = m.describe(pointer(lanes[0]).object).status
         m.require(m.has(status, Status.WRITABLE), f"%{parameter.name} is not `writable`")
-    ends = numbers(own.get("initializes", ""))
-    for low, high in zip(ends[::2], ends[1::2], strict=True):  # the caller need not have written these
-        m.gap(Gap.UNSPECIFIC, "the attribute `initializes`", None)
-        m.fill(memory.moved(m, pointer(lanes[0]), low), m.poison(I8), m.word(high - low))
+    if "initializes" in own and not keeps_initializes(m.module, function, parameter):
+        m.gap(Gap.PROMISE, "the attribute `initializes`", object())
     return lanes
 
 
@@ -156,10 +157,11 @@ def _translate(
     opaque: Mapping[str, syntax.Function],
     casts: bool,
     in_both: set[str],
+    redeclared: set[str],
 ) -> OpenFunction:
     module, judged = side
     translation, names = OpenFunction(judged, Module()), side.reachable(opaque)
-    context = Context(translation, module, objects, {}, opaque, casts, in_both)
+    context = Context(translation, module, objects, {}, opaque, casts, in_both, redeclared)
     entry = translation.module.functions["entry"] = Function("entry", Signature((), ()))
     m = OpenMachine(entry, context)
     functions = (module.functions[name] for name in names if name in module.functions and name not in opaque)
@@ -176,12 +178,12 @@ def _translate(
         for group in (function.attributes, function.result_attributes):
             for spelt in attributes.unmodelled(group, "null_pointer_is_valid"):
                 inner.gap(Gap.PROMISE, f"the attribute `{spelt}`", object())
-        Body(inner, function).translate()
+        Body(inner, promoted(function)).translate()
     _write_constants(m, [name for name in names if not isinstance(objects[name], str)])
     m.at(syntax.Instruction("define", line=judged.line))
     if KNOWN_TO_LLVM.fullmatch(judged.name):
         m.gap(Gap.UNSPECIFIC, f"what the C library says of @{judged.name}", None)
-    arguments = [_argument(m, index, each) for index, each in enumerate(judged.parameters)]
+    arguments = [_argument(m, judged, index, each) for index, each in enumerate(judged.parameters)]
     passed = words_of([lane for lanes in arguments for lane in lanes])
     results = m.unpacked(
         lane_types(judged.result), m.emit("call", context.followed[judged.name], *passed).results
@@ -195,6 +197,11 @@ def _interface(function: syntax.Function) -> object:
     passing = [(each.type, attributes.abi(each.attributes)) for each in function.parameters]
     results = function.result, attributes.abi(function.attributes, function.result_attributes)
     return passing, results, function.variadic, "null_pointer_is_valid" in function.attributes
+
+
+def _promises(function: syntax.Function) -> object:
+    own = [each.attributes for each in function.parameters]
+    return attributes.forbidden_effects(function.attributes), function.result_attributes, own
 
 
 def _makes_pointers(operand: syntax.Operand | syntax.Instruction | None) -> bool:
@@ -228,8 +235,11 @@ def translate_pair(source: Side, target: Side, opaque: Mapping[str, syntax.Funct
     if len(objects) > FROM_NUMBER // 2:
         raise Unmodelled(f"a function that reaches more than {FROM_NUMBER // 2} globals")
     defined = [{name for name, x in each.module.functions.items() if x.blocks} for each in (source, target)]
+    declared = [[x.module.functions.get(name) for x in (source, target)] for name in numbered]
+    redeclared = {x.name for x, y in declared if x and y and not x.blocks and _promises(x) != _promises(y)}
     ours, theirs = (
-        _translate(each, numbered, opaque, casts, defined[0] & defined[1]) for each in (source, target)
+        _translate(each, numbered, opaque, casts, defined[0] & defined[1], redeclared)
+        for each in (source, target)
     )
     return Pair(
         ours, theirs, objects, source.module.layout, "null_pointer_is_valid" in source.function.attributes

@@ -58,6 +58,14 @@ class Site(NamedTuple):
         return f"{self.file}:{self.instruction.line}"
 
 
+class Cell(NamedTuple):
+    """The detail of a read or a write. It `is_aligned` if its address must be a multiple of its size."""
+
+    size: int
+    is_pointer: bool
+    is_aligned: bool
+
+
 class Callee(NamedTuple):
     """The detail of a call. `name` is empty if it is indirect, and `shape` has how the values are passed."""
 

@@ -104,7 +104,7 @@ def _compare(m: Machine, flags: frozenset[str], x: Lane, y: Lane, bits: int) -> 
             return m.op(f"icmp.{predicate}", m.op("sub", x, y), 0)
     result = integers.compare(m, predicate, number(x), number(y), bits)
     if "samesign" in flags:
-        differ = integers.is_negative(m, m.op("xor", number(x), number(y)), bits)
+        differ = m.op("xor", *(integers.is_negative(m, number(each), bits) for each in (x, y)))
         return integers.poison_if(m, differ, result, "`samesign` does not hold")
     return result
 
