@@ -40,6 +40,11 @@ _NO_REGISTERS_LEFT = 48 | 304 << 32  # the start of a `va_list` on x86-64
 _WITHOUT_EFFECT = ("va_end", "sideeffect", "prefetch", "invariant.end")
 
 
+def usual_alignment(size: int, alignment: int) -> int:
+    """An aggregate mostly gets more than it asks for, and C code with packed structs counts on that."""
+    return max(alignment, 16) if size > 8 else alignment
+
+
 @dataclass
 class Image:
     """What the functions of a program share. `objects` has each global's size and status by its offset."""
@@ -212,6 +217,7 @@ class LinkedMachine(Machine):
     def _reserve(self, size: Word, alignment: int) -> Word:
         assert self._frame is not None and self._frame_end is not None
         fixed = bits_of(size)
+        alignment = usual_alignment(fixed or 0, alignment)
         once = self.instruction in self._at_entry or self.instruction.opcode != "alloca"
         if fixed is not None and once and alignment <= FRAME_ALIGNMENT:
             start = self._frame_size + HEADER + -(self._frame_size + HEADER) % alignment

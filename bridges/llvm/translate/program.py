@@ -21,6 +21,7 @@ from assay.bridges.llvm.translate.linked_machine import (
     STACK_POINTER,
     Image,
     LinkedMachine,
+    usual_alignment,
 )
 from assay.bridges.llvm.translate.machine import Status
 from assay.spec.errors import Unsupported
@@ -72,6 +73,7 @@ def _place(image: Image, module: syntax.Module, variables: Sequence[syntax.Globa
     end = FIRST_GLOBAL
     for each in variables:
         size, alignment = module.layout.size(each.type), each.alignment or module.layout.alignment(each.type)
+        alignment = usual_alignment(size, alignment)
         start = image.offsets[each.name] = end + HEADER + -(end + HEADER) % alignment
         image.objects[start], end = (
             (size, int(Status.ALIVE | Status.WRITABLE * ("constant" not in each.words))),
