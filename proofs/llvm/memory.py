@@ -252,7 +252,9 @@ class Memory:
         return (
             self._zero
             if self.e.refutes
-            else self._g.choose(self.e.flag("derived"), self.e.word(Use.FROM_ARGUMENT), self._zero)
+            else self._g.choose(
+                self.e.flag("derived"), self.e.word(Use.FROM_ARGUMENT | Use.NOALIAS), self._zero
+            )
         )
 
     # Bytes.

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
 from assay.bridges.llvm.read.types import PTR, Float, Int, Scalar
-from assay.bridges.llvm.translate.attributes import Effect
+from assay.bridges.llvm.translate.attributes import Effect, Use
 from assay.bridges.llvm.translate.machine import Gap, Status
 from assay.bridges.llvm.translate.primitives import OpenFunction, Primitive, Site
 from assay.proofs.core.state import environment as core
@@ -74,6 +75,7 @@ class Run(Executor):
         self.unwinds: list[tuple[Truth, View]] = []
         self.unseen_faults: list[tuple[Truth, str]] = []  # undefined behaviour that no one step shows
         self._accesses: list[Access] = []
+        self._escapes: list[tuple[Truth, Node]] = []  # the limits of each pointer that others may have got
         self._described: dict[object, list[Value]] = {}  # since any object's life last began or ended
         self._has_noalias = any("noalias" in each.attributes for each in function.source.parameters)
         self._frames, self._frame_count = [0], 0
@@ -85,13 +87,24 @@ class Run(Executor):
     def _conflicts(self) -> Iterator[Truth]:
         """Bytes that are written may not be reached both through a `noalias` parameter and otherwise."""
         a, g = self.a, self._g
+
+        def parameter(limits: Node) -> Node:
+            return g.extract(limits, 8, 8)
+
+        @cache
+        def may_be_based_on(x: Node, y: Node) -> Truth:
+            escaped = a.any_of(a.both(truth, g.equal(parameter(each), y)) for truth, each in self._escapes)
+            return a.both(g.equal(x, g.word(-1, 8)), a.either(g.is_zero(y), escaped))
+
         for x, y in combinations(self._accesses, 2):
-            ours, theirs = (g.extract(each.place.limits, 8, 8) for each in (x, y))
-            if (x.writes or y.writes) and (differ := g.negate(g.equal(ours, theirs))) is not FALSE:
+            ours, theirs = parameter(x.place.limits), parameter(y.place.limits)
+            if (x.writes or y.writes) and (same := g.equal(ours, theirs)) is not TRUE:
+                allowed = a.any_of((same, may_be_based_on(ours, theirs), may_be_based_on(theirs, ours)))
                 overlap = a.any_of(
                     g.below(g.subtract(p.place.bits, q.place.bits), q.size) for p, q in ((x, y), (y, x))
                 )
-                yield a.all_of((x.truth, y.truth, differ, g.equal(x.place.object, y.place.object), overlap))
+                meet = a.all_of((x.truth, y.truth, g.equal(x.place.object, y.place.object), overlap))
+                yield a.unless(meet, allowed)
 
     def call(self, path: Path, function: Function, arguments: Sequence[Value]) -> Returned:
         if (site := self.function.sites.get(function)) is not None:
@@ -230,6 +243,7 @@ class Run(Executor):
                 return [Value((objects.resolve(path, x[0].bits),))]
             case Primitive.EXPOSE:
                 objects.hold(path, None, x[0].bits)
+                self._escapes.append((path.truth, x[1].bits))
             case Primitive.ALLOCATE:
                 return [Value((objects.allocate(path, self._frames[-1], x[0].bits, *site.detail),))]
             case Primitive.SET_ALIVE:
@@ -241,6 +255,7 @@ class Run(Executor):
                 return self._words([datum], [PTR if is_pointer else Int(8 * size)], extern)
             case Primitive.WRITE:
                 value = self._pointer(x[3:]) if x[4:] else self._number(x[3])
+                self._escapes += [(path.truth, value.limits)] * site.detail.is_pointer
                 objects.write(path, self._access(path, x, word(site.detail.size), True), site.detail, value)
             case Primitive.COPY:
                 source = self._access(path, x[3:], x[6].bits, False)
@@ -308,6 +323,11 @@ class Run(Executor):
             case Primitive.CALL:
                 lanes = self._lanes(x[1:], detail.arguments)
                 effects, uses, results = self.outside.call(path, site, x[0].bits, lanes, self._frames[-1])
+                pointers = (each for each, type in zip(lanes, detail.arguments, strict=True) if type == PTR)
+                for pointer, made in zip(pointers, uses, strict=True):
+                    self._escapes.append(
+                        (path.when(self.e.has(made, Use.CAPTURE | Use.RETURN)), pointer.limits)
+                    )
                 return path, [
                     *(Value((each,)) for each in (effects, *uses)),
                     *self._words(results, detail.results, extern),

@@ -15,6 +15,8 @@ from tests.support import command_here, need_module, shared
 DECLARATIONS = """
 declare void @use(ptr)
 declare i8 @peek(ptr) memory(argmem: read) nounwind willreturn
+declare ptr @find(ptr)
+declare float @real(float)
 declare ptr @malloc(i64)
 declare void @free(ptr)
 """
@@ -163,6 +165,21 @@ PAIRS = {
         "ptr initializes((0, 1)) %p, ptr %q",
         "%r = load i8, ptr %q | store i8 1, ptr %p | ret i8 %r",
         "store i8 1, ptr %p | %r = load i8, ptr %q | ret i8 %r",
+        "refuted",
+    ),
+    "uses noalias after the pointer has escaped": (
+        "i8",
+        "ptr noalias noundef %p",
+        "%q = call ptr @find(ptr %p) | store i8 1, ptr %p | store i8 2, ptr %q"
+        " | %r = load i8, ptr %p | ret i8 %r",
+        "%q = call ptr @find(ptr %p) | store i8 1, ptr %p | store i8 2, ptr %q | ret i8 1",
+        "unknown",
+    ),
+    "promises that an argument is no NaN": (
+        "float",
+        "float noundef %x",
+        "%r = call nofpclass(nan) float @real(float %x) | ret float %r",
+        "%r = call nnan float @real(float %x) | ret float %r",
         "refuted",
     ),
     "solves for undef": ("i32", "", "%r = mul i32 undef, 3 | ret i32 %r", "ret i32 undef", "proved"),

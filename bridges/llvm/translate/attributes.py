@@ -35,7 +35,7 @@ class Use(IntFlag):
     RETURN = 8
     ADDRESS = 16
     FROM_ARGUMENT = 32
-    NOALIAS = 0xFF00  # the number of the parameter, from 1
+    NOALIAS = 0xFF00  # the number of the parameter, from 1; all ones for any that has escaped
 
 
 WRITES = Effect.WRITES_OTHER | Effect.WRITES_INACCESSIBLE | Effect.WRITES_ARGUMENTS
@@ -122,7 +122,7 @@ def unmodelled(attributes: Attributes, *handled: str) -> Iterator[str]:
                 yield f"{name}={argument}"
         elif (
             "read_provenance" in argument
-            or re.search(r"errnomem : none", argument)
+            or "errnomem" in argument
             or not (name in _MODELLED or name in handled or _HARMLESS.fullmatch(name) or ABI.fullmatch(name))
         ):
             yield f"{name}({argument})" if argument else name

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from assay.bridges.llvm.read.syntax import Attributes, Function, Instruction, Symbol
-from assay.bridges.llvm.read.types import Float, Unmodelled, lane_types
-from assay.bridges.llvm.translate import floats, intrinsics, memory
+from assay.bridges.llvm.read.types import Float, Unmodelled, Vector, lane_types
+from assay.bridges.llvm.translate import floats, intrinsics, memory, values
 from assay.bridges.llvm.translate.attributes import ON_VALUES, Use, forbidden_effects, forbidden_uses
 from assay.bridges.llvm.translate.machine import Lanes, Machine, Pointer, number, pointer
 
@@ -59,6 +59,21 @@ def _modelled(
     return arguments[0] if limited and results is limited[0] else results
 
 
+def _flagged(m: Machine, call: Instruction, arguments: Sequence[Lanes], results: Lanes) -> Lanes:
+    """`nnan` and `ninf` speak of the arguments as well as of the result."""
+    classes = sum(floats.CLASSES[flag[1:]] for flag in ("nnan", "ninf") if call.flags & {flag, "fast"})
+    for lanes, operand in zip(arguments, call.operands[1:], strict=True):
+        for at, type in enumerate(lane_types(operand.type) if classes and lanes else ()):
+            if isinstance(type, Float):
+                broken = m.without_poison(floats.in_classes(m, number(lanes[at]), type, classes))
+                by_element = isinstance(call.subject, Vector) and len(lanes) == len(results)
+                results = [
+                    x if by_element and place != at else m.poisoned(broken, x, "an argument breaks a flag")
+                    for place, x in enumerate(results)
+                ]
+    return values.flagged(m, call, results, call.subject)
+
+
 def translate_call(
     m: Machine, call: Instruction, caller: Function, callee: Pointer | None, arguments: Sequence[Lanes]
 ) -> Lanes:
@@ -80,10 +95,7 @@ def translate_call(
     else:
         callee = callee and pointer(m.defined([callee], "the callee")[0])
         results = m.call(call, name, callee, passed)
-        results = [
-            floats.flagged(m, number(lane), type, call.flags) if isinstance(type, Float) else lane
-            for lane, type in zip(results, lane_types(call.subject), strict=True)
-        ]
+        results = _flagged(m, call, passed, results)
     if "noreturn" in call.attributes or (declared and "noreturn" in declared.attributes):
         m.require(m.truth(False), "a `noreturn` function returns")
     promised = [call.result_attributes, declared.result_attributes if declared else {}, value_metadata(call)]

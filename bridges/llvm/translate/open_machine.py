@@ -177,10 +177,12 @@ class OpenMachine(Machine):
         self.gap(Gap.UNSPECIFIC, "which object a pointer made from a number may reach", None, when=made)
         (object,) = self.primitive(Primitive.RESOLVE, [p.offset], [I64])
         offset = self.wrapped(self.op("sub", p.offset, self.describe(object).base))
-        return pointer(self.select(made, Pointer(offset, object, self.word(Use.FROM_ARGUMENT)), p))
+        return pointer(
+            self.select(made, Pointer(offset, object, self.word(Use.FROM_ARGUMENT | Use.NOALIAS)), p)
+        )
 
     def expose(self, p: Pointer) -> None:
-        self.primitive(Primitive.EXPOSE, [p.object])
+        self.primitive(Primitive.EXPOSE, p[1:])
 
     def allocate(self, size: Word, alignment: int, status: Status, lifetimes: bool = False) -> Pointer:
         self._has_frame |= status is Status.STACK
@@ -351,7 +353,7 @@ class OpenMachine(Machine):
             self.gap(Gap.UNSPECIFIC, f"what @{name} does", None)
         if any("noalias" in each.attributes for each in self._judged.parameters):
             self.gap(Gap.PROMISE, "what `noalias` forbids a callee", "noalias")
-        for flag in call.flags & {"reassoc", "arcp", "contract", "afn", "fast"}:
+        for flag in call.flags & {"nsz", "reassoc", "arcp", "contract", "afn", "fast"}:
             self.gap(Gap.PROMISE, f"the flag `{flag}`", (name, flag))
 
     def call(

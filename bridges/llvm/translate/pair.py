@@ -114,7 +114,7 @@ def _argument(m: OpenMachine, function: syntax.Function, index: int, parameter: 
         m.gap(Gap.WEAK_PROMISE, f"the attribute `{name}`", (index, name))
     if "byval" in own:
         return [pointer(lanes[0])._replace(limits=m.word(Use.FROM_ARGUMENT))]
-    limits = int(forbidden_uses([own], m.forbidden) | Use.FROM_ARGUMENT) | (index % 255 + 1 << 8) * (
+    limits = int(forbidden_uses([own], m.forbidden) | Use.FROM_ARGUMENT) | (index % 254 + 1 << 8) * (
         "noalias" in own
     )
     lanes = [each._replace(limits=m.word(limits)) if isinstance(each, Pointer) else each for each in lanes]
