@@ -189,6 +189,20 @@ class TieredCode:
             self._compiled[each] = start.offset
         return start.offset
 
+    def whole_image(self) -> Image:
+        """With all the code that a run may come to, for a proof. Each function starts in its baseline."""
+        starts = [self.compile(index) for index in range(1, len(self._functions) + 1)]
+        for function in self._functions:
+            if not function.external:
+                self.entry(function.name)
+        target = len(starts) + 1
+        while target < len(self._points):
+            self.compile(target)
+            target += 1
+        for index, start in enumerate(starts, 1):
+            self._patch(jump_at(self._stubs[index], start))
+        return self.image._replace(code=bytes(self._linker.code))
+
     def _patch(self, patch: Patch) -> None:
         self.patches.append(patch)
         self._linker.code[patch.offset : patch.offset + len(patch.code)] = patch.code

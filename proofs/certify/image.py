@@ -2,40 +2,56 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
+from assay.proofs.certify.induction import induce
 from assay.proofs.certify.machine.environment import MachineEnvironment
 from assay.proofs.certify.machine.executor import Code, Runner
+from assay.proofs.certify.machine.segments import OWN_ROUNDS
 from assay.proofs.certify.machine.value_sets import ValueSets
 from assay.proofs.certify.refinement import MachineRefinement
 from assay.proofs.certify.replay import replay
-from assay.proofs.core.driver import BoundedCheck, Outcome, check_with_rising_bounds
+from assay.proofs.core.driver import BoundedCheck, Outcome, check_with_rising_bounds, refuted_by_trial
 from assay.proofs.core.replay.interpreted import Replayed
+from assay.proofs.core.replay.model_run import FUEL
+from assay.proofs.core.replay.trials import trial_inputs
 from assay.proofs.core.solving.solver import Query, Solver, Status
+from assay.proofs.core.state.environment import NOTHING, Assumed
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Truth, cone
 from assay.proofs.core.terms.samples import Model
 from assay.proofs.ir.executor import execute
+from assay.proofs.loops.calls import CallGraph
+from assay.proofs.loops.late import LateSearch
+from assay.proofs.loops.verdict import decide_loops
 from assay.proofs.report import DEFAULT_UNROLL, Kind, Report, Verdict
 from assay.spec.abi.image import FEATURES, Image
 from assay.spec.ir.module import Module
 
 _FIRST_BOUND = 3
-_TRIAL_RUNS = 2
+_TRIAL_RUNS = 3  # and twice as many for a function that loops
 _MOST_TRIED_BYTES = 1 << 25  # a replay copies all memory, which would use up the time
 _SPARE_ROUNDS = 2  # for a rotated loop
-_OWN_ROUNDS = 24  # of a loop that only the code has, such as a copy's
 
 
 class _CodeCheck(BoundedCheck):
     undefined_warning = "the IR always has undefined behaviour, so any code refines it"
     poison_warning = "the IR always returns poison, so any result refines it"
 
-    def __init__(self, module: Module, name: str, code: Code, solver: Solver, unroll: int) -> None:
-        self._code = code
+    def __init__(
+        self,
+        module: Module,
+        name: str,
+        code: Code,
+        assumed: Assumed,
+        play: Callable[[Model, int], Replayed | bool],
+        solver: Solver,
+        unroll: int,
+    ) -> None:
+        self._code, self._play = code, play
         self._function = function = module.functions[name]
-        self._environment = environment = MachineEnvironment(Terms(solver.poll), module)
+        self._environment = environment = MachineEnvironment(Terms(solver.poll), module, code.image, assumed)
         self._arguments = environment.arguments(function.signature.params)
         source = execute(environment, module, function, self._arguments, unroll)
         super().__init__(function, source, unroll, solver)
@@ -43,20 +59,20 @@ class _CodeCheck(BoundedCheck):
     def run_target(self) -> MachineRefinement:
         self._value_sets = ValueSets(self.a.graph, self.samples, self.solver, self.finished)
         self._samples_used = len(self.samples.models)
-        rounds = max(self.unroll + _SPARE_ROUNDS, _OWN_ROUNDS * (self.source.state.cut is FALSE))
+        rounds = max(self.unroll + _SPARE_ROUNDS, OWN_ROUNDS * (self.source.state.cut is FALSE))
         runner = Runner(self._environment, self._code, self.source.state, self._value_sets, rounds)
         self._run = runner.run(self._function, self._arguments)
-        return MachineRefinement(self._environment, self.source, self._run)
+        self._refinement = MachineRefinement(self._environment, self.source, self._run)
+        return self._refinement
 
     def has_better_guesses(self) -> bool:
         return self._value_sets.made and self._samples_used < len(self.samples.models)
 
     def assumptions(self, truths: Sequence[Truth]) -> Truth:
-        bases = [each for each in cone(truths) if each.placed and not each.args]
-        return self._environment.placement(bases, self._run.memory.depth, len(self._code.image.code))
+        return self._environment.placement(cone(truths), self._run.memory.depth)
 
     def replay(self, model: Model, finishes: bool) -> Replayed | None:
-        return replay(model, self._environment.module, self._function.name, self._code.image)
+        return found if isinstance(found := self._play(model, FUEL), Replayed) else None
 
     def plain_model(self, given: Truth, goals: Sequence[Truth]) -> Model | None:
         plain = self.inputs.plain(cone(self.choices.applied([given, *goals])), self._arguments)
@@ -66,25 +82,10 @@ class _CodeCheck(BoundedCheck):
         return model if status is Status.SAT else None
 
     def unconfirmed(self, violated: Sequence[int]) -> Outcome:
-        samples, faults = self.choices.samples(), self._run.memory.faults
+        samples, faults = self.choices.samples(), self._refinement.named_faults
         seen = (what for what, truth in faults.items() if not set(samples.where(truth)).isdisjoint(violated))
         what = next(seen, "a difference")
         return Outcome(Verdict.UNKNOWN, f"the proof does not rule out {what}, but no replay shows it")
-
-    def _trial_runs(self) -> Replayed | None:
-        """They need no model of the processor, so they check that too."""
-        if sum(region.size for region in self._environment.module.regions.values()) > _MOST_TRIED_BYTES:
-            return None
-        ends = (self.a.both(self.defined, self.source.returns), self.defined)
-        indices = [each for truth in ends for each in self.samples.where(truth)]
-        return self.replay_samples(self.samples, indices[:_TRIAL_RUNS], False)
-
-    def decide(self) -> Outcome:
-        if witness := self._trial_runs():
-            self.steps.add("corner values")
-            return Outcome(Verdict.REFUTED, "", witness)
-        self.replayed.clear()  # the code may read memory that the IR does not, and a replay must then set it
-        return super().decide()
 
 
 def certify_image(
@@ -96,8 +97,25 @@ def certify_image(
     unroll: int = DEFAULT_UNROLL,
     features: Collection[str] = FEATURES,
     queries: list[Query] | None = None,
+    assumed: Assumed = NOTHING,
+    guarded: Module | None = None,
 ) -> Report:
-    """The verdict on one function's entry, for a processor with these features."""
-    solver, bounds = Solver(seconds, queries), sorted({min(_FIRST_BOUND, unroll), unroll})
-    check_at = partial(_CodeCheck, module, name, Code(image, features), solver)
-    return check_with_rising_bounds(name, Kind.CODE, check_at, bounds, solver)
+    """The verdict on one function's entry, for a processor with these features.
+
+    `guarded` is the module with preconditions. The trial runs need no model of the processor, so they check that too.
+    """
+    source, solver, code = guarded or module, Solver(seconds, queries), Code(image, features)
+    run, blank = partial(replay, source, module, name, image), Report(name, Kind.CODE, Verdict.UNKNOWN)
+    repeats = CallGraph(source).repeats(function := source.functions[name])
+    is_small = sum(region.size for region in module.regions.values()) <= _MOST_TRIED_BYTES
+    trials = trial_inputs(source, function, _TRIAL_RUNS * (1 + repeats) * is_small)
+    if report := refuted_by_trial(blank, trials, run, solver):
+        return report
+    check_at = partial(_CodeCheck, source, name, code, assumed, run, solver)
+    bounds = sorted({min(_FIRST_BOUND, unroll), unroll})
+    unrolled = partial(check_with_rising_bounds, name, Kind.CODE, check_at, bounds, solver)
+    if not repeats:
+        return unrolled()
+    return decide_loops(
+        blank, partial(induce, source, name, code, assumed), LateSearch(run), unrolled, solver, queries
+    )

@@ -11,11 +11,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from assay.proofs.certify.machine.environment import MachineEnvironment
 from assay.proofs.certify.machine.executor import MachineRun
 from assay.proofs.core.refinement import ObjectView, Refinement
-from assay.proofs.core.state.execution import Behaviour, Call, Event, Volatile
+from assay.proofs.core.state.execution import Behaviour, Call, Event, Touch, Volatile
 from assay.proofs.core.state.memory import Address, Byte, Contents, address
 from assay.proofs.core.state.values import Object, Value
 from assay.proofs.core.terms.node import Node, Truth
 from assay.spec.ir.types import Type
+
+_UNLISTED = "an access to volatile bytes that the image does not list"
 
 
 class MachineRefinement(Refinement):
@@ -24,9 +26,34 @@ class MachineRefinement(Refinement):
         self._g = self.a.graph
         self._environment = environment
         self._run = run
+        self.named_faults = {**run.memory.faults, _UNLISTED: self.a.any_of(self._unlisted_accesses())}
+
+    def _unlisted_accesses(self) -> Iterator[Truth]:
+        """To a byte that is volatile for the IR, which has no ordinary access that could stand for this one."""
+        a, g = self.a, self._g
+        volatile = [
+            Touch(
+                {x: path.when(p) for x, p in what.pointer.objects.items()},
+                what.pointer.bits,
+                a.word(what.type.size, 64),
+            )
+            for path, _, what in self.source.events
+            if isinstance(what, Volatile)
+        ]
+        for object in self._environment.objects if volatile else ():
+            probe = a.variable(f"probe!{object.label}", 64)
+            listed, ordinary, unlisted = (
+                a.any_of(
+                    a.both(x.objects[object], g.below(g.subtract(probe, x.offset), x.size))
+                    for x in touches
+                    if object in x.objects
+                )
+                for touches in (volatile, self.source.touches, self._run.memory.unlisted)
+            )
+            yield a.unless(a.both(listed, unlisted), ordinary)
 
     def faults(self) -> Iterable[Truth]:
-        return self._run.memory.faults.values()
+        return self.named_faults.values()
 
     def _values(
         self, values: Sequence[Value], types: Sequence[Type], words: Sequence[Node]
@@ -60,7 +87,7 @@ class MachineRefinement(Refinement):
 
     def may_differ(self, object: Object, ours: Contents, theirs: Contents) -> bool:
         shadow = self._run.memory.shadows.get(object)
-        return bool(ours.version or theirs.version or (shadow and shadow.version))
+        return super().may_differ(object, ours, theirs) or bool(shadow and shadow.version)
 
     def byte_at(self, ours: ObjectView, theirs: ObjectView, at: Address) -> Truth:
         return self._byte(ours.contents.byte(ours.path, at), theirs.contents.byte(theirs.path, at).bits)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from assay.proofs.certify.machine.environment import HIGHEST, LOWEST
 from assay.proofs.core.replay.interpreted import Replayed, outcomes
 from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
-from assay.proofs.core.replay.model_run import FUEL, MOST_GROWTH, ModelRun
+from assay.proofs.core.replay.model_run import MOST_GROWTH, ModelRun
 from assay.proofs.core.terms.samples import Model
 from assay.runtime.compiled import observe_image
 from assay.spec.abi.image import Image
@@ -56,20 +56,20 @@ class _FarPointers(Watcher):
             )
 
 
-def _interpreted(module: Module, run: Run) -> Observation:
-    return observe(limited_interpreter(module, FUEL), [run], memory=True)[0]
+def _interpreted(module: Module, run: Run, fuel: int) -> Observation:
+    return observe(limited_interpreter(module, fuel), [run], memory=True)[0]
 
 
-def _is_brief(module: Module, run: Run) -> bool:
+def _is_brief(module: Module, run: Run, fuel: int) -> bool:
     """Whether right code is sure to finish the run within the emulator's budget."""
     work = _Work()
-    observe(Interpreter(module, FUEL, work), [run])
-    return work.done <= FUEL
+    observe(Interpreter(module, fuel, work), [run])
+    return work.done <= fuel
 
 
-def _may_give_address_zero(module: Module, run: Run) -> bool:
+def _may_give_address_zero(module: Module, run: Run, fuel: int) -> bool:
     far_pointers = _FarPointers()
-    observe(Interpreter(module, FUEL, far_pointers), [run])
+    observe(Interpreter(module, fuel, far_pointers), [run])
     return far_pointers.seen
 
 
@@ -89,33 +89,36 @@ def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Obser
     return actual._replace(outcome=actual.outcome._replace(values=values), events=events)
 
 
-def replay(model: Model, module: Module, name: str, image: Image) -> Replayed | None:
-    """The difference that a plain model shows, if any.
+def replay(
+    source: Module, compiled: Module, name: str, image: Image, model: Model, fuel: int
+) -> Replayed | bool:
+    """The difference that a plain model shows, or else whether the runs ended. `source` may have preconditions.
 
     A space that has grown is declared at that size, which leaves its place in the context as it was.
     """
-    variables, grown, sizes = dict(model.variables), module, dict[str, str]()
-    for label, space in module.spaces.items():
+    variables, grown, sizes = dict(model.variables), source, dict[str, str]()
+    for label, space in source.spaces.items():
         if 0 < (growth := variables.pop(f"growth!{label}", 0)) <= min(space.max - space.size, MOST_GROWTH):
-            grown = copy_module(module) if grown is module else grown
+            grown = copy_module(source) if grown is source else grown
             grown.spaces[label].size += growth
             sizes[f"the size of @{spell_name(label)}"] = str(space.size + growth)
     try:
-        example = ModelRun(Model(variables, model.tables), grown, grown.functions[name])
-        if not comparable(expected := _interpreted(grown, example.run)):
-            return None
-        actual = observe_image(grown, image, [example.run], "unicorn", fuel=FUEL, memory=True)[0]
+        example = ModelRun(Model(variables, model.tables), grown, grown.functions[name], fuel)
+        if not comparable(expected := _interpreted(grown, example.run, fuel)):
+            return not expected.outcome.inconclusive
+        actual = observe_image(grown, image, [example.run], "unicorn", fuel=fuel, memory=True)[0]
         found = difference(grown, example.run, expected, actual)
-        if found and _may_give_address_zero(grown, example.run):
+        if found and _may_give_address_zero(grown, example.run, fuel):
             found = difference(grown, example.run, expected, _with_nulls_as_pointers(expected, actual))
-        if found is None:
-            return None
-        if found.kind == "hang" and not _is_brief(grown, example.run):
-            return None
-        if grown is not module:  # what is saved must grow the space itself
-            example = ModelRun(model, module, module.functions[name])
-        saved = example.prepared(module)
-        asserted = recorded(saved, example.run, _interpreted(saved, example.run))
+        if found is None or (found.kind == "hang" and not _is_brief(grown, example.run, fuel)):
+            return found is None
+        inputs = example.inputs() | sizes
+        if grown is not source:  # what is saved must grow the space itself
+            example = ModelRun(model, source, source.functions[name], fuel)
+        saved = example.prepared(compiled)
+        asserted = recorded(
+            saved, example.run, _interpreted(saved, example.run, fuel + len(sizes) * MOST_GROWTH)
+        )
     except TooLarge:
-        return None
-    return Replayed(asserted, saved, *outcomes(found, module.functions[name], expected, actual), sizes)
+        return True
+    return Replayed(asserted, saved, *outcomes(found, source.functions[name], expected, actual), inputs)

@@ -11,13 +11,14 @@ a sample, and the guesses are made again.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from assay.proofs.core.open_choices import Instantiation
 from assay.proofs.core.refinement import Refinement
 from assay.proofs.core.replay.interpreted import Replayed, counterexample
+from assay.proofs.core.replay.trials import simpler_inputs
 from assay.proofs.core.sampling import Inputs
 from assay.proofs.core.solving.claim import Claim, Goal
 from assay.proofs.core.solving.search import Search
@@ -34,6 +35,7 @@ from assay.spec.ir.graph import Function
 _SAMPLES = 40
 _MOST_REPLAYS = 6
 _MOST_GUESSES = 8
+_TRIAL_FUEL, _TRIAL_SECONDS = 10_000, 0.5
 _WARNING_WORK = 3_000_000
 
 
@@ -189,6 +191,25 @@ class BoundedCheck(ABC):
         with suppress(TimeIsUp):
             self._warn_if_vacuous()
         return Outcome(Verdict.PROVED)
+
+
+def refuted_by_trial(
+    blank: Report,
+    trials: Iterable[Model],
+    run: Callable[[Model, int], Replayed | bool],
+    solver: Solver,
+    caveat: Callable[[Replayed], str] = lambda witness: "",
+) -> Report | None:
+    """By running both sides, which no bound and no limit of the model holds up. `blank` has the name and kind."""
+    for model in trials:
+        if isinstance(found := run(model, _TRIAL_FUEL), Replayed):
+            simpler = (run(each, _TRIAL_FUEL) for each in simpler_inputs(model))
+            found = next((each for each in simpler if isinstance(each, Replayed)), found)
+            report = Report(blank.name, blank.kind, Verdict.REFUTED, caveat(found), ("corner values",))
+            return report._replace(counterexample=counterexample(found), seconds=solver.seconds_spent)
+        if solver.seconds_spent > min(solver.seconds / 5, _TRIAL_SECONDS):
+            break
+    return None
 
 
 def check_with_rising_bounds(

@@ -58,11 +58,14 @@ class Refinement(ABC):
     @abstractmethod
     def volatile(self, one: Volatile, other: Volatile) -> Iterator[Truth]: ...
     @abstractmethod
-    def may_differ(self, object: Object, ours: Contents, theirs: Contents) -> bool: ...
-    @abstractmethod
     def byte_at(self, ours: ObjectView, theirs: ObjectView, at: Address) -> Truth: ...
     @abstractmethod
     def target_tag(self, object: Object, theirs: ObjectView, at: Address, type: Type) -> Truth: ...
+
+    def may_differ(self, object: Object, ours: Contents, theirs: Contents) -> bool:
+        """Readonly data belong to the program, and count only where they are read."""
+        readonly = object.sort is Sort.SPACE and self.source.module.spaces[str(object.name)].readonly
+        return not (ours.is_initial and theirs.is_initial) and not readonly
 
     def memory(self, object: Object, ours: ObjectView, theirs: ObjectView) -> Iterator[Truth]:
         a, module, (path, size, contents) = self.a, self.source.module, ours
@@ -71,7 +74,8 @@ class Refinement(ABC):
             return
         probe = a.variable(f"probe!{object.label}", 64)
         at = address(a, probe)
-        yield a.implies(below(a, probe, size), self.byte_at(ours, theirs, at))
+        if (alike := contents.written_alike(path, theirs.contents, theirs.path, at)) is not TRUE:
+            yield a.either(alike, a.implies(below(a, probe, size), self.byte_at(ours, theirs, at)))
         is_tagged = object.sort is Sort.SPACE and module.spaces[str(object.name)].tagged
         for type in capability_types(module) if is_tagged else ():
             differ = a.just_one(contents.tag(path, at, type), self.target_tag(object, theirs, at, type))

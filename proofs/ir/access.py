@@ -11,7 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from assay.proofs.core.state import values
-from assay.proofs.core.state.execution import State, Volatile
+from assay.proofs.core.state.execution import State, Touch, Volatile
 from assay.proofs.core.state.memory import Address, Byte, address, same_pointer
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Object, Value, is_set, passes
@@ -77,9 +77,14 @@ class Accesses:
                 state.undefine(path, a.both(truth, passes(a, pointer.bits, size, object.size)))
         self.promises.check_access(path, pointer, size, write)
 
+    def _touch(self, op: Op, place: Place, size: Node) -> None:
+        if not op.volatile:
+            self._state.touches.append(Touch(self._objects(place), place.pointer.bits, size))
+
     def _reach(self, path: Path, op: Op, place: Place, size: Node, write: bool) -> tuple[Path, Address]:
         path = self._check(path, op, place, size, write)
         self._permit(path, place, size, write)
+        self._touch(op, place, size)
         return path, address(self._a, place.pointer.bits)
 
     def _volatile(self, path: Path, place: Place, type: Type, stored: Value | None) -> None:
@@ -160,6 +165,8 @@ class Accesses:
         path = self._check(self._check(path, op, source, size.bits, False), op, target, size.bits, True)
         self._permit(path, source, size.bits, False)
         self._permit(path, target, size.bits, True)
+        for place in (source, target):
+            self._touch(op, place, size.bits)
         at, start = address(a, target.pointer.bits), address(a, source.pointer.bits)
         versions = {object: state.contents(object).version for object in self._objects(source)}
         for outer, origin in self._targets(path, source):

@@ -138,6 +138,7 @@ def perform(
         case table.LOAD | table.ZLOAD | table.SLOAD:
             stored = instruction.form.type
             path, value = memory.load(path, op, place(0), stored)
+            state.values[value.bits] = None
             if cast := table.EXTENSION_OF.get(op.opcode):
                 return _numbers(state, path, instruction, Form(cast.bare, stored, instruction.type), [value])
             return path, [value]

@@ -11,10 +11,10 @@ from collections.abc import Iterator, Sequence
 from assay.proofs.core.refinement import ObjectView, Refinement
 from assay.proofs.core.solving.claim import Claim
 from assay.proofs.core.state.execution import Behaviour, Call, Event, State, Volatile
-from assay.proofs.core.state.memory import Address, Byte, Contents, Piece, address
+from assay.proofs.core.state.memory import Address, Byte, Piece, address
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Object, Sort, Value, below
-from assay.proofs.core.terms.node import FALSE, Truth
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth, identical
 from assay.spec.ir.types import I64, Type
 
 
@@ -78,6 +78,8 @@ class IrRefinement(Refinement):
         return a.any_of(ways)
 
     def _byte(self, x: Byte, y: Byte) -> Truth:
+        if not x.pieces and identical(x, y):
+            return TRUE
         a = self.a
         equal = a.same(x.bits, y.bits)
         ways = (
@@ -101,11 +103,6 @@ class IrRefinement(Refinement):
         )
         torn = a.just_one(y.known(a), next_y.known(a))
         return a.unless(self._byte(x, y), a.all_of((a.any_of(nulls), goes_on, torn)))
-
-    def may_differ(self, object: Object, ours: Contents, theirs: Contents) -> bool:
-        """Readonly data belong to the program, and count only where they are read."""
-        readonly = object.sort is Sort.SPACE and self.source.module.spaces[str(object.name)].readonly
-        return bool(ours.version or theirs.version) and not readonly
 
     def target_tag(self, object: Object, theirs: ObjectView, at: Address, type: Type) -> Truth:
         return theirs.contents.tag(theirs.path, at, type)

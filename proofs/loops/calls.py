@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from functools import cache
 
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.loops.control_flow import headers
-from assay.spec.ir.clone import copy_blocks
+from assay.spec.ir.clone import copy_blocks, copy_body, copy_declarations
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Direction, Function, Instruction, Value
 from assay.spec.ir.module import Module
@@ -27,6 +28,7 @@ class CallGraph:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._direct: dict[Function, list[Function]] = {}
+        self._repeats_itself = cache(lambda function: bool(headers(function)) or self.recurs(function))
 
     def below(self, function: Function) -> list[Function]:
         """All that a call of it may call."""
@@ -44,18 +46,36 @@ class CallGraph:
 
     def repeats(self, function: Function) -> bool:
         """Whether a call of it may loop or recur."""
-        return any(headers(each) or self.recurs(each) for each in (function, *self.below(function)))
+        return any(map(self._repeats_itself, (function, *self.below(function))))
 
     def instructions(self, function: Function) -> Iterator[Instruction]:
         """All that a call of it may run."""
         return (each for callee in (function, *self.below(function)) for each in callee.instructions())
 
+    def refuse_gettag(self, function: Function) -> None:
+        if any(each.op.opcode is table.GETTAG for each in self.instructions(function)):
+            raise OutsideModel("`gettag` can tell a stored capability from poison")
 
-def can_inline(callee: Function, keep_promises: bool) -> bool:
-    """Inlining would lose the lifetime of a slot, and any promise."""
-    promises = callee.pure or any(each.direction in (Direction.IN, Direction.OUT) for each in callee.params)
-    has_slots = any(each.op.opcode is table.SLOT for each in callee.entry)
-    return not has_slots and not (promises and keep_promises)
+
+def working_copy(graph: CallGraph, original: Module, name: str) -> Module:
+    """With the bodies of just this function and of all that it may call."""
+    module, symbols = copy_declarations(original)
+    needed = {original.functions[name], *graph.below(original.functions[name])}
+    for each in original.functions.values():
+        if each in needed:
+            copy_body(each, module.functions[each.name], symbols)
+        else:
+            module.functions[each.name].external = True
+    return module
+
+
+def has_promises(function: Function) -> bool:
+    return function.pure or any(each.direction in (Direction.IN, Direction.OUT) for each in function.params)
+
+
+def keeps_its_meaning(callee: Function) -> bool:
+    """When it is inlined. Otherwise it loses a promise or a slot's lifetime, which only a source may."""
+    return not has_promises(callee) and not any(each.op.opcode is table.SLOT for each in callee.entry)
 
 
 def _inline(call: Instruction, callee: Function) -> None:
@@ -68,6 +88,8 @@ def _inline(call: Instruction, callee: Function) -> None:
     while call.next is not None:
         rest.append(call.next.detach())
     body = copy_blocks(callee.blocks, block.function, dict[Value, Value](call.bindings))
+    for slot in [each for each in body[0] if each.op.opcode is table.SLOT]:
+        slot.detach().insert_before(block.function.entry.instructions[0])
     for each in body:
         if (last := each.terminator).op.opcode is table.RET:
             for phi, value in zip(results, last.operands, strict=False):

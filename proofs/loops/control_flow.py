@@ -5,9 +5,9 @@ Any blocks that break every cycle will do, so a poor choice costs a proof and ne
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from graphlib import TopologicalSorter
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from assay.fastimpl.analysis.loops import Loop, Loops
 from assay.spec.ir.cursor import Cursor
@@ -16,6 +16,7 @@ from assay.spec.ir.graph import Block, Constant, Function, Instruction, Paramete
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
 
+Place = TypeVar("Place")
 LOADS = (table.LOAD, table.ZLOAD, table.SLOAD)
 
 
@@ -43,6 +44,18 @@ def reachable(starts: Iterable[Block], stops: Collection[Block] = ()) -> set[Blo
     while pending:
         new = [each for each in pending.pop().successors if each not in found and each not in stops]
         found.update(new)
+        pending += new
+    return found
+
+
+def loop_of(
+    header: Place, rank: Mapping[Place, int], sources: Callable[[Place], Iterable[Place]]
+) -> set[Place]:
+    """The places that lead back to it, by way of none that comes before it."""
+    found, pending = {header}, [header]
+    while pending:
+        new = {each for each in sources(pending.pop()) if rank.get(each, -1) > rank[header]} - found
+        found |= new
         pending += new
     return found
 
@@ -75,7 +88,16 @@ def _stem(block: Block) -> str:
 
 
 def have_one_origin(one: Block, other: Block) -> bool:
-    return _stem(one) == _stem(other)
+    return bool(one.name) and _stem(one) == _stem(other)
+
+
+def name_apart(functions: Iterable[Function]) -> None:
+    """Give each block a name that tells it, and any copy of it, from all the others."""
+    taken = set[str]()
+    for block in (block for each in functions for block in each.blocks):
+        name = block.name.replace(".", "_")
+        block.name = name if name and name not in taken else f"{name or 'b'}_{len(taken)}"
+        taken.add(block.name)
 
 
 def _with_the_rest(function: Function, cuts: list[Block]) -> list[Block]:

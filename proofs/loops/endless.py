@@ -11,6 +11,7 @@ from typing import Any
 
 from assay.proofs.core.replay.memory_limit import TooLarge, WriteLimit
 from assay.proofs.loops.control_flow import headers
+from assay.spec.interpreter.program import Interpreter
 from assay.spec.interpreter.storage import Pointer, Storage
 from assay.spec.interpreter.values import Poison
 from assay.spec.interpreter.watch import View, Watcher
@@ -18,11 +19,13 @@ from assay.spec.ir.graph import Instruction, Value, definition
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
 from assay.spec.ops import table
+from assay.spec.run.assertions import Run
+from assay.spec.run.script import ScriptRunner
 
 _MOST_BYTES = 1 << 20  # of an object that the cycle writes
 
 
-class StateRepeats(Exception):
+class _StateRepeats(Exception):
     """Its text describes the state."""
 
 
@@ -49,8 +52,8 @@ def _contents(storage: Storage) -> tuple[Any, ...]:
     return bytes(storage.data[: storage.size]), states, dict(storage.pieces)
 
 
-class CycleDetector(Watcher):
-    """It raises `StateRepeats`. It saves the state at a loop's header whenever the rounds have doubled."""
+class _CycleDetector(Watcher):
+    """It raises `_StateRepeats`. It saves the state at a loop's header whenever the rounds have doubled."""
 
     def __init__(self, module: Module) -> None:
         self._module = module
@@ -97,7 +100,7 @@ class CycleDetector(Watcher):
             if x in steering and x.name and isinstance(now[x], int)
         )
         place = f"`{block.name}` in @{spell_name(block.function.name)}"
-        raise StateRepeats(f"its state repeats at {', '.join((place, *shown))}")
+        raise _StateRepeats(f"its state repeats at {', '.join((place, *shown))}")
 
     def executing(self, instruction: Instruction, view: View) -> None:
         self._write_limit.executing(instruction, view)
@@ -110,3 +113,12 @@ class CycleDetector(Watcher):
                 self._executed, self._overwritten = set(), {}
         if self._saved is not None:
             self._note(instruction, view)
+
+
+def repeating_state(module: Module, run: Run, fuel: int) -> str | None:
+    """It is described, if one is found. Raises `TooLarge`."""
+    try:
+        ScriptRunner(Interpreter(module, fuel, _CycleDetector(module))).play(run)
+    except _StateRepeats as state:
+        return str(state)
+    return None

@@ -6,31 +6,40 @@ guesses there are, and what each says, must not depend on the terms that they ar
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from functools import cached_property
 from itertools import product
+from typing import Any
 
 from assay.proofs.core.state.values import Object, Value
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, Kind, Node, Truth, known, signed
-from assay.proofs.loops.control_flow import Cell, accessed_cell, reachable
-from assay.proofs.loops.segments import Location, Side
+from assay.proofs.core.terms.node import FALSE, Kind, Node, Truth, known, signed, terms_of
+from assay.proofs.loops.control_flow import Cell, accessed_cell
+from assay.proofs.loops.product import Cut, Location, Side
 from assay.spec.ir import graph
-from assay.spec.ir.graph import Block, Constant, Instruction
+from assay.spec.ir.graph import Constant, Instruction
 from assay.spec.ops import table
 from assay.spec.semantics.apply import Term, apply
 
 Words = Mapping[Location, Value]
+Column = Callable[[Any], list[int]]  # a term's values in some examples of the first round
+Definition = tuple[tuple[Any, ...], Value]  # its name starts with the word that it uses
 
+_REGISTER_WIDTHS = (64, 32, 16, 8)
 _STEPS = (table.ADD, table.SUB, table.OFFSET, table.PHI, table.SELECT)
 _SIMPLE = (table.ADD, table.SUB, table.MUL, table.SHL, table.LSHR, table.AND, table.OR, table.XOR)
 _CASTS = (table.ZEXT, table.SEXT, table.TRUNC)
 _DEEPEST = 5  # of the expressions that a comparison is traced through
 
 
+def _constant(word: Node) -> int | None:
+    return None if known(word) is None else signed(word.data, word.width)
+
+
 def _is_counter(holder: Hashable) -> bool:
     """Whether it may come back to itself through additions alone."""
     if not isinstance(holder, Instruction):
-        return isinstance(holder, Cell | Object)
+        return isinstance(holder, Cell)
     seen, pending = set[graph.Value](), [holder]
     for each in pending:
         if each.op.opcode in _STEPS:
@@ -38,13 +47,6 @@ def _is_counter(holder: Hashable) -> bool:
             seen.update(new)
             pending += new
     return holder in seen
-
-
-def _comparisons(block: Block) -> list[Instruction]:
-    """Those in a cycle with it."""
-    later = reachable([block])
-    cycle = (each for each in block.function.blocks if each in later and block in reachable([each]))
-    return [each for inside in cycle for each in inside if each.op.opcode is table.ICMP]
 
 
 def _word_of(side: Side, value: graph.Value, index: int, words: Words) -> Location | None:
@@ -56,55 +58,108 @@ def _word_of(side: Side, value: graph.Value, index: int, words: Words) -> Locati
 class Guesses:
     """For one pair of cuts. A *stride* is what the first round added to a word."""
 
-    def __init__(self, a: Terms, cuts: Mapping[Side, Block], first: Words, second: Words) -> None:
+    def __init__(
+        self, a: Terms, cuts: Mapping[Side, Cut], first: Words, second: Words, column: Column
+    ) -> None:
         self._a, self._g = a, a.graph
-        self._first = first
+        self._cuts = cuts
+        self._first, self._second = first, second
+        self._column = column
+        self._seen: dict[Location, list[int | None]] = {}
         self._strides = {
             each: a.graph.subtract(second[each].bits, value.bits)
             for each, value in first.items()
             if value.bits.width > 1 and _is_counter(each.holder)
         }
-        self._comparisons = [(side, each) for side, block in cuts.items() for each in _comparisons(block)]
+
+    @cached_property
+    def _comparisons(self) -> list[tuple[Side, Instruction]]:
+        return [(side, each) for side, cut in self._cuts.items() for each in side.comparisons(cut)]
 
     def counts_by_one(self, location: Location) -> bool:
-        return location in self._strides and self._constant_stride(location) in (1, -1)
+        return location in self._strides and _constant(self._strides[location]) in (1, -1)
 
-    def _constant_stride(self, location: Location) -> int | None:
-        stride = self._strides[location]
-        return None if known(stride) is None else signed(stride.data, stride.width)
+    def _examples(self, location: Location) -> list[int | None]:
+        """Its values before the first round, and then after it. None is poison."""
+        if location not in self._seen:
+            self._seen[location] = [
+                None if poison else bits
+                for value in (self._first[location], self._second[location])
+                for bits, poison in zip(self._column(value.bits), self._column(value.poison), strict=True)
+            ]
+        return self._seen[location]
 
-    def _ratio(self, location: Location, other: Location) -> Node | None:
-        """Of their strides."""
-        stride, ours, theirs = self._strides[location], *map(self._constant_stride, (location, other))
+    def _gaps(self, location: Location, other: Location) -> list[int]:
+        """Between the bits that both have, in each example."""
+        if other not in self._first:
+            return []
+        modulus = 1 << min(self._first[each].bits.width for each in (location, other))
+        pairs = zip(self._examples(location), self._examples(other), strict=True)
+        return [0 if x is None or y is None else (x - y) % modulus for x, y in pairs]
+
+    def _copies(self, location: Location, real: Value, other: Location, value: Value) -> Iterator[Definition]:
+        """The same word, or an extension or a truncation of it. A register may have junk above it."""
+        g, bits, width = self._g, value.bits, real.bits.width
+        if bits.width == width:
+            yield (other, "equal"), value
+        elif other.may_be_poison and (location.may_be_poison or location.side.is_machine):
+            yield (other, "zext"), Value((g.zext(bits, width),), value.poison)
+            yield (other, "sext"), Value((g.sext(bits, width),), value.poison)
+            if location.side.is_machine and bits.width < width:
+                above = g.extract(real.bits, bits.width, width - bits.width)
+                yield (other, "low bits"), Value((g.concat((bits, above)),), value.poison)
+
+    def _counters(self, location: Location) -> Iterator[tuple[Node, Node]]:
+        """The start and the stride of each counter that it may be. A register may hold a narrow one."""
+        g, first, second = self._g, self._first[location].bits, self._second[location].bits
+        if location in self._strides:
+            yield first, self._strides[location]
+        for width in _REGISTER_WIDTHS if location.side.is_machine else ():
+            if max(g.narrow(first).width, g.narrow(second).width) <= width:
+                start = g.zext(first, width)
+                stride = g.subtract(g.zext(second, width), start)
+                if dict(terms_of(start)[1]).keys().isdisjoint(dict(terms_of(stride)[1])):
+                    yield start, stride
+
+    def _ratio(self, stride: Node, other: Location) -> Node | None:
+        ours, theirs = _constant(stride), _constant(self._strides[other])
         if theirs in (1, -1):
             return self._g.multiply(stride, self._g.word(theirs, stride.width))
         if ours and theirs and not ours % theirs:
             return self._g.word(ours // theirs, stride.width)
         return self._g.word(1, stride.width) if stride is self._strides[other] else None
 
-    def definitions(self, location: Location, earlier: Words) -> Iterator[tuple[tuple[Location, str], Value]]:
-        """From other words: a copy, an extension or truncation, or a counter that moves in proportion."""
-        a, g, start = self._a, self._g, self._first[location]
-        width = start.bits.width
+    def _in_proportion(self, location: Location, other: Location, value: Value) -> Iterator[Definition]:
+        g, first = self._g, self._first[location]
         resizings: tuple[Callable[[Node, int], Node], ...] = (g.zext, g.sext)
-        for other, value in earlier.items():
-            if value.bits.width == width:
-                yield (other, "equal"), value
-        for (other, value), resized in product(earlier.items(), resizings):
-            if value.bits.width != width and location.may_be_poison and other.may_be_poison:
-                yield (other, resized.__name__), Value((resized(value.bits, width),), value.poison)
-        for (other, value), resized in product(earlier.items(), resizings):
-            if (
-                location in self._strides
-                and other in self._strides
-                and (ratio := self._ratio(location, other))
-            ):
-                moved = g.subtract(resized(value.bits, width), resized(self._first[other].bits, width))
-                bits = g.add(start.bits, g.multiply(ratio, moved))
-                yield (
-                    (other, f"affine {resized.__name__}"),
-                    Value((bits,), a.either(start.poison, value.poison)),
-                )
+        counters = sorted(self._counters(location), key=lambda each: each[0].width != value.bits.width)
+        for (start, stride), resized in product(counters, resizings):
+            if ratio := self._ratio(stride, other):
+                moved = g.subtract(*(resized(each.bits, start.width) for each in (value, self._first[other])))
+                bits = g.zext(g.add(start, g.multiply(ratio, moved)), first.bits.width)
+                name = other, "in proportion", start.width, resized.__name__
+                yield name, Value((bits,), self._a.either(first.poison, value.poison))
+
+    def definitions(
+        self, location: Location, real: Value, earlier: Words, thorough: bool
+    ) -> Iterator[Definition]:
+        """From other words: a copy, a counter that moves in proportion, or a word at a fixed distance."""
+        g, gaps = self._g, {other: self._gaps(location, other) for other in earlier}
+        start = g.narrow(self._first[location].bits)
+        alike = {
+            each for each in earlier if each in self._first and g.narrow(self._first[each].bits) is start
+        }
+        for other in sorted(earlier, key=lambda each: each not in alike):
+            if not any(gaps[other]):
+                yield from self._copies(location, real, other, earlier[other])
+        for other, value in earlier.items() if thorough or location.side.is_target else ():
+            if other in self._strides:
+                yield from self._in_proportion(location, other, value)
+        for other, value in earlier.items() if location.side.is_machine else ():
+            half = len(gaps[other]) // 2
+            if other in self._first and value.bits.width == 64 and gaps[other][:half] == gaps[other][half:]:
+                distance = g.subtract(self._first[location].bits, self._first[other].bits)
+                yield (other, "at a distance"), Value((g.add(value.bits, distance),), value.poison)
 
     def _traced(
         self, side: Side, value: graph.Value, words: Words, used: list[Location], depth: int = _DEEPEST
@@ -138,25 +193,32 @@ class Guesses:
             yield from (less(low, high), g.negate(less(low, high)))
         yield g.negate(g.equal(x, y))
 
-    def facts(self, words: Words, moving: list[Location]) -> Iterator[tuple[Hashable, Truth, Truth]]:
+    def facts(
+        self, words: Words, moving: Collection[Any], thorough: bool
+    ) -> Iterator[tuple[Hashable, Truth, Truth]]:
         """Bounds on the counters among `moving`. Each has a weaker form, which spares the first round."""
         a, g, first = self._a, self._g, self._first
-        counters = [each for each in moving if each in self._strides]
+        for each in (each for each in words if each in moving and isinstance(each.holder, Object)):
+            yield (each, "only grows"), g.negate(g.below(words[each].bits, first[each].bits)), a.truth(True)
+        if not thorough:
+            return
+        counters = [each for each in self._strides if each in moving]
         for each in counters:
             (bits,), poison, *_ = words[each]
-            stride = self._constant_stride(each) or 1
+            stride = _constant(self._strides[each]) or 1
             distance = g.subtract(*(bits, first[each].bits)[:: 1 if stride > 0 else -1])
             aligned = g.is_zero(g.bitwise(Kind.AND, distance, g.word((stride & -stride) - 1, bits.width)))
             truths = [aligned, *self._orders(bits, first[each].bits)]
-            if isinstance(each.holder, Object):
-                limit = each.side.module.spaces[str(each.holder.name)].max
-                truths.append(g.negate(g.below(g.word(limit, 64), bits)))
+            if abs(stride).bit_count() > 1:
+                truths.append(
+                    g.is_zero(g.divide(Kind.UREM, distance, g.word(abs(stride), bits.width), bits.width))
+                )
             for index, truth in enumerate(truths):
                 yield (each, index), a.either(poison, truth), a.truth(True)
         stepped_back = {
             each: Value((g.subtract(words[each].bits, self._strides[each]),))
             for each in counters
-            if self._constant_stride(each)
+            if _constant(self._strides[each])
         }
         fixed = {each: value for each, value in words.items() if each in counters or each not in moving}
         for side, comparison in self._comparisons:

@@ -8,28 +8,23 @@ of its own. That proof may assume itself, since the call that it assumes is a sh
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from itertools import product
 
-from assay.proofs.core.solving.solver import Query, Solver, TimeIsUp
+from assay.proofs.core.state.environment import NOTHING, Assumed, Environment
 from assay.proofs.core.state.values import OutsideModel
-from assay.proofs.loops.calls import CallGraph, can_inline, inline_all
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.loops.attempts import PACINGS, Attempts
+from assay.proofs.loops.calls import CallGraph, inline_all, keeps_its_meaning, working_copy
 from assay.proofs.loops.control_flow import cuts_after_tests, cuts_named_like, headers
-from assay.proofs.loops.segments import Side
-from assay.proofs.loops.simulation import NotInductive, Pacing, Simulation
-from assay.spec.collector import collector_paused
-from assay.spec.ir.clone import copy_body, copy_declarations
+from assay.proofs.loops.functions import FunctionProduct
+from assay.proofs.loops.segments import FunctionSide
+from assay.proofs.loops.simulation import Pacing
 from assay.spec.ir.graph import Block, Function, Instruction
 from assay.spec.ir.module import Module
-from assay.spec.ops import table
+from assay.spec.ir.types import spell_name
 
-_PACINGS = (
-    Pacing(target_leads=True, rounds=2),
-    Pacing(target_leads=True, rounds=5, by_values=True),
-    Pacing(target_leads=False, rounds=5, by_values=True),
-    Pacing(target_leads=True, rounds=18, by_values=True),
-)
 _FOLLOWER_CUTS: tuple[Callable[[Function, list[Block]], list[Block]], ...] = (
     cuts_named_like,
     lambda function, leader: cuts_after_tests(function),
@@ -44,19 +39,22 @@ def _reads_writable_invariant(instruction: Instruction, module: Module) -> bool:
     return type.is_host or not module.spaces[type.space].readonly
 
 
-class Induction:
-    """For one function and its callees. `attempts` has those that failed."""
+def _product(source: FunctionSide, target: FunctionSide, assumed: Assumed, a: Terms) -> FunctionProduct:
+    return FunctionProduct(Environment(a, source.module, assumed=assumed), source, target)
 
-    def __init__(
-        self, source: Module, target: Module, seconds: float, queries: list[Query] | None = None
-    ) -> None:
+
+class Induction:
+    """For one function and its callees. Those that are `settled` get a verdict elsewhere, and count as proved.
+
+    `relied_on` has the ones among them that the proof needed.
+    """
+
+    def __init__(self, source: Module, target: Module, settled: Collection[str] = ()) -> None:
         self._modules = source, target
         self._graphs = CallGraph(source), CallGraph(target)
-        self._clock = Solver(seconds)
-        self._queries = queries
+        self._settled = settled
         self._failed: set[str] = set()
-        self.attempts: list[tuple[str, Simulation]] = []
-        self.steps = {"induction"}
+        self.relied_on: set[str] = set()
 
     def _functions(self, name: str) -> Iterator[tuple[CallGraph, Module, Function]]:
         return (
@@ -72,33 +70,30 @@ class Induction:
         if target.pure and not source.pure:
             raise OutsideModel("only the target is pure, and so promises to return")
         for graph, _, function in self._functions(name):
-            if any(each.op.opcode is table.GETTAG for each in graph.instructions(function)):
-                raise OutsideModel("`gettag` can tell a stored capability from poison")
+            graph.refuse_gettag(function)
 
     def _side(self, name: str, index: int, summarised: set[str]) -> tuple[Module, set[str]]:
         """A copy with its other repeating callees inlined, and the callees that may still repeat."""
         graph, original = self._graphs[index], self._modules[index]
-        module, symbols = copy_declarations(original)
-        below = graph.below(original.functions[name])
-        for each in {original.functions[name], *below}:
-            copy_body(each, module.functions[each.name], symbols)
-        repeating = [each for each in below if graph.repeats(each)]
+        module = working_copy(graph, original, name)
+        repeating = [each for each in graph.below(original.functions[name]) if graph.repeats(each)]
         inlined = {
             module.functions[each.name]
             for each in repeating
-            if each.name not in summarised and not graph.recurs(each) and can_inline(each, bool(index))
+            if each.name not in summarised
+            and not graph.recurs(each)
+            and (not index or keeps_its_meaning(each))
         }
         inline_all(module.functions[name], inlined)
         return module, {each.name for each in repeating}
 
-    def _plans(self, name: str) -> Iterator[tuple[Side, Side, Pacing]]:
+    def _plans(self, name: str) -> Iterator[tuple[FunctionSide, FunctionSide, Pacing]]:
         ours, theirs = (
             {each.name for each in graph.below(function) if graph.repeats(each)}
             for graph, _, function in self._functions(name)
         )
-        seen = set[object]()
-        for pacing, kept, follower_cuts in product(_PACINGS, (ours & theirs, set()), _FOLLOWER_CUTS):
-            self._clock.poll()
+        seen, summaries = set[object](), [ours & theirs, *[set[str]()] * bool(ours & theirs)]
+        for pacing, kept, follower_cuts in product(PACINGS, summaries, _FOLLOWER_CUTS):
             (source, ours), (target, theirs) = (
                 self._side(name, index, kept - self._failed) for index in (0, 1)
             )
@@ -113,8 +108,8 @@ class Induction:
             if shape not in seen:
                 seen.add(shape)
                 yield (
-                    Side(source, name, cuts[functions[0]], ours | theirs, is_target=False),
-                    Side(target, name, cuts[functions[1]], ours | theirs, is_target=True),
+                    FunctionSide(source, name, cuts[functions[0]], ours | theirs, is_target=False),
+                    FunctionSide(target, name, cuts[functions[1]], ours | theirs, is_target=True),
                     pacing,
                 )
 
@@ -126,36 +121,34 @@ class Induction:
             for each in graph.instructions(function)
         )
 
-    def _proved(self, name: str, assumed: frozenset[str]) -> frozenset[str] | None:
-        """All the functions that are proved if the `assumed` ones are, with this one among them."""
+    def _proved(
+        self, name: str, granted: frozenset[str], attempts: Attempts, assumed: Assumed | None = None
+    ) -> frozenset[str] | None:
+        """All the functions that are proved if the `granted` ones are. A callee has no `assumed`."""
         self._refuse_unsound(name)
         for source, target, pacing in self._plans(name):
-            clock = Solver(self._clock.seconds_left * 2 / 3)
-            simulation = Simulation(source, target, pacing, clock, self._queries)
-            try:
-                with collector_paused():
-                    simulation.prove()
-            except OutsideModel:
+            made = partial(_product, source, target, assumed or NOTHING)
+            if not attempts.succeeds(made, pacing, of_callee=assumed is None):
                 continue
-            except (NotInductive, TimeIsUp):
-                self.attempts.append((name, simulation))
-                continue
-            self.steps |= simulation.steps
-            callees, proved = sorted(source.assumed | target.assumed), assumed | {name}
+            callees = sorted(source.assumed | target.assumed)
+            proved = granted if any(assumed or ()) else granted | {name}  # a recursive call may pass anything
             if callees and not self._can_summarise(name):
+                attempts.give_up(
+                    OutsideModel("a callee that loops may break the promise of a `load.invariant`")
+                )
                 continue
-            for callee in callees:
-                if callee in proved:
-                    continue
-                if callee in self._failed or (more := self._proved(callee, proved)) is None:
+            for callee in (each for each in callees if each not in proved):
+                if callee in self._settled:
+                    self.relied_on.add(callee)
+                elif callee in self._failed or (more := self._proved(callee, proved, attempts)) is None:
+                    attempts.reason = f"its callee @{spell_name(callee)} is not proved: {attempts.reason}"
                     break
-                proved = more
+                else:
+                    proved = more
             else:
                 return proved
         self._failed.add(name)
         return None
 
-    def proves(self, name: str) -> bool:
-        with suppress(OutsideModel, TimeIsUp, RecursionError):
-            return self._proved(name, frozenset()) is not None
-        return False
+    def proves(self, name: str, assumed: Assumed, attempts: Attempts) -> bool:
+        return self._proved(name, frozenset(), attempts, assumed) is not None

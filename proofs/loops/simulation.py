@@ -1,4 +1,4 @@
-"""The induction: both functions go from cut to cut together, and an invariant holds at each pair of cuts.
+"""The induction: both sides go from cut to cut together, and an invariant holds at each pair of cuts.
 
 In a *step*, one side, the leader, runs to its next cut, and the other to one of its next few. Unless the
 source has undefined behaviour, a step must meet these obligations:
@@ -7,48 +7,41 @@ source has undefined behaviour, a step must meet these obligations:
 - If the leader ends, so does the other, as refinement requires.
 - If not, the other arrives at a cut too, in a state that the invariant of that pair of cuts covers.
 
-Pairs of cuts form a tree, in which a step leads to a new child or back to an ancestor. So an invariant may
-use its ancestors' unknowns, and assume all that held on the way from them: what was computed or tested
-before a loop stays known in it. A step that an ancestor's invariant does not cover weakens that invariant
-(as in Houdini), and everything below it is proved again, with new unknowns.
+Loops are proved from the outside in, and one after another. So an invariant may use the unknowns of all that
+came before it, and assume what held on the way: what was computed or tested before a loop stays known in it.
+A step that goes back to an enclosing pair, in a state that its invariant does not cover, weakens that
+invariant (as in Houdini), and the whole loop is proved again, with new unknowns.
 
-The follower may stay where it is, but not in a step back to an ancestor. So every cycle advances both sides,
-and one runs forever only if the other does.
+The follower may stay where it is, but not in a step that goes back. So every cycle advances both sides, and
+one runs forever only if the other does. Only a source that must make progress may go round alone.
+
+Two things save time. A loop that holds others is first *rehearsed* on samples alone, until its invariant stops
+weakening; a rehearsal proves nothing. And a loop is treated *thoroughly*, with guesses at bounds and with the
+follower looking further ahead, only after an obligation in it has failed.
 """
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from assay.proofs.core.open_choices import Instantiation
-from assay.proofs.core.sampling import Inputs
-from assay.proofs.core.solving.search import Search
-from assay.proofs.core.solving.solver import Answer, Query, Solver, Status, TimeIsUp
-from assay.proofs.core.state.environment import Environment
-from assay.proofs.core.state.execution import Behaviour, Call, State
-from assay.proofs.core.state.memory import Byte, Contents
-from assay.proofs.core.state.values import Object, OutsideModel, Sort
-from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
-from assay.proofs.core.terms.samples import Model, Samples
-from assay.proofs.equiv.interface import other_data
-from assay.proofs.ir.refinement import IrRefinement
-from assay.proofs.loops.control_flow import have_one_origin, reachable
-from assay.proofs.loops.invariants import Guess, Invariant
-from assay.proofs.loops.segments import Arrival, Configuration, Segment, SegmentExecutor, Side
-from assay.spec.ir.graph import Block
+from assay.proofs.core.solving.solver import Query, Status
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.terms.samples import Samples
+from assay.proofs.loops.edges import Context, Edge, extended, merged, relevant_context
+from assay.proofs.loops.invariants import Invariant
+from assay.proofs.loops.product import Arrival, Cut, Cuts, Guess, Product, Segment, Start
+from assay.proofs.loops.questions import GUESS_SECONDS, Allowance, Examples, Questions
 
-_SAMPLES = 32
 _EPOCHS = 1 << 32  # between the first external calls of two steps
-_GUESS_SECONDS = 1.5  # for a question whose answer the proof may do without
 
 
 class NotInductive(Exception):
-    """An obligation may fail."""
+    """An obligation may fail. The text says which."""
 
 
 class _Weakened(Exception):
@@ -64,266 +57,317 @@ class Pacing(NamedTuple):
     by_values: bool = False
 
 
-class _Edge(NamedTuple):
-    truth: Truth
-    source: Arrival
-    target: Arrival
+@dataclass
+class _Experience:
+    """What is kept about a loop from one round of the loops around it to the next."""
 
-    @property
-    def cuts(self) -> tuple[Block, Block]:
-        return self.source.block, self.target.block
-
-    @property
-    def configuration(self) -> Configuration:
-        return self.source.configuration.joined(self.target.configuration)
+    thorough: bool = False
+    rehearsed: bool = False
+    dropped: set[Guess] = field(default_factory=set)
 
 
-class _EndRefinement(IrRefinement):
-    def may_differ(self, object: Object, ours: Contents, theirs: Contents) -> bool:
-        """Memories may differ from the start of a step, so one that nothing wrote is compared too."""
-        return not (object.sort is Sort.SPACE and self.source.module.spaces[str(object.name)].readonly)
+class _Step(NamedTuple):
+    """Each obligation has what is given, the faults that must not then happen, and what one would mean."""
 
-    def _byte(self, x: Byte, y: Byte) -> Truth:
-        """Most are the very same terms, which spares the solver."""
-        return TRUE if not x.pieces and x == y else super()._byte(x, y)
-
-
-class _StepRefinement(_EndRefinement):
-    """Between two runs that go on."""
-
-    def __init__(self, source: State, target: State) -> None:
-        super().__init__(Behaviour(source, FALSE, (), ()), Behaviour(target, FALSE, (), ()))
-
-    def differences(self) -> Iterator[Truth]:
-        yield self.target.undefined
-        yield from map(self.a.negate, self.same_events())
-
-
-class _Questions(Solver):
-    """Each question has a time limit of its own."""
-
-    def allow(self, seconds: float) -> None:
-        self._end = time.process_time() + seconds
+    edges: list[Edge]
+    obligations: list[tuple[Truth, list[Truth], str]]
+    samples: Samples
 
 
 class Simulation:
-    """One attempt at a proof. `suspects` has the truths, in order, of states in which the sides may part."""
+    """One attempt at a proof.
+
+    `suspects` has the truths, in order, of states in which the sides may part. `endings` has each of the
+    source's segments, with the truth that the run ends in it, without undefined behaviour.
+    """
 
     def __init__(
-        self, source: Side, target: Side, pacing: Pacing, clock: Solver, queries: list[Query] | None
+        self, product: Product, pacing: Pacing, clock: Allowance, queries: list[Query] | None
     ) -> None:
-        self._clock = clock
-        self.a = Terms(lambda: self._clock.poll())
-        self._sides = source, target
+        self.product = product
+        self.questions = Questions(product, clock, queries)
+        self._a = product.a
         self._pacing = pacing
-        self._solver = _Questions(clock.seconds, queries)
-        self._environment = Environment(self.a, source.module)
-        self.arguments = self._environment.arguments(source.function.signature.params)
-        self.inputs = Inputs(self._environment, source.function.signature.params)
-        self._samples = Samples(self.inputs.draw, [Model({})] * _SAMPLES)
+        self._leader = product.target if pacing.target_leads else product.source
         self._epochs = count(_EPOCHS, _EPOCHS)
-        self._choices: dict[Node, Any] = {}  # the term for each open choice of the source
-        self._values: list[Node] = []  # the target's, in the latest step
-        self._ancestors: dict[tuple[Block, Block], Invariant] = {}
-        self._rounds = [1 if side.is_target is pacing.target_leads else pacing.rounds for side in self._sides]
+        self._enclosing: dict[Cuts, Invariant] = {}
+        self._experience = defaultdict[tuple[Cuts, ...], _Experience](_Experience)
+        self._rehearsing = False
+        self._pairs: dict[Cut, Cut] = {}  # the follower's cut for each of the leader's
         self.suspects: list[Truth] = []
-        self.steps: set[str] = set()
+        self.endings: list[tuple[Segment, Truth]] = []
 
     def prove(self) -> None:
         """Raises `NotInductive`, `OutsideModel` or `TimeIsUp`."""
-        source, target = (
-            SegmentExecutor(self._environment, side, 0).from_entry(self.arguments, rounds)
-            for side, rounds in zip(self._sides, self._rounds, strict=True)
-        )
-        self._step(self._environment.premise, source, target)
+        while True:
+            try:
+                edges = self._settle(self._step(None, (), self.questions.samples))
+            except NotInductive:
+                if not self._escalate():
+                    raise
+                continue
+            try:
+                self._explore(edges, None)
+                return
+            except NotInductive:
+                loops = [each for key, each in self._experience.items() if key]
+                if all(each.thorough for each in loops):
+                    raise
+                self._escalate()
+                for each in loops:
+                    each.thorough, each.dropped = True, set()
 
-    def extend(self, clock: Solver) -> None:
-        """Give it more time, for questions about its suspects."""
-        self._clock = clock
+    @property
+    def _here(self) -> _Experience:
+        return self._experience[tuple(self._enclosing)]
 
-    # Questions.
-
-    def _chosen(self, truth: Truth) -> Truth:
-        return self.a.graph.substituted([truth], self._choices)[0]
-
-    def find(self, given: Truth, goals: Sequence[Truth], seconds: float | None = None) -> Answer:
-        """A model of `given` and any of the goals."""
-        self._clock.poll()
-        if not goals:
-            return Answer(Status.UNSAT)
-        assert not self.a.count_errors, "a shift's count must be masked"
-        given, *goals = self.a.graph.substituted([given, *goals], self._choices)
-        self._solver.allow(min(self._clock.seconds_left, seconds or self._clock.seconds))
-        search = Search(self.a.graph, self._samples, self._solver, self._values)
-        try:
-            answer = search.find(given, [each for each in dict.fromkeys(goals) if each is not FALSE])
-        except TimeIsUp:
-            return Answer(Status.UNKNOWN)
-        self.steps |= search.steps
-        return answer
-
-    def _examples(self, truth: Truth) -> Samples | None:
-        """Samples among which it holds, unless the solver gave up. None if it never holds."""
-        if self._samples.where(self._chosen(truth)):
-            return self._samples
-        status, model = self.find(truth, [TRUE], _GUESS_SECONDS)
-        return None if status is Status.UNSAT else Samples(self.inputs.draw, [model])
-
-    def _require_none(self, given: Truth, faults: Sequence[Truth]) -> None:
-        violation = self._chosen(self.a.both(given, self.a.any_of(faults)))
-        if self._samples.where(violation) or self.find(given, faults).status is not Status.UNSAT:
-            self.suspects.append(violation)
-            raise NotInductive
+    def _escalate(self) -> bool:
+        """Treat the current loop thoroughly from now on, and say whether that is new."""
+        if self._here.thorough:
+            return False
+        self._pairs.clear()
+        self._here.thorough, path = True, tuple(self._enclosing)
+        for key, each in self._experience.items():
+            if key[: len(path)] == path:
+                each.rehearsed, each.dropped = False, set()
+        return True
 
     # Invariants.
 
-    def _weaken(self, invariant: Invariant, edge: _Edge, *, relations: bool) -> None:
+    def _examples(self, edge: Edge, thorough: bool) -> Examples | None:
+        """None if no run takes it. Unless it is thorough, they may break the older parts of the context."""
+        questions = self.questions
+        if thorough:
+            return questions.examples(self._a.all_of(edge.context), edge.samples)
+        if (found := questions.examples(edge.latest, questions.samples)) is None:
+            return None
+        for each in reversed(edge.context):
+            found = fewer if (fewer := questions.where(each, found)).rows else found
+        return found
+
+    def _is_refuted(self, examples: Examples, truth: Truth) -> bool:
+        return truth is FALSE or (truth is not TRUE and not all(self.questions.column(examples, truth)))
+
+    def _weaken(self, invariant: Invariant, edge: Edge, examples: Examples, *, relations: bool) -> None:
         """Until it covers the edge. The guesses that tie the sides together are hard, and may be left out."""
-        a, samples, arrival = self.a, self._samples, edge.configuration
+        a, questions, given = self._a, self.questions, self._a.all_of(edge.context)
         unexplained = None  # how many guesses had been dropped when the solver last gave no proof
         while True:
-            rows = samples.where(self._chosen(edge.truth))
-            cover = invariant.cover(arrival, partial(self._is_refuted, samples, rows))
+            cover = invariant.cover(edge.configuration, partial(self._is_refuted, examples))
             faults = {
                 guess: a.negate(truth)
                 for guess, truth in (cover.links | cover.facts).items()
                 if truth is not TRUE and (relations or not guess.relates)
             }
+            if self._rehearsing:
+                return
             if len(invariant.dropped) == unexplained:
-                hard = (x for x, fault in faults.items() if not self._never(edge.truth, fault, x))
+                hard = (x for x, fault in faults.items() if not self._never(given, fault, x))
                 if (guess := next(hard, None)) is None:
                     return
                 invariant.dropped.add(guess)
                 continue
             seconds = self._allowance(any(guess.relates for guess in faults))
-            status, model = self.find(edge.truth, list(faults.values()), seconds)
+            status, model = questions.find(given, list(faults.values()), seconds)
             if status is Status.UNSAT:
                 return
-            samples, unexplained = Samples(self.inputs.draw, [model]), len(invariant.dropped)
+            examples, unexplained = (
+                questions.where(given, questions.completions(model)),
+                len(invariant.dropped),
+            )
+            failed = (x for guess, x in faults.items() if guess.relates and questions.where(x, examples).rows)
+            self.suspects += [questions.chosen(a.both(given, each)) for each in failed]
 
     def _allowance(self, is_needed: bool) -> float:
-        return self._clock.seconds_left * 3 / 4 if is_needed else _GUESS_SECONDS
+        return self.questions.clock.seconds_left * 3 / 4 if is_needed else GUESS_SECONDS
 
     def _never(self, given: Truth, fault: Truth, guess: Guess) -> bool:
-        return self.find(given, [fault], self._allowance(guess.relates) / 3).status is Status.UNSAT
+        return self.questions.find(given, [fault], self._allowance(guess.relates) / 3).status is Status.UNSAT
 
-    def _is_refuted(self, samples: Samples, rows: Sequence[int], truth: Truth) -> bool:
-        if truth is TRUE or truth is FALSE or not rows:
-            return truth is FALSE
-        column = samples.column(self._chosen(truth))
-        return not all(column[row] for row in rows)
+    def _close(self, edge: Edge) -> None:
+        """The edge leads back to an enclosing pair."""
+        invariant, path = self._enclosing[edge.cuts], tuple(self._enclosing)
+        thorough = self._experience[path[: path.index(edge.cuts) + 1]].thorough
+        if (examples := self._examples(edge, thorough)) is None:
+            return
+        invariant.latest = edge.configuration
+        if invariant.is_exact:
+            invariant.learn_from(edge.configuration, partial(self.questions.column, examples))
+            invariant.cover(edge.configuration, partial(self._is_refuted, examples))
+            raise _Weakened(invariant)
+        dropped = len(invariant.dropped)
+        invariant.cover(edge.configuration, partial(self._is_refuted, examples))
+        for relations in (False, True)[not thorough :]:
+            if len(invariant.dropped) == dropped:
+                self._weaken(invariant, edge, examples, relations=relations)
+        if len(invariant.dropped) > dropped:
+            raise _Weakened(invariant)
 
-    def _close(self, edge: _Edge) -> None:
-        """The edge leads back to an ancestor."""
-        invariant = self._ancestors[edge.cuts]
-        is_first, dropped = invariant.learn_from(edge.configuration), len(invariant.dropped)
-        links = invariant.cover(edge.configuration, lambda truth: False).links
-        for relations in (False, True):
-            self._weaken(invariant, edge, relations=relations)
-            if is_first or len(invariant.dropped) > dropped:
-                failed = (
-                    truth for guess, truth in links.items() if guess.relates and guess in invariant.dropped
-                )
-                self.suspects += [self._chosen(self.a.unless(edge.truth, truth)) for truth in failed]
-                raise _Weakened(invariant)
+    # Loops.
 
-    def _segments(self, cuts: dict[Side, Block], start: Configuration, epoch: int) -> Iterator[Segment]:
-        """In step with the leader, the follower looks ahead only for what was hoisted out of another loop."""
-        is_last = all(reachable([cut]) & set(side.cuts) <= {cut} for side, cut in cuts.items())
-        for side, rounds in zip(self._sides, self._rounds, strict=True):
-            executor = SegmentExecutor(self._environment, side, epoch)
-            yield executor.from_cut(
-                cuts[side], start, 1 if is_last and not self._pacing.by_values else rounds
-            )
+    def _leaders(self, cuts: Cuts) -> Cut:
+        return cuts[self._pacing.target_leads]
 
-    def _descend(self, edge: _Edge) -> None:
-        """The edge leads to a new pair of cuts."""
-        cuts = dict(zip(self._sides, edge.cuts, strict=True))
-        relation = _StepRefinement(edge.source.state, edge.target.state)
-        invariant = Invariant(self._environment, cuts, edge.configuration, relation)
-        self._ancestors[edge.cuts] = invariant
+    def _inside(self, edges: list[Edge], cuts: Cuts | None) -> list[Edge]:
+        """Those to another pair within this pair's loop."""
+        return [
+            each
+            for each in edges
+            if each.cuts not in self._enclosing
+            and (cuts is None or self._leader.encloses(self._leaders(cuts), self._leaders(each.cuts)))
+        ]
+
+    def _explore(self, edges: list[Edge], cuts: Cuts | None) -> list[Edge]:
+        """Prove all that follows within the loop of these cuts, and give the edges that leave it."""
+        while inside := self._inside(edges, cuts):
+            first = min(inside, key=lambda each: self._leader.rank(self._leaders(each.cuts)))
+            alike = [each for each in inside if each.cuts == first.cuts]
+            edges = [each for each in edges if each not in alike] + self._enter(merged(self.product, alike))
+        return edges
+
+    def _enter(self, edge: Edge) -> list[Edge]:
+        """Prove the loop that the edge leads to, and give the edges that leave it."""
+        edge.context, here = relevant_context(edge), self._experience[*self._enclosing, edge.cuts]
         try:
             while True:
-                epoch = next(self._epochs)
-                start, facts, _ = invariant.most_general(epoch)
-                source, target = self._segments(cuts, start, epoch)
+                self._enclosing[edge.cuts] = Invariant(
+                    self.product, edge.cuts, edge.configuration, here.dropped, here.thorough
+                )
                 try:
-                    given = self.a.all_of((edge.truth, *dict.fromkeys(facts.values())))
-                    return self._step(given, source, target)
-                except _Weakened as weakened:
-                    if weakened.invariant is not invariant:
+                    return self._go_round(edge, here)
+                except NotInductive:
+                    if not self._escalate():
                         raise
-                self._weaken(invariant, edge, relations=True)
         finally:
-            del self._ancestors[edge.cuts]
+            del self._enclosing[edge.cuts]
+
+    def _go_round(self, edge: Edge, here: _Experience) -> list[Edge]:
+        invariant, outer, is_ready = self._enclosing[edge.cuts], self._rehearsing, False
+        if (examples := self._examples(edge, here.thorough)) is None:
+            return []
+        samples = examples.samples if here.thorough else edge.samples
+        while True:
+            if not invariant.is_exact:
+                self._weaken(invariant, edge, examples, relations=True)
+            epoch = next(self._epochs)
+            start, facts, _ = invariant.most_general(epoch, partial(self.questions.imitate, samples))
+            context = extended(edge.context, *facts.values())
+            step = self._step(Start(edge.cuts, start, epoch), context, samples)
+            rehearses = not is_ready and bool(self._inside(step.edges, edge.cuts))
+            self._rehearsing = outer or rehearses
+            try:
+                exits = self._explore(self._settle(step), edge.cuts)
+            except _Weakened as weakened:
+                if weakened.invariant is not invariant:
+                    raise
+                is_ready = here.rehearsed
+                continue
+            finally:
+                self._rehearsing = outer
+            is_ready = here.rehearsed = True
+            if outer or not rehearses:
+                return exits
 
     # Steps.
 
-    def _likeness(
-        self, leader: Arrival, samples: Samples, rows: Sequence[int], other: Arrival
-    ) -> tuple[int, ...]:
+    def _settle(self, step: _Step) -> list[Edge]:
+        """Check the step, and give the edges that lead to new pairs of cuts."""
+        questions, depths = self.questions, {cuts: depth for depth, cuts in enumerate(self._enclosing)}
+        for edge in sorted((x for x in step.edges if x.cuts in depths), key=lambda each: -depths[each.cuts]):
+            self._close(edge)
+        for by_solver in (False, True)[: 2 - self._rehearsing]:
+            for given, faults, meaning in step.obligations:
+                violation = self._a.both(given, self._a.any_of(faults))
+                if by_solver:
+                    status = questions.find(given, faults).status
+                else:
+                    status = Status.SAT if questions.where(violation, step.samples).rows else Status.UNSAT
+                if status is not Status.UNSAT:
+                    self.suspects.append(questions.chosen(violation))
+                    place = self.product.source.describe([*depths][-1][0]) if depths else "the entry"
+                    doubt = "" if status is Status.SAT else "the solver could not rule out that "
+                    raise NotInductive(f"{doubt}after {place} {meaning}")
+        return [each for each in step.edges if each.cuts not in depths]
+
+    def _likeness(self, leader: Arrival, examples: Examples, other: Arrival) -> tuple[int, ...]:
         """The best partner for the leader's arrival has the greatest."""
-
-        def column(term: Any) -> tuple[int, ...]:
-            whole = samples.column(self._chosen(term))
-            return tuple(whole[row] for row in rows)
-
-        named = have_one_origin(leader.block, other.block)
+        column = partial(self.questions.column, examples)
+        source, target = self._in_order(leader, other)
+        named, together = self.product.are_alike((source.cut, target.cut)), all(column(other.truth))
         if not self._pacing.by_values:
-            return named, -other.rounds
-        theirs = {column(value.bits) for value in other.configuration.words.values()}
-        phis = set(leader.block.phis)
-        equal = sum(
-            column(x.bits) in theirs for each, x in leader.configuration.words.items() if each.holder in phis
+            return together, named, -other.rounds
+        sought, held = (source, target) if self._leader.is_machine else (leader, other)
+        theirs = {tuple(column(value.bits)) for value in held.configuration.words.values()}
+        missing = sum(
+            tuple(column(value.bits)) not in theirs
+            for location, value in sought.configuration.words.items()
+            if location.may_be_poison and (self._leader.is_machine or location.holder in leader.cut.phis)
         )
-        events = {column(each.state.event_count.get(each.state.root)) for each in (leader, other)}
-        return all(column(other.truth)), -len(events), equal, other.rounds > 0, named, -other.rounds
+        in_step = column(leader.events) == column(other.events)
+        if self._leader.is_machine:
+            return together, in_step, named, -missing, other.rounds > 0, -other.rounds
+        return together, in_step, -missing, other.rounds > 0, named, -other.rounds
 
-    def _edges(self, given: Truth, leader: Arrival, follower: Segment) -> Iterator[_Edge]:
-        """Together they have every run of `given` in which the leader makes this arrival."""
-        a, rest = self.a, self.a.both(given, leader.truth)
-        if (samples := self._examples(rest)) is None:
+    def _in_order(self, leader: Arrival, follower: Arrival) -> tuple[Arrival, Arrival]:
+        return (follower, leader) if self._pacing.target_leads else (leader, follower)
+
+    def _partners(
+        self, given: Truth, leader: Arrival, follower: Segment, samples: Samples
+    ) -> Iterator[tuple[Arrival, Truth]]:
+        """The follower's arrivals that go with this one, each with what tells its runs from the others'."""
+        a, questions, rest = self._a, self.questions, self._a.both(given, leader.truth)
+        candidates, others = list(follower.arrivals), TRUE
+        if staying := follower.staying:
+            source, target = self._in_order(leader, staying)
+            may_loop_alone = self.product.must_progress and not self._pacing.target_leads
+            candidates += [staying] * (may_loop_alone or (source.cut, target.cut) not in self._enclosing)
+        if (examples := questions.examples(rest, samples)) is None:
             return
-        likeness = partial(self._likeness, leader, samples, samples.where(self._chosen(rest)))
-        staying = [follower.staying] if follower.staying and self._pacing.by_values else []
-        for other in sorted((*follower.arrivals, *staying), key=likeness, reverse=True):
-            pair = (other, leader) if self._pacing.target_leads else (leader, other)
-            edge = _Edge(a.both(rest, other.truth), *pair)
-            if (other.rounds or edge.cuts not in self._ancestors) and self._examples(edge.truth) is not None:
-                yield edge
-                if self._examples(rest := a.unless(rest, other.truth)) is None:
+        for other in sorted(candidates, key=partial(self._likeness, leader, examples), reverse=True):
+            if questions.examples(a.all_of((rest, others, other.truth)), examples.samples) is not None:
+                yield other, others
+                others = a.unless(others, other.truth)
+                if questions.examples(a.both(rest, others), examples.samples) is None:
                     return
-        self._require_none(rest, [TRUE])
 
-    def _instantiate_choices(self, source: State, target: State) -> None:
-        self._values = list(target.values)
-        for choice, term in Instantiation(source, target, self._samples).images.items():
-            self._choices[choice] = self._chosen(term)
+    def _partner(self, leader: Arrival, follower: Segment) -> Iterator[tuple[Arrival, Truth]]:
+        """Where the two keep in step, each of the leader's cuts has one."""
+        same = [each for each in follower.arrivals if each.truth is leader.truth]
+        paired = [each for each in follower.arrivals if each.cut == self._pairs.get(leader.cut)]
+        if len(candidates := same or paired[:1] or follower.arrivals) > 1:
+            if (examples := self.questions.examples(leader.truth, self.questions.samples)) is None:
+                return
+            candidates = [max(candidates, key=partial(self._likeness, leader, examples))]
+        for each in candidates:
+            self._pairs.setdefault(leader.cut, each.cut)
+            yield each, TRUE
 
-    def _urgency(self, edge: _Edge) -> tuple[int, int]:
-        """Edges that may weaken the newest invariants come first, since that undoes all work below them."""
-        returns = reachable([edge.source.block])
-        for depth, cuts in enumerate(reversed(self._ancestors)):
-            if cuts == edge.cuts or (edge.cuts not in self._ancestors and cuts[0] in returns):
-                return depth, cuts != edge.cuts
-        return len(self._ancestors), 0
-
-    def _step(self, given: Truth, source: Segment, target: Segment) -> None:
-        a, ours, theirs = self.a, source.ending.state, target.ending.state
-        calls = any(isinstance(each.what, Call) for each in ours.events)
-        if calls and other_data(ours.module, theirs.module):
-            raise OutsideModel("a call could read data that differ")
-        self._instantiate_choices(ours, theirs)
-        given, values = a.unless(given, ours.undefined), self._values
-        leader, follower = (target, source) if self._pacing.target_leads else (source, target)
-        edges = [edge for each in leader.arrivals for edge in self._edges(given, each, follower)]
-        for edge in sorted(edges, key=self._urgency):
-            (self._close if edge.cuts in self._ancestors else self._descend)(edge)
-            self._values = values
-        for edge in edges:
-            self._require_none(
-                edge.truth, list(_StepRefinement(edge.source.state, edge.target.state).differences())
-            )
+    def _step(self, start: Start | None, context: Context, samples: Samples) -> _Step:
+        a, product, questions, pacing = self._a, self.product, self.questions, self._pacing
+        ahead = pacing.rounds if pacing.by_values or self._here.thorough else 1
+        rounds = (ahead, 1) if pacing.target_leads else (1, ahead)
+        source, target = product.segments(start, rounds, a.all_of(context), samples)
+        questions.instantiate(product.choices(source, target, questions.samples))
+        questions.values = list(target.values)
+        context = extended(context, a.negate(source.undefined))
+        given, step = a.all_of(context), _Step([], [], samples)
+        leader, follower = (target, source) if pacing.target_leads else (source, target)
+        for arrival in leader.arrivals:
+            alone = arrival.truth
+            several = self._partners(given, arrival, follower, samples)
+            for other, others in several if pacing.by_values else self._partner(arrival, follower):
+                ours, theirs = self._in_order(arrival, other)
+                latest, alone = a.all_of((arrival.truth, others, other.truth)), a.unless(alone, other.truth)
+                reached = ours.configuration.joined(theirs.configuration)
+                step.edges.append(
+                    Edge((ours.cut, theirs.cut), reached, extended(context, latest), latest, samples)
+                )
+                faults = product.faults_until(ours, theirs)
+                step.obligations.append(
+                    (a.both(given, latest), faults, "the target may fault, or call otherwise")
+                )
+            step.obligations.append((given, [alone], "the two may take different paths"))
         ends = a.unless(given, a.any_of(each.truth for each in leader.arrivals))
-        violations = _EndRefinement(source.ending, target.ending).violations()
-        self._require_none(ends, [ours.unfinished, theirs.unfinished, *violations])
+        step.obligations.append((ends, product.faults_at_end(source, target), "the two may end differently"))
+        self.endings.append((source, ends))
+        return step

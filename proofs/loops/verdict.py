@@ -1,36 +1,72 @@
-"""What induction and the search for late differences make of a function, before any loop is unrolled."""
+"""The verdict on a function that loops or recurs: by induction, by a late difference, or else by unrolling."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 
 from assay.proofs.core.replay.interpreted import Replayed, counterexample
-from assay.proofs.core.solving.solver import Query, Solver
-from assay.proofs.loops.induction import Induction
-from assay.proofs.loops.late import late_difference
-from assay.proofs.report import Kind, Report, Verdict
-from assay.spec.ir.module import Module
+from assay.proofs.core.solving.solver import Query, Solver, TimeIsUp
+from assay.proofs.core.state.values import OutsideModel
+from assay.proofs.core.terms.node import FALSE
+from assay.proofs.loops.attempts import Attempts
+from assay.proofs.loops.late import LateSearch
+from assay.proofs.loops.simulation import Simulation
+from assay.proofs.report import Report, Verdict
 
-_INDUCTION_SHARE, _SEARCH_SHARE = 0.6, 0.5  # of the time that is left
+_INDUCTION_SHARE, _SEARCH_SHARE = 0.85, 0.3  # of the time that is left
+_ALWAYS_UNDEFINED = "the source never ends without undefined behaviour, so any ending refines it"
+_ALWAYS_POISON = "the source always returns poison, so any result refines it"
+
+
+class _Refuted(Exception):
+    def __init__(self, found: Replayed) -> None:
+        self.found = found
+
+
+def _warnings(attempts: Attempts) -> Iterator[str]:
+    assert attempts.proof is not None
+    a, endings = attempts.proof.product.a, attempts.proof.endings
+    returns = [(a.both(ends, each.run.returns), each.run.results) for each, ends in endings]
+    with suppress(TimeIsUp):
+        if any(each.undefined is not FALSE for each, _ in endings) and attempts.never(x for _, x in endings):
+            yield _ALWAYS_UNDEFINED
+        elif (
+            all(results and results[0].poison is not FALSE for _, results in returns)
+            and attempts.never(a.unless(p, a.all_of(x.poison for x in results)) for p, results in returns)
+            and not attempts.never(p for p, _ in returns)
+        ):
+            yield _ALWAYS_POISON
 
 
 def decide_loops(
-    source: Module,
-    target: Module,
-    name: str,
+    blank: Report,
+    induce: Callable[[Attempts], bool],
+    search: LateSearch,
+    unroll: Callable[[], Report],
     solver: Solver,
     queries: list[Query] | None = None,
     caveat: Callable[[Replayed], str] = lambda witness: "",
-) -> Report | None:
-    """`proved` or `refuted`. None if it is neither, or if nothing loops or recurs."""
-    induction = Induction(source, target, solver.seconds_left * _INDUCTION_SHARE, queries)
-    if not induction.applies(name):
-        return None
-    if induction.proves(name):
-        steps = tuple(sorted(induction.steps))
-        return Report(name, Kind.FUNCTION, Verdict.PROVED, steps=steps, seconds=solver.seconds_spent)
-    attempts = [simulation for function, simulation in induction.attempts if function == name]
-    if found := late_difference(source, target, name, attempts, solver.seconds_left * _SEARCH_SHARE):
-        report = Report(name, Kind.FUNCTION, Verdict.REFUTED, caveat(found), ("induction",))
-        return report._replace(counterexample=counterexample(found), seconds=solver.seconds_spent)
-    return None
+) -> Report:
+    """`blank` has the name and the kind. `induce` says whether any of the attempts that it makes is a proof."""
+
+    def look_for_input(simulation: Simulation) -> None:
+        if found := search.difference(simulation, solver.seconds_left * _SEARCH_SHARE):
+            raise _Refuted(found)
+
+    attempts = Attempts(solver.seconds_left * _INDUCTION_SHARE, queries, look_for_input)
+    try:
+        if induce(attempts):
+            warnings, steps = tuple(_warnings(attempts)), tuple(sorted(attempts.steps))
+            return blank._replace(
+                verdict=Verdict.PROVED, steps=steps, warnings=warnings, seconds=solver.seconds_spent
+            )
+    except _Refuted as refuted:
+        report = Report(blank.name, blank.kind, Verdict.REFUTED, caveat(refuted.found), ("induction",))
+        return report._replace(counterexample=counterexample(refuted.found), seconds=solver.seconds_spent)
+    except (OutsideModel, TimeIsUp, RecursionError) as error:
+        attempts.give_up(error)
+    report = unroll()
+    if report.verdict in (Verdict.PROVED, Verdict.REFUTED):
+        return report
+    return report._replace(reason=f"{report.reason}; induction failed: {attempts.reason}")

@@ -2,7 +2,7 @@
 
     folds       every function of folds.air must be proved, in under 30 s in all
     generated   loop-free programs of about 30 instructions: none may be refuted, and 90% must be proved
-                within 10 s each. In the first `--mutants` that are proved, one instruction is then changed.
+                within 10 s each.
     faults      loop-free programs that the faults of the bank miscompile
     single_input     three faults that each need one exact 64-bit input
 
@@ -16,11 +16,8 @@ from collections import Counter
 from dataclasses import replace
 from functools import partial
 from itertools import count, islice
-from random import Random
 from statistics import median
 from unittest.mock import patch
-
-import iced_x86 as iced
 
 from assay.bridges.loading import load_module
 from assay.fastimpl.config import Config
@@ -44,7 +41,6 @@ from tests.support import KNOWN_MISCOMPILES
 SECONDS = 10
 LOOP_FREE = Settings(size=42, features=ALL_FEATURES - {"loops"})
 _FUEL = 10_000
-_DRAWS = 3  # of mutants, until a run shows one to be wrong
 _BATCH = 25
 
 
@@ -81,39 +77,6 @@ def wrong_function(case, image):
 def certify_untried(module, image, name, features=FEATURES):
     with patch.object(certifier, "_TRIAL_RUNS", 0):
         return certify_image(module, image, name, SECONDS, features=features)
-
-
-def instructions_of(image):
-    for _, offset, size, _, is_data in image.symbols:
-        yield from () if is_data else iced.Decoder(64, image.code[offset : offset + size], ip=offset)
-
-
-def mutate(image, rng):
-    """One instruction is dropped, or one of its bits flipped, which changes its operation or an operand."""
-    instructions = list(instructions_of(image))
-    while True:
-        old = rng.choice(instructions)
-        new = b"\x90" * old.len
-        if rng.random() < 0.85:
-            bits = int.from_bytes(image.code[old.ip : old.next_ip], "little") ^ 1 << rng.randrange(
-                8 * old.len
-            )
-            new = bits.to_bytes(old.len, "little")
-            changed = iced.Decoder(64, new, ip=old.ip).decode()
-            if changed.is_invalid or changed.len != old.len or str(changed) == str(old):
-                continue
-        description = f"`{old}` at {old.ip:#x} became `{iced.Decoder(64, new, ip=old.ip).decode()}`"
-        return image._replace(code=image.code[: old.ip] + new + image.code[old.next_ip :]), description
-
-
-def judge_mutant(program, image, rng):
-    """Whether a run shows the mutant to be wrong, its verdict, and what was changed."""
-    case = program.case()
-    for _ in range(_DRAWS):
-        mutant, description = mutate(image, rng)
-        if wrong := wrong_function(case, mutant):
-            break
-    return bool(wrong), certify_untried(case.module, mutant, "main"), description
 
 
 def miscompiled(fault, programs):
@@ -232,42 +195,29 @@ def folds(options):
 
 
 def _generated_batch(programs, options):
-    found = []
-    for number, (index, program) in programs:
-        image = compile_image(options.engine, program.module)
-        report, mutant = certify_image(program.module, image, "main", options.timeout), None
+    reports = []
+    for index, program in programs:
+        report = certify_image(
+            program.module, compile_image(options.engine, program.module), "main", options.timeout
+        )
         if report.verdict is Verdict.PROVED and report.seconds > options.timeout:
             report = report._replace(verdict=Verdict.UNKNOWN, reason="proved, but too late")
         if report.verdict is not Verdict.PROVED:
             _line(f"program {index}", report)
-        elif number < 1.15 * options.mutants:  # some are not proved
-            wrong, judged, description = mutant = judge_mutant(
-                program, image, Random(f"{options.seed}/{index}")
-            )
-            if wrong and judged.verdict is not Verdict.REFUTED:
-                _line(f"the mutant of program {index}, where {description}", judged)
-        found.append((report, mutant))
-    return found
+        reports.append(report)
+    return reports
 
 
 def generated(options):
-    programs = list(enumerate(islice(loop_free_programs(options.seed, options.first), options.count)))
+    programs = list(islice(loop_free_programs(options.seed, options.first), options.count))
     jobs = [
         partial(_generated_batch, programs[at : at + _BATCH], options)
         for at in range(0, len(programs), _BATCH)
     ]
-    found = [each for _, batch in sorted(run_jobs(jobs, options.jobs)) for each in batch]
-    size = sum(program.module.instruction_count() for _, (_, program) in programs) / len(programs)
-    verdicts = _summary(f"programs of {size:.1f} instructions on average", [report for report, _ in found])
-    passed = not verdicts[Verdict.REFUTED] and verdicts[Verdict.PROVED] >= 0.9 * len(found)
-    if mutants := [mutant for _, mutant in found if mutant][: options.mutants]:
-        _summary(
-            "mutants that no run shows to be wrong", [report for wrong, report, _ in mutants if not wrong]
-        )
-        passed &= _all_caught(
-            "mutants that a run shows to be wrong", [each for wrong, each, _ in mutants if wrong]
-        )
-    return passed
+    reports = [each for _, batch in sorted(run_jobs(jobs, options.jobs)) for each in batch]
+    size = sum(program.module.instruction_count() for _, program in programs) / len(programs)
+    verdicts = _summary(f"programs of {size:.1f} instructions on average", reports)
+    return not verdicts[Verdict.REFUTED] and verdicts[Verdict.PROVED] >= 0.9 * len(reports)
 
 
 def faults(options):
@@ -298,7 +248,7 @@ def main():
     )
     parser.add_argument("experiment", choices=experiments)
     parser.add_argument("--engine", choices=COMPILERS, default="jit")
-    for flag, default in {"count": 1000, "mutants": 500, "each": 3, "seed": 0, "first": 0, "jobs": 1}.items():
+    for flag, default in {"count": 1000, "each": 3, "seed": 0, "first": 0, "jobs": 1}.items():
         parser.add_argument(f"--{flag}", type=int, default=default)
     parser.add_argument("--timeout", type=float, default=SECONDS)
     options = parser.parse_args()

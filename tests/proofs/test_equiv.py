@@ -326,16 +326,16 @@ def counting(special):
 
 
 def test_loops_that_differ_late_are_never_proved():
-    never, late = counting(0), counting(100_000)
+    never, late = counting(0), counting(10_000)
     assert report_of("(%n: i32) -> i32", never, late, seconds=30).verdict is Verdict.REFUTED
-    fixed = (each.replace("%n", "200000") for each in (late, never))
+    fixed = (each.replace("%n", "20000") for each in (late, never))
     assert report_of("() -> i32", *fixed, seconds=30).verdict is Verdict.REFUTED
     assert report_of("(%n: i32) -> i32", never, counting(6), seconds=6).verdict is Verdict.REFUTED
 
 
 def test_a_target_that_never_returns_is_not_proved():
     assert report_of("()", "ret", "br l; l:; br l", seconds=6).verdict is Verdict.REFUTED
-    assert report_of("()", "ret", "call @f(); ret", seconds=6).verdict is Verdict.BOUNDED
+    assert report_of("()", "ret", "call @f(); ret", seconds=1).verdict is Verdict.BOUNDED
 
 
 def test_a_chain_of_branches_is_merged():

@@ -9,6 +9,8 @@ from assay.cli.common import usage_error
 from assay.cli.proving import functions
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config
+from assay.fastimpl.tiers.code import TieredCode
+from assay.fastimpl.tiers.thresholds import NORMAL
 from assay.proofs.certify.image import certify_image
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Kind, Report
@@ -26,20 +28,35 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="compile without the optional instructions, as for an object file",
     )
+    add("--interruptible", action="store_true", help="compile as for a run with a time limit")
+    add("--tiered", action="store_true", help="certify the baseline code, and all that takes over from it")
     add_rule_flags(parser)
     functions.add_flags(parser, "certify")
 
 
 def run(options: argparse.Namespace) -> int:
-    if options.rules and options.engine != "jit":
-        raise usage_error("--rules concerns only the jit engine")
+    if (options.rules or options.tiered) and options.engine != "jit":
+        raise usage_error(f"{'--rules' if options.rules else '--tiered'} concerns only the jit engine")
     module = load_module(options.file)
     names, features = functions.chosen(module, options), frozenset() if options.baseline else FEATURES
-    image = compile_image(options.engine, module, Config(Options(features), rules=load_user_rules(options)))
+    assumed, guarded = functions.assumptions(module, names, options)
+    config = Config(Options(features, options.interruptible), rules=load_user_rules(options))
+    if options.tiered:
+        image = TieredCode(module, config, NORMAL).whole_image()
+    else:
+        image = compile_image(options.engine, module, config)
 
     def judge(name: str, queries: list[Query] | None) -> Report:
         return certify_image(
-            module, image, name, options.timeout, unroll=options.unroll, features=features, queries=queries
+            module,
+            image,
+            name,
+            options.timeout,
+            unroll=options.unroll,
+            features=features,
+            queries=queries,
+            assumed=assumed,
+            guarded=guarded(name),
         )
 
     return functions.judge_each(names, judge, Kind.CODE, "certify", options)

@@ -36,6 +36,8 @@ def run(options: argparse.Namespace) -> int:
     if all(each.is_llvm for each in sources):
         from assay.cli.proving import equiv_llvm
 
+        if options.assume:
+            raise usage_error("in LLVM IR, state a precondition with `noundef` or `llvm.assume`")
         return equiv_llvm.run(sources, options)
     if any(each.is_llvm for each in sources):
         raise usage_error("LLVM IR can be compared only with LLVM IR")
@@ -45,8 +47,10 @@ def run(options: argparse.Namespace) -> int:
         raise usage_error("TARGET is missing; only a file of LLVM IR can do without")
     source, target = map(module_from, sources)
     check_interfaces(source, target)
+    names = functions.chosen(source, options)
+    assumed, guarded = functions.assumptions(source, names, options)
 
     def judge(name: str, queries: list[Query] | None) -> Report:
-        return compare(source, target, name, options.unroll, options.timeout, queries)
+        return compare(guarded(name), target, name, options.unroll, options.timeout, queries, assumed=assumed)
 
-    return functions.judge_each(functions.chosen(source, options), judge, Kind.FUNCTION, "compare", options)
+    return functions.judge_each(names, judge, Kind.FUNCTION, "compare", options)

@@ -8,8 +8,10 @@ from functools import partial
 
 from assay.cli.common import add_json_flag, note, print_json, progress, usage_error
 from assay.cli.proving import verdicts
+from assay.proofs.core.preconditions import with_preconditions
 from assay.proofs.core.solving.smtlib import with_queries_written
 from assay.proofs.core.solving.solver import Query
+from assay.proofs.core.state.environment import Assumed
 from assay.proofs.report import Kind, Report
 from assay.proofs.suite import Goal, run_proofs
 from assay.spec.diagnostics import closest, counted
@@ -19,9 +21,23 @@ from assay.spec.ir.types import spell_name
 Judge = Callable[[str, list[Query] | None], Report]  # of a function's name; it collects its queries
 
 
+_KINDS = {
+    "no-poison": Assumed(no_poison=True),
+    "honest-bounds": Assumed(honest_bounds=True),
+    "ordinary": Assumed(no_poison=True, honest_bounds=True),
+}
+
+
 def add_flags(parser: argparse.ArgumentParser, verb: str) -> None:
     parser.add_argument(
         "--only", action="append", metavar="@FUNC", help=f"{verb} just this function; repeatable"
+    )
+    parser.add_argument(
+        "--assume",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help=f"leave out other inputs: a condition such as '%%lo <= %%hi', or one of {', '.join(_KINDS)}; repeatable",
     )
     verdicts.add_function_flags(parser)
     verdicts.add_solver_flags(parser, "function", verdicts.FUNCTION_SECONDS)
@@ -30,6 +46,17 @@ def add_flags(parser: argparse.ArgumentParser, verb: str) -> None:
 
 def chosen(module: Module, options: argparse.Namespace) -> list[str]:
     return among([name for name, function in module.functions.items() if not function.external], options)
+
+
+def assumptions(
+    module: Module, names: list[str], options: argparse.Namespace
+) -> tuple[Assumed, Callable[[str], Module]]:
+    """What `--assume` says of all inputs, and for each function the module in which it has its preconditions."""
+    kinds = [_KINDS[each] for each in options.assume if each in _KINDS]
+    guarded = partial(with_preconditions, module, [each for each in options.assume if each not in _KINDS])
+    for name in names:  # a mistake must show before any proof starts
+        guarded(name)
+    return Assumed(*map(any, zip(*kinds, strict=True))), guarded
 
 
 def among(names: list[str], options: argparse.Namespace) -> list[str]:

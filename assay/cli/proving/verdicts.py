@@ -21,7 +21,7 @@ _SIDES = {
     Kind.FUNCTION: ("the source gives", "the target gives"),
     Kind.CODE: ("the IR gives", "the code gives"),
 }
-_MOST_LINES = 12
+_MOST_LINES, _LONGEST_LINE = 12, 200
 
 
 def rounds(text: str) -> int:
@@ -92,7 +92,8 @@ def describe(report: Report, path: Path | None = None, when: str = "") -> Iterat
     lines = [
         line for line in example.program.splitlines() if report.kind is Kind.RULE or line.startswith(";!")
     ]
-    yield from (f"    {line}" for line in lines[:_MOST_LINES])
+    for line in lines[:_MOST_LINES]:
+        yield f"    {line}" if len(line) <= _LONGEST_LINE else f"    {line[:_LONGEST_LINE]}..."
     if len(lines) > _MOST_LINES:
         yield "    ..."
     if path is not None:

@@ -5,12 +5,13 @@ It is worked out from the bytes. Any order would give the same behaviour, so non
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
 
 from iced_x86 import FlowControl, Mnemonic, OpKind, Register
 
 from assay.proofs.certify.x86.decode import Decoded
+from assay.proofs.loops.control_flow import loop_of
 
 _GOING_ON = (FlowControl.NEXT, FlowControl.CALL, FlowControl.INDIRECT_CALL, FlowControl.CONDITIONAL_BRANCH)
 _DIRECT = (FlowControl.UNCONDITIONAL_BRANCH, FlowControl.CONDITIONAL_BRANCH)
@@ -46,8 +47,19 @@ class Routine:
         self.rank = {at: rank for rank, at in enumerate(reversed(postorder))}
         self.joins = {at for at, count in entries.items() if count > 1 and not self._unwinds(at)}
         self.loop_ends: dict[int, int] = {}
+        self._loops: dict[int, set[int]] = {}
         for at, rank in self.rank.items():
             self.loop_ends |= {target: rank for target in self._edges[at] if self.rank[target] <= rank}
+
+    def loop(self, header: int) -> set[int]:
+        """The instructions in its loop."""
+        if header not in self._loops:
+            sources = defaultdict[int, list[int]](list)
+            for at, targets in self._edges.items():
+                for target in targets:
+                    sources[target].append(at)
+            self._loops[header] = loop_of(header, self.rank, sources.__getitem__)
+        return self._loops[header]
 
     def _unwinds(self, at: int) -> bool:
         """Code that loads the stack pointer is about to leave, and merging would only blur the claim."""

@@ -8,17 +8,20 @@ defined, so the code that is right for every number is right for those too.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from itertools import combinations
 from typing import NamedTuple, assert_never
 
-from assay.proofs.core.state.environment import Environment
+from assay.proofs.certify.x86.cpu import Cpu
+from assay.proofs.core.state.environment import NOTHING, Assumed, Environment
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags, address, cut
-from assay.proofs.core.state.values import Object, Sort, Value
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, terms_of
+from assay.spec.abi.image import Image
 from assay.spec.abi.layout import layout_of, tag_pattern
 from assay.spec.ir.graph import Function
-from assay.spec.ir.module import Module, Region
+from assay.spec.ir.module import Global, Module, Region
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
 
@@ -60,11 +63,23 @@ def _distinctions(module: Module) -> _Distinctions:
 
 
 class MachineEnvironment(Environment):
-    """`places` has, for each slot that external calls see, its distance from the first stack pointer."""
+    """`places` has, for each slot that external calls see, its distance from the first stack pointer.
 
-    def __init__(self, algebra: Terms, module: Module) -> None:
-        super().__init__(algebra, module)
-        self.layout = layout_of(module)
+    `scratch` has the parts of the context that are the compiler's own, such as the counters of baseline code.
+    """
+
+    def __init__(self, algebra: Terms, module: Module, image: Image, assumed: Assumed = NOTHING) -> None:
+        """Raises `OutsideModel`."""
+        super().__init__(algebra, module, assumed=assumed)
+        self.layout, self._code_size = image.layout, len(image.code)
+        own = {name: each for name, each in image.layout.regions.items() if name not in module.regions}
+        declared = copy(module)
+        declared.globals = module.globals | {name: Global(name, each.reserved) for name, each in own.items()}
+        if image.layout != layout_of(declared):
+            raise OutsideModel("the image has a layout that is not the ABI's")
+        self.scratch = [range(each.start, each.start + each.reserved) for each in own.values()]
+        self.registers = Cpu.unknown(algebra)  # these three are the host's, at the entry
+        self.unwind, self.return_address = algebra.havoc(64), algebra.havoc(64)
         self.context, self.stack, self.code, self.words = map(
             self._base, ("context", "stack", "code", "words")
         )
@@ -89,6 +104,11 @@ class MachineEnvironment(Environment):
         a = self.algebra
         bits = next((self.address_bits(each) for each in self.regions.values() if each.label == label), 64)
         return lambda at: read(address(a, cut(a, at.word(a), bits)))
+
+    def any_bytes(self, label: str, epoch: Node) -> Bytes:
+        """A run can make poison, though it is given none."""
+        read, whole = self.bytes(label, epoch), super().bytes(label, epoch)
+        return lambda at: read(at)._replace(poison=whole(at).poison)
 
     def bytes(self, label: str, epoch: Node) -> Bytes:
         distinctions, read = self._distinctions, self._narrowed(label, super().bytes(label, epoch))
@@ -202,11 +222,15 @@ class MachineEnvironment(Environment):
         }
         return found | {(base := self._base(each.label)): (base, each.size) for each in self.buffers}
 
-    def placement(self, bases: Sequence[Node], depth: int, code_size: int) -> Truth:
-        """What is true of where these lie, given the depth of stack that the code has used."""
-        a, g = self.algebra, self.algebra.graph
+    def placement(self, terms: Sequence[Node], depth: int) -> Truth:
+        """What is true of the addresses among these, given the depth of stack that the code has used."""
+        a, g, bases = (
+            self.algebra,
+            self.algebra.graph,
+            [each for each in terms if each.placed and not each.args],
+        )
         extents = self.extents() | {self.stack: (g.add(self.stack, -depth), g.word(depth, 64))}
-        extents[self.code] = self.code, g.word(code_size, 64)
+        extents[self.code] = self.code, g.word(self._code_size, 64)
         spans = [(extents[base][0], g.add(*extents[base])) for base in bases if base in extents]
         ordered = [(g.word(LOWEST_STACK, 64), self.stack)] * (self.stack in bases)
         for start, end in spans:

@@ -10,8 +10,9 @@ alike. These are the only threads whose paths overlap.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import permutations
 from typing import Any, NamedTuple
 
 from iced_x86 import Mnemonic
@@ -19,7 +20,7 @@ from iced_x86 import Mnemonic
 from assay.proofs.certify.machine import copy_routines
 from assay.proofs.certify.machine.control_flow import Routine
 from assay.proofs.certify.machine.environment import LOWEST_STACK, MachineEnvironment
-from assay.proofs.certify.machine.host import Host, Return
+from assay.proofs.certify.machine.host import Host, Return, word_count
 from assay.proofs.certify.machine.memory import RED_ZONE, Memory
 from assay.proofs.certify.machine.thread import Exit, Frame, Thread, merge
 from assay.proofs.certify.machine.value_sets import ValueSets
@@ -28,10 +29,11 @@ from assay.proofs.certify.x86.cpu import RAX, RCX, RDI, RSI, RSP, Cpu, undefined
 from assay.proofs.certify.x86.decode import decode
 from assay.proofs.certify.x86.step import Jump, Step
 from assay.proofs.core.state.execution import State
+from assay.proofs.core.state.memory import Bytes
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import OutsideModel, Value
+from assay.proofs.core.state.values import Object, OutsideModel, Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
-from assay.spec.abi.image import STACK_SLACK, Image
+from assay.spec.abi.image import STACK_SLACK, Image, Symbol
 from assay.spec.ir.graph import Function
 
 _MOST_STEPS = 200_000
@@ -40,11 +42,17 @@ _ROUND = 64  # a round of a loop counts this much, and one that no input decides
 _OUTSIDE_IMAGE = "a jump out of the image"
 
 
-class Code(NamedTuple):
-    """An image, and the optional instructions that the processor has."""
+class Code:
+    """An image, as a processor with these optional instructions reads it."""
 
-    image: Image
-    features: Collection[str]
+    def __init__(self, image: Image, features: Collection[str]) -> None:
+        self.image, code = image, bytes(image.code)
+        self.decoded = cache(lambda at: decode(code, at, features))
+        self.routine = cache(lambda start: Routine(start, self.decoded))
+
+    def body_at(self, at: int) -> Symbol | None:
+        """The function's body that holds this offset, if the image's symbols are right."""
+        return next((x for x in self.image.symbols if x.function and 0 <= at - x.offset < x.size), None)
 
 
 class MachineRun(NamedTuple):
@@ -65,14 +73,15 @@ class Runner:
         source: State,
         value_sets: ValueSets,
         rounds: int,
+        state: State | None = None,
+        shadows: Mapping[Object, Bytes] = {},
     ) -> None:
         self._a, self._g = environment.algebra, environment.algebra.graph
         self._environment = environment
         self._image = image = code.image
         self._value_sets = value_sets
         self._rounds = rounds
-        self._decoded = cache(lambda at: decode(bytes(image.code), at, code.features))
-        self._routine = cache(lambda start: Routine(start, self._decoded))
+        self._decoded, self._routine = code.decoded, code.routine
         self._volatile = frozenset(image.volatile_sites)
         self._waiting: dict[
             tuple[tuple[object, ...], bool], list[Thread]
@@ -80,7 +89,9 @@ class Runner:
         self._steps = 0
         self._reached: list[tuple[int, Path]] = []  # each depth that the stack pointer went down to
         self._compared: list[tuple[int, Path]] = []  # each that was compared with the limit
-        self.memory = Memory(environment, image, value_sets)
+        self.memory = Memory(
+            environment, image, value_sets, state or State(environment, environment.module), shadows
+        )
         self.host = Host(environment, image, self.memory, value_sets, source)
 
     def _turn(self, key: tuple[tuple[object, ...], bool]) -> tuple[Any, ...]:
@@ -96,13 +107,15 @@ class Runner:
 
     def run(self, function: Function, arguments: Sequence[Value]) -> MachineRun:
         """Raises `OutsideModel`."""
-        if self._image.layout != self._environment.layout:
-            raise OutsideModel("the image has a layout that is not the ABI's")
         self._environment.places.clear()
-        first = self.host.enter(function, arguments)
+        return self.run_from(function, self.host.enter(function, arguments))
+
+    def run_from(self, function: Function, first: Thread) -> MachineRun:
+        self.memory.word_count = word_count(function)
+        self._reached.append((-first.top, first.path))
         self._waiting[first.place, False] = [first]
         while self._waiting:
-            thread = merge(self._a, self._waiting.pop(min(self._waiting, key=self._turn)))
+            thread = self._merged(self._waiting.pop(min(self._waiting, key=self._turn)))
             self.memory.state.values.update(dict.fromkeys(thread.cpu.words))
             while self._advance(thread):
                 self._a.poll()
@@ -111,6 +124,17 @@ class Runner:
         for depth, path in self._compared:
             self._require_use(depth - STACK_SLACK, path)
         return MachineRun(self.memory, self.host.returns, self.host.stacks)
+
+    def _merged(self, threads: Sequence[Thread]) -> Thread:
+        """Where a quick check of bounds meets the exact one that stands behind it, only the exact one counts."""
+        thread = merge(self._a, threads)
+        for quick, exact in permutations(each.path for each in threads) if len(threads) == 2 else ():
+            is_behind = exact.parent.parent is quick.parent and exact.parent.condition is self._g.negate(
+                quick.condition
+            )
+            if is_behind and self.memory.implies(quick.condition, exact.condition):
+                thread.path = quick.parent.where(exact.condition)
+        return thread
 
     def _require_use(self, depth: int, path: Path) -> None:
         """Each run must go as deep as it asked to, or code that always traps `stack` would be proved."""
@@ -132,8 +156,10 @@ class Runner:
                 thread.path, f"the model lacks `{instruction}`, at {thread.at:#x} in the image"
             )
             return False
-        pointer = thread.cpu.words[RSP]
+        pointer, events = thread.cpu.words[RSP], len(memory.state.events)
         jump = handler(Step(self._a, thread.cpu, memory, instruction))
+        if memory.volatile and len(memory.state.events) == events:
+            memory.fault(TRUE, "a volatile site that makes no access")
         memory.volatile = False
         self.memory.state.values.update(dict.fromkeys(thread.cpu.words))
         if instruction.mnemonic in (Mnemonic.UD2, Mnemonic.INT3):
@@ -170,6 +196,10 @@ class Runner:
         thread.top = top
         return True
 
+    def _stops(self, thread: Thread) -> bool:
+        """Whether it has been taken out of the run, where it now is."""
+        return False
+
     def _go(self, thread: Thread, target: int, *, wait: bool = False) -> bool:
         """Within a routine, from the instruction that the thread is at."""
         routine, source, loop = (
@@ -179,6 +209,8 @@ class Runner:
         )
         routine.connect(source, (target,))
         back, thread.at = routine.rank[target] <= routine.rank[source], target
+        if self._stops(thread):
+            return False
         if back:
             made, before = thread.rounds.get(loop, (0, None))
             decided = before is not thread.path
@@ -214,7 +246,7 @@ class Runner:
         if (
             type(condition) is Node
             and condition.kind is Kind.BELOW
-            and condition.args[1] is self.memory.limit
+            and condition.args[1] in self.memory.limits
         ):
             offset = self.memory.stack_offset(condition.args[0])
             return -offset if offset is not None and -LOWEST_STACK <= offset <= 0 else None
@@ -227,7 +259,8 @@ class Runner:
         if condition.kind is Kind.NOT:
             return self._sides(thread, condition.args[0])[::-1]
         if (depth := self._depth_compared(condition)) is None or thread.exit:
-            taken = thread.fork(thread.path.where(condition))
+            is_implied = self.memory.implies(self._g.negate(thread.path.condition), self._g.negate(condition))
+            taken = thread.fork((thread.path.parent if is_implied else thread.path).where(condition))
             thread.path = thread.path.where(self._g.negate(condition))
         else:  # an unknown of its own lets each overflow be the only one, or a merge could hide it
             taken = thread.fork(thread.path.where(self._g.both(condition, undefined(self._a)())))
@@ -314,7 +347,8 @@ class Runner:
                 self.memory.state.cut_off(each.path)
             else:
                 each.frames, each.at = (*each.frames, Frame(target, each.at)), target
-                self._waiting.setdefault((each.place, False), []).append(each)
+                if not self._stops(each):
+                    self._waiting.setdefault((each.place, False), []).append(each)
 
     def _return(self, thread: Thread, pointer: Node) -> None:
         for each, target in list(self._targets(thread, pointer)):

@@ -29,6 +29,11 @@ _TOO_LARGE = f"an external call can see a slot of more than {_LARGEST_EXPOSED} b
 _UNPLACED = "an external call is given a slot whose place in the stack was not found"
 
 
+def word_count(function: Function) -> int:
+    """Of its entry's array."""
+    return max(len(flatten(each)) for each in function.signature)
+
+
 class Return(NamedTuple):
     truth: Truth
     words: Sequence[Node]
@@ -55,27 +60,32 @@ class Host:
         self._externs = {
             index: each for each, index in environment.module.function_indices().items() if each.external
         }
-        self._start = Cpu.unknown(a)
-        self._unwind = a.havoc(64)
-        self.return_address = a.havoc(64)
+        self._start, self._unwind = environment.registers, environment.unwind
+        self.return_address = environment.return_address
         self.returns: list[Return] = []
         self.stacks: dict[int, WordMemory] = {}  # at each external call, by its place among the events
 
     def enter(self, function: Function, arguments: Sequence[Value]) -> Thread:
-        a, environment, (params, results) = self._a, self._environment, function.signature
+        a, environment, params = self._a, self._environment, function.signature.params
         cpu, entry = self._start.copy(), self._image.entries[function.name]
         cpu.words[RSP], cpu.words[RDI], cpu.words[RSI] = (
             environment.stack,
             environment.context,
             environment.words,
         )
-        count = self._memory.word_count = max(len(flatten(params)), len(flatten(results)))
         words = WordMemory(
             a, {8 * index: word for index, word in enumerate(environment.passed(arguments, params))}
         )
         stack, frames = WordMemory(a, {0: self.return_address}), (Frame(entry, entry),)
         return Thread(
-            self._memory.state.root, cpu, stack, words, self._unwind, _ROOM_PER_WORD * count, entry, frames
+            self._memory.state.root,
+            cpu,
+            stack,
+            words,
+            self._unwind,
+            _ROOM_PER_WORD * word_count(function),
+            entry,
+            frames,
         )
 
     def _require(self, truth: Truth, otherwise: str) -> None:

@@ -18,11 +18,11 @@ from assay.proofs.certify.machine.thread import Thread
 from assay.proofs.certify.machine.value_sets import ValueSets
 from assay.proofs.certify.machine.word_memory import WordMemory, merged
 from assay.proofs.certify.x86.cpu import RSP
-from assay.proofs.core.state.execution import State, Volatile
-from assay.proofs.core.state.memory import Address, Byte, Contents, address
+from assay.proofs.core.state.execution import State, Touch, Volatile
+from assay.proofs.core.state.memory import Address, Byte, Bytes, Contents, address
 from assay.proofs.core.state.paths import Path, Register
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, passes
-from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, cone, known, signed, terms_of
+from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, cone, known, signed, terms_of
 from assay.spec.abi import layout
 from assay.spec.abi.image import STACK_SLACK, Image
 from assay.spec.ir.types import I8, I16, I32, I64
@@ -54,23 +54,34 @@ class Memory:
 
     thread: Thread
 
-    def __init__(self, environment: MachineEnvironment, image: Image, value_sets: ValueSets) -> None:
+    def __init__(
+        self,
+        environment: MachineEnvironment,
+        image: Image,
+        value_sets: ValueSets,
+        state: State,
+        shadows: Mapping[Object, Bytes],
+    ) -> None:
+        """`shadows` has their first bytes, unless the run starts at the entry."""
         a = self._a = environment.algebra
         self._g = a.graph
         self._environment = environment
         self._image = image
         self._value_sets = value_sets
-        self.state = State(environment, environment.module)
+        self.state = state
         self.code = environment.code
         self.volatile = False
         self.word_count = 0
         self.depth = 0  # of the stack that the code uses
         self.faults: dict[str, Truth] = {}
         self.nans: dict[tuple[object, ...], Node] = {}
-        self.limit, self.host_call = (a.variable(f"header!{name}", 64) for name in ("limit", "host call"))
+        self.host_call = a.variable("header!host call", 64)
+        self.limits: set[Node] = set()  # each reading of the stack's limit, which another thread may raise
+        self.unlisted: list[Touch] = []  # the accesses that the image does not list as volatile
         self.shadows: dict[Object, Contents] = {}
         self._regions: dict[int, _Area] = {}  # by their offset in the context
         self._size_words: dict[int, Object] = {}
+        self._least_sizes: dict[Node, int] = {}  # for each size that the code has read
         self.withheld: dict[int, tuple[Object, Register]] = {}  # by the offset of each such word
         for name, object in environment.regions.items():
             place = environment.layout.regions[name]
@@ -86,7 +97,9 @@ class Memory:
                     if writable
                     else lambda at, zero=zero: zero
                 )
-                self.shadows[object] = Contents(a, start, bits=environment.address_bits(object))
+                self.shadows[object] = Contents(
+                    a, shadows.get(object, start), bits=environment.address_bits(object)
+                )
                 self._regions[place.shadow] = _Area(object, self.shadows[object], writable)
         self.withhold(self.state.root)
 
@@ -117,6 +130,17 @@ class Memory:
         most = self._environment.module.regions[str(object.name)].max
         return self._g.subtract(self._g.word(most, 64), self.state.size(path, object))
 
+    def implies(self, quick: Truth, exact: Truth) -> bool:
+        """Whether these say `x < size - margin` and `x + reach <= size`, of a space that is never that small."""
+        g, fails = self._g, self._g.negate(exact)
+        if not all(
+            type(x) is Node and x.kind is Kind.BELOW and x.args[0].width == 64 for x in (quick, fails)
+        ):
+            return False
+        (x, limit), (size, end) = quick.args, fails.args
+        margin, reach = known(g.subtract(size, limit)), known(g.subtract(end, x))
+        return margin is not None and reach is not None and reach <= margin <= self._least_sizes.get(size, -1)
+
     def withhold(self, path: Path, granted: Mapping[int, Node] = {}) -> None:
         """The host withholds any part of each space's spare bytes, but no more than it has agreed to."""
         for offset, (object, word) in self.withheld.items():
@@ -135,10 +159,14 @@ class Memory:
         reserved = self._environment.layout.regions[str(self._regions[start].object.name)].reserved
         return max(start - offset, offset - start - reserved, 0)
 
+    def _is_scratch(self, offset: int, size: int = 1) -> bool:
+        return any(offset in each and offset + size <= each.stop for each in self._environment.scratch)
+
     def _in_context(self, truth: Truth, offset: Node) -> Iterator[_Access]:
         g, constant = self._g, signed(terms_of(offset)[0], 64)
         if not self._regions or (
-            known(offset) is not None and constant < self._environment.layout.header_size
+            known(offset) is not None
+            and (constant < self._environment.layout.header_size or self._is_scratch(constant))
         ):
             yield _Access(truth, self._environment.context, offset)
             return
@@ -192,6 +220,10 @@ class Memory:
                     )
                     if not self.may_act(access.truth) or (write and not area.writable):
                         continue
+                    if not self.volatile and area.contents is self.state.contents(area.object):
+                        self.unlisted.append(
+                            Touch({area.object: self.thread.path.when(access.truth)}, access.offset, size)
+                        )
                 yield access
 
     def _owns(self, base: Node, offset: int, size: int, write: bool) -> bool:
@@ -206,6 +238,8 @@ class Memory:
             return 0 <= offset <= 8 * self.word_count - size
         if base is environment.code:
             return not write and 0 <= offset <= len(self._image.code) - size
+        if base is environment.context and self._is_scratch(offset, size):
+            return True
         writable = (layout.UNWIND, *self._size_words)
         readable = (
             *writable,
@@ -236,15 +270,17 @@ class Memory:
         if self.thread.exit is not None and (offset in self._size_words or offset in self.withheld):
             return self._a.havoc(64)  # as for `may_act`, the state does not know it
         if offset in self._size_words:
-            return self.state.size(self.thread.path, self._size_words[offset])
+            object = self._size_words[offset]
+            size = self.state.size(self.thread.path, object)
+            self._least_sizes[size] = self._environment.module.regions[str(object.name)].size
+            return size
         if offset in self.withheld:
             withheld: Node = self.withheld[offset][1].get(self.thread.path)
             return withheld
-        words = {
-            layout.STACK_LIMIT: self.limit,
-            layout.HOST_CALL: self.host_call,
-            layout.UNWIND: self.thread.unwind,
-        }
+        if offset == layout.STACK_LIMIT:
+            self.limits.add(limit := self._a.variable(f"header!limit!{len(self._a.variables)}", 64))
+            return limit
+        words = {layout.HOST_CALL: self.host_call, layout.UNWIND: self.thread.unwind}
         specials = {at: name for name, at in layout.SPECIAL_AT.items()}
         word: Node = words[offset] if offset in words else self._environment.special(specials[offset])
         return word
@@ -252,6 +288,8 @@ class Memory:
     def _read_from(self, base: Node, offset: int, size: int) -> Node:
         if base is self._environment.code:
             return self._g.word(int.from_bytes(self._image.code[offset : offset + size], "little"), 8 * size)
+        if base is self._environment.context and self._is_scratch(offset):
+            return self._a.variable(f"scratch!{len(self._a.variables)}", 8 * size)
         if base is self._environment.context:
             return self._g.extract(self._header(offset & -8), offset % 8 * 8, 8 * size)
         return self._word_memory(base).read(offset, size)
@@ -315,7 +353,7 @@ class Memory:
                     self._word_memory(area).write_if(g.both(truth, hit), at, value)
                 elif at == layout.UNWIND:
                     thread.unwind = g.choose(g.both(truth, hit), value, thread.unwind)
-                else:
+                elif at in self._size_words:
                     self._resize(g.both(truth, hit), self._size_words[at], value)
 
     # Blocks of bytes.

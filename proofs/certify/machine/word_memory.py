@@ -21,15 +21,15 @@ class WordMemory:
 
     def __init__(self, a: Terms, words: dict[int, Node] | None = None) -> None:
         self._a = a
-        self._words = words or {}
+        self.words = words or {}
 
     def copy(self) -> WordMemory:
-        return WordMemory(self._a, dict(self._words))
+        return WordMemory(self._a, dict(self.words))
 
     def _word(self, at: int) -> Node:
-        if at not in self._words:
-            self._words[at] = self._a.havoc(64)
-        return self._words[at]
+        if at not in self.words:
+            self.words[at] = self._a.havoc(64)
+        return self.words[at]
 
     def read(self, offset: int, size: int) -> Node:
         g, end, parts = self._a.graph, offset + size, []
@@ -47,15 +47,15 @@ class WordMemory:
                 parts.insert(0, self.read(at, first - at))
             if last < at + 8:
                 parts.append(self.read(last, at + 8 - last))
-            self._words[at] = g.concat(parts)
+            self.words[at] = g.concat(parts)
 
     def write_if(self, truth: Truth, offset: int, value: Node) -> None:
         self.write(offset, self._a.choose(truth, value, self.read(offset, value.width // 8)))
 
     def forget_below(self, offset: int) -> None:
-        self._words = {at: word for at, word in self._words.items() if at >= offset}
+        self.words = {at: word for at, word in self.words.items() if at >= offset}
 
     @staticmethod
     def merged(a: Terms, conditions: Sequence[Truth], all: Sequence[WordMemory]) -> WordMemory:
-        offsets = sorted({at for each in all for at in each._words})
+        offsets = sorted({at for each in all for at in each.words})
         return WordMemory(a, {at: merged(a, conditions, [each._word(at) for each in all]) for at in offsets})

@@ -26,7 +26,7 @@ from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot
 from assay.spec.run.record import recorded
 from assay.spec.run.refine import Difference, difference
 from assay.spec.run.script import ScriptRunner
-from assay.spec.text.literals import format_datum, format_place
+from assay.spec.text.literals import format_place
 from assay.spec.text.printer import print_module
 
 W = TypeVar("W")
@@ -41,8 +41,11 @@ class Replayed(NamedTuple):
     target: Module
     source_did: str
     target_did: str
-    fixed: Mapping[str, str]  # the value of each open choice that had to be fixed
+    inputs: Mapping[str, str]
     source_chose: bool = False  # what the source did depends on an open choice
+    fixed: Mapping[str, str] = {}  # the value of each open choice that had to be fixed
+    has_caller: bool = False
+    is_unusual: bool = False  # no ordinary input shows a difference
 
 
 def _without_readonly_data(module: Module, observation: Observation) -> Observation:
@@ -192,7 +195,7 @@ def replay(
     With `fuel`, the run gets only a quick look of so many instructions.
     """
     try:
-        example = ModelRun(model, source, source.functions[name])
+        example = ModelRun(model, source, source.functions[name], fuel or FUEL)
     except TooLarge:
         return None
     whole = example.run._replace(checks=_probed(model, source, example.run))
@@ -203,7 +206,7 @@ def replay(
             departs = run is not whole or fixing != (chosen or {})
             with suppress(TooLarge):
                 if found := _play_both(one, other, run, strict=strict or departs, fuel=fuel):
-                    return found._replace(fixed=fixed)
+                    return found._replace(inputs=example.inputs(), fixed=fixed, has_caller=example.has_caller)
     return None
 
 
@@ -224,24 +227,21 @@ def decide(
 
     result = portfolio.solve(statement(Domain.ALL), beyond_doubt)
     if result.verdict is Verdict.REFUTED or result.unconfirmed:
-        for domain in (Domain.PLAIN, Domain.SMALL) if result.unconfirmed else (Domain.PLAIN,):
+        for domain in (Domain.PLAIN, Domain.ORDINARY, *(Domain.SMALL,) * result.unconfirmed):
             plainer = portfolio.solve(statement(domain), confirm, all_rounds=result.unconfirmed)
             if plainer.verdict is Verdict.REFUTED:
-                return plainer
+                return plainer._replace(only_unusual=result.only_unusual)
+            result = result._replace(
+                only_unusual=domain is Domain.ORDINARY and plainer.verdict is Verdict.PROVED
+            )
     return result
 
 
 def counterexample(found: Replayed) -> Counterexample:
-    module, run = found.target, found.run
-    function = module.functions[run.function]
-    types = function.signature.params
-    named = len(function.params) == len(types) and all(param.name for param in function.params)
-    names = [f"%{spell_name(function.params[at].name) if named else at}" for at in range(len(types))]
-    inputs = {
-        name: format_datum(datum, type, exact=True)
-        for name, datum, type in zip(names, run.args, types, strict=True)
-    }
-    module.runs = [run]
+    found.target.runs = [found.run]
     return Counterexample(
-        {**inputs, **found.fixed}, found.source_did, found.target_did, program=print_module(module)
+        {**found.inputs, **found.fixed},
+        found.source_did,
+        found.target_did,
+        program=print_module(found.target),
     )

@@ -6,6 +6,7 @@ An assertion gives arguments, plain bytes and scripted calls. What else a model 
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -14,19 +15,22 @@ from assay.proofs.core.refinement import capability_types
 from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
 from assay.proofs.core.state.environment import ALL_RIGHTS, ENDINGS, POISON, SMALL_BUFFER
 from assay.proofs.core.terms.samples import Model
+from assay.spec.diagnostics import counted
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant, Function, Parameter, PoisonConstant, Value
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import I1, I8, I64, PTR, READ, TAG, VOID, WRITE, Signature, Type
+from assay.spec.ir.types import I1, I8, I64, PTR, READ, TAG, VOID, WRITE, Signature, Type, spell_name
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
 from assay.spec.run.data import Buffer, Datum, Marker, Reference
 from assay.spec.run.engine import Halt, Instance
+from assay.spec.text.literals import format_datum, format_place
 
 FUEL = 400_000
 _MOST_CALLS = 1000
+_MOST_SHOWN = 16  # bytes that the caller stores
 MOST_GROWTH = 1 << 24  # bytes
 _GRANTS = {READ: "r", WRITE: "w", READ | WRITE: "rw"}
 
@@ -51,8 +55,9 @@ def _runs_of(target: str | int, bytes_at: Mapping[int, int]) -> list[Bytes]:
 class ModelRun:
     """`run` calls the function, or its caller. `prepared` gives a module that has that caller."""
 
-    def __init__(self, model: Model, module: Module, function: Function) -> None:
+    def __init__(self, model: Model, module: Module, function: Function, fuel: int = FUEL) -> None:
         self._model = model
+        self._fuel = fuel
         self._function = function
         self._pointers: dict[int, _HostPointer] = {}
         self._sizes = {name: region.size for name, region in module.regions.items()}
@@ -60,10 +65,11 @@ class ModelRun:
         self._late: list[tuple[str, int, int | None]] = []  # bytes that the caller stores; None is poison
         self._capabilities: list[tuple[str, int, Type, tuple[int, ...]]] = []
         args = [self._argument(index, type, module) for index, type in enumerate(function.signature.params)]
+        self._arguments = tuple(args)
         given = [write for name in module.regions for write in self._initial(module, name)]
-        self._needs_caller = bool(self._pointers or self._growths or self._late or self._capabilities)
+        self.has_caller = bool(self._pointers or self._growths or self._late or self._capabilities)
         name = function.name
-        if self._needs_caller:
+        if self.has_caller:
             args = [
                 self._buffer(index) if type.is_host else args[index]
                 for index, type in enumerate(function.signature.params)
@@ -75,10 +81,42 @@ class ModelRun:
         self.run = Run(
             name, tuple(args), given=tuple(given), specials=tuple(each for each in specials if each[1])
         )
-        self.run = self.run._replace(calls=self._script(self.prepared(module)))
+        self.run = self.run._replace(calls=self._script(self.prepared(module) if self.has_caller else module))
 
     def _entries(self, name: str, epoch: int) -> dict[int, int]:
         return {keys[1]: bits for keys, bits in self._model.tables.get(name, {}).items() if keys[0] == epoch}
+
+    # For a reader.
+
+    def inputs(self) -> dict[str, str]:
+        """The arguments, and whatever the caller does to memory. A derived pointer is its object and offset."""
+        function, types = self._function, self._function.signature.params
+        named = len(function.params) == len(types) and all(param.name for param in function.params)
+        buffers = sorted({x.object for x in self._pointers.values() if isinstance(x.object, int)})
+        objects: dict[int | str | None, str] = {None: "null"}
+        objects |= {index: f"buffer{at if buffers[1:] else ''}" for at, index in enumerate(buffers, 1)}
+        found = {}
+        for at, (datum, type) in enumerate(zip(self._arguments, types, strict=True)):
+            name = f"%{spell_name(function.params[at].name) if named else at}"
+            if pointer := self._pointers.get(at):
+                object = objects.get(pointer.object) or f"@{spell_name(str(pointer.object))}"
+                found[name] = _spelt_pointer(object, pointer.words, type)
+            else:
+                found[name] = format_datum(datum, type, exact=True)
+        for index in buffers:
+            data = bytes(self._buffer(index).data)
+            parts = (
+                f"{run[0].hex()} at {run.start()}" for run in re.finditer(rb"[^\0](\0{0,3}[^\0])*", data)
+            )
+            others = " and ".join(parts)
+            found[objects[index]] = f"{counted(len(data), 'byte')} of zero" + f" but for {others}" * bool(
+                others
+            )
+        found |= {f"the size of @{spell_name(name)}": str(self._sizes[name]) for name in self._growths}
+        found |= {format_place(name, at): f"a valid {type.name}" for name, at, type, _ in self._capabilities}
+        for name, at, byte in self._late[:_MOST_SHOWN]:
+            found.setdefault(format_place(name, at), "poison" if byte is None else f"{byte:#04x}")
+        return found
 
     # Arguments.
 
@@ -142,7 +180,7 @@ class ModelRun:
         """A copy, without assertions."""
         module = copy_module(module)
         module.runs = []
-        if not self._needs_caller:
+        if not self.has_caller:
             return module
         params, results = self._function.signature
         types = (
@@ -262,7 +300,7 @@ class ModelRun:
             return results
 
         if any(function.external for function in module.functions.values()):
-            instance = limited_interpreter(module, FUEL).instantiate(answer)
+            instance = limited_interpreter(module, self._fuel).instantiate(answer)
             instance.specials.update(self.run.specials)
             for write in self.run.given:
                 instance.memory(str(write.target)).write(write.offset, write.payload)
@@ -271,6 +309,12 @@ class ModelRun:
                 [Buffer(bytearray(x.data)) if isinstance(x, Buffer) else x for x in self.run.args],
             )
         return tuple(calls)
+
+
+def _spelt_pointer(object: str, words: Sequence[int], type: Type) -> str:
+    at, *rest = (f"{object}{I64.signed(word):+}" for word in words[: 1 + 2 * type.bounds])
+    rights = f" with the rights {_GRANTS.get(words[-1] & ~TAG, 'none')}" * type.cap
+    return at + (f" within [{rest[0]}, {rest[1]})" if rest else "") + rights
 
 
 def _datum(words: Sequence[int], type: Type) -> Datum:

@@ -45,6 +45,7 @@ class Result(NamedTuple, Generic[W]):
     steps: frozenset[str] = frozenset()  # the strategies that the answer needed
     witness: W | None = None
     unconfirmed: bool = False
+    only_unusual: bool = False  # no ordinary input is a counterexample
 
     @property
     def final(self) -> bool:

@@ -25,12 +25,12 @@ from assay.proofs.core.solving.portfolio import Portfolio
 from assay.proofs.core.solving.solver import Answer, Solver, Status, TimeIsUp
 from assay.proofs.core.terms.copying import copy_truth
 from assay.proofs.core.terms.graph import Graph
-from assay.proofs.core.terms.node import DIVISIONS, FALSE, TRUE, Kind, Node, Truth, cone
+from assay.proofs.core.terms.node import DIVISIONS, FALSE, SHIFTS, TRUE, Kind, Node, Truth, cone
 from assay.proofs.core.terms.samples import Model, Samples, operation
 from assay.proofs.report import Verdict
 
 _FIRST_WORK, _LEMMA_WORK, _SECOND_WORK = 500_000, 600_000, 5_000_000
-_INTEGER_WORK = 1_500_000
+_INTEGER_WORK, _COARSE_WORK = 1_500_000, 500_000
 _CHEAP, _DEAREST = 1, 9
 _SEEN_THROUGH = (Kind.CONSTANT, Kind.CONCAT, Kind.SEXT, Kind.EXTRACT)
 _INPUTS = (Kind.CONSTANT, Kind.VARIABLE)
@@ -38,12 +38,20 @@ _WIDTHS = (64, 32, 16, 8)
 _FEWEST_VALUES = 2
 _MOST_CANDIDATES = 2
 _MOST_FAILURES = 4  # of the lemmas that one term is part of
-_LARGEST_LEMMA, _SMALL_CLAIM = 80, 800  # terms
+_LARGEST_LEMMA, _LARGE_GOAL, _SMALL_CLAIM = 80, 100, 800  # terms
 _ARITHMETIC = (*DIVISIONS, Kind.PRODUCT, Kind.SUM)
 
 
 Attempt = Callable[[Truth], Answer]
 _NO_ANSWER = Answer(Status.UNKNOWN)
+
+
+def _is_data(node: Node) -> bool:
+    """Whether it is unlikely to be part of an address whose bounds matter."""
+    if node.kind is Kind.CONCAT:
+        return sum(each.kind is not Kind.CONSTANT for each in node.args) > 1
+    is_byte = node.kind is Kind.CHOOSE and node.width == 8
+    return is_byte or node.kind is Kind.XOR or node.kind in SHIFTS or (node.width > 0 and cost(node) > 0)
 
 
 class Search:
@@ -114,10 +122,10 @@ class Search:
                 if cost(node) == least:
                     bits.make_exact(node)
 
-    def _over_integers(self, goal: Truth, work: int) -> Answer:
+    def _over_integers(self, goal: Truth, work: int, free: Collection[Node] = ()) -> Answer:
         """They suit addresses, whose sums and orders make long work for bit-vectors."""
         try:
-            status, model = self._solver.check(goal, work, Integers(poll=self._solver.poll))
+            status, model = self._solver.check(goal, work, Integers(free=free, poll=self._solver.poll))
         except (NoEncoding, TimeIsUp):
             return _NO_ANSWER
         if status is Status.UNSAT:
@@ -225,6 +233,20 @@ class Search:
 
     # The whole.
 
+    def _coarsely(self, goal: Truth) -> Answer:
+        """Most of a large goal is data that both sides compute alike, and only its addresses and paths matter."""
+        if len(nodes := cone((goal,))) < _LARGE_GOAL:
+            return _NO_ANSWER
+        theirs, probed, free = set(cone(self._values)), set[Node](), set[Node]()
+        for node in nodes:
+            if not probed.isdisjoint(node.args) or (node.kind is Kind.VARIABLE and "probe!" in node.data):
+                probed.add(node)
+                free.update([node] if node.kind in (Kind.EQUAL, Kind.BELOW) else ())
+            elif node.kind is Kind.ENTRY or (node in theirs and _is_data(node)):
+                free.add(node)
+        found = self._over_integers(goal, _COARSE_WORK, free)
+        return _NO_ANSWER if found.status is Status.UNKNOWN else found
+
     def quickly(self, goal: Truth) -> Answer:
         return self._refined(goal, _FIRST_WORK, _CHEAP)
 
@@ -241,6 +263,8 @@ class Search:
         g = self._g
         briefly: Attempt = partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
         whole = g.both(given, reduce(g.either, goals, FALSE))
+        if any(each is not TRUE for each in goals) and (found := self._coarsely(whole)) is not _NO_ANSWER:
+            return found
         if (found := self.quickly(whole)).status is not Status.UNKNOWN or self._solver.is_late:
             return found
         swept = self._swept(whole)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, below, is_set, passes
@@ -30,8 +31,19 @@ class Domain(IntEnum):
     """Which inputs an environment has. Only `ALL` gives a proof; the others give simpler counterexamples."""
 
     PLAIN = 0  # what an assertion can say, without poison
-    SMALL = 1  # also poison, tags, grown spaces, and pointers that alias or point inside an object
-    ALL = 2
+    ORDINARY = 1  # also tags, grown spaces, and pointers that alias or point inside an object
+    SMALL = 2  # also poison, and any offsets and bounds
+    ALL = 3
+
+
+class Assumed(NamedTuple):
+    """Inputs that a claim leaves out."""
+
+    no_poison: bool = False  # in the arguments, in memory at the entry, and from an external function
+    honest_bounds: bool = False  # an argument's bounds lie within its object
+
+
+NOTHING = Assumed()
 
 
 def nonzero_data(region: Region) -> dict[int, int]:
@@ -42,11 +54,15 @@ def nonzero_data(region: Region) -> dict[int, int]:
 class Environment:
     """`premise` holds of all real inputs. It is complete once every execution is over."""
 
-    def __init__(self, algebra: Terms, module: Module, domain: Domain = Domain.ALL) -> None:
+    def __init__(
+        self, algebra: Terms, module: Module, domain: Domain = Domain.ALL, assumed: Assumed = NOTHING
+    ) -> None:
         a = self.algebra = algebra
         self.module = module
         self.domain = domain
+        self._assumed = Assumed(True, True) if domain <= Domain.ORDINARY else assumed
         self._premises: list[Truth] = []
+        self._constant_bytes: dict[object, dict[Node, Byte]] = {}
         self.null = Object(Sort.NULL, "", a.word(0, 64), live=False)
         # Where addresses are known, a foreign pointer may be read as so many bytes from this, which is at 0.
         self.elsewhere: Object | None = None
@@ -59,6 +75,7 @@ class Environment:
             self.regions[name] = Object(Sort.SPACE, name, size)
         for name, region in module.globals.items():
             self.regions[name] = Object(Sort.GLOBAL, name, a.word(region.size, 64))
+        self.tagged = {self.regions[name] for name, each in module.spaces.items() if each.tagged}
 
     @property
     def premise(self) -> Truth:
@@ -95,11 +112,25 @@ class Environment:
 
     def argument(self, index: int, type: Type, *, poison: bool = True) -> Value:
         a = self.algebra
-        is_poison = is_set(a, a.variable(f"poison!{index}", 1)) if poison and self.domain else FALSE
+        is_poison = (
+            is_set(a, a.variable(f"poison!{index}", 1)) if poison and not self._assumed.no_poison else FALSE
+        )
         if type.is_host:
-            return self._host_pointer(index, type)._replace(poison=is_poison)
-        words = [a.variable(f"argument!{index}!{at}", type.bits) for at in range(len(type.words))]
-        return Value(self._with_rights(words, type), is_poison)
+            value = self._host_pointer(index, type)._replace(poison=is_poison)
+        else:
+            words = [a.variable(f"argument!{index}!{at}", type.bits) for at in range(len(type.words))]
+            value = Value(self._with_rights(words, type), is_poison)
+        if self.domain and self._assumed.honest_bounds and (type.is_host or type.bounds):
+            self._keep_within_object(value, type)
+        return value
+
+    def _keep_within_object(self, pointer: Value, type: Type) -> None:
+        a, words = self.algebra, pointer.words
+        inside = [*words[1:3] * type.bounds, *words[:1] * (self.domain is Domain.ORDINARY)]
+        for object, truth in (pointer.objects or {self.regions[type.space]: TRUE}).items():
+            self._premises += [a.negate(a.both(truth, below(a, object.size, each))) for each in inside]
+        if type.bounds:
+            self._premises.append(a.negate(below(a, words[2], words[1])))
 
     def _with_rights(self, words: list[Node], type: Type) -> tuple[Node, ...]:
         a = self.algebra
@@ -143,7 +174,7 @@ class Environment:
         """A space can hold pieces of host pointers too, since `copy` puts them there."""
         a = self.algebra
         cached: dict[tuple[int, int], Byte] = {}
-        plain = not self.domain or (
+        plain = self.domain <= Domain.ORDINARY or (
             self.domain is Domain.SMALL and (known(epoch) != 0 or label.startswith("buffer"))
         )
 
@@ -154,32 +185,48 @@ class Environment:
                 if not plain:
                     state = a.lookup(f"state!{label}", keys, 2)
                     foreign = a.same(state, a.word(FOREIGN, 2)) if self.domain is Domain.ALL else FALSE
-                    byte = Byte(byte.bits, a.same(state, a.word(POISON, 2)), foreign)
+                    poison = a.same(state, a.word(POISON, 2))
+                    if self._assumed.no_poison and known(epoch) == 0:
+                        poison = FALSE
+                    byte = Byte(byte.bits, poison, foreign)
                 cached[at.key, at.offset] = byte
             return cached[at.key, at.offset]
 
         return read
 
+    def any_bytes(self, label: str, epoch: Node) -> Bytes:
+        """Whatever a run may have left in an object. The epoch is not 0."""
+        return self.bytes(label, epoch)
+
     def tags(self, label: str, epoch: Node) -> Tags:
         a = self.algebra
-        if not self.domain or (self.domain is Domain.SMALL and known(epoch) != 0):
+        if not self.domain or (self.domain is not Domain.ALL and known(epoch) != 0):
             return lambda at, type: FALSE
         return lambda at, type: is_set(a, a.lookup(f"tag!{label}!{type}", (epoch, at.word(a)), 1))
 
     def constant_bytes(self, region: Region) -> Bytes:
-        """Those of a readonly space."""
+        """Those of a readonly space. Only the bits of an address that can lie within it count."""
         a, data = self.algebra, nonzero_data(region)
+        bits, content = max(region.max - 1, 0).bit_length(), tuple(sorted(data.items()))
+
+        def among(word: Node, places: Sequence[tuple[int, int]], bit: int) -> Node:
+            if not places or bit < 0:
+                return a.word(places[0][1] if places else 0, 8)
+            halves = ([each for each in places if each[0] >> bit & 1 == half] for half in (1, 0))
+            found: Node = a.choose(a.graph.is_set(word, bit), *(among(word, x, bit - 1) for x in halves))
+            return found
+
+        read_before = self._constant_bytes.setdefault((bits, content), {})
 
         def read(at: Address) -> Byte:
             word = at.word(a)
             if (fixed := known(word)) is not None:
-                return Byte(a.word(data.get(fixed, 0), 8))
+                return Byte(a.word(data.get(fixed % (1 << bits), 0), 8))
             if len(data) > _MOST_CONSTANT_BYTES:
                 raise OutsideModel(f"it indexes @{spell_name(region.name)}, which has too much readonly data")
-            bits = a.word(0, 8)
-            for offset, byte in data.items():
-                bits = a.choose(a.same(word, a.word(offset, 64)), a.word(byte, 8), bits)
-            return Byte(bits)
+            if word not in read_before:
+                read_before[word] = Byte(among(a.graph.zext(word, max(bits, 1)), content, bits - 1))
+            return read_before[word]
 
         return read
 
@@ -206,7 +253,8 @@ class Environment:
         for index, type in enumerate(function.signature.results):
             table = f"result!{function.name}!{index}"
             words = [a.lookup(f"{table}!{at}", (epoch,), type.bits) for at in range(len(type.words))]
-            poison = is_set(a, a.lookup(f"{table}!poison", (epoch,), 1)) if self.domain else FALSE
+            excluded = self._assumed.no_poison and function.external
+            poison = FALSE if excluded else is_set(a, a.lookup(f"{table}!poison", (epoch,), 1))
             values.append(Value(self._with_rights(words, type), poison))
         return values
 

@@ -42,6 +42,14 @@ class Volatile(NamedTuple):
     stored: Value | None
 
 
+class Touch(NamedTuple):
+    """The bytes that an ordinary access covers."""
+
+    objects: Mapping[Object, Truth]
+    offset: Node
+    size: Node
+
+
 class Event(NamedTuple):
     path: Path
     position: Node  # how many came before it in the run
@@ -67,6 +75,7 @@ class State:
         self.cut: Truth = FALSE  # the run is longer than the bound
         self.outside: dict[str, Truth] = {}  # the run left the model, by the reason
         self.events: list[Event] = []
+        self.touches: list[Touch] = []
         self.event_count = Register(a.word(0, 64))
         self.choices: list[Choice] = []
         self.escapes: dict[Object, int] = {}  # slots, numbered as external calls first see them

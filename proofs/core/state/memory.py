@@ -18,7 +18,7 @@ from typing import NamedTuple
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Value, below, first_of
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, identical, known
 from assay.spec.ir.types import I8, Type
 
 _WRAP = 1 << 64
@@ -115,11 +115,21 @@ class Contents:
         self._initial = initial
         self._initial_tags = tags
         self._log: list[_Write] = []
+        self.resumed = False  # its first bytes are those at a cut, and not at the entry
         self._gaps: dict[tuple[int, int], Node] = {}
 
     @property
     def version(self) -> int:
         return len(self._log)
+
+    @property
+    def is_initial(self) -> bool:
+        """Whether these are surely the contents at the entry."""
+        return not (self._log or self.resumed)
+
+    @property
+    def written(self) -> Truth:
+        return self._a.any_of(write.path.truth for write in self._log)
 
     def as_of(self, version: int) -> Contents:
         earlier = copy(self)
@@ -288,6 +298,31 @@ class Contents:
                 found = a.choose(touches, write.tags(at, type) if write.tags else FALSE, found)
         return found
 
+    def written_alike(self, path: Path, other: Contents, its_path: Path, probe: Address) -> Truth:
+        """A truth that implies that the other may stand for these bytes: the writes match one for one.
+
+        It does not depend on the probe, and so is far easier for the solver than comparing the bytes there.
+        """
+        a, first = self._a, self._initial(probe)
+        if len(self._log) != len(other._log) or first.pieces or not identical(first, other._initial(probe)):
+            return FALSE
+        rest, earlier, truths = dict(enumerate(other._log)), list[tuple[int, _Write]](), []
+        for x in self._log:
+            place = next((at for at, y in rest.items() if _have_one_shape(x, y, probe)), None)
+            if place is None:
+                return FALSE
+            y, happens = rest.pop(place), x.path.given(path)
+            truths.append(a.negate(a.just_one(happens, y.path.given(its_path))))
+            if x.whole and y.whole:
+                ours, theirs = x.whole[0], y.whole[0]
+                refines = a.either(ours.poison, a.unless(a.same(ours.bits, theirs.bits), theirs.poison))
+                truths.append(a.implies(happens, TRUE if identical(ours[:2], theirs[:2]) else refines))
+            for swapped in (each for at, each in earlier if at > place):
+                meet = self._overlap(x.at, x.whole[1].size, swapped) if x.at and x.whole else TRUE
+                truths.append(a.negate(a.all_of((happens, swapped.path.given(path), meet))))
+            earlier.append((place, x))
+        return a.all_of(truths)
+
     def changed(self, at: Address) -> tuple[Truth, Truth]:
         """The truths that some write gave this byte another value, and that one may have.
 
@@ -315,6 +350,17 @@ class Contents:
                 differs = a.just_one(before, after)
                 changes.append(a.both(write.path.when(touches), differs))
         return a.any_of(changes)
+
+
+def _have_one_shape(x: _Write, y: _Write, probe: Address) -> bool:
+    """Whether they store one number each in the same place, or else write the very same bytes."""
+    if x.whole and y.whole:
+        (one, type), (other, its_type) = x.whole, y.whole
+        numbers = len(one.words) == len(other.words) == 1 and not type.is_host and not its_type.is_host
+        return numbers and (x.at, x.size, one.bits.width) == (y.at, y.size, other.bits.width)
+    if x.whole or y.whole or x.read is None or y.read is None:
+        return False
+    return identical(written := x.read(probe), y.read(probe)) and not written[1].pieces
 
 
 def _reads_back(stored: Type, loaded: Type) -> bool:

@@ -130,4 +130,6 @@ def below(a: Terms, x: Node, y: Node) -> Truth:
 
 def passes(a: Terms, at: Node, size: Node, end: Node) -> Truth:
     """The truth that `size` bytes from `at` reach beyond `end`."""
+    if at.most + size.most < 1 << 64:
+        return a.graph.below(end, a.graph.add(at, size))
     return a.less(a.unsigned(end, 64), a.plus(a.unsigned(at, 64), a.unsigned(size, 64)))

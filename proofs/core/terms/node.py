@@ -138,6 +138,23 @@ def cone(roots: Iterable[Any], stops: Container[Node] = ()) -> list[Node]:
     return sorted(seen, key=operator.attrgetter("id"))
 
 
+def conjuncts(truth: Truth) -> list[Truth]:
+    """The truths that it says all hold."""
+    found, pending = dict[int, Truth](), [truth]
+    while pending:
+        if id(each := pending.pop()) not in found:
+            found[id(each)] = each
+            pending += each.args[::-1] if type(each) is Node and each.kind is Kind.BOTH else ()
+    return [x for x in found.values() if x is not TRUE and (type(x) is not Node or x.kind is not Kind.BOTH)]
+
+
+def identical(x: Any, y: Any) -> bool:
+    """Whether two tuples hold the very same terms. `==` would ask z3 about a truth that is constant."""
+    if isinstance(x, tuple) and isinstance(y, tuple):
+        return len(x) == len(y) and all(map(identical, x, y))
+    return x is y
+
+
 def signed(bits: int, width: int) -> int:
     return bits - (bits >> (width - 1) << width)
 

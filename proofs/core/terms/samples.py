@@ -38,6 +38,10 @@ class Samples:
         self._columns = {}
         return len(self.models) - 1
 
+    def assign(self, variable: Node, column: list[int]) -> None:
+        """No term above it may have been run yet."""
+        self._columns[variable] = column
+
     def defining(self, definitions: Mapping[Node, Node], dependent: Container[Node]) -> Samples:
         """The same samples, with some variables equal to terms. `dependent` has all that contain those."""
         other = Samples(

@@ -2,8 +2,6 @@
 
 import json
 from collections import Counter
-from itertools import islice
-from random import Random
 
 import pytest
 
@@ -14,6 +12,7 @@ from assay.proofs.report import Verdict
 from assay.runtime.compiled import compile_image
 from assay.spec.text.parser import parse_module
 from tests.campaigns import certify as campaign
+from tests.campaigns.mutations import instructions_of
 from tests.faults.catalogue import ALL
 from tests.support import EXAMPLES, KNOWN_MISCOMPILES
 
@@ -144,19 +143,6 @@ def test_each_feature_is_proved(engine):
     assert len(found) == 10
 
 
-@ENGINES
-def test_generated_programs_are_proved_and_their_wrong_mutants_refuted(engine):
-    right, wrong = Counter(), Counter()
-    small = (each for each in campaign.loop_free_programs(0) if each[1].module.instruction_count() < 25)
-    for index, program in islice(small, 5):
-        image = compile_image(engine, program.module)
-        right[certify_image(program.module, image, "main", 1).verdict] += 1
-        shown, report, _ = campaign.judge_mutant(program, image, Random(index))
-        wrong[report.verdict] += shown
-    assert right[Verdict.PROVED] >= 3 and not right[Verdict.REFUTED]
-    assert wrong[Verdict.REFUTED] >= 3 and not wrong[Verdict.PROVED]
-
-
 def test_what_faults_of_the_bank_miscompile_is_refuted():
     faults = [each for each in ALL if each.area in ("selection", "allocation", "abi", "reference")][::4]
     found = Counter(report.verdict for fault in faults for _, report in campaign.miscompiled(fault, []))
@@ -179,6 +165,7 @@ def assay(capsys, tmp_path, monkeypatch):
     (tmp_path / "least.air").write_text(
         "func @f(%x: i64, %y: i64) -> i64 {\nentry:\n  %r = umin i64 %x, %y\n  ret %r\n}\n"
     )
+    (tmp_path / "endless.air").write_text("func @f(%n: i8) {\nentry:\n  call @f(%n)\n  ret\n}\n")
     return lambda *words: (main(list(map(str, words))), *capsys.readouterr())
 
 
@@ -187,7 +174,8 @@ RARE_FAULT = ("--rules", "rare.rules", "--unproved")
 
 def test_the_command_gives_each_verdict_its_exit_code(assay):
     assert assay("certify", "least.air", "--baseline")[:2] == (0, "proved   @f\n1 function: 1 proved\n")
-    code, out, _ = assay("certify", EXAMPLES / "control.air", "--only", "@factorial", "--unroll", 2, "--json")
+    assert assay("certify", EXAMPLES / "control.air", "--only", "@factorial", "--interruptible")[0] == 0
+    code, out, _ = assay("certify", "endless.air", "--json")
     assert (code, [each["verdict"] for each in json.loads(out)["results"]]) == (4, ["bounded"])
     assert assay("certify", "least.air", "--only", "@g")[0] == 2
     assert assay("certify", "least.air", "--engine", "ref", *RARE_FAULT)[0] == 2
@@ -242,7 +230,7 @@ def test_the_code_that_asks_the_host_for_memory_is_certified_too(engine):
     module = parse_module(GROWING, "growing")
     image = compile_image(engine, module)
     assert certify_image(module, image, "f", 60).verdict is Verdict.PROVED
-    (call,) = (each for each in campaign.instructions_of(image) if each.is_call_near_indirect)
+    (call,) = (each for each in instructions_of(image) if each.is_call_near_indirect)
     for replacement in (b"\xcc", b"\x90"):  # a crash, and a request that is never made
         code = image.code[: call.ip] + replacement * call.len + image.code[call.next_ip :]
         assert campaign.certify_untried(module, image._replace(code=code), "f").verdict is Verdict.REFUTED

@@ -21,7 +21,7 @@ from assay.runtime.processes import isolated
 from assay.spec.abi.image import FEATURES, Options
 from assay.spec.conformance.suite import cases
 from assay.spec.text.parser import parse_module
-from tests.campaigns.certify import instructions_of
+from tests.campaigns.mutations import instructions_of
 from tests.support import native_only
 
 pytest.importorskip("keystone")

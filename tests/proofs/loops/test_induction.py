@@ -4,16 +4,16 @@ import pytest
 
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
-from assay.proofs.core.solving.solver import Solver
+from assay.proofs.core.state.environment import NOTHING
+from assay.proofs.core.state.values import OutsideModel
+from assay.proofs.equiv.compare import compare
 from assay.proofs.loops import induction
-from assay.proofs.loops.verdict import decide_loops
+from assay.proofs.loops.attempts import PACINGS, Attempts
 from assay.proofs.report import Verdict
 from assay.spec.run.judge import Status
-from tests.campaigns import loop_mutants
 from tests.proofs.pairs import function, module, statuses
 
 SECONDS = 60
-PACINGS = induction._PACINGS
 NUMBER = "(%n: i32) -> i32"
 
 
@@ -125,23 +125,26 @@ def proves(source, target, signature=NUMBER, more="", target_signature=None, tar
         module(signature, source, more),
         module(target_signature or signature, target, target_more or more),
     )
-    return induction.Induction(*modules, SECONDS).proves("f")
+    try:
+        return induction.Induction(*modules).proves("f", NOTHING, Attempts(SECONDS))
+    except OutsideModel:
+        return False
 
 
-def decided(source, target):
-    return decide_loops(module(NUMBER, source), module(NUMBER, target), "f", Solver(SECONDS))
+def decided(source, target, seconds=SECONDS):
+    return compare(module(NUMBER, source), module(NUMBER, target), "f", 2, seconds)
 
 
 @pytest.fixture(autouse=True)
 def one_pacing(monkeypatch):
     """A wrong target would go through them all, which is slow."""
-    monkeypatch.setattr(induction, "_PACINGS", PACINGS[:1])
+    monkeypatch.setattr(induction, "PACINGS", PACINGS[:1])
 
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_right_loop_is_proved_and_a_wrong_one_is_not(name, monkeypatch):
     pacing = {"peeled": 1, "unrolled": 1, "unrotated": 2}.get(name, 0)
-    monkeypatch.setattr(induction, "_PACINGS", [PACINGS[pacing]])
+    monkeypatch.setattr(induction, "PACINGS", [PACINGS[pacing]])
     source, target, old, new = PAIRS[name]
     assert proves(source, target)
     assert not proves(source, target.replace(old, new, 1))
@@ -149,7 +152,7 @@ def test_a_right_loop_is_proved_and_a_wrong_one_is_not(name, monkeypatch):
 
 def test_a_loop_is_proved_against_its_optimised_form():
     source = module(NUMBER, top_tested(INDEXED.format("store")))
-    assert induction.Induction(source, optimise(source, Config()), SECONDS).proves("f")
+    assert induction.Induction(source, optimise(source, Config())).proves("f", NOTHING, Attempts(SECONDS))
 
 
 def test_an_external_call_sees_memory_that_the_target_keeps_in_a_register():
@@ -232,10 +235,31 @@ def test_a_target_that_is_only_slow_is_not_refuted():
     in_memory = """%p = slot 4; store i32 0, %p; br l
         l:; %v = load i32 %p; %w = add i32 %v, 1; store i32 %w, %p
         %c = icmp.ne i32 %w, 0; br %c, l, e; e:; ret %n"""
-    assert decide_loops(module(NUMBER, "ret %n"), module(NUMBER, in_memory), "f", Solver(1)) is None
+    assert decided("ret %n", in_memory, 0.5).verdict in (Verdict.BOUNDED, Verdict.UNKNOWN)
 
 
-def test_the_mutation_campaign_fails_on_a_false_proof(monkeypatch):
-    assert not loop_mutants.main(2, 0, 5)
-    monkeypatch.setattr(induction.Simulation, "_require_none", lambda *_: None)
-    assert loop_mutants.main(2, 0, 5)
+def test_bounded_says_why_induction_failed():
+    summed = counted("%t = add i32 %s, 2")
+    report = decided(summed, "%m = umax i32 %n, 1; %r = shl i32 %m, 1; ret %r", 1)
+    assert report.verdict is Verdict.BOUNDED
+    assert report.reason.endswith("; induction failed: after the entry the two may end differently")
+
+
+def test_a_source_that_never_ends_well_gets_a_warning():
+    undefined = counted(MIX).replace("ret %t", "unreachable")
+    (warning,) = decided(undefined, counted(MIX)).warnings
+    assert "never ends without undefined behaviour" in warning
+    (warning,) = decided(counted(MIX, "poison"), counted(MIX)).warnings
+    assert "always returns poison" in warning
+    assert not decided(counted(MIX), counted(MIX)).warnings
+
+
+def test_loops_in_a_row_are_proved_one_after_another():
+    """Each may be skipped, so there are 2**10 ways through them."""
+    loop = """%z{0} = and i32 %n, {2}; %y{0} = icmp.eq i32 %z{0}, 0; br %y{0}, a{1}, l{0}
+        l{0}:; %i{0} = phi i32 [%v{0}, a{0}], [%j{0}, l{0}]; %j{0} = mul i32 %i{0}, 3
+        %c{0} = icmp.ult i32 %j{0}, %n; br %c{0}, l{0}, a{1}
+        a{1}:; %v{1} = phi i32 [%v{0}, a{0}], [%j{0}, l{0}];"""
+    loops = "".join(loop.format(at, at + 1, 1 << at) for at in range(10))
+    body = f"br a0; a0:; %v0 = add i32 %n, 1; {loops} ret %v10"
+    assert proves(body, body)
