@@ -40,7 +40,7 @@ class Settings:
     types: tuple[Type, ...] = NUMBERS
     rules: tuple[Any, ...] = ()  # a user's, which are planted far more often than the shipped ones
     runs: int = 4
-    vector_percent: int = 0  # of programs, where the features allow them
+    vector_percent: int = 30  # of programs, where the features allow them
 
 
 class Style:

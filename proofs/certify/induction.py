@@ -156,7 +156,11 @@ class _MachineProduct(FunctionProduct):
         a, side = self.a, self.source
         for slot, object in side.slots.items():
             if slot in side.variables:
-                cells = [Location(side, cell, 0) for cell in side.variables[slot] if not cell.type.is_pointer]
+                cells = [
+                    Location(side, cell, 0)
+                    for cell in side.variables[slot]
+                    if not (cell.type.is_pointer or cell.type.is_vector)
+                ]
                 numbers = {cell.holder: made.words[cell] for cell in cells if cell in changing}
                 if len(side.variables[slot]) > 1 or any(cell.offset % 8 for cell in side.variables[slot]):
                     yield object, {

@@ -13,7 +13,7 @@ from assay.proofs.certify.machine.executor import MachineRun
 from assay.proofs.core.refinement import ObjectView, Refinement
 from assay.proofs.core.state.execution import Behaviour, Call, Event, Touch, Volatile
 from assay.proofs.core.state.memory import Address, Byte, Contents, address
-from assay.proofs.core.state.values import Object, Value
+from assay.proofs.core.state.values import Object, Value, lanes_of, words_from_halves
 from assay.proofs.core.terms.node import Node, Truth
 from assay.spec.ir.types import Type
 
@@ -59,16 +59,17 @@ class MachineRefinement(Refinement):
         self, values: Sequence[Value], types: Sequence[Type], words: Sequence[Node]
     ) -> Iterator[Truth]:
         """The bits above a narrow value are zero, in words that have any."""
-        g = self._g
-        wanted = (
-            each
-            for pair in zip(values, types, strict=True)
-            for each in self._environment.machine_words(*pair)
-        )
-        for (bits, open), word in zip(wanted, words, strict=False):
-            yield g.either(open, g.equal(bits, g.extract(word, 0, bits.width)))
-            if word.width > bits.width:
-                yield g.is_zero(g.extract(word, bits.width, word.width - bits.width))
+        g, rest = self._g, iter(words)
+        for value, type in zip(values, types, strict=True):
+            if type.is_vector:
+                given = words_from_halves(self.a, (next(rest), next(rest)), type)
+                for lane, word in zip(lanes_of(self.a, value, type), given, strict=True):
+                    yield g.either(lane.poison, g.equal(lane.bits, word))
+                continue
+            for (bits, open), word in zip(self._environment.machine_words(value, type), rest, strict=False):
+                yield g.either(open, g.equal(bits, g.extract(word, 0, bits.width)))
+                if word.width > bits.width:
+                    yield g.is_zero(g.extract(word, bits.width, word.width - bits.width))
 
     def _byte(self, x: Byte, bits: Node) -> Truth:
         g, alike = self._g, self._g.equal(x.bits, bits)

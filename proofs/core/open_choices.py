@@ -105,16 +105,17 @@ class Instantiation:
         g, width = self._g, choice.variable.width
         low, high = (self.samples({choice.variable: g.word(x, width)}).column(choice.result) for x in (0, -1))
         mask, seen = (1 << width) - 1, set[tuple[int, ...]]()
-        for value in self._values:
+        upper_lanes = ((each, 32) for each in self._values if each.width == 64 and width == 32)
+        for value, place in chain(((each, 0) for each in self._values), upper_lanes):
             if value.width < width and choice.frozen is None:
                 continue
-            column = tuple(each & mask for each in self._samples.column(value))
+            column = tuple(each >> place & mask for each in self._samples.column(value))
             if column not in seen and all(
                 x == y if y == z else choice.frozen is not None or ieee.is_quiet_nan(x, width)
                 for x, y, z in zip(column, low, high, strict=True)
             ):
                 seen.add(column)
-                yield g.zext(value, width)
+                yield g.extract(value, place, width) if place else g.zext(value, width)
 
     def improve(self, violation: Truth) -> bool:
         """Change terms so that fewer samples violate the claim. It says whether any changed."""

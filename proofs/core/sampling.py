@@ -53,10 +53,12 @@ class Inputs:
             usual = (0, *(0, _BUFFER) * type.bounds, *(ALL_RIGHTS,) * type.cap)
             self._fixed |= {f"argument!{index}!{at}": x for at, x in enumerate(usual) if at or type.is_host}
             self._fixed[f"size!{index}"] = _BUFFER
-            self._types[f"argument!{index}!0"] = type
+            self._types |= {f"argument!{index}!{lane}": type.lane for lane in range(type.lanes)}
         for name, function in environment.module.functions.items():
             self._types |= {
-                f"result!{name}!{at}!0": type for at, type in enumerate(function.signature.results)
+                f"result!{name}!{at}!{lane}": type.lane
+                for at, type in enumerate(function.signature.results)
+                for lane in range(type.lanes)
             }
         self._numbers: dict[str, int] = {}
 

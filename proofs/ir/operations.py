@@ -3,24 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from assay.proofs.core.state import values
 from assay.proofs.core.state.execution import Choice, State
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, as_word, below, is_set
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, Truth
+from assay.proofs.core.terms.node import FALSE, Node, Truth, known
 from assay.proofs.ir.access import Accesses, Place
 from assay.spec.ir.graph import Instruction
-from assay.spec.ir.types import I64
+from assay.spec.ir.types import I64, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form
 from assay.spec.semantics import pointers
 from assay.spec.semantics.apply import Term, apply
+from assay.spec.semantics.vectors import by_lanes
+
+
+def _note_choice(a: Terms, path: Path, origin: Instruction, counts: Truth, result: Node) -> None:
+    """For `replay/fixed_choices.py`."""
+    keys = (a.word(len(a.choices), 64), as_word(a, path.truth), as_word(a, counts))
+    a.note(f"chosen!{id(origin)}", keys, result)
 
 
 def _numbers(
-    state: State, path: Path, origin: Instruction, form: Form, operands: Sequence[Value]
+    state: State, path: Path, origin: Instruction | None, form: Form, operands: Sequence[Value]
 ) -> tuple[Path, list[Value]]:
     a = state.algebra
     if form.op.opcode is table.FREEZE and operands[0].poison is FALSE:
@@ -33,12 +41,46 @@ def _numbers(
         state.choices.append(
             Choice(a.variables[name], results[0].bits, operands[0].bits if freezes else None)
         )
-        counts = operands[0].poison if freezes else a.negate(results[0].poison)
-        keys = (a.word(len(a.choices), 64), as_word(a, path.truth), as_word(a, counts))
-        a.note(f"chosen!{id(origin)}", keys, results[0].bits)
+        if origin is not None:
+            counts = operands[0].poison if freezes else a.negate(results[0].poison)
+            _note_choice(a, path, origin, counts, results[0].bits)
     for fault in faults:
         path = state.trap(path, fault.trap, fault.condition)
     return path, [Value((result.bits,), result.poison) for result in results]
+
+
+class _Scalars(NamedTuple):
+    """Those of `semantics/vectors.py`. None of its operations traps."""
+
+    state: State
+    path: Path
+
+    def constant(self, type: Type, bits: int) -> Value:
+        return self.state.environment.constant(bits, type)
+
+    def operate(self, form: Form, *operands: Value) -> Value:
+        if form.op.opcode is table.SELECT:
+            return _select(self.state.algebra, *operands)
+        return _numbers(self.state, self.path, None, form, operands)[1][0]
+
+    def known(self, value: Value) -> int | None:
+        return known(value.bits) if value.poison is FALSE else None
+
+
+def _vectors(state: State, path: Path, instruction: Instruction, operands: Sequence[Value]) -> Value:
+    a, form, before = state.algebra, instruction.form, len(state.choices)
+    lanes = [values.lanes_of(a, *each) for each in zip(operands, form.operand_types, strict=True)]
+    result = values.from_lanes(by_lanes(_Scalars(state, path), form, lanes))
+    if len(state.choices) > before:
+        freezes = form.op.opcode is table.FREEZE
+        counts = values.has_poison(a, operands[0]) if freezes else a.negate(values.has_poison(a, result))
+        _note_choice(a, path, instruction, counts, a.graph.concat(result.words))
+    return result
+
+
+def _select(a: Terms, condition: Value, if_set: Value, if_clear: Value) -> Value:
+    arm = values.choose(a, is_set(a, condition.bits), if_set, if_clear)
+    return arm._replace(poison=a.either(condition.poison, arm.poison))
 
 
 def _inside_or_null(a: Terms, pointer: Value) -> Truth:
@@ -123,9 +165,9 @@ def perform(
 
     match op.opcode:
         case table.SELECT:
-            condition, if_set, if_clear = operands
-            arm = values.choose(a, is_set(a, condition.bits), if_set, if_clear)
-            return path, [arm._replace(poison=a.either(condition.poison, arm.poison))]
+            return path, [_select(a, *operands)]
+        case _ if instruction.is_by_lanes:
+            return path, [_vectors(state, path, instruction, operands)]
         case table.ICMP | table.PTRDIFF if not instruction.operands[0].type.is_int:
             path, operands = _as_from_null(state, path, instruction, operands)
             return path, [_compare(a, instruction, *operands)]
@@ -138,7 +180,7 @@ def perform(
         case table.LOAD | table.ZLOAD | table.SLOAD:
             stored = instruction.form.type
             path, value = memory.load(path, op, place(0), stored)
-            state.values[value.bits] = None
+            state.values.update(dict.fromkeys(value.words[: stored.lanes]))
             if cast := table.EXTENSION_OF.get(op.opcode):
                 return _numbers(state, path, instruction, Form(cast.bare, stored, instruction.type), [value])
             return path, [value]

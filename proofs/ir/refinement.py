@@ -13,7 +13,7 @@ from assay.proofs.core.solving.claim import Claim
 from assay.proofs.core.state.execution import Behaviour, Call, Event, State, Volatile
 from assay.proofs.core.state.memory import Address, Byte, Piece, address
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import Object, Sort, Value, below
+from assay.proofs.core.state.values import Object, Sort, Value, below, lanes_of, word_types
 from assay.proofs.core.terms.node import FALSE, TRUE, Truth, identical
 from assay.spec.ir.types import I64, Type
 
@@ -46,6 +46,8 @@ class IrRefinement(Refinement):
 
     def _value(self, x: Value, y: Value, type: Type) -> Truth:
         a = self.a
+        if type.is_vector:
+            return a.all_of(self._values(lanes_of(a, x, type), lanes_of(a, y, type), word_types(type)))
         equal = a.all_of(a.same(p, q) for p, q in zip(x.words, y.words, strict=True))
         if type.is_host:
             equal = a.both(equal, self._same_object(x, y))

@@ -13,7 +13,7 @@ from assay.proofs.core.state.environment import Environment
 from assay.proofs.core.state.execution import Behaviour, Call, State
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Contents, Tags, address, choose_byte
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, below
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, below, word_types
 from assay.proofs.core.terms.node import FALSE, Node, Truth
 from assay.proofs.core.terms.samples import Samples
 from assay.proofs.equiv.interface import other_data
@@ -140,7 +140,7 @@ class FunctionProduct(Product):
         found = (
             cell
             for cell in cells
-            if cell and not cell.type.is_host and len(cell.type.words) == 1
+            if cell and not cell.type.is_host and len(word_types(cell.type)) == 1
             if object
             is (regions[cell.base.name] if isinstance(cell.base, Region) else side.slots.get(cell.base))
         )

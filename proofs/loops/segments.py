@@ -15,7 +15,17 @@ from assay.proofs.core.state.environment import Environment
 from assay.proofs.core.state.execution import Behaviour, State
 from assay.proofs.core.state.memory import Bytes, Contents
 from assay.proofs.core.state.paths import Path, Register
-from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, as_word, is_set
+from assay.proofs.core.state.values import (
+    Object,
+    OutsideModel,
+    Sort,
+    Value,
+    as_word,
+    halves_of,
+    is_set,
+    poison_lanes,
+    words_from_halves,
+)
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Truth
 from assay.proofs.ir.access import Accesses, Place
@@ -27,9 +37,11 @@ from assay.proofs.loops.product import Arrival, Configuration, Location, Memory,
 from assay.spec.ir import graph
 from assay.spec.ir.graph import Block, Direction, Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import PTR, Type
+from assay.spec.ir.types import PTR, Type, in_words
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
+
+_POISON_LANE = "poison lane"
 
 
 class FunctionSide(BlockSide):
@@ -193,8 +205,10 @@ class SegmentExecutor(CutExecutor):
         side, objects = self.side, self._objects()
         if any(each not in objects and truth is not FALSE for each, truth in value.objects.items()):
             raise OutsideModel("a pointer to a callee's slot is kept through a loop")
-        for index, word in enumerate(value.words):
+        for index, word in enumerate(halves_of(self.a, value) if type.is_vector else value.words):
             yield Location(side, holder, index), Value((word,), value.poison)
+        for lane in range(type.lanes) if type.is_vector else ():
+            yield Location(side, holder, (_POISON_LANE, lane)), self._bit(poison_lanes(value)[lane])
         for object in objects if type.is_host else ():
             yield Location(side, holder, object), self._bit(value.objects.get(object, FALSE))
         for promise in side.promises.values() if type.is_pointer else ():
@@ -205,7 +219,7 @@ class SegmentExecutor(CutExecutor):
 
     def _put_together(self, holder: Hashable, type: Type, start: Configuration) -> Value:
         a, side = self.a, self.side
-        words = [start.words[Location(side, holder, index)] for index in range(len(type.words))]
+        words = [start.words[Location(side, holder, index)] for index in range(len(in_words([type])))]
         objects, promises = (
             {
                 part: truth
@@ -216,6 +230,10 @@ class SegmentExecutor(CutExecutor):
         )
         poison = a.any_of(each.poison for each in words)
         self.state.values.update(dict.fromkeys(each.bits for each in words))
+        if type.is_vector:
+            flags = (start.words[Location(side, holder, (_POISON_LANE, at))] for at in range(type.lanes))
+            lanes = words_from_halves(a, [each.bits for each in words], type)
+            return Value(lanes, poison, poison_lanes=tuple(is_set(a, each.bits) for each in flags))
         return Value(tuple(each.bits for each in words), poison, objects, promises)  # type: ignore[arg-type]
 
     def arrival(self, path: Path, block: Block, rounds: int, known: Values) -> Arrival:

@@ -19,10 +19,11 @@ from assay.proofs.core.replay.model_run import FUEL, ModelRun
 from assay.proofs.core.solving.claim import Claim, Goal
 from assay.proofs.core.solving.solver import Solver, Status
 from assay.proofs.core.state.environment import Domain, Environment
-from assay.proofs.core.state.values import OutsideModel, as_word
+from assay.proofs.core.state.values import OutsideModel, as_word, lanes_of
 from assay.proofs.core.terms.algebra import Case, Terms
 from assay.proofs.ir.executor import execute
 from assay.spec.interpreter.program import Interpreter
+from assay.spec.run import data
 from assay.spec.run.data import Marker
 from assay.spec.run.outcome import Ending
 from assay.spec.run.script import ScriptRunner
@@ -36,9 +37,10 @@ def predicted(module, function, case):
     environment = Environment(a, module, Domain.SMALL)
     behaviour = execute(environment, module, function, environment.arguments(function.signature.params), 3)
     state = behaviour.state
-    for index, value in enumerate(behaviour.results):
-        for at, word in enumerate(value.words):
-            a.note("results", (a.word(index, 64), a.word(at, 64), as_word(a, value.poison)), word)
+    for index, (value, type) in enumerate(zip(behaviour.results, behaviour.types, strict=True)):
+        words = ((word, lane.poison) for lane in lanes_of(a, value, type) for word in lane.words)
+        for at, (word, poison) in enumerate(words):
+            a.note("results", (a.word(index, 64), a.word(at, 64), as_word(a, poison)), word)
     a.note("events", (), state.event_count.get(state.root))
     for object in environment.objects:
         contents = state.contents(object)
@@ -68,10 +70,12 @@ def disagreement(module, function, ending, model):
     if outcome.ending is Ending.UNDEFINED:
         return None
     for (index, at, poison), bits in tables.get("results", {}).items() if outcome.values else ():
-        datum = outcome.values[index]
+        datum, type = outcome.values[index], function.signature.results[index]
+        if type.is_vector:
+            datum = data.lanes_of(datum, type)[at]
         if (datum is Marker.POISON) != poison:
             return f"result {index} is {datum}"
-        if not isinstance(datum, Marker) and not function.signature.results[index].is_host:
+        if not isinstance(datum, Marker) and not type.is_host:
             word = datum[at] if isinstance(datum, tuple) else datum
             if word != bits:
                 return f"result {index} is {word:#x}, not {bits:#x}"
@@ -96,12 +100,15 @@ def check(module, rng, counters):
         if function.external:
             continue
         numbers = [
-            (at, type) for at, type in enumerate(function.signature.params) if type.is_int or type.is_float
+            (f"argument!{at}!{lane}", type.lane)
+            for at, type in enumerate(function.signature.params)
+            if type.lane.is_number
+            for lane in range(type.lanes)
         ]
         *_, sample = word_samples([type.bits for _, type in numbers], True, rng.randrange(1, 50))
         fixed = [
-            (f"argument!{at}!0", bits)
-            for (at, type), bits in zip(numbers, sample, strict=True)
+            (name, bits)
+            for (name, type), bits in zip(numbers, sample, strict=True)
             if type.is_float or rng.random() < 0.7
         ]
         try:

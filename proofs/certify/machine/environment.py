@@ -15,7 +15,7 @@ from typing import NamedTuple, assert_never
 from assay.proofs.certify.x86.cpu import Cpu
 from assay.proofs.core.state.environment import NOTHING, Assumed, Environment
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags, address, cut
-from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, halves_of
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, terms_of
 from assay.spec.abi.image import Image
@@ -131,7 +131,7 @@ class MachineEnvironment(Environment):
 
     def results(self, function: Function, epoch: Node) -> list[Value]:
         values = super().results(function, epoch)
-        return values if self._distinctions.poison else [each._replace(poison=FALSE) for each in values]
+        return values if self._distinctions.poison else [Value(each.words) for each in values]
 
     def is_tagged(self, shadow: Bytes, at: Address, type: Type) -> Truth:
         g, pattern = (
@@ -181,6 +181,8 @@ class MachineEnvironment(Environment):
     def machine_words(self, value: Value, type: Type) -> list[tuple[Node, Truth]]:
         """Each with the truth that any bits will do."""
         g = self.algebra.graph
+        if type.is_vector:
+            return [(half, value.poison) for half in halves_of(self.algebra, value)]
         origin, nowhere = self.origin(value.objects)
         return [
             (g.add(origin, word), g.either(value.poison, nowhere)) if each.is_host else (word, value.poison)

@@ -19,7 +19,7 @@ from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.runtime.trampoline import KEPT
 from assay.spec.abi.image import ABORTED, COMMIT, FIRST_SITE, RETURNED, Image
 from assay.spec.ir.graph import Function
-from assay.spec.ir.types import I64, flatten
+from assay.spec.ir.types import I64, in_words
 from assay.spec.ops.opcode import TrapKind
 
 _KEPT = [NAMES.index(name) for name in KEPT]
@@ -31,7 +31,7 @@ _UNPLACED = "an external call is given a slot whose place in the stack was not f
 
 def word_count(function: Function) -> int:
     """Of its entry's array."""
-    return max(len(flatten(each)) for each in function.signature)
+    return max(len(in_words(each)) for each in function.signature)
 
 
 class Return(NamedTuple):
@@ -124,7 +124,7 @@ class Host:
         """Those that the call may see, each with the word that the code has for it."""
         environment, rest = self._environment, iter(words)
         for argument, type in zip(call.arguments, call.function.signature.params, strict=True):
-            word, *_ = islice(rest, len(type.words))
+            word, *_ = islice(rest, len(in_words([type])))
             yield argument, word
         for holder in (*environment.objects, *(slot for slot, _, _ in call.exposed)):
             for at, pointer in self._source.contents(holder).pointers():
@@ -219,7 +219,7 @@ class Host:
         index, start = known(g.extract(words[RSI], 0, 32)), memory.stack_offset(words[RDX])
         function = self._externs.get(index or 0)
         params, results = function.signature if function else ((I64, I64), ())
-        size = 8 * max(len(flatten(params)), len(flatten(results)))
+        size = 8 * max(len(in_words(params)), len(in_words(results)))
         is_callee = function is not None or index == COMMIT
         if not is_callee or start is None or not thread.top + 8 <= start <= -size or thread.cpu.backwards:
             memory.fault(TRUE, "an external call that breaks the ABI")
@@ -230,10 +230,12 @@ class Host:
             yield from self._commit(thread, start)
             return
         given = [
-            thread.stack.read(start + 8 * at, word.bits // 8 or 1) for at, word in enumerate(flatten(params))
+            thread.stack.read(start + 8 * at, word.bits // 8 or 1) for at, word in enumerate(in_words(params))
         ]
         rest = iter(given)
-        arguments = [Value(tuple(g.extract(next(rest), 0, type.bits) for _ in type.words)) for type in params]
+        arguments = [
+            Value(tuple(g.extract(next(rest), 0, x.bits) for x in in_words([type]))) for type in params
+        ]
         exposed = self._exposed(thread, function, given, range(start, start + size))
         self.stacks[len(memory.state.events)] = thread.stack.copy()
         path, values = memory.state.call_external(thread.path, function, arguments)

@@ -85,7 +85,8 @@ def _sum_of_products(s: Step, x: Node, y: Node) -> Node:
 
 def _extreme(s: Step, x: Node, y: Node, least: bool, signed: bool) -> Node:
     less = (s.g.less if signed else s.g.below)(x, y)
-    return s.g.choose(less, x, y) if least else s.g.choose(less, y, x)
+    found: Node = s.g.choose(less, x, y) if least else s.g.choose(less, y, x)
+    return found
 
 
 def _absolute(s: Step, x: Node) -> Node:

@@ -27,7 +27,8 @@ def choices_made(model: Model, candidates: Iterable[Instruction]) -> FixedChoice
         noted = sorted(model.tables.get(f"chosen!{id(each)}", {}).items())
         made = [(counts, bits) for (_, ran, counts), bits in noted if ran]
         frozen = each.op.opcode is table.FREEZE
-        if any(counts and (frozen or is_quiet_nan(bits, each.type.bits)) for counts, bits in made):
+        lanes = (lane for counts, bits in made if counts for lane in each.type.split(bits))
+        if any(frozen or is_quiet_nan(lane, each.type.lane.bits) for lane in lanes):
             results = [bits for _, bits in made]
             found[each] = results if len(set(results)) > 1 else results[:1]
     return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from string import digits
 from typing import NamedTuple, TypeVar
@@ -17,10 +17,10 @@ from assay.proofs.core.terms.samples import Model
 from assay.proofs.report import Counterexample, Verdict
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
-from assay.spec.ir.types import spell_name
+from assay.spec.ir.types import Type, spell_name
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Bytes, Run, ScriptedCall
-from assay.spec.run.data import AnyNaN, Buffer
+from assay.spec.run.data import AnyNaN, Buffer, lanes_of
 from assay.spec.run.judge import describe
 from assay.spec.run.outcome import Ending, Observation, Outcome, Snapshot
 from assay.spec.run.record import recorded
@@ -118,9 +118,13 @@ def _difference_in_sizes(first: ScriptRunner, second: ScriptRunner) -> Differenc
     return None
 
 
-def _difference_in_nans(expected: Outcome, actual: Outcome) -> Difference | None:
+def _difference_in_nans(expected: Outcome, actual: Outcome, types: Sequence[Type]) -> Difference | None:
     """Of results that agree as assertions compare them, where a chosen NaN matches any other."""
-    pairs = zip(expected.values, actual.values, strict=True)
+    pairs = (
+        pair
+        for ours, theirs, type in zip(expected.values, actual.values, types, strict=True)
+        for pair in zip(lanes_of(ours, type), lanes_of(theirs, type), strict=True)
+    )
     differs = any(isinstance(ours, AnyNaN) and ours != theirs for ours, theirs in pairs)
     return Difference("results", "", "") if differs else None
 
@@ -163,7 +167,8 @@ def _play_both(one: Module, other: Module, run: Run, *, strict: bool, fuel: int 
         found = unseen_difference(first, second)
     chose = outcome.depends_on_choice
     if found is None and not strict:
-        found, chose = _difference_in_nans(outcome, actual.outcome), True
+        types = one.functions[run.function].signature.results if outcome.values else ()
+        found, chose = _difference_in_nans(outcome, actual.outcome, types), True
     if found is None:
         return None
     return Replayed(

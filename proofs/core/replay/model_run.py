@@ -14,6 +14,7 @@ from typing import NamedTuple
 from assay.proofs.core.refinement import capability_types
 from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
 from assay.proofs.core.state.environment import ALL_RIGHTS, ENDINGS, POISON, SMALL_BUFFER
+from assay.proofs.core.state.values import word_types
 from assay.proofs.core.terms.samples import Model
 from assay.spec.diagnostics import counted
 from assay.spec.ir.clone import copy_module
@@ -24,7 +25,7 @@ from assay.spec.ir.types import I1, I8, I64, PTR, READ, TAG, VOID, WRITE, Signat
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
-from assay.spec.run.data import Buffer, Datum, Marker, Reference
+from assay.spec.run.data import Buffer, Datum, Marker, Reference, vector_of
 from assay.spec.run.engine import Halt, Instance
 from assay.spec.text.literals import format_datum, format_place
 
@@ -129,11 +130,10 @@ class ModelRun:
 
     def _argument(self, index: int, type: Type, module: Module) -> Datum:
         variables = self._model.variables
-        words = [variables.get(f"argument!{index}!{at}", 0) for at in range(len(type.words))]
-        if variables.get(f"poison!{index}"):
-            return Marker.POISON
-        if not type.is_host:
-            return _datum(words, type)
+        words = [variables.get(f"argument!{index}!{at}", 0) for at in range(len(word_types(type)))]
+        poison = [variables.get(f"poison!{index}!{lane}", 0) for lane in range(type.lanes)]
+        if any(poison) or not type.is_host:
+            return _datum(words, poison, type)
         earlier = [at for at, each in enumerate(self._function.signature.params[:index]) if each.is_host]
         objects: list[int | str | None] = [index, None, *earlier, *module.globals]
         object = objects[variables[f"object!{index}"]]
@@ -290,11 +290,12 @@ class ModelRun:
                 raise Halt(ENDINGS[ending - 1])
             results: list[Datum] = []
             for index, type in enumerate(function.signature.results):
-                poison, *words = (
-                    tables.get(f"result!{function.name}!{index}!{part}", {}).get((epoch,), 0)
-                    for part in ("poison", *range(len(type.words)))
+                names = [f"result!{function.name}!{index}!{at}" for at in range(len(word_types(type)))]
+                words, poison = (
+                    [tables.get(name + suffix, {}).get((epoch,), 0) for name in names]
+                    for suffix in ("", "!poison")
                 )
-                results.append(Marker.POISON if poison else 0 if type.is_host else _datum(words, type))
+                results.append(0 if type.is_host else _datum(words, poison, type))
             calls.append(ScriptedCall(function.name, (), tuple(results)))
             calls[-1] = calls[-1]._replace(effects=tuple(self._effects(epoch, instance, args)))
             return results
@@ -317,9 +318,14 @@ def _spelt_pointer(object: str, words: Sequence[int], type: Type) -> str:
     return at + (f" within [{rest[0]}, {rest[1]})" if rest else "") + rights
 
 
-def _datum(words: Sequence[int], type: Type) -> Datum:
-    if not type.is_fat:
-        return words[0]
+def _datum(words: Sequence[int], poison: Sequence[int], type: Type) -> Datum:
+    """`poison` has a flag for each lane."""
+    if poison[0] or not type.is_fat:
+        lanes = [
+            Marker.POISON if flag else word for word, flag in zip(words, poison[: type.lanes], strict=False)
+        ]
+        datum: Datum = vector_of(lanes, type)
+        return datum
     return (*words[:-1], words[-1] & ALL_RIGHTS) if type.cap else tuple(words)
 
 

@@ -33,7 +33,12 @@ def trial_inputs(module: Module, function: Function, count: int) -> Iterator[Mod
 
     for turn in range(count - 1 if params or sizes or externs else 0):
         limit = _SMALL[turn % len(_SMALL)]
-        variables = {f"argument!{at}!0": number(x, limit) for at, x in enumerate(params) if not x.is_host}
+        variables = {
+            f"argument!{at}!{lane}": number(x.lane, limit)
+            for at, x in enumerate(params)
+            if not x.is_host
+            for lane in range(x.lanes)
+        }
         tables: dict[str, dict[tuple[int, ...], int]] = {
             f"bytes!{label}": {(0, at): byte for at, byte in enumerate(rng.randbytes(min(size, _MOST_BYTES)))}
             for label, size in sizes.items()
@@ -41,8 +46,10 @@ def trial_inputs(module: Module, function: Function, count: int) -> Iterator[Mod
         }
         for extern in externs:
             for at, type in enumerate(extern.signature.results):
-                epochs = range(1, _MOST_CALLS + 1)
-                tables[f"result!{extern.name}!{at}!0"] = {(epoch,): number(type, limit) for epoch in epochs}
+                for lane in range(type.lanes):
+                    tables[f"result!{extern.name}!{at}!{lane}"] = {
+                        (epoch,): number(type.lane, limit) for epoch in range(1, _MOST_CALLS + 1)
+                    }
         yield Model(variables | fixed, tables)
     yield from [Model(fixed)] * (count > 0)
 

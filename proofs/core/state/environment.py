@@ -6,12 +6,21 @@ algebra, and `replay/model_run.py` reads a model back by those names.
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Tags
-from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, below, is_set, passes
+from assay.proofs.core.state.values import (
+    Object,
+    OutsideModel,
+    Sort,
+    Value,
+    below,
+    from_lanes,
+    is_set,
+    passes,
+)
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.spec.ir.graph import Function
@@ -112,17 +121,25 @@ class Environment:
 
     def argument(self, index: int, type: Type, *, poison: bool = True) -> Value:
         a = self.algebra
-        is_poison = (
-            is_set(a, a.variable(f"poison!{index}", 1)) if poison and not self._assumed.no_poison else FALSE
-        )
+
+        def is_poison(lane: int) -> Truth:
+            possible = poison and not self._assumed.no_poison
+            return is_set(a, a.variable(f"poison!{index}!{lane}", 1)) if possible else FALSE
+
         if type.is_host:
-            value = self._host_pointer(index, type)._replace(poison=is_poison)
+            value = self._host_pointer(index, type)._replace(poison=is_poison(0))
         else:
-            words = [a.variable(f"argument!{index}!{at}", type.bits) for at in range(len(type.words))]
-            value = Value(self._with_rights(words, type), is_poison)
+            value = self._input(type, lambda at, bits: a.variable(f"argument!{index}!{at}", bits), is_poison)
         if self.domain and self._assumed.honest_bounds and (type.is_host or type.bounds):
             self._keep_within_object(value, type)
         return value
+
+    def _input(self, type: Type, word: Callable[[int, int], Node], poison: Callable[[int], Truth]) -> Value:
+        """From each word, by its place and width, and each lane's poison."""
+        if type.is_vector:
+            return from_lanes([Value((word(at, type.lane.bits),), poison(at)) for at in range(type.lanes)])
+        words = [word(at, type.bits) for at in range(len(type.words))]
+        return Value(self._with_rights(words, type), poison(0))
 
     def _keep_within_object(self, pointer: Value, type: Type) -> None:
         a, words = self.algebra, pointer.words
@@ -249,15 +266,23 @@ class Environment:
 
     def results(self, function: Function, epoch: Node) -> list[Value]:
         """None of them is a host pointer."""
-        a, values = self.algebra, []
-        for index, type in enumerate(function.signature.results):
-            table = f"result!{function.name}!{index}"
-            words = [a.lookup(f"{table}!{at}", (epoch,), type.bits) for at in range(len(type.words))]
-            excluded = self._assumed.no_poison and function.external
-            poison = FALSE if excluded else is_set(a, a.lookup(f"{table}!poison", (epoch,), 1))
-            values.append(Value(self._with_rights(words, type), poison))
-        return values
+        a, excluded = self.algebra, self._assumed.no_poison and function.external
+
+        def result(table: str, type: Type) -> Value:
+            return self._input(
+                type,
+                lambda at, bits: a.lookup(f"{table}!{at}", (epoch,), bits),
+                lambda lane: (
+                    FALSE if excluded else is_set(a, a.lookup(f"{table}!{lane}!poison", (epoch,), 1))
+                ),
+            )
+
+        return [result(f"result!{function.name}!{at}", x) for at, x in enumerate(function.signature.results)]
 
     def constant(self, bits: int, type: Type) -> Value:
-        words = (self.algebra.word(bits, type.bits), *(self.algebra.word(0, 64) for _ in type.words[1:]))
+        a = self.algebra
+        words = (
+            *(a.word(x, type.lane.bits) for x in type.split(bits)),
+            *(a.word(0, 64) for _ in type.words[1:]),
+        )
         return Value(words, FALSE, {self.null: TRUE} if type.is_host else {})

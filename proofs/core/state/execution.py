@@ -13,7 +13,7 @@ from typing import NamedTuple
 from assay.proofs.core.state.environment import Domain, Environment
 from assay.proofs.core.state.memory import Byte, Contents, address
 from assay.proofs.core.state.paths import Path, Register
-from assay.proofs.core.state.values import Object, Sort, Value, as_word, passes, poison
+from assay.proofs.core.state.values import Object, Sort, Value, as_word, has_poison, passes, poison
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
@@ -195,7 +195,7 @@ class State:
         a, environment = self.algebra, self.environment
         epoch = a.graph.add(self.epoch.get(path), 1)
         self.epoch.set(path, epoch)
-        self.undefine(path, a.any_of(argument.poison for argument in arguments))
+        self.undefine(path, a.any_of(has_poison(a, argument) for argument in arguments))
         escaped = self.expose(path, arguments)
         exposed = [(slot, truth, self.contents(slot).version) for slot, truth in escaped.items() if slot.live]
         seen = {each: (self.size(path, each), self.contents(each).version) for each in environment.objects}

@@ -16,7 +16,7 @@ from functools import cache
 from typing import NamedTuple
 
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import Value, below, first_of
+from assay.proofs.core.state.values import Value, below, first_of, from_lanes, lanes_of
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, identical, known
 from assay.spec.ir.types import I8, Type
@@ -176,6 +176,7 @@ class Contents:
     def store(self, path: Path, at: Address, value: Value, type: Type, valid: Truth = FALSE) -> None:
         """`valid` is the truth that the bytes become a tagged capability."""
         a = self._a
+        lanes = lanes_of(a, value, type)
 
         @cache
         def byte(position: int) -> Byte:
@@ -183,7 +184,8 @@ class Contents:
                 return Byte(
                     a.word(0, 8), value.poison, FALSE, (Piece(a.negate(value.poison), value, type, position),)
                 )
-            return Byte(a.byte(value.words[position // 8], position % 8), value.poison)
+            index, within = divmod(position, type.lane.size)
+            return Byte(a.byte(lanes[index].words[within // 8], within % 8), lanes[index].poison)
 
         def read(where: Address) -> tuple[Truth, Byte]:
             hits = [(self._same(where, at.moved(index)), index) for index in range(type.size)]
@@ -271,7 +273,7 @@ class Contents:
                 break
             value = write.whole[0]
             cases.append(
-                (write.path.given(path), value if type.is_host else Value(value.words, value.poison))
+                (write.path.given(path), value if type.is_host else value._replace(objects={}, promises={}))
             )
             if cases[-1][0] is TRUE:
                 return first_of(self._a, cases)
@@ -280,13 +282,14 @@ class Contents:
 
     def number(self, path: Path, at: Address, type: Type = I8) -> Value:
         """A value of any type but a host pointer."""
-        a, step = self._a, type.bits // 8
+        a, size, step = self._a, type.lane.size, type.lane.bits // 8
+
+        def lane(bytes: list[Byte]) -> Value:
+            words = (a.joined([byte.bits for byte in bytes[at : at + step]]) for at in range(0, size, step))
+            return Value(tuple(words), a.any_of(byte.no_number(a) for byte in bytes))
 
         def assemble(bytes: list[Byte]) -> Value:
-            words = (
-                a.joined([byte.bits for byte in bytes[at : at + step]]) for at in range(0, type.size, step)
-            )
-            return Value(tuple(words), a.any_of(byte.no_number(a) for byte in bytes))
+            return from_lanes([lane(bytes[at : at + size]) for at in range(0, type.size, size)])
 
         return self.load(path, at, type, assemble)
 
@@ -366,7 +369,7 @@ def _have_one_shape(x: _Write, y: _Write, probe: Address) -> bool:
 def _reads_back(stored: Type, loaded: Type) -> bool:
     if stored.is_host or loaded.is_host:
         return stored is loaded
-    return (stored.bits, stored.size) == (loaded.bits, loaded.size)
+    return (stored.lane.bits, stored.size) == (loaded.lane.bits, loaded.size)
 
 
 def same_pointer(a: Terms, x: Value, y: Value) -> Truth:

@@ -49,16 +49,57 @@ class Value(NamedTuple):
 
     A host pointer's words are offsets in one of `objects`, each of which has the truth that it is
     the one. `promises` has the truth that the pointer came through each `in` or `out` parameter.
+    A vector's words are its lanes. Where those may differ in poison, `poison_lanes` has a truth for each.
     """
 
     words: tuple[Node, ...]
     poison: Truth = FALSE
     objects: Mapping[Object, Truth] = {}
     promises: Mapping[Any, Truth] = {}
+    poison_lanes: tuple[Truth, ...] = ()
 
     @property
     def bits(self) -> Node:
         return self.words[0]
+
+
+def word_types(type: Type) -> tuple[Type, ...]:
+    """Those of a value's words."""
+    return (type.lane,) * type.lanes if type.is_vector else type.words
+
+
+def poison_lanes(value: Value) -> tuple[Truth, ...]:
+    return value.poison_lanes or (FALSE,) * len(value.words)
+
+
+def lanes_of(a: Terms, value: Value, type: Type) -> list[Value]:
+    """Anything but a vector is its own one lane."""
+    if not type.is_vector:
+        return [value]
+    lanes = zip(value.words, poison_lanes(value), strict=True)
+    return [Value((word,), a.either(value.poison, poison)) for word, poison in lanes]
+
+
+def from_lanes(lanes: Sequence[Value]) -> Value:
+    if len(lanes) == 1:
+        return lanes[0]
+    words, poison = tuple(each.bits for each in lanes), tuple(each.poison for each in lanes)
+    return Value(words, poison[0]) if len(set(poison)) == 1 else Value(words, poison_lanes=poison)
+
+
+def halves_of(a: Terms, vector: Value) -> list[Node]:
+    """Its bits, as registers and the ABI hold them."""
+    middle = len(vector.words) // 2
+    return [a.graph.concat(vector.words[:middle]), a.graph.concat(vector.words[middle:])]
+
+
+def words_from_halves(a: Terms, halves: Sequence[Node], type: Type) -> tuple[Node, ...]:
+    width = type.lane.bits
+    return tuple(a.graph.extract(half, low, width) for half in halves for low in range(0, 64, width))
+
+
+def has_poison(a: Terms, value: Value) -> Truth:
+    return a.any_of((value.poison, *value.poison_lanes))
 
 
 def _either_of(a: Terms, p: Truth, x: Mapping[Key, Truth], y: Mapping[Key, Truth]) -> Mapping[Key, Truth]:
@@ -74,6 +115,9 @@ def choose(a: Terms, p: Truth, x: Value, y: Value) -> Value:
     if x.poison is TRUE or y.poison is TRUE:
         return (y if x.poison is TRUE else x)._replace(poison=poison)
     words = tuple(a.choose(p, left, right) for left, right in zip(x.words, y.words, strict=True))
+    if x.poison_lanes or y.poison_lanes:
+        lanes = zip(poison_lanes(x), poison_lanes(y), strict=True)
+        return Value(words, poison, poison_lanes=tuple(a.choose(p, left, right) for left, right in lanes))
     return Value(
         words, poison, _either_of(a, p, x.objects, y.objects), _either_of(a, p, x.promises, y.promises)
     )
@@ -88,11 +132,13 @@ def first_of(a: Terms, cases: Sequence[tuple[Truth, Value]]) -> Value:
 
 
 def poison(a: Terms, type: Type) -> Value:
-    return Value((a.word(0, type.bits),) * len(type.words), TRUE)
+    return Value(tuple(a.word(0, each.bits) for each in word_types(type)), TRUE)
 
 
 def flattened(value: Value, type: Type) -> list[Value]:
     """One value for each word, as the lowered stage passes it."""
+    if type.is_vector:
+        return [value]
     return [
         Value(
             (word,),
@@ -110,7 +156,8 @@ def regrouped(a: Terms, words: Sequence[Value], types: Sequence[Type]) -> list[V
     groups = [[next(rest) for _ in type.words] for type in types]
     return [
         group[0]._replace(
-            words=tuple(each.bits for each in group), poison=a.any_of(each.poison for each in group)
+            words=tuple(word for each in group for word in each.words),
+            poison=a.any_of(each.poison for each in group),
         )
         for group in groups
     ]
