@@ -12,7 +12,8 @@ V, F, B = "<4 x i32>", "<4 x f32>", "<16 x i8>"
 MORE = f"extern @take({V}) -> {V}"
 LOOP = (
     "br loop; loop:; %i = phi i32 [0, entry], [%next, loop]; %sum = phi {V} [%x, entry], [%more, loop]; "
-    "%more = {step}; %next = add i32 %i, 1; %again = icmp.ult i32 %next, %n; br %again, loop, done; done:; ret %more"
+    "%more = {step}; %next = add i32 %i, 1; %again = icmp.ult i32 %next, %n; "
+    "br %again, loop, done; done:; ret %more"
 )
 
 # The signature, the source, a target that refines it, and one that does not.
@@ -51,7 +52,7 @@ CASES = {
         f"(%x: {V}) -> {V}",
         f"%y = freeze {V} %x; %r = call @take(%y); ret %r",
         f"%y = freeze {V} %x; %z = xor {V} %y, <0>; %r = call @take(%z); ret %r",
-        f"%r = call @take(%x); ret %r",
+        "%r = call @take(%x); ret %r",
     ),
     "each lane chooses its NaN": (
         f"(%x: {F}) -> {F}",
