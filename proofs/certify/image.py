@@ -102,7 +102,7 @@ def certify_image(
 ) -> Report:
     """The verdict on one function's entry, for a processor with these features.
 
-    `guarded` is the module with preconditions. The trial runs need no model of the processor, so they check that too.
+    `guarded` is the module with preconditions.
     """
     source, solver, code = guarded or module, Solver(seconds, queries), Code(image, features)
     run, blank = partial(replay, source, module, name, image), Report(name, Kind.CODE, Verdict.UNKNOWN)

@@ -1,8 +1,8 @@
 """Proving that machine code refines a function with loops, for every trip count.
 
 The IR gets its looping callees inlined, and the code's calls are followed. Where the IR is cut is a guess:
-code that is compiled as it is written starts its loops at the headers, and for optimised code the JIT's passes
-show where they will start.
+code that is compiled as it is written starts its loops at the headers, and for optimised code the JIT's
+passes show where they will start.
 """
 
 from __future__ import annotations

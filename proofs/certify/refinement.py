@@ -29,7 +29,7 @@ class MachineRefinement(Refinement):
         self.named_faults = {**run.memory.faults, _UNLISTED: self.a.any_of(self._unlisted_accesses())}
 
     def _unlisted_accesses(self) -> Iterator[Truth]:
-        """To a byte that is volatile for the IR, which has no ordinary access that could stand for this one."""
+        """To a byte that is volatile for the IR, where that has no ordinary access to the byte."""
         a, g = self.a, self._g
         volatile = [
             Touch(

@@ -92,9 +92,10 @@ def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Obser
 def replay(
     source: Module, compiled: Module, name: str, image: Image, model: Model, fuel: int
 ) -> Replayed | bool:
-    """The difference that a plain model shows, or else whether the runs ended. `source` may have preconditions.
+    """The difference that a plain model shows, or else whether the runs ended.
 
-    A space that has grown is declared at that size, which leaves its place in the context as it was.
+    `source` may have preconditions. A space that has grown is declared at that size, which leaves its place
+    in the context as it was.
     """
     variables, grown, sizes = dict(model.variables), source, dict[str, str]()
     for label, space in source.spaces.items():

@@ -200,7 +200,7 @@ def refuted_by_trial(
     solver: Solver,
     caveat: Callable[[Replayed], str] = lambda witness: "",
 ) -> Report | None:
-    """By running both sides, which no bound and no limit of the model holds up. `blank` has the name and kind."""
+    """By running both sides, which needs no bound and no model. `blank` has the name and kind."""
     for model in trials:
         if isinstance(found := run(model, _TRIAL_FUEL), Replayed):
             simpler = (run(each, _TRIAL_FUEL) for each in simpler_inputs(model))

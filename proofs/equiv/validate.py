@@ -35,7 +35,7 @@ def _texts(module: Module) -> dict[str, object]:
 
 
 def _can_tell_more_than_results(function: Function) -> bool:
-    """Whether a call of it, or by it, involves more than the arguments, results and memory that a proof covers."""
+    """Whether a call of it, or by it, involves more than arguments, results and memory."""
     return (
         has_promises(function)
         or any(type.is_fat for types in function.signature for type in types)

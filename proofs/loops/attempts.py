@@ -23,7 +23,7 @@ _SHARE = 0.8  # of the time that is left, for one attempt
 
 
 class Attempts:
-    """`reason` says why the first one failed. `after_failure` gets each whose obligation did, and may raise."""
+    """`reason` says why the first one failed. `after_failure` gets each that has suspects, and may raise."""
 
     def __init__(
         self,
@@ -64,7 +64,7 @@ class Attempts:
         return True
 
     def never(self, truths: Iterable[Truth]) -> bool:
-        """Whether none of these, which are about the proof's steps, can hold. Failing to tell costs a warning."""
+        """Whether none of these truths about the proof's steps can hold. Failing to tell costs a warning."""
         assert self.proof is not None
         questions, possible = self.proof.questions, [each for each in truths if each is not FALSE]
         questions.clock.allow(self.clock.seconds_left)

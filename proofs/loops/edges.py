@@ -18,7 +18,7 @@ _SHORT_CONTEXT = 24
 
 @dataclass(eq=False)
 class Edge:
-    """`latest` is the part of the context that the last step added, and `samples` may have runs that take it."""
+    """`latest` is the part of the context that the last step added. Some of `samples` may take it."""
 
     cuts: Cuts
     configuration: Configuration

@@ -59,7 +59,7 @@ class _CycleDetector(Watcher):
         self._module = module
         self._write_limit = WriteLimit(module)
         bodies = (each for each in module.functions.values() if not each.external)
-        self._starts = {
+        self.starts = {
             block.instructions[len(block.phis)]: block for each in bodies for block in headers(each)
         }
         self._rounds = 0
@@ -69,7 +69,7 @@ class _CycleDetector(Watcher):
         self._overwritten: dict[Storage, tuple[Any, ...]] = {}
 
     def _registers(self, start: Instruction, view: View) -> dict[Value, Any]:
-        function = self._starts[start].function
+        function = self.starts[start].function
         raw = ((value, view.raw(value)) for each in function.instructions() for value in each.results)
         return {value: Poison if isinstance(held, Poison) else held for value, held in raw}
 
@@ -88,7 +88,7 @@ class _CycleDetector(Watcher):
                     self._overwritten[storage] = _contents(storage)
 
     def _compare(self, start: Instruction, view: View) -> None:
-        block, steering, now = self._starts[start], _steering(self._executed), self._registers(start, view)
+        block, steering, now = self.starts[start], _steering(self._executed), self._registers(start, view)
         if any(now[each] != before for each, before in self._values.items() if each in steering):
             return
         reads = any(each.op.reads and each.op.opcode is not table.CALL for each in self._executed)
@@ -104,7 +104,7 @@ class _CycleDetector(Watcher):
 
     def executing(self, instruction: Instruction, view: View) -> None:
         self._write_limit.executing(instruction, view)
-        if instruction in self._starts:
+        if instruction in self.starts:
             if self._saved == (instruction, view.depth):
                 self._compare(instruction, view)
             self._rounds += 1
@@ -117,8 +117,10 @@ class _CycleDetector(Watcher):
 
 def repeating_state(module: Module, run: Run, fuel: int) -> str | None:
     """It is described, if one is found. Raises `TooLarge`."""
+    if not (detector := _CycleDetector(module)).starts:
+        return None
     try:
-        ScriptRunner(Interpreter(module, fuel, _CycleDetector(module))).play(run)
+        ScriptRunner(Interpreter(module, fuel, detector)).play(run)
     except _StateRepeats as state:
         return str(state)
     return None

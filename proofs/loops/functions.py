@@ -85,11 +85,10 @@ class FunctionProduct(Product):
         return IrRefinement(source, going_on(target) if isinstance(target, State) else target)
 
     def faults_until(self, source: Arrival, target: Arrival) -> list[Truth]:
+        """A run that was cut off counts, since the way out of an overflow overlaps the runs that arrive."""
         refinement = self.refinement(going_on(source.run), target.run)
-        outside = (
-            truth for state in (refinement.source, refinement.target) for truth in state.outside.values()
-        )
-        return [*refinement.faults(), *outside, *map(self.a.negate, refinement.same_events())]
+        unfinished = (each.unfinished for each in (refinement.source, refinement.target))
+        return [*refinement.faults(), *unfinished, *map(self.a.negate, refinement.same_events())]
 
     def faults_at_end(self, source: Segment, target: Segment) -> list[Truth]:
         refinement = self.refinement(source.run, target.run)

@@ -44,7 +44,7 @@ def _product(source: FunctionSide, target: FunctionSide, assumed: Assumed, a: Te
 
 
 class Induction:
-    """For one function and its callees. Those that are `settled` get a verdict elsewhere, and count as proved.
+    """For one function and its callees. Those that are `settled` are judged elsewhere, and count as proved.
 
     `relied_on` has the ones among them that the proof needed.
     """

@@ -62,7 +62,7 @@ class Invariant:
         }
 
     def most_general(self, epoch: int, resembles: Callable[[Node, list[Node]], None]) -> Cover:
-        """Its unknowns are named by `epoch`. Each goes to `resembles`, with terms that it has been seen to equal."""
+        """Its unknowns are named by `epoch`. Each goes to `resembles`, with terms that it has equalled."""
         a = self._a
         if self.is_exact:
             return Cover(self._first, {}, {})

@@ -87,7 +87,7 @@ def _length(model: Model) -> int:
 
 
 class LateSearch:
-    """`run` plays an input for so many instructions. It gives the difference, or says whether both runs ended."""
+    """`run` plays an input for so many instructions. It gives the difference, or whether both ended."""
 
     def __init__(self, run: Callable[[Model, int], Replayed | bool]) -> None:
         self._run = run

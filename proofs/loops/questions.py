@@ -70,7 +70,7 @@ class Questions:
         return examples._replace(rows=[row for row, each in zip(examples.rows, holds, strict=True) if each])
 
     def imitate(self, samples: Samples, unknown: Node, terms: Sequence[Node]) -> None:
-        """In some samples, give a new unknown the value of each of these terms. Few others are real states."""
+        """In some samples, give a new unknown the value of each of these terms. Few others are real."""
         columns = [samples.column(self.chosen(each)) for each in (unknown, *terms)]
         samples.assign(
             unknown, [each[row % len(columns)] for row, each in enumerate(zip(*columns, strict=True))]
@@ -86,7 +86,7 @@ class Questions:
         return Samples(draw, [Model({})] * _SAMPLES_OF_A_MODEL)
 
     def examples(self, truth: Truth, samples: Samples) -> Examples | None:
-        """Those in which it holds, or else new ones: none if the solver gave up, and None if it never holds."""
+        """Those in which it holds, or else new ones: none if the solver gave up, None if it never holds."""
         if (found := self.where(truth, samples)).rows:
             return found
         status, model = self.find(truth, [TRUE], GUESS_SECONDS)

@@ -141,7 +141,7 @@ class SegmentState(State):
         )
 
     def so_far(self, path: Path) -> State:
-        """Only its events, its undefined behaviour and how it left the model may be read."""
+        """Only its events, its undefined behaviour and whether it is unfinished may be read."""
         earlier = copy(self)
         earlier.events, earlier.outside = list(self.events), dict(self.outside)
         earlier.event_count = Register(self.event_count.get(path))

@@ -15,9 +15,9 @@ invariant (as in Houdini), and the whole loop is proved again, with new unknowns
 The follower may stay where it is, but not in a step that goes back. So every cycle advances both sides, and
 one runs forever only if the other does. Only a source that must make progress may go round alone.
 
-Two things save time. A loop that holds others is first *rehearsed* on samples alone, until its invariant stops
-weakening; a rehearsal proves nothing. And a loop is treated *thoroughly*, with guesses at bounds and with the
-follower looking further ahead, only after an obligation in it has failed.
+Two things save time. A loop that holds others is first *rehearsed* on samples alone, until its invariant
+stops weakening; a rehearsal proves nothing. And a loop is treated *thoroughly*, with guesses at bounds and
+with the follower looking further ahead, only after an obligation in it has failed.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""The verdict on a function that loops or recurs: by induction, by a late difference, or else by unrolling."""
+"""The verdict on a function that loops or recurs: by induction, by a late difference, or by unrolling."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def decide_loops(
     queries: list[Query] | None = None,
     caveat: Callable[[Replayed], str] = lambda witness: "",
 ) -> Report:
-    """`blank` has the name and the kind. `induce` says whether any of the attempts that it makes is a proof."""
+    """`blank` has the name and the kind. `induce` says whether any of its attempts is a proof."""
 
     def look_for_input(simulation: Simulation) -> None:
         if found := search.difference(simulation, solver.seconds_left * _SEARCH_SHARE):

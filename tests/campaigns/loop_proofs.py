@@ -2,9 +2,10 @@
 
     python -m tests.campaigns.loop_proofs CLAIM [--real] [--count N] [--first N] [--timeout SECONDS]
 
-A CLAIM is `equiv`, against the optimised IR, or the code to certify: `jit`, `ref`, `interruptible` or `tiered`.
-The functions are generated ones of up to 60 instructions, or with `--real` those of the benchmark's C programs.
-None may be refuted. Of the generated ones, 90% must be proved and 80% certified; of the real ones, half.
+A CLAIM is `equiv`, against the optimised IR, or the code to certify: `jit`, `ref`, `interruptible` or
+`tiered`. The functions are generated ones of up to 60 instructions, or with `--real` those of the benchmark's
+C programs. None may be refuted. Of the generated ones, 90% must be proved and 80% certified; of the real
+ones, half.
 """
 
 import argparse

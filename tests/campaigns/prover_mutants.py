@@ -1,10 +1,11 @@
 """Test `equiv` and `certify` as a compiler is tested: on mutants that a run shows to be wrong.
 
-    python -m tests.campaigns.prover_mutants [--count N] [--first N] [--plant FAULT] [--log FILE [--seconds N]]
+    python -m tests.campaigns.prover_mutants [--count N] [--first N] [--plant FAULT] [--log FILE]
+        [--seconds N]
 
-Half of the mutants have loops. Each is a generated program's IR, its optimised IR or its machine code, with one
-change, and is kept if one of the program's own runs then differs. The prover is not told which. None may be
-proved, and 80% must be refuted.
+Half of the mutants have loops. Each is a generated program's IR, its optimised IR or its machine code, with
+one change, and is kept if one of the program's own runs then differs. The prover is not told which. None may
+be proved, and 80% must be refuted.
 
 The prover starts with a few trial runs, which would hide a hole in a proof. So some mutants go without them.
 `--plant` puts a fault into the prover and gives no mutant a trial run; the campaign must then fail.
@@ -169,9 +170,7 @@ def summarise(results):
     verdicts = Counter(each["verdict"] for each in results)
     for each in (each for each in results if each["verdict"] == Verdict.PROVED):
         print("FALSE PROOF:", each)
-    print(
-        f"{len(results)} wrong mutants, judged in {sum(x['seconds'] for x in results):.0f} s: {dict(verdicts)}"
-    )
+    print(f"{len(results)} wrong mutants in {sum(x['seconds'] for x in results):.0f} s: {dict(verdicts)}")
     return bool(verdicts[Verdict.PROVED]) or verdicts[Verdict.REFUTED] < 0.8 * len(results)
 
 

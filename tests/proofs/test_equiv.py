@@ -335,7 +335,7 @@ def test_loops_that_differ_late_are_never_proved():
 
 def test_a_target_that_never_returns_is_not_proved():
     assert report_of("()", "ret", "br l; l:; br l", seconds=6).verdict is Verdict.REFUTED
-    assert report_of("()", "ret", "call @f(); ret", seconds=1).verdict is Verdict.BOUNDED
+    assert report_of("()", "ret", "call @f(); ret").verdict is Verdict.BOUNDED
 
 
 def test_a_chain_of_branches_is_merged():

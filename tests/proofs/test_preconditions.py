@@ -79,6 +79,12 @@ def test_a_recursive_call_may_still_pass_poison(equiv):
     assert equiv("(%n: i32, %x: i32) -> i32", source, target, "no-poison")[0] == 1
 
 
+def test_a_condition_must_not_hide_what_a_recursive_call_does(equiv):
+    source = RECURSIVE.format("add i32 %v, 1")
+    code, message = equiv(NUMBER, source, source.replace("ret 1", "ret 2"), "n > 0")
+    assert code == 2 and "may call itself" in message
+
+
 def test_honest_bounds_lie_within_the_object(equiv):
     checked = "%v = load i8 %p; ret 1"
     probed = "%v = load i8 %p; %n = length %p; %k = sub i64 %n, 1; %q = offset %p, %k; %w = load i8 %q; ret 1"

@@ -8,10 +8,10 @@ from functools import partial
 
 from assay.cli.common import add_json_flag, note, print_json, progress, usage_error
 from assay.cli.proving import verdicts
-from assay.proofs.core.preconditions import with_preconditions
 from assay.proofs.core.solving.smtlib import with_queries_written
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.core.state.environment import Assumed
+from assay.proofs.preconditions import with_preconditions
 from assay.proofs.report import Kind, Report
 from assay.proofs.suite import Goal, run_proofs
 from assay.spec.diagnostics import closest, counted
@@ -37,7 +37,7 @@ def add_flags(parser: argparse.ArgumentParser, verb: str) -> None:
         action="append",
         default=[],
         metavar="CONDITION",
-        help=f"leave out other inputs: a condition such as '%%lo <= %%hi', or one of {', '.join(_KINDS)}; repeatable",
+        help=f"a precondition, such as '%%lo <= %%hi', or one of {', '.join(_KINDS)}; repeatable",
     )
     verdicts.add_function_flags(parser)
     verdicts.add_solver_flags(parser, "function", verdicts.FUNCTION_SECONDS)
@@ -51,7 +51,7 @@ def chosen(module: Module, options: argparse.Namespace) -> list[str]:
 def assumptions(
     module: Module, names: list[str], options: argparse.Namespace
 ) -> tuple[Assumed, Callable[[str], Module]]:
-    """What `--assume` says of all inputs, and for each function the module in which it has its preconditions."""
+    """What `--assume` says of all inputs, and for each function a module with its preconditions."""
     kinds = [_KINDS[each] for each in options.assume if each in _KINDS]
     guarded = partial(with_preconditions, module, [each for each in options.assume if each not in _KINDS])
     for name in names:  # a mistake must show before any proof starts

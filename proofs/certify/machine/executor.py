@@ -126,7 +126,7 @@ class Runner:
         return MachineRun(self.memory, self.host.returns, self.host.stacks)
 
     def _merged(self, threads: Sequence[Thread]) -> Thread:
-        """Where a quick check of bounds meets the exact one that stands behind it, only the exact one counts."""
+        """Where a quick check of bounds meets the exact one behind it, only the exact one counts."""
         thread = merge(self._a, threads)
         for quick, exact in permutations(each.path for each in threads) if len(threads) == 2 else ():
             is_behind = exact.parent.parent is quick.parent and exact.parent.condition is self._g.negate(

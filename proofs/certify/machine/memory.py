@@ -131,7 +131,7 @@ class Memory:
         return self._g.subtract(self._g.word(most, 64), self.state.size(path, object))
 
     def implies(self, quick: Truth, exact: Truth) -> bool:
-        """Whether these say `x < size - margin` and `x + reach <= size`, of a space that is never that small."""
+        """Whether these say `x < size - margin` and `x + reach <= size`, of a space never that small."""
         g, fails = self._g, self._g.negate(exact)
         if not all(
             type(x) is Node and x.kind is Kind.BELOW and x.args[0].width == 64 for x in (quick, fails)

@@ -90,7 +90,7 @@ class ModelRun:
     # For a reader.
 
     def inputs(self) -> dict[str, str]:
-        """The arguments, and whatever the caller does to memory. A derived pointer is its object and offset."""
+        """The arguments, and what the caller does to memory. A derived pointer is its object and offset."""
         function, types = self._function, self._function.signature.params
         named = len(function.params) == len(types) and all(param.name for param in function.params)
         buffers = sorted({x.object for x in self._pointers.values() if isinstance(x.object, int)})

@@ -234,7 +234,7 @@ class Search:
     # The whole.
 
     def _coarsely(self, goal: Truth) -> Answer:
-        """Most of a large goal is data that both sides compute alike, and only its addresses and paths matter."""
+        """Most of a large goal is data that both sides compute alike. Only addresses and paths matter."""
         if len(nodes := cone((goal,))) < _LARGE_GOAL:
             return _NO_ANSWER
         theirs, probed, free = set(cone(self._values)), set[Node](), set[Node]()

@@ -65,6 +65,14 @@ def test_interruptible_code_is_proved(engine):
     assert proves(source, compile_image(engine, source, Config(Options(interruptible=True))))
 
 
+def test_code_that_hangs_once_it_is_interrupted_is_not_proved():
+    source = module(NUMBER, counted("%t = add i32 %s, 1").replace("br %c, l, e", "br l"))
+    image = compile_image("jit", source, Config(Options(interruptible=True)))
+    *_, last = instructions_of(image)
+    assert str(last).startswith("jmp") and proves(source, image)
+    assert not proves(source, image._replace(code=image.code[: last.ip] + b"\xeb\xfe\x90\x90\x90"))
+
+
 def test_tiered_code_is_proved_with_what_takes_over_in_the_middle_of_a_loop():
     source = module(NUMBER, top_tested(MIX))
     image = TieredCode(source, Config(), NORMAL).whole_image()

@@ -11,6 +11,7 @@ import re
 from collections.abc import Sequence
 from functools import reduce
 
+from assay.proofs.loops.calls import CallGraph
 from assay.spec.diagnostics import closest
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.clone import copy_module
@@ -112,6 +113,8 @@ class _Translation:
 def _require(module: Module, function: Function, text: str) -> None:
     if len(text) > _LONGEST:
         raise _Unusable(f"it has more than {_LONGEST} characters")
+    if CallGraph(module).recurs(function):
+        raise _Unusable("it may call itself, and those calls need not meet the condition")
     at = Cursor(next(each for each in function.entry if each.op.opcode is not table.SLOT), module.stage)
     try:
         tree = ast.parse(re.sub(r"%(?=\w)", _PREFIX, text.strip()), mode="eval")
