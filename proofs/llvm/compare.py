@@ -64,12 +64,15 @@ class _Claim:
         self.differs = e.a.unless(
             e.a.any_of(x.truth for x in self.refinement.differences), self.source.state.unfinished
         )
+        self._undefined = self.source.undefined
+        if not refutes:
+            self._undefined = e.a.either(self._undefined, self.source.aliasing.breaks_types(not by_words))
         e.finish()
 
     def question(self, truth: Truth) -> Quantified:
         """Whether it can hold in a run that the source defines."""
         return Quantified(
-            self.source, self.target, self._solver, self.environment.a.unless(truth, self.source.undefined)
+            self.source, self.target, self._solver, self.environment.a.unless(truth, self._undefined)
         )
 
     def find(self, truth: Truth) -> Found:

@@ -366,7 +366,7 @@ class Memory:
             contents.log.append(Write(path, cache(hits), covers, byte, described, store))
 
     def write(self, path: Path, place: Datum, cell: Cell, value: Datum) -> None:
-        g, (size, is_pointer, _) = self._g, cell
+        g, size, is_pointer = self._g, cell.size, cell.is_pointer
         value = value if is_pointer else value._replace(bits=g.zext(value.bits, 8 * size))
         bits = g.zext(self.address(value), 8 * size) if is_pointer else value.bits
 

@@ -7,7 +7,6 @@ and a run counts only if no *doubt* hangs over it.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
 from typing import Any, NamedTuple
 
 from assay.bridges.llvm.translate.attributes import READS, WRITES, Effect
@@ -200,16 +199,12 @@ class Refinement:
         yield Difference(a.unless(*unwinds), "ending")
 
     def _doubted_gaps(self) -> Iterator[tuple[Truth, str]]:
-        a = self._a
         for run in (self.source, self.target):
             for gap in run.gaps:
                 if gap.kind is Gap.UNSPECIFIC or (gap.kind is Gap.PROMISE and run is self.source):
                     yield gap.truth, gap.what
-        typed = [each for each in self.source.gaps if each.kind is Gap.TYPE] if self._e.refutes else []
-        for x, y in combinations(typed, 2):
-            if x.key != y.key:
-                same = self._g.equal(x.words[1], y.words[1]) if len(x.words) == len(y.words) == 2 else TRUE
-                yield a.all_of((x.truth, y.truth, same)), x.what
+        if self._e.refutes:
+            yield from self.source.aliasing.clashes()
 
     def obstacles(self) -> Iterator[tuple[Truth, str]]:
         """What stands in the way of a proof, though it is no difference."""
@@ -233,3 +228,5 @@ class Refinement:
                 a.unless(y.truth, a.either(shared, self.source.state.unfinished)),
                 f"{y.what} is not modelled",
             )
+        for truth, what in self.target.aliasing.new_promises(self.source.aliasing):
+            yield a.unless(truth, self.source.state.unfinished), f"{what} cannot be confirmed"

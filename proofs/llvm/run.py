@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache
-from itertools import combinations
 from typing import Any, NamedTuple
 
 from assay.bridges.llvm.read.types import PTR, Float, Int, Scalar
 from assay.bridges.llvm.translate.attributes import Effect, Use
 from assay.bridges.llvm.translate.machine import Gap, Status
-from assay.bridges.llvm.translate.primitives import OpenFunction, Primitive, Site
+from assay.bridges.llvm.translate.primitives import Cell, OpenFunction, Primitive, Site
 from assay.proofs.core.state import environment as core
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
 from assay.proofs.ir.executor import Executor, Returned
+from assay.proofs.llvm.aliasing import Access, Aliasing
 from assay.proofs.llvm.calls import Outside, Seen, View
 from assay.proofs.llvm.choices import Choices
 from assay.proofs.llvm.contents import Datum
@@ -39,13 +38,6 @@ class Unmodelled(NamedTuple):
     what: str
     key: object
     words: Sequence[Node]
-
-
-class Access(NamedTuple):
-    truth: Truth
-    place: Datum
-    size: Node
-    writes: bool
 
 
 def _terms(values: Sequence[Value]) -> list[Any]:
@@ -74,37 +66,29 @@ class Run(Executor):
         self.final: View | None = None
         self.unwinds: list[tuple[Truth, View]] = []
         self.unseen_faults: list[tuple[Truth, str]] = []  # undefined behaviour that no one step shows
-        self._accesses: list[Access] = []
-        self._escapes: list[tuple[Truth, Node]] = []  # the limits of each pointer that others may have got
+        self.aliasing = Aliasing(self.objects, self.state.root)
+        self._stored: list[tuple[Truth, Datum, Cell]] = []  # where pointers went that are not to be captured
         self._described: dict[object, list[Value]] = {}  # since any object's life last began or ended
         self._has_noalias = any("noalias" in each.attributes for each in function.source.parameters)
         self._frames, self._frame_count = [0], 0
         self.returns: Truth = self.call(self.state.root, function.entry, [])[0].truth
-        self.unseen_faults += [(self.a.any_of(self._conflicts()), "since it breaks `noalias`")]
+        if self._has_noalias:
+            self.unseen_faults += [
+                (self.a.any_of(self.aliasing.breaks_noalias()), "since it breaks `noalias`")
+            ]
         self.unseen_faults += [(self.outside.undefined, "since a `tail` call uses an `alloca` of its caller")]
         self.undefined = self.a.any_of((self.state.undefined, *(truth for truth, _ in self.unseen_faults)))
 
-    def _conflicts(self) -> Iterator[Truth]:
-        """Bytes that are written may not be reached both through a `noalias` parameter and otherwise."""
-        a, g = self.a, self._g
-
-        def parameter(limits: Node) -> Node:
-            return g.extract(limits, 8, 8)
-
-        @cache
-        def may_be_based_on(x: Node, y: Node) -> Truth:
-            escaped = a.any_of(a.both(truth, g.equal(parameter(each), y)) for truth, each in self._escapes)
-            return a.both(g.equal(x, g.word(-1, 8)), a.either(g.is_zero(y), escaped))
-
-        for x, y in combinations(self._accesses, 2):
-            ours, theirs = parameter(x.place.limits), parameter(y.place.limits)
-            if (x.writes or y.writes) and (same := g.equal(ours, theirs)) is not TRUE:
-                allowed = a.any_of((same, may_be_based_on(ours, theirs), may_be_based_on(theirs, ours)))
-                overlap = a.any_of(
-                    g.below(g.subtract(p.place.bits, q.place.bits), q.size) for p, q in ((x, y), (y, x))
-                )
-                meet = a.all_of((x.truth, y.truth, g.equal(x.place.object, y.place.object), overlap))
-                yield a.unless(meet, allowed)
+    def _captures(self, path: Path) -> Iterator[Truth]:
+        """A pointer that has `captures(none)` may not be left where the caller can read it."""
+        objects, e = self.objects, self.e
+        for when, place, cell in self._stored:
+            left = objects.read(path, place, cell._replace(tag=None))
+            status = (objects.has_status(path, place.object, each) for each in (Status.ALIVE, Status.LOCAL))
+            limited = (e.has(left.limits, each) for each in (Use.CAPTURE, Use.ADDRESS))
+            yield self.a.unless(
+                self.a.all_of((path.when(when), self.a.unless(*status), *limited)), left.poison
+            )
 
     def call(self, path: Path, function: Function, arguments: Sequence[Value]) -> Returned:
         if (site := self.function.sites.get(function)) is not None:
@@ -224,14 +208,11 @@ class Run(Executor):
             self._described[key] = [Value((each,)) for each in words]
         return self._described[key]
 
-    def _access(self, path: Path, words: Sequence[Value], size: Node, writes: bool) -> Datum:
-        place = self._pointer(words)
-        if self._has_noalias and not all(
-            each in self.objects.locals for each in self.objects.cases(place.object)
-        ):
-            self._accesses.append(
-                Access(path.when(self._g.negate(self._g.is_zero(size))), place, size, writes)
-            )
+    def _access(self, path: Path, site: Site, words: Sequence[Value], size: Node, writes: bool) -> Datum:
+        place, tag = self._pointer(words), site.instruction.tag
+        if self._has_noalias or tag:
+            truth, events = path.when(self._g.negate(self._g.is_zero(size))), self.outside.count.get(path)
+            self.aliasing.accesses.append(Access(truth, place, size, writes, tag, events, site.place))
         return place
 
     def _on_memory(self, path: Path, site: Site, extern: Function, x: Sequence[Value]) -> list[Value]:
@@ -243,25 +224,30 @@ class Run(Executor):
                 return [Value((objects.resolve(path, x[0].bits),))]
             case Primitive.EXPOSE:
                 objects.hold(path, None, x[0].bits)
-                self._escapes.append((path.truth, x[1].bits))
+                self.aliasing.escapes.append((path.truth, x[1].bits))
             case Primitive.ALLOCATE:
                 return [Value((objects.allocate(path, self._frames[-1], x[0].bits, *site.detail),))]
             case Primitive.SET_ALIVE:
                 objects.set_alive(path, x[1].bits, site.detail, self._holds(x[0]))
             case Primitive.READ:
-                size, is_pointer, _ = site.detail
-                datum = objects.read(path, self._access(path, x, word(size), False), site.detail)
+                size, is_pointer = site.detail[:2]
+                datum = objects.read(path, self._access(path, site, x, word(size), False), site.detail)
                 datum = Datum(*self.choices.sample(datum, ("use",), True))
                 return self._words([datum], [PTR if is_pointer else Int(8 * size)], extern)
             case Primitive.WRITE:
                 value = self._pointer(x[3:]) if x[4:] else self._number(x[3])
-                self._escapes += [(path.truth, value.limits)] * site.detail.is_pointer
-                objects.write(path, self._access(path, x, word(site.detail.size), True), site.detail, value)
+                place = self._access(path, site, x, word(site.detail.size), True)
+                self.aliasing.escapes += [(path.truth, value.limits)] * site.detail.is_pointer
+                if (limited := self.e.has(value.limits, Use.CAPTURE)) is not FALSE:
+                    self._stored.append((path.when(limited), place, site.detail))
+                objects.write(path, place, site.detail, value)
             case Primitive.COPY:
-                source = self._access(path, x[3:], x[6].bits, False)
-                objects.copy(path, self._access(path, x, x[6].bits, True), source, x[6].bits)
+                source = self._access(path, site, x[3:], x[6].bits, False)
+                objects.copy(path, self._access(path, site, x, x[6].bits, True), source, x[6].bits)
             case Primitive.FILL:
-                objects.fill(path, self._access(path, x, x[4].bits, True), self._number(x[3]), x[4].bits)
+                objects.fill(
+                    path, self._access(path, site, x, x[4].bits, True), self._number(x[3]), x[4].bits
+                )
         return []
 
     def _end(self, path: Path, effects: Node) -> Path:
@@ -281,7 +267,8 @@ class Run(Executor):
             case Primitive.ARGUMENT:
                 return path, self._words([self._argument(*detail)], detail[2:], extern)
             case Primitive.RESULT:
-                lanes = self._lanes(x, detail)
+                lanes, captures = self._lanes(x, detail), a.any_of(self._captures(path))
+                self.unseen_faults.append((captures, "since it captures a pointer that it promises not to"))
                 self.final = self.outside.final_view(
                     path, [p for p, t in zip(lanes, detail, strict=True) if t == PTR]
                 )
@@ -325,7 +312,7 @@ class Run(Executor):
                 effects, uses, results = self.outside.call(path, site, x[0].bits, lanes, self._frames[-1])
                 pointers = (each for each, type in zip(lanes, detail.arguments, strict=True) if type == PTR)
                 for pointer, made in zip(pointers, uses, strict=True):
-                    self._escapes.append(
+                    self.aliasing.escapes.append(
                         (path.when(self.e.has(made, Use.CAPTURE | Use.RETURN)), pointer.limits)
                     )
                 return path, [

@@ -146,6 +146,12 @@ class WordReader:
             return self._by_bytes(0)
         return _Word(*self._memory.unknown_word(self._e.word(0), self._object, self._offset, (), self._cell))
 
+    def _is_excluded(self, write: Write) -> bool:
+        """By `!tbaa`. The target's tags count too, since a proof shows that the source has them."""
+        tag, store = self._cell.tag, write.store
+        is_outer = self._contents is self._memory.outer
+        return is_outer and isinstance(store, Store) and tag is not None and tag.excludes(store.cell.tag)
+
     def read(self) -> Datum:
         steps = []
         for version, write in reversed(list(enumerate(self._contents.log, 1))):
@@ -156,6 +162,8 @@ class WordReader:
             if when is TRUE and isinstance(step, _Word):
                 word = step
                 break
+            if self._is_excluded(write) and self._a.both(hits, covers) is not TRUE:
+                continue
             steps += [(when, step)] * (when is not FALSE)
         else:
             word = self._initial()

@@ -19,7 +19,18 @@ declare ptr @find(ptr)
 declare float @real(float)
 declare ptr @malloc(i64)
 declare void @free(ptr)
+!0 = !{!"root"}
+!1 = !{!"char", !0, i64 0}
+!2 = !{!"int", !1, i64 0}
+!3 = !{!"float", !1, i64 0}
+!4 = !{!"s !7, with a trap for a reader", !2, i64 0, !2, i64 4}
+!10 = !{!2, !2, i64 0}
+!11 = !{!3, !3, i64 0}
+!12 = !{!1, !1, i64 0}
+!13 = !{!4, !2, i64 0}
+!14 = !{!4, !2, i64 4}
 """
+TAGS = {"int": "!10", "float": "!11", "char": "!12", "s.a": "!13", "s.b": "!14"}
 # The result, the parameters, the source, the target, and the verdict. A bar separates instructions.
 PAIRS = {
     "drops a flag": (
@@ -180,6 +191,82 @@ PAIRS = {
         "float noundef %x",
         "%r = call nofpclass(nan) float @real(float %x) | ret float %r",
         "%r = call nnan float @real(float %x) | ret float %r",
+        "refuted",
+    ),
+    "reads what it wrote through writeonly": (
+        "i8",
+        "ptr writeonly %p",
+        "store i8 1, ptr %p | %r = load i8, ptr %p | ret i8 %r",
+        "store i8 1, ptr %p | ret i8 2",
+        "unknown",
+    ),
+    "writes a readonly copy": (
+        "i8",
+        "ptr readonly byval(i8) %p",
+        "store i8 1, ptr %p | ret i8 0",
+        "unreachable",
+        "proved",
+    ),
+    "reads its sret": ("void", "ptr sret(i32) %p", "ret void", "load i32, ptr %p | ret void", "proved"),
+    "promises that a callee frees nothing": (
+        "void",
+        "ptr %p",
+        "call void @use(ptr %p) | ret void",
+        "call void @use(ptr nofree %p) | ret void",
+        "unknown",
+    ),
+    "captures": (
+        "void",
+        "ptr captures(none) %p, ptr %q",
+        "store ptr poison, ptr %q | ret void",
+        "store ptr %p, ptr %q | ret void",
+        "refuted",
+    ),
+    "overwrites what would capture": (
+        "i8",
+        "ptr captures(none) %p, ptr %q",
+        "store ptr %p, ptr %q | store ptr null, ptr %q | ret i8 0",
+        "store ptr null, ptr %q | ret i8 1",
+        "unknown",
+    ),
+    "returns an address": ("ptr", "ptr captures(address) %p", "ret ptr %p", "ret ptr null", "unknown"),
+    "takes the greater zero": (
+        "float",
+        "",
+        "%r = call float @llvm.minnum.f32(float 0.0, float -0.0) | ret float %r",
+        "ret float 0.0",
+        "unknown",
+    ),
+    **{
+        f"forwards {ours} past {theirs}": (
+            "i32",
+            "ptr %p, ptr %q",
+            f"store i32 1, ptr %p, !tbaa {TAGS[ours]} | store i32 2, ptr %q, !tbaa {TAGS[theirs]}"
+            f" | %r = load i32, ptr %p, !tbaa {TAGS[ours]} | ret i32 %r",
+            "store i32 2, ptr %q | store i32 1, ptr %p | ret i32 1",
+            verdict,
+        )
+        for ours, theirs, verdict in (
+            ("int", "float", "proved"),
+            ("s.a", "s.b", "proved"),
+            ("s.b", "int", "refuted"),
+            ("int", "char", "refuted"),
+        )
+    },
+    **{
+        f"retags {ours} as {theirs}": (
+            "i32",
+            "ptr %p",
+            *(f"%r = load i32, ptr %p, !tbaa {TAGS[x]} | ret i32 %r" for x in (ours, theirs)),
+            verdict,
+        )
+        for ours, theirs, verdict in (("s.b", "int", "proved"), ("int", "s.b", "unknown"))
+    },
+    "tags a load to move it": (
+        "i32",
+        "ptr %p, ptr %q",
+        "store i32 2, ptr %q, !tbaa !11 | %r = load i32, ptr %p | ret i32 %r",
+        "%r = load i32, ptr %p, !tbaa !10 | store i32 2, ptr %q, !tbaa !11 | ret i32 %r",
         "refuted",
     ),
     "solves for undef": ("i32", "", "%r = mul i32 undef, 3 | ret i32 %r", "ret i32 undef", "proved"),

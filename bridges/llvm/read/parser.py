@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from assay.bridges.llvm.read.metadata import Metadata
 from assay.bridges.llvm.read.syntax import Function, Global, Instruction, Module, Operand, Parameter
 from assay.bridges.llvm.read.tokens import CASTS, TOKEN, Definitions, Tokens
 from assay.bridges.llvm.read.types import PTR, DataLayout, Unmodelled
@@ -27,16 +28,12 @@ _SYMBOL_LINE = re.compile(rf"\s*(?:(?:define|declare)\b[^@]*)?@({NAME})\s*[=(]")
 _SEARCHED_LINES = 300
 
 
-def _metadata(text: str, definitions: Definitions, depth: int = 12) -> str:
-    """With the nodes that it names written out. A `distinct` one has only its identity."""
-
-    def written_out(match: re.Match[str]) -> str:
-        node = definitions.texts[match[0]]
-        if node.startswith("distinct") or not depth:
-            return f"distinct {id(definitions)} {match[0]}"
-        return _metadata(node, definitions, depth - 1)
-
-    return re.sub(r"!\d+(?=[,}]|$)", written_out, text)
+def _attach(instruction: Instruction, kind: str, node: str, metadata: Metadata) -> None:
+    is_plain = instruction.opcode in ("load", "store") and not instruction.flags
+    if kind == "tbaa" and is_plain and (tag := metadata.access_tag(node)):
+        instruction.tag = tag
+    elif kind != "dbg":
+        instruction.metadata[kind] = metadata.text(node)
 
 
 def _label(tokens: Tokens) -> str:
@@ -103,8 +100,7 @@ def _rest(tokens: Tokens, instruction: Instruction) -> None:
         elif tokens.accept("align"):
             instruction.alignment = int(tokens.take())
         elif token[0] == "!":
-            kind, node = tokens.take()[1:], tokens.take()
-            instruction.metadata[kind] = node if kind == "dbg" else _metadata(node, tokens.definitions)
+            _attach(instruction, tokens.take()[1:], tokens.take(), tokens.definitions.metadata)
         elif token.isdigit():
             instruction.indices.append(int(tokens.take()))
         elif token in _ORDERINGS:

@@ -38,6 +38,21 @@ class Operand:
     attributes: Attributes = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class AccessTag:
+    """That of `!tbaa`: its type and offset, and then those of each parent, up to the root."""
+
+    path: tuple[tuple[str, int], ...]
+
+    def implies(self, other: AccessTag | None) -> bool:
+        return other is not None and other.path[0] in self.path
+
+    def excludes(self, other: AccessTag | None) -> bool:
+        if other is None or self.path[-1] != other.path[-1]:
+            return False
+        return not (self.implies(other) or other.implies(self))
+
+
 @dataclass(eq=False)
 class Instruction:
     """`flags` include a predicate. `subject` is the type allocated, indexed, converted to or returned.
@@ -56,6 +71,7 @@ class Instruction:
     indices: list[int] = field(default_factory=list)
     alignment: int = 1
     metadata: dict[str, str] = field(default_factory=dict)
+    tag: AccessTag | None = None  # of a plain load or store; any other `!tbaa` is among the metadata
     attributes: Attributes = field(default_factory=dict)
     result_attributes: Attributes = field(default_factory=dict)
     fixed_arguments: int | None = None  # of a call with a variable number

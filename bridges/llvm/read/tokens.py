@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 from assay.bridges.llvm.read import types
+from assay.bridges.llvm.read.metadata import Metadata
 from assay.bridges.llvm.read.syntax import Instruction, Local, Operand, Special, Symbol
 from assay.bridges.llvm.read.types import (
     Array,
@@ -86,6 +87,7 @@ class Definitions:
     def __init__(self, layout: DataLayout, texts: Mapping[str, str]) -> None:
         self.layout = layout
         self.texts = texts
+        self.metadata = Metadata(texts)
         self.types: dict[str, Type] = {}
 
 
@@ -177,7 +179,7 @@ class Tokens:
                 or token in ("to", "personality", "global", "constant", "alias", "ifunc")
             ):
                 break
-            elif self.accept("byval"):
+            elif self.accept("byval") or self.accept("sret"):
                 (type,) = self.listed(self.type)
                 found[token] = (
                     f"{self.definitions.layout.size(type)} {self.definitions.layout.alignment(type)}"

@@ -34,14 +34,16 @@ class Use(IntFlag):
     CAPTURE = 4
     RETURN = 8
     ADDRESS = 16
-    FROM_ARGUMENT = 32
+    NULLNESS = 32  # a comparison with `null`
+    FROM_ARGUMENT = 64
     NOALIAS = 0xFF00  # the number of the parameter, from 1; all ones for any that has escaped
 
 
 WRITES = Effect.WRITES_OTHER | Effect.WRITES_INACCESSIBLE | Effect.WRITES_ARGUMENTS
 READS = Effect.READS_OTHER | Effect.READS_INACCESSIBLE | Effect.READS_ARGUMENTS
 CHECKED_BY_POINTER = Effect.TOUCHES_FRAME | Effect.READS_ARGUMENTS | Effect.WRITES_ARGUMENTS
-ANY_USE = Use.READ | Use.WRITE | Use.CAPTURE | Use.RETURN | Use.ADDRESS
+ACCESSES = Use.READ | Use.WRITE
+ANY_USE = ACCESSES | Use.CAPTURE | Use.RETURN | Use.ADDRESS
 _FORBIDS = {
     "nofree": Effect.FREES,
     "nosync": Effect.SYNCHRONISES,
@@ -56,6 +58,7 @@ ON_VALUES = frozenset(
 )
 ABI = re.compile(r"zeroext|signext|noext|inreg|sret|byval|nest|swiftself|swiftasync|cc|\w+cc")
 _MODELLED = {*_FORBIDS, *_LIMITS, *ON_VALUES, "memory", "captures", "noreturn", "mustprogress"}
+_MODELLED.remove("nofree")  # it has no model on a parameter
 _HARMLESS = re.compile(
     r"alignstack|alwaysinline|builtin|cold|convergent|disable_sanitizer_instrumentation|fn_ret_thunk_extern|hot"
     r"|inlinehint|jumptable|minsize|nobuiltin|nocf_check|noduplicate|noimplicitfloat|noinline|nomerge|nonlazybind"
@@ -111,6 +114,7 @@ def forbidden_uses(groups: Sequence[Attributes], effects: Effect) -> Use:
         forbidden |= Use.CAPTURE * ("provenance" not in otherwise)
         forbidden |= Use.RETURN * ("provenance" not in (by_return or otherwise))
         forbidden |= Use.ADDRESS * (not re.search(r"address\b", otherwise + by_return))
+        forbidden |= Use.NULLNESS * ("address" not in otherwise + by_return)
     return forbidden
 
 

@@ -8,7 +8,13 @@ from collections.abc import Sequence
 from assay.bridges.llvm.read.syntax import Function, Instruction, Local, Operand, Symbol
 from assay.bridges.llvm.read.types import Scalar, Unmodelled, lane_types
 from assay.bridges.llvm.translate import integers, intrinsics, memory, values
-from assay.bridges.llvm.translate.attributes import HARMLESS_METADATA, ON_VALUES
+from assay.bridges.llvm.translate.attributes import (
+    ACCESSES,
+    HARMLESS_METADATA,
+    ON_VALUES,
+    forbidden_effects,
+    forbidden_uses,
+)
 from assay.bridges.llvm.translate.calls import translate_call, value_metadata
 from assay.bridges.llvm.translate.emitter import bits_of
 from assay.bridges.llvm.translate.machine import (
@@ -88,7 +94,9 @@ class Body:
         for name, type, attributes in function.parameters:
             own = [next(lanes) for _ in lane_types(type)]
             if "byval" in attributes:
-                own = [memory.private_copy(m, pointer(own[0]), attributes)]
+                limits = forbidden_uses([attributes], forbidden_effects(function.attributes)) & ACCESSES
+                copy = memory.private_copy(m, pointer(own[0]), attributes)
+                own = [copy if m.runs else copy._replace(limits=m.word(limits))]
             self._define(name, memory.constrained(m, own, type, [attributes], f"%{name}"))
             if "noundef" in attributes:
                 self._refreshed.discard(name)
@@ -153,8 +161,7 @@ class Body:
     def _note_metadata(self, instruction: Instruction, words: Sequence[Word]) -> None:
         for kind, node in instruction.metadata.items():
             if kind not in HARMLESS_METADATA and kind not in ON_VALUES:
-                gap = Gap.TYPE if kind == "tbaa" else Gap.PROMISE
-                self._m.gap(gap, f"the metadata `!{kind}`", (kind, node), words)
+                self._m.gap(Gap.PROMISE, f"the metadata `!{kind}`", (kind, node), words)
 
     def _alloca(self, instruction: Instruction, operands: Sequence[Lanes]) -> Lanes:
         m = self._m

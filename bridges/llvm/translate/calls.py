@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from assay.bridges.llvm.read.syntax import Attributes, Function, Instruction, Symbol
 from assay.bridges.llvm.read.types import Float, Unmodelled, Vector, lane_types
 from assay.bridges.llvm.translate import floats, intrinsics, memory, values
-from assay.bridges.llvm.translate.attributes import ON_VALUES, Use, forbidden_effects, forbidden_uses
+from assay.bridges.llvm.translate.attributes import ACCESSES, ON_VALUES, forbidden_effects, forbidden_uses
 from assay.bridges.llvm.translate.machine import Lanes, Machine, Pointer, number, pointer
 
 
@@ -44,10 +44,7 @@ def _modelled(
         intrinsics.is_library_call(m, call, name) and (m.runs or _is_builtin(call, caller, declared))
     ):
         return None
-    limits = [
-        int(forbidden_uses(each, effects) & (Use.READ | Use.WRITE))
-        for each in argument_attributes(call, declared)
-    ]
+    limits = [int(forbidden_uses(each, effects) & ACCESSES) for each in argument_attributes(call, declared)]
     limited = [
         [p._replace(limits=m.op("or", p.limits, added)) if isinstance(p, Pointer) else p for p in lanes]
         for lanes, added in zip(arguments, limits, strict=True)

@@ -102,14 +102,14 @@ def flagged(m: Machine, x: Word, type: Float, flags: Collection[str]) -> Word:
 
 
 def _extreme(m: Machine, name: str, x: Word, y: Word, type: Float) -> Word:
-    """It ignores a NaN. Releases of LLVM disagree on what `minnum` does with a signalling one."""
+    """It ignores a NaN. Releases of LLVM disagree on `minnum` of a signalling one, and of two zeros."""
     p, q = _real(m, x, type), _real(m, y, type)
     if name in ("minnum", "maxnum"):
         signals = m.op("or", in_classes(m, x, type, 1), in_classes(m, y, type, 1))
         m.gap(Gap.PROMISE, f"`{name}` of a signalling NaN", name, when=signals)
+        opposite = m.both(m.op("fcmp.oeq", p, q), m.op("icmp.ne", as_bits(m, x), as_bits(m, y)))
+        m.gap(Gap.UNSPECIFIC, f"which of two zeros `{name}` gives", None, when=opposite)
     real = m.op(f"f{name[:3]}", p, q)
-    if name in ("minnum", "maxnum"):
-        real = m.op("select", m.op("fcmp.oeq", p, q), m.op("select", m.choice(I1), p, q), real)
     return m.op("select", m.op("fcmp.uno", p, p), q, m.op("select", m.op("fcmp.uno", q, q), p, real))
 
 

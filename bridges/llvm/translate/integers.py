@@ -92,6 +92,9 @@ def binary(m: Machine, opcode: str, flags: Collection[str], x: Word, y: Word, bi
         if "disjoint" in flags:
             return poison_if(m, m.op("icmp.ne", m.op("and", x, y), 0), result, "`disjoint` does not hold")
         return result
+    divisor = bits_of(y) or 0
+    if opcode == "sdiv" and "exact" in flags and divisor.bit_count() == 1 and divisor.bit_length() < bits:
+        opcode, y = "ashr", m.constant(y.type, divisor.bit_length() - 1)
     divides = opcode.endswith(("div", "rem"))
     result = _division(m, opcode, x, y, bits) if divides else _arithmetic(m, opcode, flags, x, y, bits)
     if "exact" in flags and m.checks:

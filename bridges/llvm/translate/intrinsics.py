@@ -217,4 +217,8 @@ def library(m: Machine, call: Instruction, name: str, arguments: Sequence[Lanes]
         case "abs" | "llabs":
             return _on_numbers(m, call, "abs", [arguments[0], [m.truth(True)]])
     operation = _FLOAT_FUNCTIONS.get(name) or _FLOAT_FUNCTIONS.get(name[:-1])
-    return _on_numbers(m, call, operation, arguments) if operation else None
+    results = _on_numbers(m, call, operation, arguments) if operation else None
+    if results and operation in ("minnum", "maxnum") and isinstance(call.subject, Float):  # LLVM adds `nsz`
+        is_zero = floats.in_classes(m, number(results[0]), call.subject, floats.CLASSES["zero"])
+        m.gap(Gap.UNSPECIFIC, f"the sign of a zero from `{name}`", None, when=is_zero)
+    return results

@@ -55,7 +55,6 @@ class Gap(Enum):
 
     PROMISE = "promise"  # it may be undefined: the target needs it in the source, where it rules out refuting
     WEAK_PROMISE = "weak promise"  # likewise, but a counterexample stands
-    TYPE = "type"  # likewise, and a counterexample stands unless two types meet in one object
     UNSPECIFIC = "unspecific"  # the model allows more than can happen, so there is no refuting
 
 

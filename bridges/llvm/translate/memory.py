@@ -83,7 +83,12 @@ def reach(
     require(m.negate(is_misaligned(m, p, alignment)), f"the address is not aligned to {alignment}")
     if write:
         require(m.has(status, Status.WRITABLE), "it writes to a constant")
-    require(m.negate(is_forbidden(m, p, write)), f"an attribute forbids this {'write' if write else 'read'}")
+    forbidden = is_forbidden(m, p, write)
+    if not write and bits_of(forbidden) != 0:  # where it may write, it reads poison or what it wrote
+        what = "a read of memory that is only to be written"
+        hidden, forbidden = forbidden, m.both(forbidden, is_forbidden(m, p, True))
+        m.gap(Gap.PROMISE, what, object(), when=m.both(m.negate(m.either(skipped, forbidden)), hidden))
+    require(m.negate(forbidden), f"an attribute forbids this {'write' if write else 'read'}")
     return p
 
 
@@ -118,11 +123,7 @@ def load(m: Machine, p: Pointer, type: Type, alignment: int) -> Lanes:
     return [m.poisoned(dead, each, "the object's lifetime is over") for each in lanes]
 
 
-def _note_stored_pointer(m: Machine, p: Pointer, stored: Pointer) -> None:
-    captures = m.both(
-        m.has(stored.limits, Use.CAPTURE), m.negate(m.has(m.describe(p.object).status, Status.LOCAL))
-    )
-    m.require(m.negate(m.without_poison(captures)), "it captures a pointer that an attribute forbids it to")
+def _note_stored_pointer(m: Machine, stored: Pointer) -> None:
     limited = m.has(stored.limits, Use.READ | Use.WRITE | Use.CAPTURE | Use.ADDRESS)
     m.gap(Gap.PROMISE, "storing a pointer that has attributes", "stored", stored[1:], limited)
 
@@ -159,7 +160,7 @@ def store(m: Machine, p: Pointer, type: Type, lanes: Lanes, alignment: int) -> N
         p = reach(m, p, m.word(m.layout.store_size(type)), alignment, True)
         for lane in lanes:
             if isinstance(lane, Pointer) and bits_of(lane.limits) != 0:
-                _note_stored_pointer(m, p, lane)
+                _note_stored_pointer(m, lane)
         write_value(m, p, type, lanes, alignment)
 
 

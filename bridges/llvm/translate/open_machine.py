@@ -194,11 +194,13 @@ class OpenMachine(Machine):
 
     def read(self, p: Pointer, size: int, is_pointer: bool, alignment: int = 1) -> Lane:
         types = [I64] * 3 if is_pointer else [container(8 * size)]
-        words = self.primitive(Primitive.READ, p, types, Cell(size, is_pointer, not alignment % size))
+        words = self.primitive(
+            Primitive.READ, p, types, Cell(size, is_pointer, not alignment % size, self.instruction.tag)
+        )
         return Pointer(*words) if is_pointer else words[0]
 
     def write(self, p: Pointer, size: int, value: Lane, alignment: int = 1) -> None:
-        cell = Cell(size, isinstance(value, Pointer), not alignment % size)
+        cell = Cell(size, isinstance(value, Pointer), not alignment % size, self.instruction.tag)
         self.primitive(Primitive.WRITE, words_of([p, value]), detail=cell)
 
     def copy(self, target: Pointer, source: Pointer, size: Word) -> None:
@@ -260,7 +262,8 @@ class OpenMachine(Machine):
             groups[0].append(declared.attributes)
             groups[1].append(declared.result_attributes)
         for place, group in enumerate(groups):
-            for spelt in (each for one in group for each in attributes.unmodelled(one, *handled)):
+            known = handled if place else (*handled, "nofree")
+            for spelt in (each for one in group for each in attributes.unmodelled(one, *known)):
                 kind = Gap.UNSPECIFIC if spelt.startswith("allockind") else Gap.PROMISE
                 for each in {kind, Gap.PROMISE}:
                     self.gap(each, f"the attribute `{spelt}`", (name, place, spelt))

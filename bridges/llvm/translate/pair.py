@@ -109,7 +109,7 @@ def _argument(m: OpenMachine, function: syntax.Function, index: int, parameter: 
         )
     own = parameter.attributes
     for spelt in attributes.unmodelled(own, *_OF_THE_CALLER, "returned", "initializes"):
-        m.gap(Gap.PROMISE, f"the attribute `{spelt}`", object())
+        m.gap(Gap.PROMISE, f"the attribute `{spelt}`", (index, spelt) if spelt == "nofree" else object())
     for name in own.keys() & _OF_THE_CALLER:
         m.gap(Gap.WEAK_PROMISE, f"the attribute `{name}`", (index, name))
     if "byval" in own:
@@ -118,7 +118,11 @@ def _argument(m: OpenMachine, function: syntax.Function, index: int, parameter: 
         "noalias" in own
     )
     lanes = [each._replace(limits=m.word(limits)) if isinstance(each, Pointer) else each for each in lanes]
-    if "writable" in own and "dereferenceable" in own:
+    if "sret" in own:
+        size, natural = numbers(own["sret"])
+        implied = {"align": own.get("align", str(natural)), "dereferenceable": str(size)}
+        lanes = list(memory.constrained(m, lanes, parameter.type, [implied], f"%{parameter.name}"))
+    if "writable" in own and own.keys() & {"dereferenceable", "sret"}:
         status = m.describe(pointer(lanes[0]).object).status
         m.require(m.has(status, Status.WRITABLE), f"%{parameter.name} is not `writable`")
     if "initializes" in own and not keeps_initializes(m.module, function, parameter):
@@ -146,8 +150,10 @@ def _finish(m: OpenMachine, function: syntax.Function, arguments: list[Lanes], r
             )
     for lane in results:
         if isinstance(lane, Pointer):
-            forbidden = m.without_poison(m.has(lane.limits, Use.RETURN))
+            limited = m.without_poison(m.has(lane.limits, Use.RETURN))
+            forbidden = m.both(limited, m.without_poison(m.has(lane.limits, Use.ADDRESS)))
             m.require(m.negate(forbidden), "it returns a pointer that an attribute forbids it to")
+            m.gap(Gap.PROMISE, "returning a pointer without its provenance", "returned", lane[1:2], limited)
     m.primitive(Primitive.RESULT, words_of(results), detail=lane_types(function.result))
 
 
@@ -176,7 +182,7 @@ def _translate(
         inner = OpenMachine(context.followed[function.name], context)
         inner.at(syntax.Instruction("define", line=function.line))
         for group in (function.attributes, function.result_attributes):
-            for spelt in attributes.unmodelled(group, "null_pointer_is_valid"):
+            for spelt in attributes.unmodelled(group, "null_pointer_is_valid", "nofree"):
                 inner.gap(Gap.PROMISE, f"the attribute `{spelt}`", object())
         Body(inner, promoted(function)).translate()
     _write_constants(m, [name for name in names if not isinstance(objects[name], str)])

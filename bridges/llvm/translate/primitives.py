@@ -64,6 +64,7 @@ class Cell(NamedTuple):
     size: int
     is_pointer: bool
     is_aligned: bool
+    tag: syntax.AccessTag | None
 
 
 class Callee(NamedTuple):

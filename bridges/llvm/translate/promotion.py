@@ -11,11 +11,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
 
-from assay.bridges.llvm.read.syntax import Function, Instruction, Local, Operand
+from assay.bridges.llvm.read.syntax import AccessTag, Function, Instruction, Local, Operand
 from assay.bridges.llvm.read.types import Float, Int, Ptr
 from assay.bridges.llvm.translate.attributes import HARMLESS_METADATA, ON_VALUES
 
-_KNOWN_METADATA = HARMLESS_METADATA | ON_VALUES | {"tbaa"}
+_KNOWN_METADATA = HARMLESS_METADATA | ON_VALUES
 START, END = "llvm.lifetime.start.p0", "llvm.lifetime.end.p0"
 
 
@@ -57,13 +57,13 @@ def _candidates(function: Function) -> dict[str, Instruction]:
         if isinstance(x.subject, Ptr | Float) or (isinstance(x.subject, Int) and not x.subject.bits % 8)
     }
     uses = Counter(name for each in instructions for name in each.locals())
-    types: dict[str, str] = {}
+    types: dict[str, AccessTag] = {}
     for each in instructions:
         action, name = _action(each)
         if name not in found:
             continue
         if action in _NEEDS:
-            type = each.metadata.get("tbaa")
+            type = each.tag
             uses[name] -= _is_plain(each, found[name]) and (not type or types.setdefault(name, type) == type)
         elif action in (START, END) or (action == "bitcast" and not uses[each.name]):
             uses[name] -= 1

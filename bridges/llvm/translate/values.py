@@ -98,7 +98,10 @@ def _compare(m: Machine, flags: frozenset[str], x: Lane, y: Lane, bits: int) -> 
     if isinstance(x, Pointer) and isinstance(y, Pointer):
         nulls = [bits_of(each.offset) == bits_of(each.object) == 0 for each in (x, y)]
         if predicate in ("eq", "ne") and any(nulls) and len(flags) == 1:
-            return m.op("xor", memory.is_null(m, y if nulls[0] else x), int(predicate == "ne"))
+            p = y if nulls[0] else x
+            what = "testing a pointer that is not to be captured for `null`"
+            m.gap(Gap.WEAK_PROMISE, what, "null", p[1:2], m.has(p.limits, Use.NULLNESS))
+            return m.op("xor", memory.is_null(m, p), int(predicate == "ne"))
         x, y = _address_of(m, x, Gap.WEAK_PROMISE), _address_of(m, y, Gap.WEAK_PROMISE)
         if predicate in ("eq", "ne") and len(flags) == 1:  # one base cancels itself
             return m.op(f"icmp.{predicate}", m.op("sub", x, y), 0)
