@@ -2,8 +2,11 @@
 
     python -m tests.campaigns.llvm_csmith [--count 200] [--seed 1] [--seconds N] [-- CSMITH FLAGS]
 
-A program is left out only if its native build does not finish in a second, and then the next seed takes
-its place. Each file runs on the interpreter, with all checks, and on the JIT.
+Each file runs on the JIT, and on the interpreter with all checks. A program is left out only if its native
+build takes over a second, or the interpreter over `FUEL` steps, and then the next seed takes its place.
+
+Csmith takes the addresses of packed fields. Where the interpreter reports that as undefined behaviour,
+clang's sanitizer must agree, and the interpreter must print the checksum without its checks.
 """
 
 import argparse
@@ -18,6 +21,7 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
+from assay.bridges.llvm.explain import reason
 from assay.bridges.llvm.read.load import read_module
 from assay.bridges.llvm.translate.program import translate_program
 from assay.fastimpl.config import Config
@@ -28,35 +32,71 @@ from assay.runtime.libc import Libc
 from assay.runtime.undef_uses import first_undef_use
 from assay.spec.collector import collector_paused
 from assay.spec.errors import AssayError
+from assay.spec.interpreter.explain import Explanation
 from assay.spec.run.assertions import Run
+from assay.spec.run.outcome import Ending
+
+FUEL = 5_000_000
 
 
-def printed(module, engine):
+def printed(module, engine, checks):
     """The output of `main`, and how it ended."""
-    program, output = translate_program(module, "main", [b"a.out"], checks=engine == "spec"), io.BytesIO()
+    program, output = translate_program(module, "main", [b"a.out"], checks=checks), io.BytesIO()
     config = Config(tiers=thresholds.MODES["tiered"])
-    instance = load_program(engine, program.module, config, best_machine(), None, None)
+    instance = load_program(
+        engine, program.module, config, best_machine(), FUEL if engine == "spec" else None, None
+    )
     count = len(program.module.functions["main"].signature.params)
     instance, run = (
         instance.instantiate(Libc({"stdout": output})),
         Run("main", (1, program.arguments)[:count]),
     )
     outcome = instance.call(run.function, run.args)
-    if engine == "spec" and instance.observed_choice:
+    if checks and outcome.ending is Ending.VALUES and instance.observed_choice:
         translate = partial(translate_program, module, "main", [b"a.out"])
         if use := first_undef_use(lambda bits: translate(undef_bits=bits).module, run, ["stdout"]):
             return None, f"{use.reason} at {use.explanation.outcome.location}"
-    return output.getvalue(), f"{outcome.ending} at {outcome.location}"
+    why = reason(Explanation(instance, outcome)) if checks else outcome.reason
+    return output.getvalue(), f"{outcome.ending} at {outcome.location}: {why}"
+
+
+def clang(folder, *words):
+    headers = Path(shutil.which("csmith")).resolve().parent.parent / "include" / "csmith"
+    subprocess.run(["clang", "-w", f"-I{headers}", *words], check=True, cwd=folder)
+
+
+def is_misaligned(folder):
+    clang(folder, "test.c", "-fsanitize=alignment", "-fsanitize-trap=alignment", "-o", "sanitized")
+    return subprocess.run([folder / "sanitized"], capture_output=True, check=False).returncode < 0
+
+
+def grades(seed, folder, expected):
+    """One for each run."""
+    for level in ("-O0", "-O2"):
+        try:
+            with collector_paused():
+                module = read_module((folder / f"test{level}.ll").read_bytes(), "test.ll")
+                runs = {"jit": printed(module, "jit", False), "spec": printed(module, "spec", True)}
+                if "is not aligned" in runs["spec"][1] and is_misaligned(folder):
+                    runs["misaligned spec"] = printed(module, "spec", False)
+                    del runs["spec"]
+        except AssayError as error:
+            runs = {"reader": (None, str(error))}
+        for engine, (output, ending) in runs.items():
+            if ending.startswith(Ending.NO_FUEL):
+                yield "too long"
+                return
+            if output != expected:
+                print(f"seed {seed} {level} {engine}: {output}, {ending}", flush=True)
+            yield f"right on {engine}" if output == expected else "failed"
 
 
 def native_output(seed, folder, flags):
     """None if it takes too long."""
     subprocess.run(["csmith", "--seed", str(seed), *flags, "--output", "test.c"], check=True, cwd=folder)
-    headers = Path(shutil.which("csmith")).resolve().parent.parent / "include" / "csmith"
-    clang = ["clang", "-w", f"-I{headers}", "test.c"]
     for level in ("-O0", "-O2"):
-        subprocess.run([*clang, level, "-S", "-emit-llvm", "-o", f"test{level}.ll"], check=True, cwd=folder)
-    subprocess.run(["clang", "-w", "test-O0.ll", "-o", "native"], check=True, cwd=folder)
+        clang(folder, "test.c", level, "-S", "-emit-llvm", "-o", f"test{level}.ll")
+    clang(folder, "test-O0.ll", "-o", "native")
     try:
         return subprocess.run([folder / "native"], capture_output=True, timeout=1, check=True).stdout
     except subprocess.TimeoutExpired:
@@ -77,18 +117,10 @@ def main():
                 break
             if (expected := native_output(seed, Path(name), options.flags)) is None:
                 continue
-            counts["programs"] += 1
-            for level in ("-O0", "-O2"):
-                for engine in ("spec", "jit"):
-                    try:
-                        with collector_paused():
-                            module = read_module(Path(name, f"test{level}.ll").read_bytes(), "test.ll")
-                            output, ending = printed(module, engine)
-                    except AssayError as error:
-                        output, ending = None, str(error)
-                    counts["right" if output == expected else "failed"] += 1
-                    if output != expected:
-                        print(f"seed {seed} {level} {engine}: {output}, {ending}", flush=True)
+            found = list(grades(seed, Path(name), expected))
+            counts.update(
+                ["too long"] if "too long" in found and "failed" not in found else [*found, "programs"]
+            )
     print(dict(counts), f"next seed: {seed}")
     return int(counts["failed"] > 0)
 
