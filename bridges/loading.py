@@ -71,7 +71,7 @@ def translation_from(source: Source) -> Translation:
         translation = translate_binary(source.data, source.name)
     else:
         translation = translate_text(source.text, source.name)
-    _signed(translation.module, source)
+    translation.linkable.digest = _signed(translation.module, source).digest
     return translation
 
 

@@ -27,7 +27,7 @@ def check_source(
         codes = rejection_codes(lambda: module_from(source))
         yield "verifier", judge_rejections(rejections, codes, source.name)
     elif source.format is Format.WAST:
-        from assay.bridges.wasm.script.judge import Script
+        from assay.oracle.wasm_scripts import Script
 
         script = Script(source.text, source.name)
         yield from ((engine.name, script.check(engine)) for engine in engines)

@@ -7,7 +7,7 @@ child process, since a fault there kills the process that it is in.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from assay.fastimpl import compiler
@@ -65,6 +65,12 @@ def _budget(fuel: int | None) -> int | None:
     return None if fuel is None else _FEWEST_INSTRUCTIONS + _INSTRUCTIONS_PER_FUEL * fuel
 
 
+def _seconds(fuel: int | None, *, compiling: bool) -> float | None:
+    return (
+        None if fuel is None else _FEWEST_SECONDS + _COMPILING_SECONDS * compiling + _SECONDS_PER_FUEL * fuel
+    )
+
+
 def _program(
     module: Module, image: Image, machine: Machine, memory_limit: int | None, audited: bool = True
 ) -> Program:
@@ -120,8 +126,7 @@ def observe_image(
     report = image.report if isinstance(image, TracingImage) else None
     if on == "native":
         program = load_image(module, image, on, memory_limit=memory_limit)
-        fewest = _FEWEST_SECONDS + _COMPILING_SECONDS * isinstance(image, TracingImage | TieredImage)
-        seconds = None if fuel is None else fewest + _SECONDS_PER_FUEL * fuel
+        seconds = _seconds(fuel, compiling=isinstance(image, TracingImage | TieredImage))
         return observe_in_worker(
             program, runs, memory=memory, seconds=seconds, answer_unscripted=answer_unscripted, report=report
         )
@@ -160,6 +165,14 @@ class CompiledEngine:
 
     def compile(self, module: Module) -> Image:
         return compile_image(self.name.partition(":")[0], module, self.config)
+
+    @property
+    def isolation(self) -> float | None:
+        return (_seconds(self.fuel, compiling=True) or 0) if self.on == "native" else None
+
+    def loaded(self, module: Module) -> nullcontext[Program]:
+        image = self.compile(module)
+        return nullcontext(load_image(module, image, self.on, fuel=self.fuel, memory_limit=self.memory_limit))
 
     def observe(
         self,

@@ -53,7 +53,9 @@ class RegionMemory(Memory):
         self._shadow = None if place.shadow is None else context[place.shadow : place.shadow + place.reserved]
         self._size = context[place.size_word : place.size_word + 8].cast("Q")
         self._size[0] = region.size
-        self._growth, self._withheld_word = growth, place.withheld_word
+        self.pages = context[place.start : place.end] if region.shared else None
+        self._place = place
+        self._growth = growth
         if not growth.commit(place, 0, region.size):
             raise MemoryError
         for data in region.data:
@@ -68,10 +70,17 @@ class RegionMemory(Memory):
             self._shadow[span] = bytes(len(data))
 
     def _extend(self, amount: int) -> bool:
-        assert self._withheld_word is not None
-        granted = self._growth.grant(self._withheld_word, len(self.room) - self._size[0] - amount)
+        assert self._place.withheld_word is not None
+        granted = self._growth.grant(self._place.withheld_word, len(self.room) - self._size[0] - amount)
         self._size[0] += amount * granted
         return granted
+
+    def catch_up(self, size: int) -> None:
+        if size > self._size[0]:
+            if not self._growth.commit(self._place, self._size[0], size):
+                raise MemoryError
+            self._size[0] = size
+            self._growth.withhold_all()
 
     def damage(self) -> str | None:
         size = self._size[0]
@@ -88,9 +97,9 @@ def gaps(layout: Layout) -> list[range]:
     """The offsets that belong to nothing. Each gap has at least `GAP` bytes."""
     used = [(0, layout.header_size)]
     for place in layout.regions.values():
-        used += [
-            (start, start + place.reserved) for start in (place.start, place.shadow) if start is not None
-        ]
+        used.append((place.start, place.end))
+        if place.shadow is not None:
+            used.append((place.shadow, place.shadow + place.reserved))
     used.sort()
     starts = [start for start, _ in used[1:]] + [layout.size]
     return [range(end, start) for (_, end), start in zip(used, starts, strict=True)]
@@ -122,7 +131,7 @@ class Context:
         self.growth.withhold_all()
         self._canaries = []
         for gap in fenced:
-            view[gap.start : gap.stop] = pattern = (CANARY * 2)[: len(gap)]
+            view[gap.start : gap.stop] = pattern = (CANARY * (len(gap) // GAP + 1))[: len(gap)]
             self._canaries.append((gap, pattern))
 
     def damage(self) -> str | None:

@@ -19,7 +19,13 @@ from assay.spec.run.script import ScriptRunner, UnscriptedAnswers
 _EARLIER = "in an earlier run on this memory, "
 
 
-def _outcome_of(death: Death, seconds: float | None) -> Outcome:
+def limit_processor_time(seconds: float | None) -> None:
+    """This process dies after so much more of it; 0 or None is no limit."""
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_PROF, seconds or 0)
+
+
+def outcome_of(death: Death, seconds: float | None) -> Outcome:
     if death.code == -signal.SIGPROF:
         return Outcome(Ending.NO_FUEL, reason=f"the code ran for more than {seconds:g} seconds")
     cause = signal.strsignal(-death.code) if death.code < 0 else f"exit status {death.code}"
@@ -43,8 +49,7 @@ def observe_in_worker(
 
     def play(index: int) -> tuple[Observation, Report]:
         totals.take()  # the parent has that already
-        signal.signal(signal.SIGPROF, signal.SIG_DFL)
-        signal.setitimer(signal.ITIMER_PROF, seconds or 0)
+        limit_processor_time(seconds)
         return runner.play(runs[index], memory=memory), totals.take()
 
     seen: list[Observation] = []
@@ -59,7 +64,7 @@ def observe_in_worker(
             worker.send(index)
             answer = worker.receive()
             if isinstance(answer, Death):
-                answer = Observation(_outcome_of(answer, seconds)), Report(killed_runs=1)
+                answer = Observation(outcome_of(answer, seconds)), Report(killed_runs=1)
             seen.append(answer[0])
             totals.add(answer[1])
     finally:

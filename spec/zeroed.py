@@ -15,6 +15,8 @@ _SMALL = 1 << 17
 _WHOLE = 1 << 20  # a reservation up to this size is committed at once
 _LINUX = sys.platform == "linux"
 _MAP_NORESERVE = 0x4000 if _LINUX else 0
+_MREMAP_TO_ADDRESS = 3  # MREMAP_MAYMOVE | MREMAP_FIXED
+CAN_SHARE = _LINUX
 
 
 def zeroed_pages(size: int) -> mmap.mmap:
@@ -64,9 +66,32 @@ def commit(data: Zeroed | memoryview, start: int, end: int) -> bool:
     return protect(data, start, end, mmap.PROT_READ | mmap.PROT_WRITE)
 
 
-def zeroed(size: int, most: int) -> Zeroed:
-    """`size` committed bytes, at the start of a reservation of `most`."""
-    data = bytearray(most) if most <= _SMALL else reserved_pages(most)
+def zeroed(size: int, most: int, *, paged: bool = False) -> Zeroed:
+    """`size` committed bytes, at the start of a reservation of `most`, which has whole pages if `paged`."""
+    if paged:
+        most += -most % mmap.PAGESIZE
+    data = bytearray(most) if most <= (0 if paged else _SMALL) else reserved_pages(most)
     if not commit(data, 0, size):
         raise MemoryError
     return data
+
+
+def shareable_copy(data: memoryview, size: int) -> mmap.mmap:
+    """So many bytes that start with these, for `map_again`. A forked child shares them too."""
+    pages, zeros = mmap.mmap(-1, size, flags=mmap.MAP_SHARED | _MAP_NORESERVE), bytes(_SMALL)
+    for start in range(0, len(data), _SMALL):
+        if not zeros.startswith(part := bytes(data[start : start + _SMALL])):
+            pages[start : start + len(part)] = part
+    return pages
+
+
+def map_again(pages: mmap.mmap, target: memoryview) -> None:
+    """Put the same pages in place of the first whole pages of a reservation."""
+    import ctypes
+
+    remap, address = ctypes.CDLL(None).mremap, address_of(target)
+    remap.argtypes = (ctypes.c_void_p, ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int, ctypes.c_void_p)
+    remap.restype = ctypes.c_void_p
+    assert len(pages) <= len(target)
+    if remap(address_of(pages), 0, len(pages), _MREMAP_TO_ADDRESS, address) != address:
+        raise MemoryError

@@ -6,19 +6,17 @@ so one in a text is where its function begins.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
 
 from assay.bridges.wasm.binary.sections import decode
-from assay.bridges.wasm.binary.syntax import Binary, Import
+from assay.bridges.wasm.binary.syntax import Binary, Sort
 from assay.bridges.wasm.binary.validate import validate
-from assay.bridges.wasm.refusal import Cause, Refusal
+from assay.bridges.wasm.refusal import Cause, Feature, Refusal, unsupported
 from assay.bridges.wasm.text import SYNTAX, BadText, Text, function_starts, to_binary
-from assay.bridges.wasm.translate.instance import instantiate
-from assay.bridges.wasm.translate.store import Store
+from assay.bridges.wasm.translate.instance import Translated, translate
+from assay.bridges.wasm.translate.state import Aliases
 from assay.spec.collector import collector_paused
 from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.location import Location, Locations
-from assay.spec.ir.module import Module
 
 
 class Origin:
@@ -53,11 +51,43 @@ class Origin:
             raise InvalidInput([self.diagnostic(fault)]) from None
 
 
-class Translation(NamedTuple):
-    module: Module
-    imports: dict[str, Import]  # by the names of their external functions
-    entries: frozenset[str]  # the exports that can be called
-    origin: Origin
+class Linkable:
+    """A valid module. The IR that it becomes when it stands alone keeps this, as its `front_end`."""
+
+    def __init__(self, binary: Binary, origin: Origin) -> None:
+        self.binary = binary
+        self.origin = origin
+        self.exports: dict[str, tuple[Sort, int]] = {each.name: each[2:] for each in binary.exports}
+        self.digest: str | None = None  # of its file
+        self._linked: dict[str, Translated] = {}
+
+    def alone(self) -> Translated:
+        with collector_paused():
+            translated = translate(self.binary, self.origin.locate)
+        translated.module.front_end = self
+        return translated
+
+    def linked(self, aliases: Aliases) -> Translated:
+        if (key := repr(aliases)) not in self._linked:
+            with collector_paused():
+                translated = translate(self.binary, self.origin.locate, aliases)
+            translated.module.digest = self.digest and f"{self.digest} linked {key}"
+            translated.module.front_end = self.origin
+            self._linked[key] = translated
+        return self._linked[key]
+
+
+class Translation:
+    """Of a module that stands alone."""
+
+    def __init__(self, data: bytes, origin: Origin) -> None:
+        with origin.reporting(), collector_paused():
+            self.linkable = Linkable(checked(data), origin)
+            for tag in self.linkable.binary.tags:
+                raise unsupported(tag.at, Feature.EXCEPTIONS)
+            self.module, _, entries, _, self.imports = self.linkable.alone()
+        self.entries = frozenset(entries)  # the exports that can be called
+        self.origin = origin
 
 
 def checked(data: bytes) -> Binary:
@@ -66,15 +96,8 @@ def checked(data: bytes) -> Binary:
     return binary
 
 
-def _translate(data: bytes, origin: Origin) -> Translation:
-    with origin.reporting(), collector_paused():
-        store = Store()
-        instance = instantiate(store, checked(data), origin.locate)
-        return Translation(store.finish(), instance.externs, frozenset(instance.entries), origin)
-
-
 def translate_binary(data: bytes, name: str) -> Translation:
-    return _translate(data, Origin(name))
+    return Translation(data, Origin(name))
 
 
 def translate_text(source: str, name: str) -> Translation:
@@ -87,4 +110,4 @@ def translate_text(source: str, name: str) -> Translation:
             [text.diagnostic(SYNTAX, str(error), Location(name, error.line, error.column))]
         ) from None
     fields = nodes[0].items if nodes and nodes[0].head == "module" else nodes
-    return _translate(data, Origin(name, text, nodes[0].start if nodes else 0, function_starts(fields)))
+    return Translation(data, Origin(name, text, nodes[0].start if nodes else 0, function_starts(fields)))

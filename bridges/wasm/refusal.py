@@ -10,12 +10,13 @@ from enum import StrEnum
 
 from assay.spec import limits
 
-TYPES = FUNCTIONS = GLOBALS = 1_000_000
+TYPES = FUNCTIONS = GLOBALS = TAGS = 1_000_000
 IMPORTS = EXPORTS = SEGMENTS = 100_000
 TABLES = MEMORIES = 100
 PARAMS = RESULTS = 1000
 LOCALS = 50_000
 TABLE_ENTRIES = 10_000_000
+MEMORY_BYTES = limits.SPACE_BYTES
 BRANCH_TARGETS = 1_000_000
 CODE_BYTES = 16 << 20
 INITIALISER_BYTES = 4 << 20  # of the global section, and of the element section
@@ -40,16 +41,13 @@ class Feature(StrEnum):
     """What is outside the scope."""
 
     SIMD = "SIMD"
-    REFERENCES = "reference values"
+    RELAXED_SIMD = "relaxed SIMD"
     GC = "garbage collection"
     EXCEPTIONS = "exception handling"
-    TAIL_CALLS = "tail calls"
     THREADS = "threads"
-    MEMORY64 = "64-bit memories and tables"
     PAGE_SIZES = "custom page sizes"
     WIDE_ARITHMETIC = "wide arithmetic"
     COMPONENTS = "the component model"
-    HOST_STATE = "memories, tables and globals imported from the host"
 
 
 class Refusal(Exception):

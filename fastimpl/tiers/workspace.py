@@ -44,7 +44,8 @@ class Workspace:
         self.counters = self._module.add_private_global(
             "tiers.counters", COUNTER_BYTES * (len(self._sources) + 1)
         )
-        busiest = busiest_space(source)
+        # Counting accesses would build every deferred body. A front end lists its main memory first.
+        busiest = busiest_space(self._module if source.front_end else source)
         self.unit = Unit.of(self._module, config, busiest and self._module.spaces[busiest.name])
         self._context = Context(self._module, config)
         self._filled: list[Function] = []

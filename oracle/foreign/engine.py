@@ -54,7 +54,7 @@ class ForeignEngine:
         self._compiler = compiler
         self._level = level
         self._command = _compiler(command, level) if compiler == "cc" else command
-        self._seconds = seconds
+        self.isolation = seconds
 
     def _loader(self, module: Module, folder: Path) -> Callable[[], Loaded]:
         if self._compiler == "llvm":
@@ -80,7 +80,7 @@ class ForeignEngine:
         with tempfile.TemporaryDirectory(prefix="assay-") as folder:
             try:
                 program = ForeignProgram(module, self._loader(module, Path(folder)))
-                return observe_in_worker(program, runs, memory=memory, seconds=self._seconds)
+                return observe_in_worker(program, runs, memory=memory, seconds=self.isolation)
             except Rejected as error:
                 reason = f"the compiler failed: {str(error)[:_MESSAGE_CHARS]}"
                 return [Observation(Outcome(Ending.CRASH, reason=reason))] * len(runs)

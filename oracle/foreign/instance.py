@@ -10,8 +10,8 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from typing import Protocol, TypeVar
 
 from assay.bridges.export.plan import KINDS
 from assay.runtime.marshalling import data_of
@@ -26,6 +26,8 @@ from assay.spec.run.memory import Memory
 from assay.spec.run.outcome import Ending, Outcome, VolatileAccess
 
 STACK_BUDGET = 1 << 26  # what exported code may use, of a thread's stack that is four times as large
+_THREAD_NAME = "assay-foreign"
+T = TypeVar("T")
 Host = Callable[[int, memoryview], int]  # serves an external call on its words; nonzero ends the run
 
 
@@ -100,13 +102,22 @@ class ForeignProgram:
         self._load = load
 
     @cached_property
-    def thread(self) -> ThreadPoolExecutor:
+    def _thread(self) -> ThreadPoolExecutor:
         threading.stack_size(4 * STACK_BUDGET)
-        return ThreadPoolExecutor(1, initializer=_default_float_mode)
+        return ThreadPoolExecutor(1, _THREAD_NAME, _default_float_mode)
+
+    def on_thread(self, work: Callable[[], T]) -> T:
+        """A call from within an external call stays on its thread, which may be this program's own."""
+        if threading.current_thread().name.startswith(_THREAD_NAME):
+            return work()
+        running = self._thread.submit(work)
+        while not wait([running], timeout=0.1).done:
+            pass  # an endless wait would miss a Ctrl-C that came just before it
+        return running.result()
 
     @cached_property
     def loaded(self) -> Loaded:
-        return self.thread.submit(self._load).result()
+        return self.on_thread(self._load)
 
     def instantiate(self, externals: Externals | None = None) -> ForeignInstance:
         return ForeignInstance(self, externals)
@@ -173,12 +184,9 @@ class ForeignInstance:
         callee, loaded = self.module.functions[function], self._loaded
         params, results = callee.signature
         words = self._words(args, params) + [0] * len(in_words(results))
-        running = self._program.thread.submit(
-            loaded.call, self._program.indices[callee], words, self.specials
+        status, returned = self._program.on_thread(
+            partial(loaded.call, self._program.indices[callee], words, self.specials)
         )
-        while not wait([running], timeout=0.1).done:
-            pass  # an endless wait would miss a Ctrl-C that came just before it
-        status, returned = running.result()
         for buffer, address in self._buffers.items():
             buffer.data[:] = loaded.host_bytes(address, len(buffer.data))
         error, self._error, self._buffers = self._error, None, {}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from assay.bridges.wasm.binary.syntax import Sort
 from assay.bridges.wasm.load import Translation
 from assay.bridges.wasm.refusal import Cause, Refusal
 from assay.runtime.wasi.abi import MODULE
@@ -42,7 +43,8 @@ def link(translation: Translation, wasi: Wasi) -> System:
                 raise Refusal(
                     Cause.UNLINKABLE, wanted.at, f"{unknown}: a program may import only from {MODULE}"
                 )
-            if handler_for(wanted.name, translation.module.functions[name].signature) is None:
+            signature = translation.module.functions[name].signature
+            if wanted.sort is not Sort.FUNCTION or handler_for(wanted.name, signature) is None:
                 raise Refusal(Cause.UNLINKABLE, wanted.at, incompatible(wanted.name))
     return System(translation.module, wasi)
 

@@ -9,11 +9,14 @@ A space that can grow also has a *withheld* word: how many of its last bytes the
 writable. Growth into those must first ask the host, as `image.py` says. A host that commits the whole
 context at once leaves the word at 0.
 
+A shared space starts at a page boundary, and nothing else lies in its last page.
+
 A tagged space has a shadow of the same size. A store or copy zeroes the shadow of the bytes that
 it writes; storing a valid capability writes `tag_pattern` there instead, and a load finds the tag
 only if the whole pattern is intact.
 """
 
+from mmap import PAGESIZE
 from typing import NamedTuple
 
 from assay.spec.ir.module import Module
@@ -39,6 +42,7 @@ class Placement(NamedTuple):
     size_word: int  # holds the present size; it changes only if the space can grow
     withheld_word: int | None  # for a space that can grow
     shadow: int | None  # for a tagged space
+    end: int  # of the bytes from `start` that nothing else may use
 
 
 class Layout(NamedTuple):
@@ -53,18 +57,21 @@ def layout_of(module: Module) -> Layout:
     withheld = {region: _FIXED_WORDS_END + 8 * index for index, region in enumerate(growing, len(regions))}
     header_size = end = _FIXED_WORDS_END + 8 * (len(regions) + len(growing))
 
-    def reserve(size: int) -> int:
+    def reserve(size: int, alignment: int = GAP) -> int:
         nonlocal end
-        start = end + -end % GAP + GAP
+        start = end + GAP + -(end + GAP) % alignment
         end = start + size
         return start
 
     placements = {}
     for index, region in enumerate(regions):
-        start = reserve(region.max)
+        start = (
+            reserve(region.max + -region.max % PAGESIZE, PAGESIZE) if region.shared else reserve(region.max)
+        )
+        stop = end
         shadow = reserve(region.max) if region.tagged else None
         size_word = _FIXED_WORDS_END + 8 * index
-        placements[region.name] = Placement(start, region.max, size_word, withheld.get(region), shadow)
+        placements[region.name] = Placement(start, region.max, size_word, withheld.get(region), shadow, stop)
     return Layout(placements, header_size, end + GAP)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from functools import cached_property, partial
 from typing import Any
 
@@ -73,6 +74,7 @@ class InterpretedMemory(Memory):
         self._quota = quota
         self._thread = thread
         self._storage = storage
+        self.pages = memoryview(storage.data) if region.shared else None
 
     def _present(self) -> memoryview:
         return memoryview(self._storage.data)[: self._storage.size]
@@ -84,6 +86,12 @@ class InterpretedMemory(Memory):
     def _extend(self, amount: int) -> bool:
         return self._quota.allows(amount) and self._storage.extend(amount)
 
+    def catch_up(self, size: int) -> None:
+        storage = self._storage
+        storage.states, storage.pieces, storage.tables = None, {}, {}  # the bytes may no longer be those
+        if not storage.extend(size - storage.size):
+            raise MemoryError
+
     def read(self, offset: int, size: int) -> bytes:
         data = super().read(offset, size)
         self._thread.marked |= self._storage.shows_choice(offset, size)
@@ -94,7 +102,8 @@ class InterpretedMemory(Memory):
 
 
 def _initial_storage(region: Region) -> Storage:
-    storage = Storage(f"@{spell_name(region.name)}", zeroed(region.size, region.max), region.size)
+    contents = zeroed(region.size, region.max, paged=region.shared)
+    storage = Storage(f"@{spell_name(region.name)}", contents, region.size)
     storage.readonly, storage.tagged = region.readonly, region.tagged
     for data in region.data:
         storage.write(data.offset, data.payload)
@@ -205,11 +214,15 @@ class InterpretedInstance:
 class SpecEngine:
     name = "spec"
     detects_undefined = True
+    isolation = None
 
     def __init__(
         self, fuel: int | None = DEFAULT_FUEL, watcher: Watcher | None = None, memory_limit: int | None = None
     ) -> None:
         self._settings = fuel, watcher, memory_limit
+
+    def loaded(self, module: Module) -> nullcontext[Interpreter]:
+        return nullcontext(Interpreter(module, *self._settings))
 
     def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
         return observe(Interpreter(module, *self._settings), runs, memory=memory)

@@ -85,7 +85,7 @@ def copy_declarations(module: Module) -> tuple[Module, dict[Value, Value]]:
     for name, variable in module.globals.items():
         copy.globals[name] = Global(name, variable.size)
     for region, own in zip(module.regions.values(), copy.regions.values(), strict=True):
-        own.data, own.locations = list(region.data), region.locations
+        own.data, own.locations, own.shared = list(region.data), region.locations, region.shared
         mapping[region] = own
     for name, function in module.functions.items():
         new = Function(name, function.signature, external=function.external, pure=function.pure)

@@ -27,7 +27,7 @@ class Data(NamedTuple):
 class Region(Value):
     """Named, zeroed memory that outlives a call."""
 
-    __slots__ = ("data", "locations", "max", "readonly", "size", "tagged")
+    __slots__ = ("data", "locations", "max", "readonly", "shared", "size", "tagged")
 
     def __init__(self, type: Type, name: str, size: int) -> None:
         super().__init__(type, name)
@@ -35,6 +35,9 @@ class Region(Value):
         self.max = size
         self.readonly = False
         self.tagged = False
+        self.shared = (
+            False  # it has whole pages to itself, so that a host can give them to another instance too
+        )
         self.data: list[Data] = []
         self.locations: Locations = ()
 
@@ -102,6 +105,7 @@ class Module:
         self.functions: dict[str, Function] = {}
         self.runs: list[Run] = []  # the `;!` assertions
         self.digest: str | None = None  # of the file that it was loaded from, and that file's name
+        self.front_end: object = None  # what one that defers its bodies knows beyond the IR
         self.spell: Callable[[Module], str] | None = None  # its `repr`, where that is not the usual one
 
     def __repr__(self) -> str:

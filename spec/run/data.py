@@ -99,6 +99,11 @@ def has_poison(datum: Datum) -> bool:
     return Marker.POISON in every_lane([datum])
 
 
+def bits_of(datum: Datum, type: Type) -> int:
+    """Of a number or a vector without poison. An open NaN counts as the one that was picked."""
+    return int(datum) if isinstance(datum, int) else type.join(lanes_of(datum, type))
+
+
 def vector_words(datum: Datum, type: Type, poison: int = 0) -> list[int]:
     """The two halves of a vector, with the low bits of `poison` in each lane that is."""
     bits = type.join(each if isinstance(each, int) else poison for each in lanes_of(datum, type))

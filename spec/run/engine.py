@@ -1,7 +1,8 @@
 """What every engine offers. Those in this process also hand out instances."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from contextlib import AbstractContextManager
+from typing import Protocol, runtime_checkable
 
 from assay.spec.errors import Unsupported
 from assay.spec.ir.graph import Function
@@ -74,3 +75,15 @@ class Engine(Protocol):
 
     def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
         """One observation per run, with all final memory if asked. May raise `Unsupported`."""
+
+
+@runtime_checkable
+class InProcess(Protocol):
+    """An engine that can also hand out instances."""
+
+    @property
+    def isolation(self) -> float | None:
+        """If its code may crash or hang, the seconds that a child may take over one run, or 0 for any."""
+
+    def loaded(self, module: Module) -> AbstractContextManager[Program]:
+        """An instance that is made within may be used afterwards too."""

@@ -25,6 +25,8 @@ class Quota:
 class Memory(ABC):
     """It belongs to one instance. A range outside it is an `IndexError`."""
 
+    pages: memoryview | None = None  # all that is reserved for a shared space, if that may be mapped anew
+
     def __init__(self, region: Region) -> None:
         self.region = region
 
@@ -46,6 +48,10 @@ class Memory(ABC):
     @abstractmethod
     def _extend(self, amount: int) -> bool:
         """Whether the instance's limit and the system allowed it."""
+
+    def catch_up(self, size: int) -> None:
+        """Another instance has used this shared space, and left it this large. No limit applies."""
+        self.grow(size - self.size)
 
     def _span(self, offset: int, size: int) -> slice:
         if not 0 <= offset <= offset + size <= self.size:

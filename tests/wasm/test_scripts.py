@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from assay.bridges.wasm.load import translate_text
-from assay.bridges.wasm.script.judge import Script
+from assay.oracle.wasm_scripts import Script
 from assay.runtime.compiled import best_machine
 from assay.runtime.engines import make_engine
 from assay.spec.errors import InvalidInput, Unsupported
@@ -49,7 +49,7 @@ def test_the_specification_s_scripts_pass(name):
     verdicts = [verdict for script in scripts for verdict in script.check(engine)]
     assert [each for each in verdicts if each.status not in (Status.PASSED, Status.UNSUPPORTED)] == []
     causes = Counter(each.actual for each in verdicts if each.status is Status.UNSUPPORTED)
-    assert causes == {"reference values": 2, "exception handling": 1}
+    assert causes == {}
     assert len(verdicts) > 8000
 
 
@@ -99,7 +99,8 @@ def test_linked_instances_run_on_any_engine(engine):
         ('(assert_invalid (module (func (result v128))) "type mismatch")', "unsupported"),
         ('(assert_invalid (module (func (result i32) (i32.konst 1))) "type mismatch")', "unsupported"),
         ('(assert_malformed (module quote "(func (i32.konst 1))") "unknown operator")', "passed"),
-        ('(assert_return (invoke "same" (ref.null extern)))', "unsupported"),
+        ('(assert_return (invoke "same" (ref.null extern)))', "failed"),
+        ('(assert_return (invoke "same" (ref.null any)))', "unsupported"),
         ('(assert_exception (invoke "spin"))', "unsupported"),
     ],
 )
@@ -116,7 +117,7 @@ def test_what_an_unsupported_module_would_have_written_is_no_failure(memory, sta
         (module $a (memory (export "m") 1) (func (export "load") (result i32) (i32.load (i32.const 0))))
         (register "a")
         {holds(5)}
-        (module {memory} (func (param externref)) (data (i32.const 0) "\\05"))
+        (module {memory} (func (param anyref)) (data (i32.const 0) "\\05"))
         {holds(5)}
     """
     assert statuses(script) == ["failed", status]

@@ -6,25 +6,30 @@ from collections.abc import Callable
 from typing import Any
 
 from assay.bridges.wasm import refusal
-from assay.bridges.wasm.binary.operators import OPERATORS, OUT_OF_SCOPE, PREFIX, Family, Operator
-from assay.bridges.wasm.binary.reader import Reader
+from assay.bridges.wasm.binary.operators import (
+    OPERATORS,
+    OUT_OF_SCOPE,
+    PREFIX,
+    VECTOR_PREFIX,
+    Family,
+    Operator,
+)
+from assay.bridges.wasm.binary.reader import VALUE_TYPES, Reader
 from assay.bridges.wasm.binary.syntax import Binary, Body, Expression
+from assay.bridges.wasm.binary.types import NOTHING, FunctionType, function_type
 from assay.bridges.wasm.refusal import Cause, Refusal, malformed, unsupported
-from assay.spec.ir.types import Signature, Type
+from assay.spec.ir.types import Type
 
-_EMPTY = Signature((), ())
-_EMPTY_BLOCK = 0x40
+_BLOCK_TYPES = {0x40: NOTHING, **{code: function_type((), (type,)) for code, type in VALUE_TYPES.items()}}
 _HAS_MEMORY_INDEX = 0x40
 
 
-def _block_type(reader: Reader) -> Signature | int:
-    start, first = reader.at, reader.peek()
-    if first == _EMPTY_BLOCK:
-        reader.byte()
-        return _EMPTY
-    if _EMPTY_BLOCK < first < 0x80:
-        return Signature((), (reader.value_type(),))
-    index = reader.signed(33)
+def _block_type(reader: Reader) -> FunctionType | int:
+    if reader.peek() in _BLOCK_TYPES:
+        return _BLOCK_TYPES[reader.byte()]
+    if reader.has_type_code():
+        return function_type((), (reader.value_type(),))
+    start, index = reader.at, reader.signed(33)
     if index < 0:
         raise malformed(start, "malformed block type")
     return index
@@ -58,10 +63,13 @@ _BLOCKS = (Family.BLOCK, Family.LOOP, Family.IF)
 _ONE_INDEX = (
     Family.BR, Family.BR_IF, Family.CALL, Family.LOCAL_GET, Family.LOCAL_SET, Family.LOCAL_TEE,
     Family.GLOBAL_GET, Family.GLOBAL_SET, Family.MEMORY_SIZE, Family.MEMORY_GROW, Family.MEMORY_FILL,
-    Family.DATA_DROP, Family.TABLE_SIZE, Family.ELEM_DROP, Family.REF_FUNC,
+    Family.DATA_DROP, Family.TABLE_SIZE, Family.ELEM_DROP, Family.REF_FUNC, Family.TABLE_GET,
+    Family.TABLE_SET, Family.TABLE_GROW, Family.TABLE_FILL, Family.BR_ON_NULL, Family.BR_ON_NON_NULL,
+    Family.CALL_REF, Family.RETURN_CALL, Family.RETURN_CALL_REF,
 )  # fmt: skip
 _TWO_INDICES = (
     Family.CALL_INDIRECT, Family.MEMORY_INIT, Family.MEMORY_COPY, Family.TABLE_INIT, Family.TABLE_COPY,
+    Family.RETURN_CALL_INDIRECT,
 )  # fmt: skip
 _IMMEDIATES: dict[Family, Callable[[Reader], Any]] = {
     **dict.fromkeys(_BLOCKS, _block_type),
@@ -70,7 +78,7 @@ _IMMEDIATES: dict[Family, Callable[[Reader], Any]] = {
     **dict.fromkeys((Family.LOAD, Family.STORE), _access),
     Family.BR_TABLE: _targets,
     Family.TYPED_SELECT: lambda reader: reader.vector(Reader.value_type, refusal.RESULTS, "results"),
-    Family.REF_NULL: Reader.function_reference_type,
+    Family.REF_NULL: Reader.heap_type,
 }
 
 
@@ -90,8 +98,8 @@ def read_expression(reader: Reader, longest: int = refusal.CODE_BYTES) -> Expres
     nesting = [Family.BLOCK]
     for _ in range(longest):
         at, code = reader.at, reader.byte()
-        if code == PREFIX:
-            code = PREFIX << 32 | reader.unsigned()
+        if code in (PREFIX, VECTOR_PREFIX):
+            code = code << 32 | reader.unsigned()
         if code not in _ENTRIES:
             if code in OUT_OF_SCOPE:
                 raise unsupported(at, OUT_OF_SCOPE[code])
@@ -115,7 +123,7 @@ def read_constant(reader: Reader) -> Expression:
 
 
 def read_body(binary: Binary, body: Body) -> Expression:
-    reader = Reader(binary.file, body.start, body.end)
+    reader = Reader(binary.file, body.start, body.end, binary.types)
     code = read_expression(reader)
     if reader.at != reader.end:
         raise malformed(reader.at, "section size mismatch: the function ends before its stated size")

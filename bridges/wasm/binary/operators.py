@@ -21,9 +21,15 @@ class Family(Enum):
     BR = auto()
     BR_IF = auto()
     BR_TABLE = auto()
+    BR_ON_NULL = auto()
+    BR_ON_NON_NULL = auto()
     RETURN = auto()
     CALL = auto()
     CALL_INDIRECT = auto()
+    CALL_REF = auto()
+    RETURN_CALL = auto()
+    RETURN_CALL_INDIRECT = auto()
+    RETURN_CALL_REF = auto()
     DROP = auto()
     SELECT = auto()
     TYPED_SELECT = auto()
@@ -40,6 +46,10 @@ class Family(Enum):
     MEMORY_COPY = auto()
     MEMORY_FILL = auto()
     DATA_DROP = auto()
+    TABLE_GET = auto()
+    TABLE_SET = auto()
+    TABLE_GROW = auto()
+    TABLE_FILL = auto()
     TABLE_INIT = auto()
     TABLE_COPY = auto()
     TABLE_SIZE = auto()
@@ -50,15 +60,25 @@ class Family(Enum):
     COMPARE = auto()
     EQZ = auto()
     EXTEND = auto()  # the sign of the low bits
-    REF_NULL = auto()  # these two only in element segments
+    REF_NULL = auto()
     REF_FUNC = auto()
+    REF_IS_NULL = auto()
+    REF_AS_NON_NULL = auto()
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and this is hashed per instruction
+
+
+TAIL_CALLS = {
+    Family.RETURN_CALL: Family.CALL,
+    Family.RETURN_CALL_INDIRECT: Family.CALL_INDIRECT,
+    Family.RETURN_CALL_REF: Family.CALL_REF,
+}
 
 
 class Operator:
     """`params` and `results` are its fixed operands. `ir` names the operation that does its work.
 
+    The address of a load or store is no fixed operand, since its type is the memory's.
     `narrow` is the type in memory of a load or store, or the part whose sign is extended.
     """
 
@@ -84,16 +104,16 @@ class Operator:
         return self.name
 
 
-PREFIX = 0xFC
-OPERATORS: dict[int, Operator] = {}  # by opcode; after the prefix, by `PREFIX << 32 | number`
+PREFIX, VECTOR_PREFIX = 0xFC, 0xFD
+OPERATORS: dict[int, Operator] = {}  # by opcode; after a prefix, by `prefix << 32 | number`
 
 
 def _add(first: int, *operators: Operator) -> None:
     OPERATORS.update(enumerate(operators, first))
 
 
-def _plain(name: str, params: tuple[Type, ...] = (), results: tuple[Type, ...] = ()) -> Operator:
-    return Operator(name, Family[name.upper().replace(".", "_")], params, results)
+def _plain(names: str) -> list[Operator]:
+    return [Operator(name, Family[name.upper().replace(".", "_")]) for name in names.split()]
 
 
 def _numeric(type: Type, family: Family, entries: str) -> list[Operator]:
@@ -115,16 +135,14 @@ def _conversions(entries: str) -> list[Operator]:
 
 def _loads(type: Type, *parts: Type) -> list[Operator]:
     return [
-        Operator(f"{type}.load{part.bits}_{sign}", Family.LOAD, (I32,), (type,), ir, part)
+        Operator(f"{type}.load{part.bits}_{sign}", Family.LOAD, (), (type,), ir, part)
         for part in parts
         for sign, ir in (("s", "sext"), ("u", "zext"))
     ]
 
 
 def _stores(type: Type, *parts: Type) -> list[Operator]:
-    return [
-        Operator(f"{type}.store{part.bits}", Family.STORE, (I32, type), (), "trunc", part) for part in parts
-    ]
+    return [Operator(f"{type}.store{part.bits}", Family.STORE, (type,), (), "trunc", part) for part in parts]
 
 
 def _extensions(type: Type, *parts: Type) -> list[Operator]:
@@ -134,7 +152,6 @@ def _extensions(type: Type, *parts: Type) -> list[Operator]:
 
 
 _TYPES = (I32, I64, F32, F64)
-_RANGE = (I32, I32, I32)
 _INT_COMPARE = """eq=icmp.eq ne=icmp.ne lt_s=icmp.slt lt_u=icmp.ult gt_s=icmp.sgt gt_u=icmp.ugt
     le_s=icmp.sle le_u=icmp.ule ge_s=icmp.sge ge_u=icmp.uge"""
 _FLOAT_COMPARE = "eq=fcmp.oeq ne=fcmp.une lt=fcmp.olt gt=fcmp.ogt le=fcmp.ole ge=fcmp.oge"
@@ -158,15 +175,16 @@ _SATURATING = """i32.trunc_sat_f32_s=fptosi.sat i32.trunc_sat_f32_u=fptoui.sat
     i64.trunc_sat_f32_s=fptosi.sat i64.trunc_sat_f32_u=fptoui.sat
     i64.trunc_sat_f64_s=fptosi.sat i64.trunc_sat_f64_u=fptoui.sat"""
 
-_add(0x00, *map(_plain, ("unreachable", "nop", "block", "loop", "if", "else")))
-_add(0x0B, *map(_plain, ("end", "br", "br_if", "br_table", "return", "call", "call_indirect")))
-_add(0x1A, _plain("drop"), _plain("select"), Operator("select", Family.TYPED_SELECT))
-_add(0x20, *map(_plain, ("local.get", "local.set", "local.tee", "global.get", "global.set")))
-_add(0x28, *(Operator(f"{type}.load", Family.LOAD, (I32,), (type,), "", type) for type in _TYPES))
+_add(0x00, *_plain("unreachable nop block loop if else"))
+_add(0x0B, *_plain("end br br_if br_table return call call_indirect"))
+_add(0x12, *_plain("return_call return_call_indirect call_ref return_call_ref"))
+_add(0x1A, *_plain("drop select"), Operator("select", Family.TYPED_SELECT))
+_add(0x20, *_plain("local.get local.set local.tee global.get global.set table.get table.set"))
+_add(0x28, *(Operator(f"{type}.load", Family.LOAD, (), (type,), "", type) for type in _TYPES))
 _add(0x2C, *_loads(I32, I8, I16), *_loads(I64, I8, I16, I32))
-_add(0x36, *(Operator(f"{type}.store", Family.STORE, (I32, type), (), "", type) for type in _TYPES))
+_add(0x36, *(Operator(f"{type}.store", Family.STORE, (type,), (), "", type) for type in _TYPES))
 _add(0x3A, *_stores(I32, I8, I16), *_stores(I64, I8, I16, I32))
-_add(0x3F, _plain("memory.size", (), (I32,)), _plain("memory.grow", (I32,), (I32,)))
+_add(0x3F, *_plain("memory.size memory.grow"))
 _add(0x41, *(Operator(f"{type}.const", Family.CONST, (), (type,)) for type in _TYPES))
 _add(0x45, *_numeric(I32, Family.EQZ, "eqz"), *_numeric(I32, Family.COMPARE, _INT_COMPARE))
 _add(0x50, *_numeric(I64, Family.EQZ, "eqz"), *_numeric(I64, Family.COMPARE, _INT_COMPARE))
@@ -177,20 +195,16 @@ _add(0x8B, *_numeric(F32, Family.UNARY, _FLOAT_UNARY), *_numeric(F32, Family.BIN
 _add(0x99, *_numeric(F64, Family.UNARY, _FLOAT_UNARY), *_numeric(F64, Family.BINARY, _FLOAT_BINARY))
 _add(0xA7, *_conversions(_CONVERSIONS))
 _add(0xC0, *_extensions(I32, I8, I16), *_extensions(I64, I8, I16, I32))
-_add(0xD0, _plain("ref.null"))
-_add(0xD2, _plain("ref.func"))
-_add(PREFIX << 32, *_conversions(_SATURATING), _plain("memory.init", _RANGE), _plain("data.drop"))
-_add(PREFIX << 32 | 10, _plain("memory.copy", _RANGE), _plain("memory.fill", _RANGE))
-_add(PREFIX << 32 | 12, _plain("table.init", _RANGE), _plain("elem.drop"), _plain("table.copy", _RANGE))
-_add(PREFIX << 32 | 16, _plain("table.size", (), (I32,)))
+_add(0xD0, *_plain("ref.null ref.is_null ref.func"))
+_add(0xD4, *_plain("ref.as_non_null br_on_null br_on_non_null"))
+_add(PREFIX << 32, *_conversions(_SATURATING), *_plain("memory.init data.drop memory.copy memory.fill"))
+_add(PREFIX << 32 | 12, *_plain("table.init elem.drop table.copy table.grow table.size table.fill"))
 
 OUT_OF_SCOPE = {
     **dict.fromkeys((0x06, 0x07, 0x08, 0x09, 0x0A, 0x18, 0x19, 0x1F), Feature.EXCEPTIONS),
-    **dict.fromkeys((0x12, 0x13, 0x15), Feature.TAIL_CALLS),
-    **dict.fromkeys((0x14, 0x25, 0x26, 0xD1, 0xD4, 0xD5, 0xD6), Feature.REFERENCES),
-    **dict.fromkeys((PREFIX << 32 | 15, PREFIX << 32 | 17), Feature.REFERENCES),
     **dict.fromkeys(range(PREFIX << 32 | 19, PREFIX << 32 | 23), Feature.WIDE_ARITHMETIC),
     **dict.fromkeys((0xD3, 0xFB), Feature.GC),
-    0xFD: Feature.SIMD,
+    **dict.fromkeys(range(VECTOR_PREFIX << 32, VECTOR_PREFIX << 32 | 0x100), Feature.SIMD),
+    **dict.fromkeys(range(VECTOR_PREFIX << 32 | 0x100, VECTOR_PREFIX << 32 | 0x114), Feature.RELAXED_SIMD),
     0xFE: Feature.THREADS,
 }

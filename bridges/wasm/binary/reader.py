@@ -5,27 +5,42 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from assay.bridges.wasm.refusal import NAME_BYTES, Feature, Refusal, check_limit, malformed, unsupported
-from assay.spec.ir.types import F32, F64, I32, I64, Type
+from assay.bridges.wasm.binary.types import EXTERN, FUNC, FunctionType, Reference, ValueType
+from assay.bridges.wasm.refusal import (
+    NAME_BYTES,
+    Feature,
+    Refusal,
+    check_limit,
+    invalid,
+    malformed,
+    unsupported,
+)
+from assay.spec.ir.types import F32, F64, I32, I64
 
 T = TypeVar("T")
 
 VALUE_TYPES = {0x7F: I32, 0x7E: I64, 0x7D: F32, 0x7C: F64}
-FUNCREF = 0x70
+_HEAP_TYPES = {0x70: FUNC, 0x6F: EXTERN}
+_NULLABLE, _NOT_NULLABLE = 0x63, 0x64
 _OTHER_TYPES = {
     0x7B: Feature.SIMD,
-    **dict.fromkeys((0x63, 0x64, 0x6F, FUNCREF), Feature.REFERENCES),
     **dict.fromkeys((0x6A, 0x6B, 0x6C, 0x6D, 0x6E, 0x71, 0x72, 0x73), Feature.GC),
     **dict.fromkeys((0x69, 0x74), Feature.EXCEPTIONS),
+    0x65: Feature.THREADS,
 }
 
 
 class Reader:
-    """Reads `data[at:end]`. Offsets always count from the start of the file."""
+    """Reads `data[at:end]`. Offsets always count from the start of the file.
 
-    __slots__ = ("at", "data", "end")
+    `types` are the module's so far. While `defining`, the one being read is to follow them.
+    """
 
-    def __init__(self, data: bytes, at: int, end: int) -> None:
+    __slots__ = ("at", "data", "defining", "end", "types")
+
+    def __init__(self, data: bytes, at: int, end: int, types: list[FunctionType]) -> None:
+        self.types = types
+        self.defining = False
         self.data = data
         self.at = at
         self.end = end
@@ -86,7 +101,7 @@ class Reader:
         """A reader for the sized part that comes next, which this one skips."""
         length = self.length()
         self.at += length
-        return Reader(self.data, self.at - length, self.at)
+        return Reader(self.data, self.at - length, self.at, self.types)
 
     def vector(self, item: Callable[[Reader], T], limit: int, what: str) -> list[T]:
         return [item(self) for _ in range(check_limit(self.at, self.length(), limit, what))]
@@ -109,12 +124,31 @@ class Reader:
             return unsupported(self.at - 1, _OTHER_TYPES[code])
         return malformed(self.at - 1, f"malformed {what} type {code:#04x}")
 
-    def value_type(self) -> Type:
-        code = self.byte()
-        if code not in VALUE_TYPES:
-            raise self.bad_type(code, "value")
-        return VALUE_TYPES[code]
+    def has_type_code(self) -> bool:
+        """Whether a type comes next, where the index of a type could come instead."""
+        return 0x40 <= self.peek() < 0x80
 
-    def function_reference_type(self) -> None:
-        if (code := self.byte()) != FUNCREF:
-            raise self.bad_type(code, "reference")
+    def heap_type(self) -> str:
+        if self.has_type_code():
+            if (code := self.byte()) not in _HEAP_TYPES:
+                raise self.bad_type(code, "heap")
+            return _HEAP_TYPES[code]
+        start, index = self.at, self.signed(33)
+        if index < 0:
+            raise malformed(start, "malformed heap type")
+        if self.defining and index == len(self.types):  # a type that refers to itself
+            raise unsupported(start, Feature.GC)
+        if index >= len(self.types):
+            raise invalid(start, f"unknown type {index}")
+        return self.types[index].name
+
+    def reference_type(self, what: str = "reference") -> Reference:
+        code = self.byte()
+        if code in (_NULLABLE, _NOT_NULLABLE):
+            return Reference(self.heap_type(), code == _NULLABLE)
+        if code not in _HEAP_TYPES:
+            raise self.bad_type(code, what)
+        return Reference(_HEAP_TYPES[code], True)
+
+    def value_type(self) -> ValueType:
+        return VALUE_TYPES[self.byte()] if self.peek() in VALUE_TYPES else self.reference_type("value")

@@ -22,16 +22,17 @@ from assay.bridges.wasm.binary.syntax import (
     Limits,
     Placement,
     Sort,
+    Table,
 )
+from assay.bridges.wasm.binary.types import FUNC, FUNCREF, Reference, function_type
 from assay.bridges.wasm.refusal import Feature, Refusal, check_limit, in_function, malformed, unsupported
-from assay.spec.ir.types import Signature
+from assay.spec.ir.types import I32, I64
 
 MAGIC = b"\0asm"
 _VERSION = b"\1\0\0\0"
 _COMPONENT_LAYER = b"\1\0"
-_CUSTOM_SECTION, _TAG_SECTION = 0, 13
+_CUSTOM_SECTION = 0
 _FUNCTION_TYPE, _GC_TYPES = 0x60, (0x4E, 0x4F, 0x50, 0x5E, 0x5F)
-_TAG_SORT = 4
 _TABLE_WITH_INITIALISER = 0x40
 _FUNCTION_NAMES = 1
 _HAS_MAX, _SHARED, _WIDE, _PAGE_SIZE = 1, 2, 4, 8
@@ -43,40 +44,55 @@ def _index(reader: Reader) -> Index:
     return Index(reader.at, reader.unsigned())
 
 
-def _signature(reader: Reader) -> Signature:
+def _define_type(reader: Reader) -> None:
     at, form = reader.at, reader.byte()
     if form in _GC_TYPES:
         raise unsupported(at, Feature.GC)
     if form != _FUNCTION_TYPE:
         raise malformed(at, f"malformed function type {form:#04x}")
     params = reader.vector(Reader.value_type, refusal.PARAMS, "parameters")
-    return Signature(tuple(params), tuple(reader.vector(Reader.value_type, refusal.RESULTS, "results")))
+    results = reader.vector(Reader.value_type, refusal.RESULTS, "results")
+    reader.types.append(function_type(params, results))
 
 
 def _limits(reader: Reader, extensions: dict[int, Feature]) -> Limits:
     at, flags = reader.at, reader.byte()
-    if flags & ~(_HAS_MAX | sum(extensions)):
+    if flags & ~(_HAS_MAX | _WIDE | sum(extensions)):
         raise malformed(at, f"malformed limits flags {flags:#04x}")
-    limits = Limits(at, reader.unsigned(64), reader.unsigned(64) if flags & _HAS_MAX else None)
+    least, most = reader.unsigned(64), reader.unsigned(64) if flags & _HAS_MAX else None
     if flags & _PAGE_SIZE:
         reader.unsigned()
     for flag, feature in extensions.items():
         if flags & flag:
             raise unsupported(at, feature)
-    return limits
+    return Limits(at, least, most, I64 if flags & _WIDE else I32)
 
 
 def _memory(reader: Reader) -> Limits:
-    return _limits(
-        reader, {_SHARED: Feature.THREADS, _WIDE: Feature.MEMORY64, _PAGE_SIZE: Feature.PAGE_SIZES}
-    )
+    return _limits(reader, {_SHARED: Feature.THREADS, _PAGE_SIZE: Feature.PAGE_SIZES})
 
 
-def _table(reader: Reader) -> Limits:
-    if reader.peek() == _TABLE_WITH_INITIALISER:
-        raise unsupported(reader.at, Feature.REFERENCES)
-    reader.function_reference_type()
-    return _limits(reader, {_WIDE: Feature.MEMORY64})
+def _table_type(reader: Reader) -> Table:
+    type = reader.reference_type()
+    return Table(_limits(reader, {}), type, [])
+
+
+def _reserved(reader: Reader, what: str) -> None:
+    if reader.byte():
+        raise malformed(reader.at - 1, f"malformed {what}")
+
+
+def _table(reader: Reader) -> Table:
+    if reader.peek() != _TABLE_WITH_INITIALISER:
+        return _table_type(reader)
+    reader.byte()
+    _reserved(reader, "table")
+    return _table_type(reader)._replace(initial=read_constant(reader))
+
+
+def _tag(reader: Reader) -> Index:
+    _reserved(reader, "tag attribute")
+    return _index(reader)
 
 
 def _global_type(reader: Reader) -> Global:
@@ -92,11 +108,8 @@ def _global(reader: Reader) -> Global:
 
 def _sort(reader: Reader, what: str) -> Sort:
     at, code = reader.at, reader.byte()
-    if code > _TAG_SORT:
+    if code >= len(Sort):
         raise malformed(at, f"malformed {what} kind {code:#04x}")
-    if code == _TAG_SORT:
-        reader.unsigned()  # a file that ends here is malformed, whatever the features
-        raise unsupported(at, Feature.EXCEPTIONS)
     return Sort(code)
 
 
@@ -121,12 +134,14 @@ def _elements(reader: Reader) -> Elements:
         raise malformed(at, f"malformed element segment kind {flags}")
     placement = _placement(reader, flags)
     mode = flags & ~_EXPRESSIONS
+    type = FUNCREF if flags & _EXPRESSIONS else Reference(FUNC, False)
     if mode and flags & _EXPRESSIONS:
-        reader.function_reference_type()
-    elif mode and reader.byte() != 0:
-        raise malformed(reader.at - 1, "malformed element kind")
+        type = reader.reference_type()
+    elif mode:
+        _reserved(reader, "element kind")
     item = read_constant if flags & _EXPRESSIONS else _function_item
-    return Elements(placement, mode == _NOT_ACTIVE, reader.vector(item, refusal.TABLE_ENTRIES, "elements"))
+    items = reader.vector(item, refusal.TABLE_ENTRIES, "elements")
+    return Elements(at, type, placement, mode == _NOT_ACTIVE, items)
 
 
 def _data(reader: Reader) -> Data:
@@ -170,12 +185,13 @@ class _Decoder:
                 self.binary.function_names = {index: name[: refusal.NAME_BYTES] for index, name in names}
 
     def types(self, reader: Reader) -> None:
-        self.binary.types = reader.vector(_signature, refusal.TYPES, "types")
+        reader.defining = True
+        reader.vector(_define_type, refusal.TYPES, "types")
 
     def _import(self, reader: Reader) -> Import:
         at, module, name, sort = reader.at, reader.short_name(), reader.short_name(), _sort(reader, "import")
         others = self.binary.of_sort(sort)
-        others.append((_index, _table, _memory, _global_type)[sort](reader))
+        others.append((_index, _table_type, _memory, _global_type, _tag)[sort](reader))
         return Import(at, module, name, sort, len(others) - 1)
 
     def imports(self, reader: Reader) -> None:
@@ -193,8 +209,7 @@ class _Decoder:
         self.binary.memories += reader.vector(_memory, refusal.MEMORIES, "memories")
 
     def tags(self, reader: Reader) -> None:
-        if reader.length():
-            raise unsupported(reader.at, Feature.EXCEPTIONS)
+        self.binary.tags += reader.vector(_tag, refusal.TAGS, "tags")
 
     def globals(self, reader: Reader) -> None:
         check_limit(reader.at, reader.end - reader.at, refusal.INITIALISER_BYTES, "bytes of globals")
@@ -239,7 +254,7 @@ _SECTIONS: dict[int, Callable[[_Decoder, Reader], None]] = {  # in the order tha
     3: _Decoder.functions,
     4: _Decoder.tables,
     5: _Decoder.memories,
-    _TAG_SECTION: _Decoder.tags,
+    13: _Decoder.tags,
     6: _Decoder.globals,
     7: _Decoder.exports,
     8: _Decoder.start,
@@ -252,14 +267,14 @@ _RANK = {section: rank for rank, section in enumerate(_SECTIONS)}
 
 
 def decode(data: bytes) -> Binary:
-    reader = Reader(data, 0, len(data))
+    decoder, rank = _Decoder(data), 0
+    reader = Reader(data, 0, len(data), decoder.binary.types)
     if reader.take(len(MAGIC)) != MAGIC:
         raise malformed(0, "magic header not detected: this is not a WebAssembly binary")
     if (version := reader.take(len(_VERSION))) != _VERSION:
         if version.endswith(_COMPONENT_LAYER) and version[0]:
             raise unsupported(len(MAGIC), Feature.COMPONENTS)
         raise malformed(len(MAGIC), f"unknown binary version {int.from_bytes(version, 'little')}")
-    decoder, rank = _Decoder(data), 0
     while reader.at < reader.end:
         at, section = reader.at, reader.byte()
         if section not in _SECTIONS:

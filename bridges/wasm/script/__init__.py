@@ -1,1 +1,1 @@
-"""WebAssembly's test scripts, on any engine."""
+"""WebAssembly's test scripts: their commands, and the steps that those come to."""

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from enum import Enum
 from typing import NamedTuple
 
+from assay.bridges.wasm.binary.types import EXTERN, FUNC
 from assay.bridges.wasm.load import Origin
 from assay.bridges.wasm.refusal import Cause, Feature
+from assay.bridges.wasm.script.values import Expected, NaN, Number, Ref, Value
 from assay.bridges.wasm.text import Node, Text, function_starts
 from assay.spec.diagnostics import Fault, shown
 from assay.spec.ir.location import Location
-from assay.spec.ir.types import NUMBER_NAMED, Type
+from assay.spec.ir.types import I32, NUMBER_NAMED, Type
 from assay.spec.ops.opcode import TrapKind
-from assay.spec.semantics import ieee
-from assay.spec.text.numbers import format_number, parse_number
+from assay.spec.text.numbers import parse_number
 
-_FIELDS = ("type", "import", "func", "table", "memory", "global", "export", "start", "elem", "data")
+_FIELDS = ("type", "import", "func", "table", "memory", "global", "export", "start", "elem", "data", "tag")
 _CONSTANTS = {f"{name}.const": NUMBER_NAMED[name] for name in ("i32", "i64", "f32", "f64")}
 _REFUSALS = {
     "assert_malformed": Cause.MALFORMED,
@@ -30,35 +30,12 @@ _TRAPS = {
     "undefined": TrapKind.BOUNDS,
     "uninitialized": TrapKind.SIGNATURE,
     "indirect call": TrapKind.SIGNATURE,
+    "null function": TrapKind.SIGNATURE,
+    "null reference": TrapKind.TAG,
     "unreachable": TrapKind.USER,
     "call stack exhausted": TrapKind.STACK,
 }
 _OTHER_COMMANDS = {"assert_exception": Feature.EXCEPTIONS, "thread": Feature.THREADS, "wait": Feature.THREADS}
-
-
-class NaN(Enum):
-    CANONICAL = "nan:canonical"
-    ARITHMETIC = "nan:arithmetic"
-
-
-class Number(NamedTuple):
-    type: Type
-    value: int | NaN
-
-    def __str__(self) -> str:
-        text = self.value.value if isinstance(self.value, NaN) else format_number(self.value, self.type)
-        return f"{self.type} {text}"
-
-    def matches(self, found: Number) -> bool:
-        type, bits = found
-        if type is not self.type or isinstance(bits, NaN):
-            return False
-        if self.value is NaN.CANONICAL:
-            return bits & type.mask >> 1 == ieee.QUIET_NAN[type.bits]
-        return ieee.is_quiet_nan(bits, type.bits) if self.value is NaN.ARITHMETIC else bits == self.value
-
-
-Results = tuple[tuple[Number, ...], ...]  # for each result, what it may be
 
 
 class Source(NamedTuple):
@@ -95,8 +72,8 @@ class Act(NamedTuple):
     instance: str
     export: str
     is_call: bool
-    args: tuple[Number, ...]
-    expected: Results | TrapKind | None = None
+    args: tuple[Value, ...]
+    expected: Expected = None
 
 
 class AssertRefused(NamedTuple):
@@ -165,29 +142,53 @@ class _Parser:
             source = self.fields(node.start, items)
         return Define(self.text.location(node.start), name, source, not only_defined)
 
-    def number(self, node: Node, *, pattern: bool = False) -> Number:
+    def reference(self, node: Node, pattern: bool) -> Ref:
+        kind, operands = node.head.removeprefix("ref."), node.items[1:]
+        if kind == "null" and len(operands) <= 1:
+            heap = operands[0].text if operands else ""
+            if heap in (FUNC, EXTERN, ""):
+                return Ref(heap, 0)
+            if heap[0] == "$" or heap.isdigit():
+                return Ref(FUNC, 0)
+            raise _OutOfScope(Feature.EXCEPTIONS if heap.endswith("exn") else Feature.GC)
+        if kind == EXTERN and len(operands) == 1:
+            return Ref(EXTERN, self.bits(operands[0], I32) + 1)
+        if kind not in (FUNC, EXTERN, "null"):
+            raise _OutOfScope(Feature.GC)
+        if kind == "null" or not pattern:
+            raise self.text.error(
+                node.start, "a reference such as (ref.extern 1) or (ref.null func) is needed here"
+            )
+        return Ref(kind, None)
+
+    def bits(self, literal: Node, type: Type) -> int:
+        try:
+            return parse_number(literal.text.replace("_", ""), type)
+        except Fault as fault:
+            raise self.text.error(literal.start, str(fault)) from None
+
+    def value(self, node: Node, *, pattern: bool = False) -> Value:
+        if node.head.startswith("ref."):
+            return self.reference(node, pattern)
         if node.head not in _CONSTANTS:
-            if node.head.startswith(("ref.", "v128.")):
-                raise _OutOfScope(Feature.REFERENCES if node.head.startswith("ref.") else Feature.SIMD)
+            if node.head.startswith("v128."):
+                raise _OutOfScope(Feature.SIMD)
             raise self.text.error(node.start, "a constant such as (i32.const 1) is needed here")
         type, (literal,) = _CONSTANTS[node.head], self.parts(node, 1)
         if pattern and type.is_float and literal.text in (each.value for each in NaN):
             return Number(type, NaN(literal.text))
-        try:
-            return Number(type, parse_number(literal.text.replace("_", ""), type))
-        except Fault as fault:
-            raise self.text.error(literal.start, str(fault)) from None
+        return Number(type, self.bits(literal, type))
 
-    def result(self, node: Node) -> tuple[Number, ...]:
+    def result(self, node: Node) -> tuple[Value, ...]:
         choices = node.items[1:] if node.head == "either" else [node]
-        return tuple(self.number(each, pattern=True) for each in choices)
+        return tuple(self.value(each, pattern=True) for each in choices)
 
-    def action(self, node: Node, where: Location, expected: Results | TrapKind | None) -> Act:
+    def action(self, node: Node, where: Location, expected: Expected) -> Act:
         items = node.items[1:]
         instance = _identifier(items)
         if node.head not in ("invoke", "get") or not items:
             raise self.text.error(node.start, 'an action such as (invoke "name") is needed here')
-        args = tuple(map(self.number, items[1:]))
+        args = tuple(map(self.value, items[1:]))
         return Act(where, instance, self.name(items[0]), node.head == "invoke", args, expected)
 
     def trap(self, node: Node) -> TrapKind:

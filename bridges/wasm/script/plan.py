@@ -1,91 +1,118 @@
-"""A script as modules of the IR and runs on them, which is all that an engine has to understand.
+"""A script as instances and the steps to take on them. What a module's validity decides is judged here, once.
 
-What a module's validity decides is judged here, once. Instances that import or are registered share
-one store, so their calls run in the script's order on common memory. Each other has its own.
+An instance that neither imports nor is registered stands alone, as a module of the IR and runs on it, which
+any engine understands. The others are linked, so their steps are in one list, in the script's order.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from assay.bridges.wasm.binary.syntax import Binary, Import
-from assay.bridges.wasm.load import Origin, checked
+from assay.bridges.wasm.binary.syntax import Sort
+from assay.bridges.wasm.binary.types import ValueType, in_ir
+from assay.bridges.wasm.load import Linkable, Origin, checked
 from assay.bridges.wasm.refusal import Cause, Refusal
-from assay.bridges.wasm.script import commands, linking
-from assay.bridges.wasm.script.commands import Command, Results, Source
+from assay.bridges.wasm.script import commands
+from assay.bridges.wasm.script.commands import Command, Source
+from assay.bridges.wasm.script.values import Expected, all_match, spell, value_of
 from assay.bridges.wasm.text import BadText, to_binary
-from assay.bridges.wasm.translate.instance import Instance, instantiate
-from assay.bridges.wasm.translate.items import Item
-from assay.bridges.wasm.translate.store import Store
+from assay.bridges.wasm.translate.instance import Translated
 from assay.spec.diagnostics import shown
-from assay.spec.ir.graph import Function
 from assay.spec.ir.location import Location
 from assay.spec.ops.opcode import TrapKind
-from assay.spec.run.assertions import Run
-from assay.spec.run.judge import Status, Verdict
+from assay.spec.run.data import bits_of, every_lane
+from assay.spec.run.judge import Status, Verdict, describe
+from assay.spec.run.outcome import Ending, Outcome
 
-_MODULE = "the module"
+MODULE, _START = "the module", "the start of the module"
 _NOT_JUDGED = (Cause.UNSUPPORTED, Cause.LIMIT)
+_SPECTEST = """(module
+  (func (export "print"))
+  (func (export "print_i32") (param i32))
+  (func (export "print_i64") (param i64))
+  (func (export "print_f32") (param f32))
+  (func (export "print_f64") (param f64))
+  (func (export "print_i32_f32") (param i32 f32))
+  (func (export "print_f64_f64") (param f64 f64))
+  (global (export "global_i32") i32 (i32.const 666))
+  (global (export "global_i64") i64 (i64.const 666))
+  (global (export "global_f32") f32 (f32.const 666.6))
+  (global (export "global_f64") f64 (f64.const 666.6))
+  (table (export "table") 10 20 funcref)
+  (table (export "table64") i64 10 20 funcref)
+  (memory (export "memory") 1 2))"""
+
+
+class Planned:
+    """An instance. `exporters` has the registered ones that it imports from, by their names."""
+
+    def __init__(self, module: Linkable, exporters: Mapping[str, Planned], *, alone: bool) -> None:
+        self.module = module
+        self.exporters = exporters
+        self.alone: Translated | None = module.alone() if alone else None
+        self.steps: list[Step] = []  # if it stands alone
 
 
 class Step(NamedTuple):
-    run: Run
+    """It calls an export, or with None for that, makes the instance. A `Cause` expects that to be refused."""
+
+    location: Location
+    instance: Planned
+    export: str | None
     subject: str
-    expected: Results | TrapKind | None
+    expected: Expected | Cause
+    args: tuple[int, ...] = ()
+    results: Sequence[ValueType] = ()
     doubt: str = ""  # why a failure may be no fault of the engine
 
+    def verdict(self, status: Status, actual: str) -> Verdict:
+        if status is Status.FAILED and self.doubt:
+            status, actual = Status.UNSUPPORTED, self.doubt
+        expected = self.expected.name.lower() if isinstance(self.expected, Cause) else spell(self.expected)
+        return Verdict(status, self.location, self.subject, expected, actual)
 
-@dataclass
-class Session:
-    """A store and its calls in order. If a translation stopped halfway, `spoiled` says why."""
-
-    store: Store = field(default_factory=Store)
-    steps: list[Step] = field(default_factory=list)
-    spoiled: str = ""
-    doubt: str = ""  # what keeps a module from running that may have changed this store
-
-    def call(
-        self,
-        function: Function,
-        args: tuple[int, ...],
-        where: Location,
-        subject: str,
-        expected: Results | TrapKind | None,
-    ) -> None:
-        run = Run(function.name, args, fresh=not self.steps, location=where)
-        self.steps.append(Step(run, subject, expected, self.doubt))
-
-
-class _Live(NamedTuple):
-    session: Session
-    instance: Instance
+    def judge(self, outcome: Outcome) -> Verdict:
+        expected = self.expected
+        if outcome.ending is not Ending.VALUES:
+            status = Status.INCONCLUSIVE if outcome.ending is Ending.NO_FUEL else Status.FAILED
+            trapped = isinstance(expected, TrapKind) and outcome.trap is expected
+            return self.verdict(Status.PASSED if trapped else status, describe(outcome, ()))
+        types = [in_ir(each) for each in self.results]
+        if not all(isinstance(lane, int) for lane in every_lane(outcome.values)):
+            return self.verdict(Status.FAILED, describe(outcome, types))
+        bits = list(map(bits_of, outcome.values, types))
+        passed = expected is None or (isinstance(expected, tuple) and all_match(expected, self.results, bits))
+        actual = spell(tuple((each,) for each in map(value_of, self.results, bits)))
+        return self.verdict(
+            Status.PASSED if passed else Status.FAILED, "an instance" if self.export is None else actual
+        )
 
 
-class _Missing(Exception):
+class Missing(Exception):
     """Why there is no module. It passes its status on to whatever needs the module."""
 
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(reason)
         self.cause = cause
+        self.status = Status.UNSUPPORTED if cause in _NOT_JUDGED else Status.FAILED
 
     @classmethod
-    def refused(cls, fault: Refusal) -> _Missing:
+    def refused(cls, fault: Refusal) -> Missing:
         plain = fault.cause is Cause.UNSUPPORTED
         return cls(fault.cause, str(fault) if plain else f"{fault}, at byte offset {fault.offset}")
 
     def verdict(self, where: Location, subject: str, expected: str) -> Verdict:
-        status = Status.UNSUPPORTED if self.cause in _NOT_JUDGED else Status.FAILED
-        return Verdict(status, where, subject, expected, str(self))
+        return Verdict(self.status, where, subject, expected, str(self))
 
 
-def _binary(source: Source, bad_text: Cause = Cause.MALFORMED) -> Binary:
+def _valid(source: Source, bad_text: Cause = Cause.MALFORMED) -> Linkable:
     try:
-        return checked(source.data if source.is_binary else to_binary(source.data))
+        return Linkable(checked(source.data if source.is_binary else to_binary(source.data)), source.origin)
     except BadText as error:
-        raise _Missing(bad_text, f"the text does not convert: {error}") from None
+        raise Missing(bad_text, f"the text does not convert: {error}") from None
     except Refusal as fault:
-        raise _Missing.refused(fault) from None
+        raise Missing.refused(fault) from None
 
 
 def _mentions(source: Source, name: str) -> bool:
@@ -112,12 +139,13 @@ class Plan:
 
     def __init__(self, script: list[Command]) -> None:
         self.verdicts: list[Verdict] = []
-        self._linked = Session()
-        self.sessions = [self._linked]
+        self.alone: list[Planned] = []
+        self.linked: list[Step] = []
+        self._doubt = ""  # what keeps a module from running that may have changed the linked instances
         self._registered = _registered(script)
         self._definitions: dict[str, Source] = {}
-        self._instances: dict[str, _Live | _Missing] = {}
-        self._aliases: dict[str, _Live | _Missing] = {}
+        self._instances: dict[str, Planned | Missing] = {}
+        self._aliases: dict[str, Planned | Missing] = {}
         for command in script:
             self._add(command)
 
@@ -132,119 +160,118 @@ class Plan:
                 self._aliases[alias] = self._instance(instance)
             case commands.Act():
                 self._act(command)
+            case commands.AssertRefused(where, source, Cause.UNLINKABLE):
+                self._fails_to_start(where, source, Cause.UNLINKABLE)
             case commands.AssertRefused():
-                self.verdicts.append(self._refused(command))
+                self.verdicts.append(_refused(command))
             case commands.AssertStartTraps():
-                self._start_traps(command)
+                self._fails_to_start(*command)
             case commands.Skip(where, cause):
                 self.verdicts.append(Verdict(Status.UNSUPPORTED, where, "the assertion", actual=cause))
 
-    def _instance(self, name: str) -> _Live | _Missing:
-        return self._instances.get(name) or _Missing(
+    def _instance(self, name: str) -> Planned | Missing:
+        return self._instances.get(name) or Missing(
             Cause.UNLINKABLE, f"no module {name or 'comes before it'}"
         )
 
-    def _link(self, binary: Binary, wanted: Import) -> Item:
-        if wanted.module == "spectest" and wanted.module not in self._aliases:
-            source = Source(linking.SPECTEST.encode(), False, Origin(wanted.module))
-            self._aliases[wanted.module] = self._instantiate(source, shared=True)
-        exporter = self._aliases.get(wanted.module)
-        if isinstance(exporter, _Missing):
-            raise _Missing(exporter.cause if exporter.cause in _NOT_JUDGED else Cause.INVALID, str(exporter))
-        return linking.resolve(exporter.instance.exports if exporter else {}, binary, wanted)
+    def _take(self, step: Step) -> None:
+        if step.instance.alone is None:
+            self.linked.append(step._replace(doubt=self._doubt))
+        else:
+            step.instance.steps.append(step)
 
-    def _instantiate(self, source: Source, *, shared: bool = False) -> _Live:
-        try:
-            return self._linked_instance(source, shared)
-        except _Missing as missing:
-            exporters = ("spectest", *self._aliases)
-            if missing.cause in _NOT_JUDGED and any(_mentions(source, each) for each in exporters):
-                self._linked.doubt = self._linked.doubt or str(missing)
-            raise
+    def _exporters(self, where: Location, module: Linkable) -> dict[str, Planned]:
+        found = {}
+        for name in dict.fromkeys(wanted.module for wanted in module.binary.imports):
+            if name == "spectest" and name not in self._aliases:
+                source = Source(_SPECTEST.encode(), False, Origin(name))
+                self._aliases[name] = self._instantiate(where, source, None, registered=True)
+            exporter = self._aliases.get(name)
+            if isinstance(exporter, Missing):
+                raise Missing(
+                    exporter.cause if exporter.cause in _NOT_JUDGED else Cause.INVALID, str(exporter)
+                )
+            if exporter is not None:
+                found[name] = exporter
+        return found
 
-    def _linked_instance(self, source: Source, shared: bool) -> _Live:
-        binary = _binary(source)
+    def _instantiate(
+        self, where: Location, source: Source, expected: TrapKind | Cause | None, *, registered: bool = False
+    ) -> Planned:
         try:
-            imported = [self._link(binary, wanted) for wanted in binary.imports]
-        except Refusal as fault:
-            raise _Missing.refused(fault) from None
-        session = self._linked if shared or imported else Session()
-        if session is not self._linked:
-            self.sessions.append(session)
-        try:
-            links = imported if session is self._linked else None
-            return _Live(session, instantiate(session.store, binary, source.origin.locate, links))
-        except Refusal as fault:
-            session.spoiled = str(fault)
-            raise _Missing.refused(fault) from None
+            module = _valid(source)
+            alone = not (registered or module.binary.imports)
+            instance = Planned(module, self._exporters(where, module), alone=alone)
+        except (Missing, Refusal) as error:
+            missing = error if isinstance(error, Missing) else Missing.refused(error)
+            may_write = any(_mentions(source, each) for each in ("spectest", *self._aliases))
+            if missing.cause in _NOT_JUDGED and may_write and expected is not Cause.UNLINKABLE:
+                self._doubt = self._doubt or str(missing)
+            raise missing from None
+        if alone:
+            self.alone.append(instance)
+        self._take(Step(where, instance, None, MODULE if isinstance(expected, Cause) else _START, expected))
+        return instance
 
     def _define(self, where: Location, name: str, source: Source | None, instantiates: bool) -> None:
         try:
             if source is None:
-                raise _Missing(Cause.UNLINKABLE, "no such definition")
-            if not instantiates:
-                _binary(source)
-                return
-            live = self._instances[name] = self._instances[""] = self._instantiate(
-                source, shared=where in self._registered
-            )
-            if live.instance.start is not None:
-                live.session.call(live.instance.start, (), where, "the start of the module", None)
-        except _Missing as missing:
+                raise Missing(Cause.UNLINKABLE, "no such definition")
+            if instantiates:
+                instance = self._instantiate(where, source, None, registered=where in self._registered)
+                self._instances[name] = self._instances[""] = instance
+            else:
+                _valid(source)
+        except Missing as missing:
             if instantiates:
                 self._instances[name] = self._instances[""] = missing
             if missing.cause not in _NOT_JUDGED:  # otherwise only the assertions that need it are counted
-                self.verdicts.append(missing.verdict(where, _MODULE, "a module that can be instantiated"))
+                self.verdicts.append(missing.verdict(where, MODULE, "a module that can be instantiated"))
+
+    def _fails_to_start(self, where: Location, source: Source, expected: TrapKind | Cause) -> None:
+        try:
+            self._instantiate(where, source, expected)
+        except Missing as missing:
+            self.verdicts.append(missing.verdict(where, MODULE, "a valid module"))
 
     def _act(self, act: commands.Act) -> None:
         subject = shown(act.export) + (f"({', '.join(map(str, act.args))})" if act.is_call else "")
-        live = self._instance(act.instance)
-        if isinstance(live, _Missing):
-            if act.expected is not None or live.cause not in _NOT_JUDGED:
-                self.verdicts.append(live.verdict(act.location, subject, "a module to act on"))
+        instance = self._instance(act.instance)
+        if isinstance(instance, Missing):
+            if act.expected is not None or instance.cause not in _NOT_JUDGED:
+                self.verdicts.append(instance.verdict(act.location, subject, "a module to act on"))
             return
-        entry = live.instance.entries.get(act.export)
-        if entry is None or isinstance(live.instance.exports[act.export], Function) != act.is_call:
-            wanted = f"an exported {'function' if act.is_call else 'global'}"
-            self.verdicts.append(Verdict(Status.FAILED, act.location, subject, wanted, "none of that name"))
-        elif entry.signature.params != tuple(each.type for each in act.args):
-            found = f"({', '.join(map(str, entry.signature.params))})"
+        wanted = Sort.FUNCTION if act.is_call else Sort.GLOBAL
+        sort, index = instance.module.exports.get(act.export, (None, 0))
+        if sort is not wanted:
+            self.verdicts.append(
+                Verdict(Status.FAILED, act.location, subject, f"an exported {wanted}", "none of that name")
+            )
+            return
+        params, results, _, _ = instance.module.binary.entry_type(wanted, index)
+        if len(params) != len(act.args) or not all(
+            each.fits(type) for each, type in zip(act.args, params, strict=True)
+        ):
+            found = f"({', '.join(map(str, params))})"
             self.verdicts.append(
                 Verdict(Status.FAILED, act.location, subject, "parameters of these types", found)
             )
         else:
             args = tuple(each.value for each in act.args if isinstance(each.value, int))
-            live.session.call(entry, args, act.location, subject, act.expected)
+            self._take(Step(act.location, instance, act.export, subject, act.expected, args, results))
 
-    def _refused(self, assertion: commands.AssertRefused) -> Verdict:
-        """The format's versions disagree on which faults are malformed and which invalid: either will do.
 
-        But text that does not convert never reaches the validator, and so says nothing about it.
-        """
-        where, source, cause, message = assertion
-        expected = f"{cause.name.lower()}: {message}"
-        accepted = (cause,) if cause is Cause.UNLINKABLE else (Cause.MALFORMED, Cause.INVALID)
-        try:
-            binary = _binary(source, Cause.UNSUPPORTED if cause is Cause.INVALID else Cause.MALFORMED)
-            for wanted in binary.imports if cause is Cause.UNLINKABLE else ():
-                self._link(binary, wanted)
-        except (_Missing, Refusal) as error:
-            missing = error if isinstance(error, _Missing) else _Missing.refused(error)
-            if missing.cause not in accepted:
-                return missing.verdict(where, _MODULE, expected)
-            return Verdict(
-                Status.PASSED, where, _MODULE, expected, f"{missing.cause.name.lower()}: {missing}"
-            )
-        return Verdict(Status.FAILED, where, _MODULE, expected, "a module without a fault")
+def _refused(assertion: commands.AssertRefused) -> Verdict:
+    """The format's versions disagree on which faults are malformed and which invalid: either will do.
 
-    def _start_traps(self, assertion: commands.AssertStartTraps) -> None:
-        where, source, trap = assertion
-        try:
-            session, instance = self._instantiate(source)
-        except _Missing as missing:
-            self.verdicts.append(missing.verdict(where, _MODULE, f"trap {trap}"))
-            return
-        if instance.start is None:
-            self.verdicts.append(Verdict(Status.FAILED, where, _MODULE, f"trap {trap}", "an instance"))
-        else:
-            session.call(instance.start, (), where, "the start of the module", trap)
+    But text that does not convert never reaches the validator, and so says nothing about it.
+    """
+    where, source, cause, message = assertion
+    expected = f"{cause.name.lower()}: {message}"
+    try:
+        _valid(source, Cause.UNSUPPORTED if cause is Cause.INVALID else Cause.MALFORMED)
+    except Missing as missing:
+        if missing.cause in _NOT_JUDGED:
+            return missing.verdict(where, MODULE, expected)
+        return Verdict(Status.PASSED, where, MODULE, expected, f"{missing.cause.name.lower()}: {missing}")
+    return Verdict(Status.FAILED, where, MODULE, expected, "a module without a fault")

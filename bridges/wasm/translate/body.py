@@ -1,4 +1,4 @@
-"""Translating one function. `control` has the branches; the operators on values and memory are here."""
+"""Translating one function. `control` has the branches and `calls` the calls; the rest is here."""
 
 from __future__ import annotations
 
@@ -7,36 +7,22 @@ from typing import Any
 
 from assay.bridges.wasm.binary.operators import Family
 from assay.bridges.wasm.binary.syntax import PAGE_BITS
+from assay.bridges.wasm.binary.types import in_ir, is_function_reference
 from assay.bridges.wasm.refusal import Budget
-from assay.bridges.wasm.translate.control import Control
-from assay.bridges.wasm.translate.items import ENTRY_BITS, Cell, Locator, Memory, Scope, Segment, Table
+from assay.bridges.wasm.translate.calls import Calls
+from assay.bridges.wasm.translate.control import BEYOND
+from assay.bridges.wasm.translate.items import ENTRY_BITS, Array, Cell, Locator, Scope, Segment
 from assay.spec.ir.graph import Constant, Function, Value
 from assay.spec.ir.module import Space
-from assay.spec.ir.types import CODE, I1, I8, I32, I64, VOID, pointer
+from assay.spec.ir.types import I1, I8, I64, VOID
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import OPS
 
-_ADDR, _LOAD, _STORE, _TRUNC = table.ADDR.bare, table.LOAD.bare, table.STORE.bare, table.TRUNC.bare
+_LOAD, _STORE, _TRUNC = table.LOAD.bare, table.STORE.bare, table.TRUNC.bare
 
 
-class _Translator(Control):
-    def symbol(self, own: Value) -> Value:
-        return self.symbols.get(own, own)
-
-    def widened(self, value: Value, shift: int = 0) -> Value:
-        """An i32 count as an i64 number of bytes. Nothing can wrap at that width."""
-        if type(value) is Constant:
-            return Constant(I64, value.bits << shift)
-        wide = self.emit(table.ZEXT.bare, I64, value)
-        return self.emit(table.SHL.bare, I64, wide, Constant(I64, shift)) if shift else wide
-
-    def pointer(self, space: Space, offset: Value) -> Value:
-        return self.emit(_ADDR, pointer(space.name), self.symbol(space), offset)
-
-    def cell(self, cell: Cell) -> Value:
-        return self.pointer(cell.space, Constant(I64, cell.offset))
-
+class _Translator(Calls):
     # Numbers.
 
     def const(self, bits: int) -> None:
@@ -70,21 +56,13 @@ class _Translator(Control):
         flag, arms = self.pop_flag(), self.take(2)
         self.stack.append(self.emit(table.SELECT.bare, arms[0].type, flag, *arms))
 
-    # Calls and variables.
+    # References and variables.
 
-    def call(self, index: int) -> None:
-        callee = self.scope.functions[index]
-        params, results = callee.signature
-        args = self.take(len(params))
-        self.stack += self.emit(table.CALL.bare, results, self.symbol(callee), *args).results
+    def ref_null(self, _: object) -> None:
+        self.stack.append(Constant(I64, 0))
 
-    def call_indirect(self, indices: tuple[int, int]) -> None:
-        signature, space = self.scope.binary.types[indices[0]], self.scope.tables[indices[1]].space
-        callee = self.emit(_LOAD, CODE, self.pointer(space, self.widened(self.stack.pop(), ENTRY_BITS)))
-        args = self.take(len(signature.params))
-        self.stack += self.emit(
-            OPS["call.indirect"], signature.results, callee, *args, attr=signature
-        ).results
+    def ref_as_non_null(self, _: object) -> None:
+        self.trap_unless(self.emit(OPS["icmp.ne"], I1, self.stack[-1], Constant(I64, 0)), TrapKind.TAG)
 
     def local_get(self, index: int) -> None:
         self.stack.append(self.locals[index])
@@ -97,7 +75,12 @@ class _Translator(Control):
 
     def global_get(self, index: int) -> None:
         type, bits, cell = self.scope.globals[index]
-        self.stack.append(Constant(type, bits) if cell is None else self.emit(_LOAD, type, self.cell(cell)))
+        if cell is not None:
+            self.stack.append(self.read(cell, in_ir(type)))
+        else:
+            self.stack.append(
+                self.reference(bits) if is_function_reference(type) else Constant(in_ir(type), bits)
+            )
 
     def global_set(self, index: int) -> None:
         cell = self.scope.globals[index].cell
@@ -108,9 +91,11 @@ class _Translator(Control):
 
     def pop_address(self, immediate: tuple[int, int, int]) -> Value:
         memory, _, offset = immediate
-        space, address = self.scope.memories[memory].space, self.stack.pop()
+        space, address, offset = self.scope.memories[memory].space, self.stack.pop(), min(offset, BEYOND)
         if type(address) is Constant:
-            return self.cell(Cell(space, address.bits + offset))
+            return self.cell(Cell(space, min(address.bits, BEYOND) + offset))
+        if address.type is I64 and not offset:
+            return self.pointer(space, address)
         base = self.pointers.get((memory, address))
         if base is None:
             base = self.pointers[memory, address] = self.pointer(space, self.widened(address))
@@ -127,19 +112,12 @@ class _Translator(Control):
             value = self.emit(_TRUNC, self.operator.narrow, value)
         self.emit(_STORE, VOID, value, self.pop_address(immediate))
 
-    def push_pages(self, size: Value) -> None:
-        """The shift is arithmetic, so that the -1 of a refused growth stays -1."""
-        pages = self.emit(table.ASHR.bare, I64, size, Constant(I64, PAGE_BITS))
-        self.stack.append(self.emit(_TRUNC, I32, pages))
-
     def memory_size(self, memory: int) -> None:
-        self.push_pages(self.emit(table.SIZE.bare, I64, self.symbol(self.scope.memories[memory].space)))
+        self.push_size(self.scope.memories[memory], PAGE_BITS)
 
     def memory_grow(self, memory: int) -> None:
-        amount = self.widened(self.stack.pop(), PAGE_BITS)
-        self.push_pages(
-            self.emit(table.GROW.bare, I64, self.symbol(self.scope.memories[memory].space), amount)
-        )
+        array = self.scope.memories[memory]
+        self.push_units(array, self.grow(array, self.widened(self.stack.pop(), PAGE_BITS)), PAGE_BITS)
 
     def memory_fill(self, memory: int) -> None:
         start, value, count = self.take(3)
@@ -148,16 +126,35 @@ class _Translator(Control):
 
     # What memories and tables have in common. `shift` turns a count of entries into bytes.
 
-    def copy(self, among: Sequence[Memory | Table], indices: tuple[int, int], shift: int) -> None:
+    def size(self, array: Array) -> Value:
+        return self.emit(table.SIZE.bare, I64, self.symbol(array.space))
+
+    def push_units(self, array: Array, size: Value, shift: int) -> None:
+        """The shift is arithmetic, so that the -1 of a refused growth stays -1."""
+        units = self.emit(table.ASHR.bare, I64, size, Constant(I64, shift))
+        self.stack.append(units if array.address is I64 else self.emit(_TRUNC, array.address, units))
+
+    def push_size(self, array: Array, shift: int) -> None:
+        self.push_units(array, self.size(array), shift)
+
+    def ends_within(self, start: Value, count: Value, size: Value) -> Value:
+        return self.emit(OPS["icmp.ule"], I1, self.emit(table.ADD.bare, I64, start, count), size)
+
+    def grow(self, array: Array, amount: Value) -> Value:
+        if array.most is not None:
+            allowed = self.ends_within(self.size(array), amount, self.read(array.most))
+            amount = self.emit(table.SELECT.bare, I64, allowed, amount, Constant(I64, BEYOND))
+        return self.emit(table.GROW.bare, I64, self.symbol(array.space), amount)
+
+    def copy(self, among: Sequence[Array], indices: tuple[int, int], shift: int) -> None:
         *starts, count = (self.widened(value, shift) for value in self.take(3))
         ends = [self.pointer(among[index].space, start) for index, start in zip(indices, starts, strict=True)]
         self.emit(table.COPY.bare, VOID, *ends, count)
 
     def initialise(self, space: Space, segment: Segment | None, shift: int) -> None:
         start, skipped, count = (self.widened(value, shift) for value in self.take(3))
-        length = self.emit(_LOAD, I64, self.cell(segment.length)) if segment else Constant(I64, 0)
-        end = self.emit(table.ADD.bare, I64, skipped, count)
-        self.trap_unless(self.emit(OPS["icmp.ule"], I1, end, length), TrapKind.BOUNDS)
+        length = self.read(segment.length) if segment else Constant(I64, 0)
+        self.trap_unless(self.ends_within(skipped, count, length), TrapKind.BOUNDS)
         source = target = self.pointer(space, start)  # an empty copy still checks its target
         if segment is not None:
             contents = self.cell(segment.contents)
@@ -186,10 +183,38 @@ class _Translator(Control):
     def elem_drop(self, segment: int) -> None:
         self.discard(self.scope.elements[segment])
 
+    # Tables.
+
     def table_size(self, index: int) -> None:
-        self.stack.append(
-            Constant(I32, self.scope.tables[index].limits.min)
-        )  # growth needs a reference value
+        array = self.scope.tables[index]
+        if array.space.max > array.space.size:
+            self.push_size(array, ENTRY_BITS)
+        else:
+            self.stack.append(Constant(array.address, array.space.size >> ENTRY_BITS))
+
+    def table_get(self, index: int) -> None:
+        self.stack.append(self.emit(_LOAD, I64, self.pop_entry(index)))
+
+    def table_set(self, index: int) -> None:
+        reference = self.stack.pop()
+        self.emit(_STORE, VOID, reference, self.pop_entry(index))
+
+    def fill(self, array: Array, start: Value, reference: Value, size: Value) -> None:
+        self.emit(table.CALL.bare, (), self.symbol(self.scope.fills[array.space]), start, reference, size)
+
+    def table_fill(self, index: int) -> None:
+        array, (first, reference, count) = self.scope.tables[index], self.take(3)
+        start, size = self.widened(first, ENTRY_BITS), self.widened(count, ENTRY_BITS)
+        self.trap_unless(self.ends_within(start, size, self.size(array)), TrapKind.BOUNDS)
+        self.fill(array, start, reference, size)
+
+    def table_grow(self, index: int) -> None:
+        array, (reference, count) = self.scope.tables[index], self.take(2)
+        amount = self.widened(count, ENTRY_BITS)
+        old = self.grow(array, amount)
+        granted = self.emit(OPS["icmp.sge"], I1, old, Constant(I64, 0))
+        self.fill(array, old, reference, self.emit(table.SELECT.bare, I64, granted, amount, Constant(I64, 0)))
+        self.push_units(array, old, ENTRY_BITS)
 
 
 _METHODS = {  # any other family has a method of its own name
@@ -199,11 +224,10 @@ _METHODS = {  # any other family has a method of its own name
     Family.ELSE: "otherwise",
     Family.RETURN: "leave",
     Family.TYPED_SELECT: "select",
+    Family.REF_IS_NULL: "eqz",
 }
 _RULES: dict[Family, Callable[[_Translator, Any], None]] = {
-    family: getattr(_Translator, _METHODS.get(family, family.name.lower()))
-    for family in Family
-    if family not in (Family.REF_NULL, Family.REF_FUNC)
+    family: getattr(_Translator, _METHODS.get(family, family.name.lower())) for family in Family
 }
 _DEPTH_CHANGE = {Family.BLOCK: 1, Family.LOOP: 1, Family.IF: 1, Family.END: -1}
 
@@ -217,6 +241,7 @@ def translate_body(
     symbols: Mapping[Value, Value],
 ) -> None:
     translator = _Translator(scope, place, locator, budget or Budget(), into, symbols)
+    translator.enter()
     skipped = 0  # constructs opened in unreachable code
     for operator, immediate, at in translator.code:
         family = operator.family

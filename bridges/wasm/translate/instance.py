@@ -1,209 +1,148 @@
-"""Instantiating a validated module into a store: its items, segments, start function and exports.
+"""Translating a validated module: its functions, its start and its exports.
 
-The IR has no step of instantiation, only initial data. Whatever needs one (a start function, or a
-segment that traps or lies in another instance's space) goes into the function `wasm.start`. It does
-its work once, and each export calls it first, so no caller can see the module uninitialised.
+A module that *stands alone* owns the memories, tables and globals that it imports. The first two start as
+small and as empty as their types allow, and an external function gives a global its first value. One that
+is translated for linking leaves them to the host, which may also change its exported tables, and it may be
+open (see `items.py`).
+
+`wasm.start` does its work once, and each export calls it first, so no caller can see the module
+uninitialised.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from struct import pack
+from typing import NamedTuple
 
 from assay.bridges.wasm import refusal
-from assay.bridges.wasm.binary.operators import Family
-from assay.bridges.wasm.binary.syntax import (
-    MOST_PAGES,
-    PAGE_BITS,
-    Binary,
-    Expression,
-    Import,
-    Placement,
-    Sort,
-)
-from assay.bridges.wasm.refusal import Budget, Feature, in_function, unsupported
+from assay.bridges.wasm.binary.syntax import UNKNOWN_CALLEE, Binary, Import, Sort
+from assay.bridges.wasm.binary.types import NOTHING, ValueType, in_ir, is_function_reference
+from assay.bridges.wasm.refusal import Budget, in_function
+from assay.bridges.wasm.translate import helpers
 from assay.bridges.wasm.translate.body import translate_body
-from assay.bridges.wasm.translate.items import (
-    ENTRY_BITS,
-    Cell,
-    Global,
-    Item,
-    Locator,
-    Memory,
-    Scope,
-    Segment,
-    Table,
-)
-from assay.bridges.wasm.translate.store import Store
+from assay.bridges.wasm.translate.calls import needs_step
+from assay.bridges.wasm.translate.declarations import START, Declarations
+from assay.bridges.wasm.translate.helpers import address
+from assay.bridges.wasm.translate.items import SLOT_BYTES, Global, Locator, Opening, Scope, Transfer
+from assay.bridges.wasm.translate.state import Aliases, State
 from assay.spec.ir.cursor import Cursor
-from assay.spec.ir.graph import Constant, DeferredBody, Function, Value
-from assay.spec.ir.module import Data, Space
+from assay.spec.ir.graph import Block, Constant, DeferredBody, Function
+from assay.spec.ir.module import Module
 from assay.spec.ir.types import I32, I64, Signature
-from assay.spec.ops.opcode import Form, TrapKind
-from assay.spec.ops.table import OPS
-from assay.spec.semantics.concrete import evaluator
+from assay.spec.ops.opcode import TrapKind
 
-START = "wasm.start"
 _FRESH, _BEGUN, _STARTED = range(3)
 _CARRIED_BY_INSTRUCTION = 200  # the most for a deferred body, so that work stays in proportion to the file
 
 
-class Instance(NamedTuple):
+class Translated(NamedTuple):
     """`entries` has what the host calls for each export: a function, or one that reads a global."""
 
-    exports: dict[str, Item]
+    module: Module
+    scope: Scope
     entries: dict[str, Function]
     start: Function | None
     externs: dict[str, Import]  # by their names in the IR
 
 
-class _Write(NamedTuple):
-    """An active segment."""
+def boundary_types(binary: Binary) -> list[ValueType]:
+    """Those of the values that can enter or leave an instance."""
+    found: list[ValueType] = []
+    items = [(each.sort, each.number) for each in binary.imports]
+    for sort, index in items + [(each.sort, each.number) for each in binary.exports]:
+        if sort is Sort.FUNCTION:
+            found += binary.type_of(index).params + binary.type_of(index).results
+        elif sort in (Sort.TABLE, Sort.GLOBAL):
+            found.append(binary.of_sort(sort)[index].type)
+    return found
 
-    at: int
-    space: Space
-    offset: int
-    payload: bytes
+
+def _is_open(binary: Binary) -> bool:
+    """A tail call of an import needs a reference to it."""
+    callees = [callee for each in binary.summaries for callee in each.tail_callees]
+    leaves = binary.first_body > 0 and any(callee < binary.first_body for callee in callees)
+    return leaves or any(map(is_function_reference, boundary_types(binary)))
 
 
-def _address(cursor: Cursor, cell: Cell) -> Value:
-    return cursor.emit("addr", cell.space, Constant(I64, cell.offset))
-
-
-class _Instantiation:
-    def __init__(self, store: Store, binary: Binary, locator: Locator) -> None:
-        self.store = store
+class _Translation:
+    def __init__(self, binary: Binary, locator: Locator) -> None:
         self.binary = binary
         self.locator = locator
         self.scope = Scope(binary)
-        self.items: Sequence[list[Any]] = (
-            self.scope.functions,
-            self.scope.tables,
-            self.scope.memories,
-            self.scope.globals,
-        )
-        self.externs: dict[str, Import] = {}
-        self.own_spaces: set[Space] = set()
-        self.writes: list[_Write] = []
-        self.written_at_start: set[Space] = set()
-        # Exports choose their names first.
-        self.export_names = {
-            name: store.claim(name) for name in sorted((e.name for e in binary.exports), reverse=True)
-        }
-        self.start_name = store.claim(START)
-        self.exported = {
-            (each.sort, each.number): self.export_names[each.name] for each in binary.exports[::-1]
-        }
+        self.declarations = Declarations(binary, self.scope.indices)
 
-    def name(self, sort: Sort, index: int, default: str) -> str:
-        return self.exported.get((sort, index)) or self.store.claim(default)
+    def declare_functions(self) -> None:
+        binary, declarations = self.binary, self.declarations
+        known: dict[tuple[str, str, str], Function] = {}
+        for wanted in (each for each in binary.imports if each.sort is Sort.FUNCTION):
+            type = binary.type_of(wanted.number)
+            key = wanted.module, wanted.name, type.name
+            if key not in known:
+                known[key] = declarations.extern(wanted, type.signature)
+            self.scope.functions.append(known[key])
+        for place, body in enumerate(binary.bodies):  # they are named once it is known what the exports call
+            function = declarations.add(Function("", binary.type_of(binary.first_body + place).signature))
+            function.locations = self.locator(place, body.at)
+            self.scope.functions.append(function)
 
-    def value(self, expression: Expression) -> int:
-        """Of a constant expression. A function reference is its index in the IR."""
-        stack: list[int] = []
-        for operator, immediate, _ in expression[:-1]:
-            match operator.family:
-                case Family.CONST:
-                    stack.append(immediate)
-                case Family.REF_NULL:
-                    stack.append(0)
-                case Family.REF_FUNC:
-                    stack.append(self.store.index(self.scope.functions[immediate]))
-                case Family.GLOBAL_GET:
-                    stack.append(self.scope.globals[immediate].bits)
-                case _:
-                    stack[-2:] = [evaluator(Form(OPS[operator.ir], operator.results[0]))(*stack[-2:])]
-        return stack[0]
-
-    def import_from_host(self, wanted: Import) -> Function:
-        if wanted.sort is not Sort.FUNCTION:
-            raise unsupported(wanted.at, Feature.HOST_STATE)
-        name, signature = f"{wanted.module}.{wanted.name}", self.binary.signature(wanted.number)
-        repeated = name in self.externs and self.externs[name].module == wanted.module
-        if repeated and (earlier := self.store.module.functions[name]).signature == signature:
-            return earlier
-        function = self.store.function(self.store.claim(name), signature, external=True)
-        self.externs[function.name] = wanted
-        return function
-
-    def define_state(self) -> None:
-        binary, scope, store = self.binary, self.scope, self.store
-        for index, limits in list(enumerate(binary.memories))[len(scope.memories) :]:
-            most = MOST_PAGES if limits.max is None else limits.max
-            space = store.space(
-                self.name(Sort.MEMORY, index, "memory"), limits.min << PAGE_BITS, most << PAGE_BITS
+    def name_functions(self, *, by_exports: bool) -> None:
+        for index in range(self.binary.first_body, len(self.binary.functions)):
+            default, declarations = (
+                self.binary.function_names.get(index) or f"func.{index}",
+                self.declarations,
             )
-            scope.memories.append(Memory(space, limits))
-            self.own_spaces.add(space)
-        for index, limits in list(enumerate(binary.tables))[len(scope.tables) :]:
-            space = store.space(self.name(Sort.TABLE, index, "table"), limits.min << ENTRY_BITS)
-            scope.tables.append(Table(space, limits))
-            self.own_spaces.add(space)
-        for type, mutable, initial in binary.globals[len(scope.globals) :]:
-            bits = self.value(initial)
-            scope.globals.append(Global(type, bits, store.variable(bits) if mutable else None))
+            name = (
+                declarations.name(Sort.FUNCTION, index, default)
+                if by_exports
+                else declarations.claim(default)
+            )
+            self.scope.functions[index].name = name
 
-    def needs_start(self) -> bool:
-        """Known before any function is declared, since it decides what bears the exports' names."""
+    def open(self) -> None:
+        call = self.declarations.function("wasm.call", Signature((I64,), ()))
+        call.external = True
+        self.scope.opening = Opening(self.declarations.variable(0), call)
+
+    def declare_steps(self) -> None:
+        binary, scope, declarations = self.binary, self.scope, self.declarations
+        for index in range(binary.first_body, len(binary.functions)):
+            if needs_step(binary, index, scope.opening is not None):
+                scope.steps[index] = declarations.function(
+                    f"{scope.functions[index].name}.step", helpers.STEP
+                )
+                scope.steps[index].locations = scope.functions[index].locations
+        if scope.steps or scope.opening:
+            widest = max((len(types) for each in binary.types for types in each.signature), default=0)
+            scope.transfer = Transfer(declarations.variables(bytes(SLOT_BYTES * (1 + widest))))
+        if scope.steps:
+            scope.run_steps = declarations.function("wasm.steps", helpers.RUN_STEPS)
+            helpers.define_run_steps(scope.run_steps)
+        for index, step in scope.steps.items():
+            helpers.define_stepping(scope, scope.functions[index], step)
+
+    def define_rows(self) -> None:
         binary, scope = self.binary, self.scope
-        placed: list[tuple[Placement | None, Sequence[Memory | Table], int, int]] = [
-            *((each.placement, scope.tables, len(each.items), ENTRY_BITS) for each in binary.elements),
-            *((each.placement, scope.memories, len(each.payload), 0) for each in binary.data),
-        ]
-        for placement, targets, count, shift in placed:
-            if placement is not None:
-                space = targets[placement.target.value].space
-                if space not in self.own_spaces or self.value(placement.offset) + count << shift > space.size:
-                    return True
-        return binary.start is not None
-
-    def declare_functions(self, *, named_by_exports: bool) -> None:
-        for place, body in enumerate(self.binary.bodies):
-            index = self.binary.first_body + place
-            default = self.binary.function_names.get(index) or f"func.{index}"
-            name = self.name(Sort.FUNCTION, index, default) if named_by_exports else self.store.claim(default)
-            self.scope.functions.append(self.store.function(name, self.binary.signature(index)))
-            self.scope.functions[-1].locations = self.locator(place, body.at)
-
-    def passive(self, payload: bytes) -> Segment:
-        return Segment(self.store.constant(payload), self.store.variable(len(payload)))
-
-    def place(
-        self, placement: Placement, targets: Sequence[Memory | Table], shift: int, payload: bytes
-    ) -> None:
-        at, index = placement.target
-        self.writes.append(_Write(at, targets[index].space, self.value(placement.offset) << shift, payload))
-
-    def define_segments(self) -> None:
-        scope = self.scope
-        for placement, passive, items in self.binary.elements:
-            payload = b"".join(self.value(item).to_bytes(1 << ENTRY_BITS, "little") for item in items)
-            scope.elements.append(self.passive(payload) if passive else None)
-            if placement is not None:
-                self.place(placement, scope.tables, ENTRY_BITS, payload)
-        for placement, payload in self.binary.data:
-            scope.data.append(None if placement else self.passive(payload))
-            if placement is not None:
-                self.place(placement, scope.memories, 0, payload)
-
-    def write_initial_data(self) -> None:
-        """Leaves the segments that must wait for the start. None may overtake one that traps."""
-        waiting: list[_Write] = []
-        for write in self.writes:
-            _, space, offset, payload = write
-            if waiting or space not in self.own_spaces or offset + len(payload) > space.size:
-                waiting.append(write)
-                self.written_at_start.add(space)
-            elif payload:
-                space.data.append(Data(offset, payload))
-        self.writes = waiting
+        names: dict[Signature, str] = {}
+        for type in binary.types:
+            scope.type_numbers.setdefault(type.name, len(scope.type_numbers) + 1)
+            if names.setdefault(type.signature, type.name) != type.name:
+                scope.ambiguous.add(type.signature)
+        if scope.ambiguous or any(UNKNOWN_CALLEE in each.tail_callees for each in binary.summaries):
+            rows = {0: bytes(8)}
+            for index, function in enumerate(scope.functions):
+                step = scope.indices[scope.steps[index]] if index in scope.steps else 0
+                rows[scope.indices[function]] = pack(
+                    "<2I", scope.type_numbers[binary.type_of(index).name], step
+                )
+            scope.rows = self.declarations.constant(b"".join(rows.values()))
 
     def define_bodies(self) -> None:
         """A body is translated when it is needed, unless it might pass a limit."""
         binary, budget = self.binary, Budget()
-        for place, (instructions, most_carried) in enumerate(binary.summaries):
-            function = self.scope.functions[binary.first_body + place]
+        for place, (instructions, most_carried, _) in enumerate(binary.summaries):
+            index = binary.first_body + place
+            function = self.scope.steps.get(index) or self.scope.functions[index]
             if most_carried <= min(_CARRIED_BY_INSTRUCTION * instructions, refusal.CARRIED_VALUES):
                 build = partial(translate_body, self.scope, place, self.locator, None)
                 function.deferred = DeferredBody((instructions + 1) // 2, build)
@@ -211,19 +150,14 @@ class _Instantiation:
                 with in_function(place):
                     translate_body(self.scope, place, self.locator, budget, function, {})
 
-    def seal(self) -> None:
-        """Declare what cannot change in a module that stands alone, since a compiler gains by it."""
-        for index, (space, _) in enumerate(self.scope.tables):
-            space.readonly = index not in self.binary.written_tables and space not in self.written_at_start
-        for index, (space, _) in enumerate(self.scope.memories):
-            if index not in self.binary.grown_memories and (Sort.MEMORY, index) not in self.exported:
-                space.max = space.size
-
-    def define_start(self) -> Function:
-        function = self.store.function(self.start_name, Signature((), ()))
+    def define_start(self, work: Block) -> Function:
+        """`work` has all that comes before the start function."""
+        function = self.declarations.add(work.function)
+        function.name = self.declarations.start_name
         entry, fresh, started, failed = map(function.add_block, ("entry", "fresh", "started", "failed"))
+        function.blocks.append(work)
         cursor = Cursor(entry)
-        progress = _address(cursor, self.store.variable(_FRESH))
+        progress = address(cursor, self.declarations.variable(_FRESH))
         cursor.emit(
             "switch", cursor.emit("load", progress, type=I32), failed, fresh, started, attr=(_FRESH, _STARTED)
         )
@@ -231,10 +165,8 @@ class _Instantiation:
         Cursor(started).emit("ret")
         cursor.at = fresh
         cursor.emit("store", Constant(I32, _BEGUN), progress)
-        for at, space, offset, payload in self.writes:
-            cursor.locations = self.locator(None, at)
-            ends = _address(cursor, Cell(space, offset)), _address(cursor, self.store.constant(payload))
-            cursor.emit("copy", *ends, Constant(I64, len(payload)))
+        cursor.emit("br", work)
+        cursor.at = work
         if self.binary.start is not None:
             cursor.emit("call", self.scope.functions[self.binary.start.value])
         cursor.emit("store", Constant(I32, _STARTED), progress)
@@ -244,40 +176,38 @@ class _Instantiation:
     def entry(self, name: str, item: Function | Global, start: Function | None) -> Function:
         if isinstance(item, Function) and item.name == name:
             return item
-        signature = item.signature if isinstance(item, Function) else Signature((), (item.type,))
-        function = self.store.function(name, signature)
+        signature = item.signature if isinstance(item, Function) else Signature((), (in_ir(item.type),))
+        function = self.declarations.add(Function(name, signature))
         cursor = Cursor(function.add_block())
         if start is not None:
             cursor.emit("call", start)
         if isinstance(item, Function):
             cursor.emit("ret", *cursor.emit("call", item, *function.params).results)
         elif item.cell is None:
-            cursor.emit("ret", Constant(item.type, item.bits))
+            cursor.emit("ret", Constant(in_ir(item.type), item.bits))
         else:
-            cursor.emit("ret", cursor.emit("load", _address(cursor, item.cell), type=item.type))
+            cursor.emit("ret", cursor.emit("load", address(cursor, item.cell), type=in_ir(item.type)))
         return function
 
 
-def instantiate(
-    store: Store, binary: Binary, locator: Locator, links: Sequence[Item] | None = None
-) -> Instance:
-    """`links` has an item for each import. Without it the module stands alone, and imports from the host."""
-    work = _Instantiation(store, binary, locator)
-    for place, wanted in enumerate(binary.imports):
-        work.items[wanted.sort].append(work.import_from_host(wanted) if links is None else links[place])
-    work.define_state()
-    needs_start = work.needs_start()
-    work.declare_functions(named_by_exports=not needs_start)
-    work.define_segments()
-    work.write_initial_data()
+def translate(binary: Binary, locator: Locator, aliases: Aliases | None = None) -> Translated:
+    """Without `aliases`, the module stands alone."""
+    work = _Translation(binary, locator)
+    scope, declarations = work.scope, work.declarations
+    work.declare_functions()
+    if aliases is not None and _is_open(binary):
+        work.open()
+    initialising = Block(Function(START, NOTHING.signature), "initialise")
+    State(scope, declarations, locator, initialising, aliases).define()
+    needs_start = binary.start is not None or initialising.first is not None
+    work.name_functions(by_exports=not needs_start)
+    work.declare_steps()
+    work.define_rows()
     work.define_bodies()
-    if links is None:
-        work.seal()
-    start = work.define_start() if needs_start else None
-    exports: dict[str, Item] = {each.name: work.items[each.sort][each.number] for each in binary.exports}
+    start = work.define_start(initialising) if needs_start else None
     entries = {
-        name: work.entry(work.export_names[name], item, start)
-        for name, item in exports.items()
-        if isinstance(item, Function | Global)
+        name: work.entry(declarations.export_names[name], scope.of_sort(sort)[index], start)
+        for _, name, sort, index in binary.exports
+        if sort in (Sort.FUNCTION, Sort.GLOBAL)
     }
-    return Instance(exports, entries, start, work.externs)
+    return Translated(declarations.finish(), scope, entries, start, declarations.externs)

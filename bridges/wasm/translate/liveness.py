@@ -66,7 +66,7 @@ def _sweep_backward(code: Expression, bit_of: dict[int, int], constructs: dict[i
                 nesting.append(construct := constructs[at])
                 if construct.family is not Family.LOOP:
                     construct.at_label = construct.at_else = live
-            case Family.BR_IF:
+            case Family.BR_IF | Family.BR_ON_NULL | Family.BR_ON_NON_NULL:
                 live |= nesting[-1 - immediate].at_label
             case Family.BLOCK:
                 nesting.pop()
