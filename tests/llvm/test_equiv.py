@@ -382,6 +382,13 @@ def test_an_invalid_file_is_refused_at_its_line(capsys, tmp_path):
     assert code == 2 and "bad.ll:2:" in errors
 
 
+def test_an_invalid_file_with_debug_information_is_refused_too(capsys, tmp_path):
+    flags = '!llvm.module.flags = !{!0}\n!0 = !{i32 2, !"Debug Info Version", i32 3}\n'
+    (tmp_path / "bad.ll").write_text("define i8 @src() {\n  %x = add i8 %x, 1\n  ret i8 %x\n}\n" + flags)
+    code, _, errors = command_here(capsys, "equiv", "bad.ll")
+    assert code == 2 and "bad.ll:2:" in errors
+
+
 def test_a_part_of_the_outside_pairs():
     folder = shared("llvm-pairs")
     grades = [llvm_pairs.judge(folder, row, 5)[0] for row in llvm_pairs.rows(folder)[1::60]]

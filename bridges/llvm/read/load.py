@@ -1,6 +1,7 @@
 """From the bytes of a `.ll` or `.bc` file to its syntax, through llvmlite."""
 
 import re
+from functools import cache
 from typing import Any
 
 from assay.bridges.llvm.read.old_constants import without_constant_expressions
@@ -15,11 +16,15 @@ from assay.spec.text.source import decode_source, split_lines
 BITCODE = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 
 
+@cache
 def llvmlite() -> Any:
     try:
         from llvmlite import binding
     except ImportError:
         raise ToolError("reading LLVM IR needs llvmlite: pip install 'assay-ir[llvm]'") from None
+    binding.set_option(
+        "", "-disable-auto-upgrade-debug-info"
+    )  # which aborts the process on an invalid module
     return binding
 
 
