@@ -6,7 +6,7 @@ fails, the search for a counterexample starts again, where only what surely can 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from assay.proofs.core.solving.solver import Query, Solver, Status, TimeIsUp
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.core.terms.node import FALSE, Truth
 from assay.proofs.llvm.algebra import Algebra
+from assay.proofs.llvm.case_by_case import Case, CaseByCase
 from assay.proofs.llvm.environment import Environment
 from assay.proofs.llvm.quantifiers import Found, Quantified
 from assay.proofs.llvm.refinement import Refinement
@@ -80,10 +81,10 @@ class _Claim:
         self._steps |= question.steps
         return found
 
-    def is_plainly_impossible(self, truth: Truth) -> bool:
-        found = (question := self.question(truth)).is_plainly_impossible()
-        self._steps |= question.steps
-        return found
+    def first_open(self, cases: Sequence[Case]) -> str:
+        a = self.environment.a
+        question = self.question(a.any_of(truth for truth, _ in cases))
+        return CaseByCase(a, self._solver, self._steps).first_open(question, a.negate(self._undefined), cases)
 
 
 def _bounded(unroll: int) -> _Outcome:
@@ -103,7 +104,7 @@ class _Comparison:
     def __init__(self, sides: tuple[Side, Side], settings: Settings, solver: Solver) -> None:
         self._sides, self._settings, self._solver = sides, settings, solver
         self.steps: set[str] = set()
-        self.so_far = ""
+        self.so_far = self.left_open = ""
 
     def _refute(self, pair: Pair, unroll: int, undef: bool) -> Counterexample | None:
         claim = _Claim(pair, self._solver, unroll, undef, True, self.steps)
@@ -127,14 +128,13 @@ class _Comparison:
         if pair.layout.big_endian or not any(map(pair.source.details, _ON_MEMORY)):
             return None
         claim = _Claim(pair, self._solver, unroll, undef, False, self.steps, by_words=True)
-        a = claim.environment.a
-        fails = a.any_of((claim.differs, *(truth for truth, _ in claim.refinement.obstacles())))
-        if not claim.is_plainly_impossible(fails):
+        cases = list(claim.refinement.cases())
+        self.left_open = claim.first_open(cases)
+        if self.left_open:
             return None
-        cut = a.either(claim.source.state.cut, claim.target.state.cut)
-        if cut is FALSE or claim.is_plainly_impossible(
-            a.either(fails, cut) if claim.source.choices.made else cut
-        ):
+        cut = claim.environment.a.either(claim.source.state.cut, claim.target.state.cut)
+        again = cases if claim.source.choices.made else []
+        if cut is FALSE or not claim.first_open([(cut, "a run may be longer"), *again]):
             return _Outcome(Verdict.PROVED)
         return _bounded(unroll)
 
@@ -227,6 +227,8 @@ def compare(source: Side, target: Side, settings: Settings, queries: list[Query]
         verdict, reason, counterexample = _Outcome(Verdict.UNKNOWN, str(error))
     except RecursionError:
         verdict, reason, counterexample = _Outcome(Verdict.UNKNOWN, "its terms are nested too deeply")
+    if reason == solver.gave_up and comparison.left_open:
+        reason += f"; still open: {comparison.left_open}"
     reason += comparison.so_far * (verdict is Verdict.UNKNOWN)
     name, steps = source.function.name.strip('"'), tuple(sorted(comparison.steps))
     return Report(

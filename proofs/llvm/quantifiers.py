@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import z3
 
 from assay.proofs.core.encoding.bitvectors import BitVectors
-from assay.proofs.core.encoding.expressions import Theory, conjunction
+from assay.proofs.core.encoding.expressions import Theory
 from assay.proofs.core.solving.search import Search
 from assay.proofs.core.solving.solver import Answer, Solver, Status
 from assay.proofs.core.terms.node import FALSE, TRUE, Entry, Kind, Node, Truth, cone, terms_of
@@ -29,7 +29,6 @@ from assay.proofs.llvm.run import Run
 _SAMPLES = 24
 _MOST_ROUNDS, _ROUNDS_BEFORE_QUANTIFYING = 40, 4
 _QUANTIFIED_WORK, _CUT_WORK = 4_000_000, 2_000_000
-_WORK_PER_SECOND, _MOST_PLAIN_SECONDS = 300_000, 600  # a tenth of the usual rate
 _FIRST_LOCAL_PLACE = 1 << 13
 Images = dict[Node, Node]
 
@@ -210,8 +209,10 @@ class Quantified:
         images = dict(zip(images, g.substituted(list(images.values()), probes), strict=True)) | probes
         self._lazy |= dict.fromkeys(g.substituted(list(self._facts), images))
         truth, *rules = g.substituted([self._truth, *(rule for _, rule in self._rules)], images)
-        invalid = self._a.any_of(g.negate(each) for each in rules if each not in self._lazy)
-        self._instances.append((g.either(truth, invalid), images))
+        self._instances.append((g.either(truth, self._broken(rules)), images))
+
+    def _broken(self, rules: Sequence[Truth]) -> Truth:
+        return self._a.any_of(self._g.negate(each) for each in rules if each not in self._lazy)
 
     # Solving.
 
@@ -339,21 +340,12 @@ class Quantified:
             and self._solver.ask(formula, Theory.QUANTIFIED, _QUANTIFIED_WORK).status is Status.UNSAT
         )
 
-    def is_plainly_impossible(self) -> bool:
-        """Whether the source's likeliest choices rule it out, by queries that have limited work."""
+    def likeliest(self, truths: Sequence[Truth]) -> tuple[Truth, Truth, list[Truth]]:
+        """Under the source's likeliest choices: the facts, that the choices are not allowed, and these."""
         self._instantiate(self._guess(0), 0)
-        goal, solver = self._a.all_of((self._instances[0][0], *self._lazy)), self._solver
-        work = int(_WORK_PER_SECOND * min(solver.seconds, _MOST_PLAIN_SECONDS))
-        status, step = solver.check(goal, 4 * work, LinearTerms(False)).status, "integers"
-        if status is Status.SAT:
-            status = solver.check(goal, work, LinearTerms(True)).status
-            if status is not Status.UNSAT:  # z3's own core takes equal terms as equal before it looks at bits
-                bits, step = BitVectors(True), "bit-vectors"
-                status = solver.ask(
-                    conjunction([bits.encode(goal), *bits.facts]), Theory.QUANTIFIED, work
-                ).status
-        self.steps |= {step} if status is Status.UNSAT and goal is not FALSE else set()
-        return status is Status.UNSAT
+        rules = [rule for _, rule in self._rules]
+        found = self._g.substituted([*rules, *truths], self._instances[0][1])
+        return self._a.all_of(self._lazy), self._broken(found[: len(rules)]), found[len(rules) :]
 
     def solve(self, extra: Truth = TRUE) -> Found:
         if self._truth is FALSE:

@@ -12,9 +12,18 @@ from typing import Any, NamedTuple
 from assay.bridges.llvm.translate.attributes import READS, WRITES, Effect
 from assay.bridges.llvm.translate.machine import Gap
 from assay.bridges.llvm.translate.primitives import FROM_NUMBER
+from assay.proofs.core.terms.graph import Graph
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
 from assay.proofs.llvm.calls import Call, Seen, View
 from assay.proofs.llvm.run import Run
+
+_OPEN = {
+    "undefined": "the target may have undefined behaviour",
+    "result": "the results may differ",
+    "ending": "only one of the two may return",
+    **dict.fromkeys(("call", "calls"), "the calls may differ"),
+    **dict.fromkeys(("memory", "object", "freed"), "memory may differ"),
+}
 
 
 class Difference(NamedTuple):
@@ -35,6 +44,12 @@ def _conjuncts(truth: Truth) -> list[Truth]:
     return [x for x in found.values() if x is not TRUE and (type(x) is not Node or x.kind is not Kind.BOTH)]
 
 
+def _disjuncts(graph: Graph, truth: Truth) -> list[Truth]:
+    """The oldest first, which is the order of the run."""
+    found = (graph.negate(each) for each in _conjuncts(graph.negate(truth)))
+    return sorted(found, key=lambda each: each.id if type(each) is Node else 0)
+
+
 class Refinement:
     def __init__(self, source: Run, target: Run) -> None:
         self.source, self.target = source, target
@@ -49,12 +64,8 @@ class Refinement:
 
     def _only_in_target(self) -> Truth:
         """The target's undefined behaviour, but for each case that is plainly one of the source's."""
-
-        def cases(run: Run) -> Iterator[Truth]:
-            return map(self._g.negate, _conjuncts(self._g.negate(run.undefined)))
-
-        ours = [set(_conjuncts(each)) for each in cases(self.source)]
-        theirs = ((each, set(_conjuncts(each))) for each in cases(self.target))
+        ours = [set(_conjuncts(each)) for each in _disjuncts(self._g, self.source.undefined)]
+        theirs = ((each, set(_conjuncts(each))) for each in _disjuncts(self._g, self.target.undefined))
         return self._a.any_of(case for case, parts in theirs if not any(each <= parts for each in ours))
 
     def _is_constant(self, name: Node) -> Truth:
@@ -205,6 +216,13 @@ class Refinement:
                     yield gap.truth, gap.what
         if self._e.refutes:
             yield from self.source.aliasing.clashes()
+
+    def cases(self) -> Iterator[tuple[Truth, str]]:
+        """All that a proof must rule out, in small parts."""
+        for difference in self.differences:
+            for truth in _disjuncts(self._g, difference.truth):
+                yield self._a.unless(truth, self.source.state.unfinished), _OPEN[difference.kind]
+        yield from self.obstacles()
 
     def obstacles(self) -> Iterator[tuple[Truth, str]]:
         """What stands in the way of a proof, though it is no difference."""

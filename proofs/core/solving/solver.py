@@ -143,18 +143,42 @@ class Solver:
             solver.add(named.translate(context) != found[-1])
         return None
 
-    def _within(self, solver: Any, work: int | None) -> Status:
+    def check_in_turn(
+        self, given: Truth, cases: Sequence[Truth], work: int, encoding: Encoding
+    ) -> list[Status]:
+        """Whether each can hold where `given` does, up to the first without an answer.
+
+        One that cannot is a lemma for the rest, which makes this quicker than one query about them all.
+        """
+        premise, *encoded = (encoding.encode(each) for each in (given, *cases))
+        premise = conjunction([premise, *encoding.facts])
+        context = self._context = self._context or z3.Context()
+        solver, found = z3.SimpleSolver(ctx=context), list[Status]()
+        solver.add(premise.translate(context))
+        for case in encoded:
+            name = z3.FreshBool(ctx=context)
+            solver.add(name == case.translate(context))
+            found.append(Status.UNKNOWN if self.is_late else self._within(solver, work, name))
+            if found[-1] is Status.UNKNOWN:
+                break
+            if found[-1] is Status.UNSAT:
+                solver.add(z3.Not(name))
+        if settled := [x for x, status in zip(encoded, found, strict=False) if status is Status.UNSAT]:
+            self.record(Query(conjunction([premise, z3.Or(settled)]), encoding.theory, Status.UNSAT))
+        return found
+
+    def _within(self, solver: Any, work: int | None, *assumed: Expr) -> Status:
         solver.set(rlimit=min(work or 0, 2**32 - 1), ctrl_c=False, max_memory=_MEMORY_MB)
         backstop = self.seconds_left if work is None else 1 + work / _LEAST_WORK_PER_SECOND
-        return self._check(solver, min(self._end, time.process_time() + backstop))
+        return self._check(solver, min(self._end, time.process_time() + backstop), assumed)
 
-    def _check(self, solver: Any, end: float) -> Status:
+    def _check(self, solver: Any, end: float, assumed: Sequence[Expr]) -> Status:
         """z3 runs in a thread, so that this one can watch the clock and take a keyboard interrupt."""
         found = [Status.UNKNOWN]
 
         def work() -> None:
             with suppress(z3.Z3Exception):  # out of memory, or stopped between two tactics
-                found[0] = Status(str(solver.check()))
+                found[0] = Status(str(solver.check(*assumed)))
 
         thread = threading.Thread(target=work, daemon=True)
         thread.start()
