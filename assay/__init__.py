@@ -7,7 +7,10 @@ is imported when it is first used, so that the commands start quickly.
 _HOMES = {
     "api.modules": ("load", "parse", "unparse"),
     "api.engines": ("interpret", "jit"),
-    "api.instance": ("Function", "Instance", "Memory"),
+    "api.instance": ("Instance",),
+    "api.function": ("Function",),
+    "api.memory": ("Memory",),
+    "api.tables": ("Global", "Table"),
     "api.values": ("POISON", "Pointer"),
     "api.errors": ("FallbackWarning", "TimeLimitExceeded", "Trap", "UndefinedBehaviour"),
     "runtime.wasi.settings": ("Wasi",),
@@ -25,12 +28,14 @@ __all__ = [
     "FallbackWarning",
     "Function",
     "FunctionBuilder",
+    "Global",
     "Instance",
     "InvalidInput",
     "Memory",
     "Module",
     "Pointer",
     "ProgramExit",
+    "Table",
     "TimeLimitExceeded",
     "Trap",
     "UndefinedBehaviour",
@@ -47,8 +52,11 @@ TYPE_CHECKING = False  # type checkers take this name as true, and `typing` need
 if TYPE_CHECKING:
     from assay.api.engines import interpret, jit
     from assay.api.errors import FallbackWarning, TimeLimitExceeded, Trap, UndefinedBehaviour
-    from assay.api.instance import Function, Instance, Memory
+    from assay.api.function import Function
+    from assay.api.instance import Instance
+    from assay.api.memory import Memory
     from assay.api.modules import load, parse, unparse
+    from assay.api.tables import Global, Table
     from assay.api.values import POISON, Pointer
     from assay.runtime.wasi.settings import Wasi
     from assay.spec.builder import Builder, FunctionBuilder

@@ -12,7 +12,7 @@ from assay.bridges.wasm.text import Text
 from assay.bridges.wasm.translate.instance import Translated
 from assay.runtime.growing import crash_reason
 from assay.runtime.isolation import limit_processor_time, outcome_of
-from assay.runtime.linking.instance import Ended, Item, LinkedInstance
+from assay.runtime.linking.instance import Item, LinkedInstance
 from assay.runtime.linking.matching import check_import, translated_for, unknown
 from assay.runtime.processes import Death, Worker
 from assay.spec.errors import AssayError, Unsupported
@@ -21,7 +21,7 @@ from assay.spec.ir.module import Module
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.assertions import Run
 from assay.spec.run.data import Datum
-from assay.spec.run.engine import Engine, InProcess
+from assay.spec.run.engine import Ended, Engine, InProcess
 from assay.spec.run.judge import Status, Verdict
 from assay.spec.run.outcome import Ending, Outcome
 

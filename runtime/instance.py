@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Sequence
+from ctypes import ArgumentError
 from struct import Struct, pack_into, unpack_from
 from typing import NamedTuple
 
@@ -347,6 +348,8 @@ class CompiledInstance:
         processor = marshaller.processor
         try:
             processor.cross(link, processor.stack_address + at)
+        except ArgumentError as error:  # how ctypes reports that Python's own stack ran out
+            raise (RecursionError(str(error)) if "RecursionError" in str(error) else error) from None
         finally:
             if processor.volatile:
                 self._report_volatile(marshaller)

@@ -5,14 +5,17 @@ from __future__ import annotations
 import platform
 import sys
 import warnings
+from functools import lru_cache, partial
 from numbers import Integral, Real
 from typing import Literal
 
 from assay.api.errors import FallbackWarning
-from assay.api.instance import Imports, Instance
+from assay.api.host import Imports
+from assay.api.instance import Instance
 from assay.api.modules import check_module
 from assay.runtime.wasi.settings import Wasi
 from assay.spec.ir.module import Module
+from assay.spec.run.engine import Program
 
 
 def _check(module: Module, time_limit: float | None, memory_limit: int | None) -> None:
@@ -43,7 +46,8 @@ def interpret(
     from assay.spec.interpreter.program import Interpreter
 
     _check(module, time_limit, memory_limit)
-    return Instance(Interpreter(module, fuel=None, memory_limit=memory_limit), imports, time_limit, wasi)
+    load = partial(Interpreter, fuel=None, memory_limit=memory_limit)
+    return Instance(module, lru_cache(load), imports, time_limit, wasi)
 
 
 def jit(
@@ -86,6 +90,10 @@ def jit(
         tiers=None if eager else NORMAL,
         cache=cache,
     )
-    image = compile_image("trace" if tracing else "jit", module, config)
-    program = load_image(module, image, machine, audited=False, memory_limit=memory_limit)
-    return Instance(program, imports, time_limit, wasi)
+
+    @lru_cache
+    def load(translation: Module) -> Program:
+        image = compile_image("trace" if tracing else "jit", translation, config)
+        return load_image(translation, image, machine, audited=False, memory_limit=memory_limit)
+
+    return Instance(module, load, imports, time_limit, wasi)

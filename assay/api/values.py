@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from collections.abc import Sequence
-from typing import Any, Final
+from typing import Any, Final, Protocol, TypeAlias
 from weakref import WeakSet
 
 from assay.spec.ir.types import I1, I64, READ, TAG, WRITE, Type
@@ -14,6 +14,17 @@ from assay.spec.run.data import Buffer, Datum, Marker, Reference, lanes_of, vect
 from assay.spec.semantics import ieee
 
 POISON: Final = Marker.POISON
+
+
+class ReferenceType(Protocol):
+    """Of WebAssembly. It converts its own values."""
+
+    def datum(self, value: Any) -> int: ...
+
+    def value(self, datum: Datum) -> Any: ...
+
+
+ValueTypes: TypeAlias = Sequence[Type | ReferenceType]
 
 
 def raw_bytes(data: Any) -> memoryview:
@@ -144,9 +155,11 @@ class Exchange:
             self._buffers[id(value)] = value, Buffer(data)
         return self._buffers[id(value)][1]
 
-    def datum(self, value: Any, type: Type, what: str, *, only_read: bool = False) -> Datum:
+    def datum(self, value: Any, type: Type | ReferenceType, what: str, *, only_read: bool = False) -> Datum:
         """`what` names the place, for an error."""
         try:
+            if not isinstance(type, Type):
+                return type.datum(value)
             if value is POISON:
                 return Marker.POISON
             if type.is_float:
@@ -160,7 +173,9 @@ class Exchange:
             kind = next(kind for kind in (TypeError, ValueError, OverflowError) if isinstance(error, kind))
             raise kind(f"{what} must be {type}: {error}") from None
 
-    def value(self, datum: Datum, type: Type) -> Any:
+    def value(self, datum: Datum, type: Type | ReferenceType) -> Any:
+        if not isinstance(type, Type):
+            return type.value(datum)
         if datum is POISON:
             return POISON
         if type.is_vector:
@@ -179,7 +194,7 @@ class Exchange:
             return ieee.decode(datum, type.bits)
         return type.signed(datum) if isinstance(datum, int) and type.is_int and type is not I1 else datum
 
-    def results(self, data: Sequence[Datum], types: Sequence[Type]) -> Any:
+    def results(self, data: Sequence[Datum], types: ValueTypes) -> Any:
         """None, one value, or a tuple of several."""
         if len(types) == 1:
             return self.value(data[0], types[0])

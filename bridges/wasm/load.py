@@ -6,13 +6,15 @@ so one in a text is where its function begins.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 
 from assay.bridges.wasm.binary.sections import decode
 from assay.bridges.wasm.binary.syntax import Binary, Sort
+from assay.bridges.wasm.binary.types import Reference
 from assay.bridges.wasm.binary.validate import validate
 from assay.bridges.wasm.refusal import Cause, Feature, Refusal, unsupported
 from assay.bridges.wasm.text import SYNTAX, BadText, Text, function_starts, to_binary
-from assay.bridges.wasm.translate.instance import Translated, translate
+from assay.bridges.wasm.translate.instance import Translated, boundary_types, is_open, translate
 from assay.bridges.wasm.translate.state import Aliases
 from assay.spec.collector import collector_paused
 from assay.spec.errors import Diagnostic, InvalidInput
@@ -52,7 +54,7 @@ class Origin:
 
 
 class Linkable:
-    """A valid module. The IR that it becomes when it stands alone keeps this, as its `front_end`."""
+    """A valid module, with its translations. Each keeps this as its `front_end`."""
 
     def __init__(self, binary: Binary, origin: Origin) -> None:
         self.binary = binary
@@ -61,6 +63,14 @@ class Linkable:
         self.digest: str | None = None  # of its file
         self._linked: dict[str, Translated] = {}
 
+    @cached_property
+    def links(self) -> bool:
+        """Whether more than numbers can enter or leave an instance, or a tail call can."""
+        state = any(each.sort is not Sort.FUNCTION for each in self.binary.imports)
+        references = any(isinstance(each, Reference) for each in boundary_types(self.binary))
+        return state or references or is_open(self.binary)
+
+    @cached_property
     def alone(self) -> Translated:
         with collector_paused():
             translated = translate(self.binary, self.origin.locate)
@@ -72,7 +82,7 @@ class Linkable:
             with collector_paused():
                 translated = translate(self.binary, self.origin.locate, aliases)
             translated.module.digest = self.digest and f"{self.digest} linked {key}"
-            translated.module.front_end = self.origin
+            translated.module.front_end = self
             self._linked[key] = translated
         return self._linked[key]
 
@@ -85,7 +95,7 @@ class Translation:
             self.linkable = Linkable(checked(data), origin)
             for tag in self.linkable.binary.tags:
                 raise unsupported(tag.at, Feature.EXCEPTIONS)
-            self.module, _, entries, _, self.imports = self.linkable.alone()
+            self.module, _, entries, _, self.imports = self.linkable.alone
         self.entries = frozenset(entries)  # the exports that can be called
         self.origin = origin
 

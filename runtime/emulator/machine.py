@@ -7,7 +7,6 @@ mapping, and the stack's slack at the start of its own, so one byte too far faul
 
 from __future__ import annotations
 
-import ctypes
 import mmap
 import weakref
 from collections.abc import Callable, Sequence
@@ -169,8 +168,6 @@ class Emulator:
             self._uc.reg_write(x86.UC_X86_REG_RDI, link)
             self._uc.reg_write(x86.UC_X86_REG_RSI, frame)
             self._run()
-        except ctypes.ArgumentError as error:  # how ctypes reports that Python's own stack ran out
-            raise (RecursionError(str(error)) if "RecursionError" in str(error) else error) from None
         finally:
             for data, guarded in self._buffers:
                 data[:] = guarded[len(CANARY) :]

@@ -21,20 +21,12 @@ from assay.spec.ir.graph import Function
 from assay.spec.ir.types import I64, Type
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.data import Datum, bits_of
-from assay.spec.run.engine import Instance
+from assay.spec.run.engine import Ended, Instance
 from assay.spec.run.memory import Memory
 from assay.spec.run.outcome import Ending, Outcome
 
 _bases = itertools.count(INSTANCE_SPAN, INSTANCE_SPAN)
 _MISMATCH = Outcome(Ending.TRAP, trap=TrapKind.SIGNATURE)
-
-
-class Ended(Exception):
-    """A call of another instance gave no results. This carries its outcome out through the callers."""
-
-    def __init__(self, outcome: Outcome) -> None:
-        super().__init__()
-        self.outcome = outcome
 
 
 class WasmFunction(NamedTuple):
@@ -258,6 +250,8 @@ class LinkedInstance:
             if callee is None or callee.type.name != type.name:
                 raise Ended(_MISMATCH)
             instance, scope = callee.instance, callee.instance.scope
+            if instance is not self:  # the arguments may refer to this one's functions
+                self.store.root.kept.add(self)
             if callee.number not in scope.steps:
                 return _values(instance.run(callee.function, args))
             assert scope.run_steps is not None

@@ -12,12 +12,13 @@ from collections.abc import Iterator
 from mmap import mmap
 from typing import NamedTuple
 
+from assay.bridges.wasm import refusal
 from assay.bridges.wasm.binary.syntax import PAGE_BITS
 from assay.bridges.wasm.binary.types import Reference, ValueType, in_ir
 from assay.bridges.wasm.translate.items import ENTRY_BITS, SLOT_BYTES
 from assay.runtime.linking.store import Store
 from assay.spec.ir.module import Space
-from assay.spec.ir.types import Type
+from assay.spec.ir.types import I32, I64, NUMBER_NAMED, Type
 from assay.spec.run.memory import Memory
 from assay.spec.zeroed import CAN_SHARE, commit, map_again, shareable_copy, zeroed
 
@@ -85,6 +86,22 @@ class SharedSpace:
         """For the host, under the owner's limits."""
         self.take(self.owner)
         return self.owner.grow(amount)
+
+
+def host_space(count: int, max: int | None, address: str, element: Reference | None) -> SharedSpace:
+    """A new memory or table. The counts are of pages or entries."""
+    if address not in (str(I32), str(I64)):
+        raise ValueError(f"`address` is 'i32' or 'i64', not {address!r}")
+    name, unit, shift, limit = (
+        ("table", "entries", ENTRY_BITS, refusal.TABLE_ENTRIES)
+        if element
+        else ("memory", "pages", PAGE_BITS, refusal.MEMORY_BYTES >> PAGE_BITS)
+    )
+    most = limit if max is None else min(max, limit)
+    if not 0 <= count <= most:
+        raise ValueError(f"the {name} cannot start with {count} {unit}, where the most is {most}")
+    space = HostSpace(name, count << shift, most << shift)
+    return SharedSpace(Store(), space, NUMBER_NAMED[address], max, element)
 
 
 class Slot(NamedTuple):

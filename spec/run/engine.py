@@ -22,6 +22,14 @@ class Halt(Exception):
         self.kind = kind
 
 
+class Ended(Exception):
+    """An external call ran another instance, which gave no results. The outermost call ends as that did."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__()
+        self.outcome = outcome
+
+
 class PartlyUnsupported(Unsupported):
     """An engine declined some runs. `answers` has each run's observation, or why it has none."""
 

@@ -14,7 +14,7 @@ from assay.cli.spec_run import build_parser
 
 RECORD = Path(__file__).with_suffix(".txt")
 HANDLES = {"Block": [], "Module": [], "Value": ["type"]}  # their other attributes are the compiler's
-MADE_BY_USERS = {"Builder", "Trap", "UndefinedBehaviour", "Wasi"}
+MADE_BY_USERS = {"Builder", "Global", "Memory", "Table", "Trap", "UndefinedBehaviour", "Wasi"}
 MODULE = ";! run @f(2) => 3\nfunc @f(%x: i8) -> i8 {\nentry:\n  %y = add.checked.s i8 %x, 1\n  ret %y\n}\n"
 FILES = {
     "f.air": MODULE,

@@ -82,7 +82,7 @@ def test_a_c_function_is_called_with_no_python_in_between(ldexp, monkeypatch):
     instance = assay.jit(C_CALLS, {"ldexp": ldexp(), "snprintf": ctypes.CDLL(None).snprintf})
     other = instance.fresh({"ldexp": lambda x, n: x + n})
     assert other["scale"](1.5, 3) == 4.5
-    monkeypatch.setattr("assay.api.instance._Host.__call__", None)
+    monkeypatch.setattr("assay.api.host.Host.__call__", None)
     assert instance["scale"](1.5, -3) == 0.1875
     out = bytearray(64)
     assert out[: instance["print"](out, bytearray(b"%d %d %d %ld %g %d\0"))] == b"-1 -2 -3 -4 0.5 9"

@@ -50,7 +50,7 @@ class Planned:
     def __init__(self, module: Linkable, exporters: Mapping[str, Planned], *, alone: bool) -> None:
         self.module = module
         self.exporters = exporters
-        self.alone: Translated | None = module.alone() if alone else None
+        self.alone: Translated | None = module.alone if alone else None
         self.steps: list[Step] = []  # if it stands alone
 
 

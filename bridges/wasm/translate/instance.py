@@ -11,6 +11,7 @@ uninitialised.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from struct import pack
 from typing import NamedTuple
@@ -46,11 +47,13 @@ class Translated(NamedTuple):
     externs: dict[str, Import]  # by their names in the IR
 
 
-def boundary_types(binary: Binary) -> list[ValueType]:
+def boundary_types(binary: Binary, through: Sequence[Sort] = tuple(Sort)) -> list[ValueType]:
     """Those of the values that can enter or leave an instance."""
     found: list[ValueType] = []
     items = [(each.sort, each.number) for each in binary.imports]
     for sort, index in items + [(each.sort, each.number) for each in binary.exports]:
+        if sort not in through:
+            continue
         if sort is Sort.FUNCTION:
             found += binary.type_of(index).params + binary.type_of(index).results
         elif sort in (Sort.TABLE, Sort.GLOBAL):
@@ -58,7 +61,7 @@ def boundary_types(binary: Binary) -> list[ValueType]:
     return found
 
 
-def _is_open(binary: Binary) -> bool:
+def is_open(binary: Binary) -> bool:
     """A tail call of an import needs a reference to it."""
     callees = [callee for each in binary.summaries for callee in each.tail_callees]
     leaves = binary.first_body > 0 and any(callee < binary.first_body for callee in callees)
@@ -195,7 +198,7 @@ def translate(binary: Binary, locator: Locator, aliases: Aliases | None = None) 
     work = _Translation(binary, locator)
     scope, declarations = work.scope, work.declarations
     work.declare_functions()
-    if aliases is not None and _is_open(binary):
+    if aliases is not None and is_open(binary):
         work.open()
     initialising = Block(Function(START, NOTHING.signature), "initialise")
     State(scope, declarations, locator, initialising, aliases).define()
