@@ -121,9 +121,9 @@ class _MachineProduct(FunctionProduct):
 
     # Memory.
 
-    def any_memory(self, key: MemoryKey, label: str, epoch: Node) -> Memory:
+    def any_memory(self, key: MemoryKey, label: str, epoch: Node, is_steady: bool) -> Memory:
         """The IR's tags are those that some shadow stands for, and the code may then share that."""
-        memory = super().any_memory(key, label, epoch)
+        memory = super().any_memory(key, label, epoch, is_steady)
         memory.contents.shadow = self.environment.shadow(label, epoch)
         return memory
 
@@ -174,10 +174,10 @@ class _MachineProduct(FunctionProduct):
                 yield object, {at: read(address(a, a.word(at, 64))) for at in range(object.size.data)}
 
     def facts(
-        self, made: Configuration, changing: Collection[Any]
+        self, start: Configuration, made: Configuration, changing: Collection[Any]
     ) -> Iterator[tuple[Guess, Callable[[], Truth]]]:
         """Each place in the stack at which a slot may lie, and which a round may write."""
-        yield from super().facts(made, changing)
+        yield from super().facts(start, made, changing)
         a = self.a
 
         def word(at: int) -> Location:

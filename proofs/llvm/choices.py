@@ -27,9 +27,9 @@ class Choice(NamedTuple):
 
 
 class Choices:
-    def __init__(self, algebra: Terms, side: str) -> None:
+    def __init__(self, algebra: Terms, side: str, most: int = _MOST_CHOICES) -> None:
         self._a = algebra
-        self._side = side
+        self._side, self._most = side, most
         self.made: dict[Node, Choice] = {}
         self.results: dict[Node, Node] = {}  # what a choice gave, where that is not its variable
         self.observed: dict[Group, Node] = {}  # the value that each group's sample has
@@ -37,7 +37,7 @@ class Choices:
         self._has_undefs = False
 
     def fresh(self, width: int, origin: str, group: Group, is_undef: bool = False) -> Node:
-        if len(self.made) > _MOST_CHOICES:
+        if len(self.made) > self._most:
             raise OutsideModel("it makes too many uses of `undef`")
         variable = self._a.graph.input(f"choice!{self._side}!{len(self.made)}", width)
         self.made[variable] = Choice(origin, group, is_undef)

@@ -20,15 +20,19 @@ from assay.proofs.core.terms.node import FALSE, Truth
 from assay.proofs.llvm.algebra import Algebra
 from assay.proofs.llvm.case_by_case import Case, CaseByCase
 from assay.proofs.llvm.environment import Environment
+from assay.proofs.llvm.induction.plans import Induction, repeats
 from assay.proofs.llvm.quantifiers import Found, Quantified
 from assay.proofs.llvm.refinement import Refinement
 from assay.proofs.llvm.replay import replay
 from assay.proofs.llvm.run import Run
+from assay.proofs.loops.attempts import Attempts
 from assay.proofs.report import DEFAULT_UNROLL, Counterexample, Kind, Report, Verdict
 from assay.spec.collector import collector_paused
 from assay.spec.diagnostics import counted
 
 _FIRST_BOUND = 2
+_INDUCTION_SHARE = 0.6  # of the time that is left
+_ONLY_WITH_UNDEF = "it needs `noundef` on the arguments, or --no-undef-inputs"
 _ON_MEMORY = (Primitive.READ, Primitive.WRITE, Primitive.CALL)
 _UNCONFIRMED = "the solver found a difference that depends on more than the model can confirm"
 
@@ -101,10 +105,12 @@ def _is_circular(source: Side, target: Side, callee: str) -> bool:
 
 
 class _Comparison:
-    def __init__(self, sides: tuple[Side, Side], settings: Settings, solver: Solver) -> None:
-        self._sides, self._settings, self._solver = sides, settings, solver
+    def __init__(
+        self, sides: tuple[Side, Side], settings: Settings, solver: Solver, queries: list[Query] | None
+    ) -> None:
+        self._sides, self._settings, self._solver, self._queries = sides, settings, solver, queries
         self.steps: set[str] = set()
-        self.so_far = self.left_open = ""
+        self.so_far = self.left_open = self.no_induction = ""
 
     def _refute(self, pair: Pair, unroll: int, undef: bool) -> Counterexample | None:
         claim = _Claim(pair, self._solver, unroll, undef, True, self.steps)
@@ -171,11 +177,27 @@ class _Comparison:
             or (_UNCONFIRMED if status is Status.SAT and not self._solver.is_late else self._solver.gave_up),
         )
 
+    def _by_induction(self, opaque: Mapping[str, syntax.Function], undef: bool) -> bool:
+        attempts = Attempts(self._solver.seconds_left * _INDUCTION_SHARE, self._queries)
+        try:
+            induction = Induction(*self._sides, opaque)
+            if induction.proves(False, attempts):
+                attempts.reason = _ONLY_WITH_UNDEF
+                if not undef or induction.proves(True, attempts):
+                    self.steps |= attempts.steps
+                    return True
+        except (OutsideModel, TimeIsUp, RecursionError) as error:
+            attempts.give_up(error)
+        self.no_induction = f"; induction failed: {attempts.reason}"
+        return False
+
     def _with(self, opaque: Mapping[str, syntax.Function]) -> _Outcome:
         pair, settings = translate_pair(*self._sides, opaque), self._settings
         undef = settings.undef_inputs and any(
             "noundef" not in x.attributes for x in self._sides[0].function.parameters
         )
+        if repeats(pair) and self._by_induction(opaque, undef):
+            return _Outcome(Verdict.PROVED)
         for bound in dict.fromkeys((min(_FIRST_BOUND, settings.unroll), settings.unroll)):
             outcome = self._prove(pair, bound, False, not opaque)
             if undef and outcome.verdict in (Verdict.PROVED, Verdict.BOUNDED):
@@ -216,7 +238,7 @@ class _Comparison:
 
 def compare(source: Side, target: Side, settings: Settings, queries: list[Query] | None = None) -> Report:
     solver = Solver(settings.seconds, queries)
-    comparison = _Comparison((source, target), settings, solver)
+    comparison = _Comparison((source, target), settings, solver, queries)
     try:
         with collector_paused():
             verdict, reason, counterexample = comparison.decide()
@@ -230,6 +252,7 @@ def compare(source: Side, target: Side, settings: Settings, queries: list[Query]
     if reason == solver.gave_up and comparison.left_open:
         reason += f"; still open: {comparison.left_open}"
     reason += comparison.so_far * (verdict is Verdict.UNKNOWN)
+    reason += comparison.no_induction * (verdict in (Verdict.UNKNOWN, Verdict.BOUNDED))
     name, steps = source.function.name.strip('"'), tuple(sorted(comparison.steps))
     return Report(
         name,

@@ -49,12 +49,14 @@ def _values(terms: Sequence[Any]) -> list[Value]:
 
 
 class Run(Executor):
-    def __init__(self, environment: Environment, function: OpenFunction, unroll: int) -> None:
+    def __init__(
+        self, environment: Environment, function: OpenFunction, unroll: int, choices: Choices | None = None
+    ) -> None:
         super().__init__(core.Environment(environment.a, function.module), function.module, unroll)
         self.e, self._g = environment, environment.g
         self.function = function
         self._is_source = function is environment.pair.source
-        self.choices = Choices(self.a, "source" if self._is_source else "target")
+        self.choices = choices or Choices(self.a, "source" if self._is_source else "target")
         self.objects = Memory(environment, self.choices, self._is_source)
         self.outside = Outside(self.objects, self.choices)
         self.trace: list[Step] = []

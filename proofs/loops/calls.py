@@ -102,11 +102,11 @@ def _inline(call: Instruction, callee: Function) -> None:
     Cursor(block).emit("br", body[0])
 
 
-def inline_all(function: Function, chosen: Collection[Function]) -> None:
+def inline_all(function: Function, chosen: Collection[Function], most: int = _MOST_INSTRUCTIONS) -> None:
     """None of them may recur."""
     while calls := [(each, each.callee) for each in function.instructions() if each.callee in chosen]:
         for call, callee in calls:
             assert callee is not None
             _inline(call, callee)
-            if function.size > _MOST_INSTRUCTIONS:
-                raise OutsideModel(f"with its callees, it has more than {_MOST_INSTRUCTIONS} instructions")
+            if function.size > most:
+                raise OutsideModel(f"with its callees, it has more than {most} instructions")

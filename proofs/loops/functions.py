@@ -98,7 +98,7 @@ class FunctionProduct(Product):
         return have_one_origin(*cuts)
 
     def facts(
-        self, made: Configuration, changing: Collection[Any]
+        self, start: Configuration, made: Configuration, changing: Collection[Any]
     ) -> Iterator[tuple[Guess, Callable[[], Truth]]]:
         g = self.a.graph
         for name, space in self.source.module.spaces.items():
@@ -115,7 +115,7 @@ class FunctionProduct(Product):
         contents.resumed = True
         return Memory(Snapshot(self._root, contents, shadow))
 
-    def any_memory(self, key: MemoryKey, label: str, epoch: Node) -> Memory:
+    def any_memory(self, key: MemoryKey, label: str, epoch: Node, is_steady: bool) -> Memory:
         return self.memory(self.environment.any_bytes(label, epoch), self.environment.tags(label, epoch))
 
     def either_memory(self, p: Truth, x: Memory, y: Memory) -> Memory:
@@ -145,7 +145,7 @@ class FunctionProduct(Product):
         )
         return list(dict.fromkeys(found))[:_MOST_CELLS]
 
-    def cells(self, key: MemoryKey, memory: Memory) -> Mapping[Location, Value]:
+    def cells(self, key: MemoryKey, first: Memory, memory: Memory) -> Mapping[Location, Value]:
         a, contents = self.a, Contents(self.a, memory.contents.bytes)
         return {
             Location(key[0], cell, 0): contents.number(
@@ -203,9 +203,9 @@ class FunctionProduct(Product):
         yield Guess(key, "never poison"), clean, lambda: is_clean
 
     def memory_guesses(
-        self, key: MemoryKey, first: Memory, given: Configuration, made: Configuration, thorough: bool
+        self, key: MemoryKey, start: Configuration, given: Configuration, made: Configuration, thorough: bool
     ) -> Iterator[MemoryGuess]:
-        (side, object), actual = key, given.memories[key]
+        (side, object), first, actual = key, start.memories[key], given.memories[key]
         grown = given.words.get(Location(side, object)) if object.sort is Sort.SPACE else None
         size = grown.bits if grown else object.size
         alike = {

@@ -14,7 +14,7 @@ from typing import Any
 from assay.proofs.core.state.values import Object, Value
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, Kind, Node, Truth, known, signed, terms_of
-from assay.proofs.loops.control_flow import Cell, accessed_cell
+from assay.proofs.loops.control_flow import accessed_cell
 from assay.proofs.loops.product import Cut, Location, Side
 from assay.spec.ir import graph
 from assay.spec.ir.graph import Constant, Instruction
@@ -36,14 +36,17 @@ def _constant(word: Node) -> int | None:
     return None if known(word) is None else signed(word.data, word.width)
 
 
-def _is_counter(holder: Hashable) -> bool:
+def _is_counter(side: Side, holder: Hashable) -> bool:
     """Whether it may come back to itself through additions alone."""
+    holder = side.original(holder) if isinstance(holder, graph.Value) else holder
     if not isinstance(holder, Instruction):
-        return isinstance(holder, Cell)
+        return isinstance(holder, tuple) and not side.is_machine  # a cell
     seen, pending = set[graph.Value](), [holder]
     for each in pending:
         if each.op.opcode in _STEPS:
-            new = [x for x in each.operands if isinstance(x, Instruction) and x not in seen]
+            new = [
+                x for x in map(side.original, each.operands) if isinstance(x, Instruction) and x not in seen
+            ]
             seen.update(new)
             pending += new
     return holder in seen
@@ -69,12 +72,17 @@ class Guesses:
         self._strides = {
             each: a.graph.subtract(second[each].bits, value.bits)
             for each, value in first.items()
-            if value.bits.width > 1 and _is_counter(each.holder)
+            if value.bits.width > 1 and _is_counter(each.side, each.holder)
         }
 
     @cached_property
     def _comparisons(self) -> list[tuple[Side, Instruction]]:
         return [(side, each) for side, cut in self._cuts.items() for each in side.comparisons(cut)]
+
+    @cached_property
+    def _holders(self) -> dict[graph.Value, graph.Value]:
+        """The live copy of each value that has one."""
+        return {side.original(x): x for side, x, _ in self._first if isinstance(x, graph.Value)}
 
     def counts_by_one(self, location: Location) -> bool:
         return location in self._strides and _constant(self._strides[location]) in (1, -1)
@@ -165,6 +173,7 @@ class Guesses:
         self, side: Side, value: graph.Value, words: Words, used: list[Location], depth: int = _DEEPEST
     ) -> Node | None:
         """What it would be, if it were computed from these words. Those that it needs are added to `used`."""
+        value = self._holders.get(side.original(value), side.original(value))
         if isinstance(value, Constant):
             return self._g.word(value.bits, value.type.bits)
         if found := _word_of(side, value, 0, words):

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from assay.proofs.core.state.values import Value, is_set
+from assay.proofs.core.state.values import Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, identical
 from assay.proofs.loops.guesses import Column, Guesses
-from assay.proofs.loops.product import Configuration, Cuts, Guess, Location, Product
+from assay.proofs.loops.product import STEADY, Configuration, Cuts, Guess, Location, MemoryKey, Product
 
 Keeps = Callable[[Guess, Callable[[], Truth]], bool]
 
@@ -61,15 +61,17 @@ class Invariant:
             for location, value in self._first.words.items()
         }
 
+    def _is_steady(self, subject: Location | MemoryKey) -> bool:
+        return Guess(subject, STEADY) not in self.dropped
+
     def most_general(self, epoch: int, resembles: Callable[[Node, list[Node]], None]) -> Cover:
         """Its unknowns are named by `epoch`. Each goes to `resembles`, with terms that it has equalled."""
-        a = self._a
+        a, product = self._a, self._product
         if self.is_exact:
             return Cover(self._first, {}, {})
         words = {
-            location: Value(
-                (a.variable(f"loop!{epoch}!{index}", value.bits.width),),
-                is_set(a, a.variable(f"poison!loop!{epoch}!{index}", 1)) if location.may_be_poison else FALSE,
+            location: product.any_word(
+                f"loop!{epoch}!{index}", value.bits.width, location.may_be_poison, self._is_steady(location)
             )
             for index, (location, value) in enumerate(self._first.words.items())
             if Guess(location, "unchanged") in self.dropped
@@ -78,7 +80,7 @@ class Invariant:
             seen = (each.words.get(location, value) for each in (self._first, self.latest))
             resembles(value.bits, [each.bits for each in seen])
         memories = {
-            key: self._product.any_memory(key, f"loop!{index}", a.word(epoch, 64))
+            key: product.any_memory(key, f"loop!{index}", a.word(epoch, 64), self._is_steady(key))
             for index, key in enumerate(self._first.memories)
         }
         return self.cover(Configuration(self._first.words | words, memories), None)
@@ -137,15 +139,15 @@ class Invariant:
         changing: dict[Any, None] = {}
         for key, actual in given.memories.items():
             first = self._first.memories[key]
-            candidates = product.memory_guesses(key, first, given, made, self._thorough)
+            candidates = product.memory_guesses(key, self._first, given, made, self._thorough)
             made.memories[key] = next(
                 (x for guess, x, link in candidates if keeps(links, guess, link)), actual
             )
             if Guess(key, "unchanged") not in self.dropped:
                 continue
             changing[key] = None
-            then = product.cells(key, first) if self._thorough else {}
-            for cell, now in product.cells(key, made.memories[key]).items() if then else ():
+            then = product.cells(key, first, first) if self._thorough else {}
+            for cell, now in product.cells(key, first, made.memories[key]).items() if then else ():
                 earlier[cell] = now
                 keeps(facts, Guess(cell, "unchanged"), partial(self._equal, now, then[cell]))
 
@@ -159,6 +161,6 @@ class Invariant:
             for strength, truth in enumerate(truths):
                 if keeps(facts, Guess(subject, strength), partial(self._a.both, truth, TRUE)):
                     break
-        for guess, fact in product.facts(made, changing):
+        for guess, fact in product.facts(self._first, made, changing):
             keeps(facts, guess, fact)
         return cover

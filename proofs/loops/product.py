@@ -11,14 +11,17 @@ from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, S
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from assay.proofs.core.state.values import Value
+from assay.proofs.core.solving.solver import Solver
+from assay.proofs.core.state.values import Value, is_set
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
 from assay.proofs.core.terms.samples import Draw, Samples
+from assay.spec.ir import graph
 from assay.spec.ir.graph import Instruction
 
 Cut = Any
 Cuts = tuple[Cut, Cut]  # the source's, and the target's
+STEADY = "steady"  # the guess that something has one value, in a language where it may stand for a set
 
 
 class Side(ABC):
@@ -41,6 +44,10 @@ class Side(ABC):
     def comparisons(self, cut: Cut) -> Sequence[Instruction]:
         """Those in a cycle with it."""
         return ()
+
+    def original(self, value: graph.Value) -> graph.Value:
+        """That of which it is a copy, or else itself."""
+        return value
 
 
 class Location(NamedTuple):
@@ -163,26 +170,36 @@ class Product(ABC):
         """What else is known of the unknowns in these truths."""
         return TRUE
 
+    def is_plainly_impossible(self, given: Truth, goals: Sequence[Truth], solver: Solver) -> bool:
+        """That any goal holds, by a quick method that suits this kind of code."""
+        return False
+
+    def any_word(self, name: str, width: int, may_be_poison: bool, is_steady: bool) -> Value:
+        a = self.a
+        return Value(
+            (a.variable(name, width),), is_set(a, a.variable(f"poison!{name}", 1)) if may_be_poison else FALSE
+        )
+
     # Memory.
 
     @abstractmethod
-    def any_memory(self, key: MemoryKey, label: str, epoch: Node) -> Memory: ...
+    def any_memory(self, key: MemoryKey, label: str, epoch: Node, is_steady: bool) -> Memory: ...
 
     @abstractmethod
     def either_memory(self, p: Truth, x: Memory, y: Memory) -> Memory: ...
 
     @abstractmethod
     def memory_guesses(
-        self, key: MemoryKey, first: Memory, given: Configuration, made: Configuration, thorough: bool
+        self, key: MemoryKey, start: Configuration, given: Configuration, made: Configuration, thorough: bool
     ) -> Iterator[MemoryGuess]:
         """The likeliest first. `made` has the memories that came before, which include the source's."""
 
-    def cells(self, key: MemoryKey, memory: Memory) -> Mapping[Location, Value]:
-        """The values in it that the other side may keep in registers."""
+    def cells(self, key: MemoryKey, first: Memory, memory: Memory) -> Mapping[Location, Value]:
+        """The values in it that the other side may keep in registers. `first` is as the loop found it."""
         return {}
 
     def facts(
-        self, made: Configuration, changing: Collection[Any]
+        self, start: Configuration, made: Configuration, changing: Collection[Any]
     ) -> Iterator[tuple[Guess, Callable[[], Truth]]]:
         """Other guesses. `changing` has the locations and the memories that a round may change."""
         yield from ()

@@ -110,8 +110,10 @@ class Questions:
         self._solver.allow(min(self.clock.seconds_left, seconds or self.clock.seconds))
         search = Search(self._a.graph, self.samples, self._solver, self.values)
         premise = self._a.both(self._product.premise, self._product.assumptions([given, *goals]))
+        whole = self._a.both(given, self.chosen(premise))
         try:
-            answer = search.find(self._a.both(given, self.chosen(premise)), goals)
+            is_plain = self._product.is_plainly_impossible(whole, goals, self._solver)
+            answer = Answer(Status.UNSAT) if is_plain else search.find(whole, goals)
         except TimeIsUp:
             return Answer(Status.UNKNOWN)
         self.steps |= search.steps

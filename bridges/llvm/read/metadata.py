@@ -35,6 +35,10 @@ class Metadata:
             return self._digest(node)
         return _STRING_OR_NODE.sub(lambda match: self._digest(match[1]) if match[1] else match[0], text)
 
+    def operands(self, node: str) -> str:
+        """The text of each node that it names, such as the properties of a loop."""
+        return ", ".join(self._texts[x] for x in _STRING_OR_NODE.findall(self._texts.get(node, "")) if x)
+
     def access_tag(self, node: str) -> AccessTag | None:
         """Of `!tbaa`, unless it has another form than the usual one, or says that the memory is constant."""
         if not (tag := _ACCESS_TAG.fullmatch(self._texts.get(node, ""))):

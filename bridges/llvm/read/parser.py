@@ -32,6 +32,8 @@ def _attach(instruction: Instruction, kind: str, node: str, metadata: Metadata) 
     is_plain = instruction.opcode in ("load", "store") and not instruction.flags
     if kind == "tbaa" and is_plain and (tag := metadata.access_tag(node)):
         instruction.tag = tag
+    elif kind == "llvm.loop":
+        instruction.metadata[kind] = metadata.operands(node)
     elif kind != "dbg":
         instruction.metadata[kind] = metadata.text(node)
 

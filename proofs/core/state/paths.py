@@ -48,7 +48,13 @@ class Path:
 
     def given(self, other: Path) -> Truth:
         """The truth of this path, among the runs of another."""
-        return TRUE if other.ancestor(self.depth) is self else self.truth
+        ours, theirs = self.ancestor(other.depth), other.ancestor(self.depth)
+        if ours is theirs:
+            return TRUE if ours is self else self.truth
+        while ours.depth and ours.parent is not theirs.parent:
+            far = ours.jump is not theirs.jump
+            ours, theirs = (ours.jump, theirs.jump) if far else (ours.parent, theirs.parent)
+        return FALSE if self.algebra.negate(ours.condition) is theirs.condition else self.truth
 
 
 def join(paths: Sequence[Path]) -> tuple[Path, list[Truth]]:
