@@ -31,6 +31,7 @@ _LOCAL_LINKAGE = re.compile(
 )
 _DEFINITION = re.compile(rf"^define ([^@]*@({NAME})\(.*\))[^)]*?\{{.*\n(?s:.*?)^\}}", re.MULTILINE)
 _LINKAGE = re.compile(r"^(?:internal|private|available_externally|linkonce\w*|weak\w*) ")
+_UNNAMED = re.compile(r'"[^"\n]*"|@(\d+)(?![-\w.$])')
 _BRANCH = re.compile(r"(\s*br i1 )[^,]+(, label .*)")
 
 
@@ -75,13 +76,14 @@ class Pipeline(NamedTuple):
         return output, optimiser.PASS_RUN.findall(messages)
 
     def prepared(self, data: bytes, file: str) -> str:
-        """As text that the optimiser reads. Every function and variable is made external.
+        """As text that the optimiser reads. Every function and variable is made external, and named.
 
         Otherwise a pass could rightly change one to suit its callers, and it could not be judged alone.
         """
         if self.program and data.startswith(BITCODE):
             data = self._run(data)[0]
-        return _LOCAL_LINKAGE.sub(r"\1", "\n".join(read_module(data, file).lines))
+        text = _LOCAL_LINKAGE.sub(r"\1", "\n".join(read_module(data, file).lines))
+        return _UNNAMED.sub(lambda match: f"@unnamed.{match[1]}" if match[1] else match[0], text)
 
 
 def _without_other_bodies(text: str, name: str) -> str:

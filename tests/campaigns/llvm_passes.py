@@ -10,11 +10,15 @@ import re
 import sys
 import time
 from collections import Counter
+from functools import lru_cache
 from pathlib import Path
 
+from assay.bridges.llvm.read.parser import NAME
 from assay.proofs.llvm.compare import Settings
 from assay.proofs.llvm.passes import Pipeline, Validation
 from assay.proofs.report import Verdict
+
+DEFINED = re.compile(rf"^define [^@]*@({NAME})", re.MULTILINE)
 
 
 def main():
@@ -24,21 +28,28 @@ def main():
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--timeout", type=float, default=10)
     parser.add_argument("--seconds", type=float, default=float("inf"), help="start no function after this")
+    parser.add_argument("--first", type=int, default=0, help="leave out so many of the chosen functions")
     options = parser.parse_args()
     settings, pipeline = Settings(options.timeout), Pipeline(options.passes)
-    validations = [Validation(each.read_bytes(), each.name, pipeline, settings) for each in options.files]
-    functions = [(x, name) for x in validations for name, each in x.source.functions.items() if each.blocks]
+    functions = [(file, name) for file in options.files for name in DEFINED.findall(file.read_text())]
     count, end = min(options.count, len(functions)), time.monotonic() + options.seconds
     verdicts, causes = Counter(), Counter()
-    for validation, name in (functions[at * len(functions) // count] for at in range(count)):
+
+    @lru_cache(1)
+    def validation(file):
+        return Validation(file.read_bytes(), file.name, pipeline, settings)
+
+    for at in range(options.first, count):
         if time.monotonic() > end:
             break
-        report = validation.judge(name)
+        file, name = functions[at * len(functions) // count]
+        report = validation(file).judge(name)
         verdicts[str(report.verdict)] += 1
+        print(f"{at} {report.verdict} {file.name} @{name} {report.reason}", flush=True)
         if report.verdict is Verdict.UNKNOWN:
-            causes[re.sub(r" \(.*:\d+\)|;.*|(?<=@)[\w.]+", "", report.reason)] += 1
+            causes[re.sub(r" \([^()]*:\d+\)|; (?!still open)[^;]*|(?<=@)[\w.]+", "", report.reason)] += 1
         elif report.counterexample:
-            print(f"refuted @{name}\n{report.counterexample.program}", flush=True)
+            print(report.counterexample.program, flush=True)
     print(f"{verdicts.total()} functions: {dict(verdicts)}")
     print(*(f"{times:5} {cause}" for cause, times in causes.most_common(10)), sep="\n")
 

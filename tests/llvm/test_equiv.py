@@ -350,6 +350,34 @@ def test_what_the_passes_know_of_the_c_library_is_no_fault(capsys, tmp_path):
     assert results(capsys, tmp_path, text, "--passes", "O1")[0]["verdict"] == "proved"
 
 
+@pytest.mark.parametrize(
+    "body",
+    [
+        "store {i8, i32} %x, ptr @variable",
+        "call void @g(ptr @constant)",
+        "store ptr %p, ptr %q",
+        "store i8 1, ptr @0",
+    ],
+    ids=[
+        "a global's preferred alignment",
+        "nofree",
+        "storing a pointer that is not to be read",
+        "an unnamed global",
+    ],
+)
+def test_what_the_passes_infer_is_proved(capsys, tmp_path, body):
+    text = f"""
+    @variable = global {{i8, i32}} zeroinitializer
+    @constant = constant i8 0
+    declare void @g(ptr) memory(argmem: readwrite) nosync
+    @0 = global i8 0
+    define void @f({{i8, i32}} noundef %x, ptr noundef %p, ptr noundef %q) {{
+      {body}
+      ret void
+    }}"""
+    assert results(capsys, tmp_path, text, "--passes", "O2")[0]["verdict"] == "proved"
+
+
 def test_a_replay_checks_what_the_model_says_is_read(capsys, tmp_path, monkeypatch):
     """With a symbolic memory that loses every store, a right pair must not be refuted."""
     monkeypatch.setattr(Memory, "write", lambda *_: None)

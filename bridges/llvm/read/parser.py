@@ -25,6 +25,7 @@ NAME = r'(?:"[^"]*"|[-\w.$]+)'
 _DEFINITION = re.compile(rf"^(?:(%{NAME}) = type|attributes (#\d+) = {{|(!\d+) =) (.*)", re.MULTILINE)
 _FIRST_WORD = re.compile(rf"\s*(?:{NAME}:\s*)?(?:(?:tail|musttail|notail)\s+)?(%{NAME}(?=\s*=)|\w+)")
 _SYMBOL_LINE = re.compile(rf"\s*(?:(?:define|declare)\b[^@]*)?@({NAME})\s*[=(]")
+_WEAK = re.compile(r"weak|linkonce|common|available_externally")
 _SEARCHED_LINES = 300
 
 
@@ -170,6 +171,8 @@ def _global(text: str, definitions: Definitions) -> Global:
         while tokens.peek():
             if tokens.take() == "align":
                 found.alignment = int(tokens.take())
+        if not found.alignment and found.initialiser and not any(map(_WEAK.match, words)):
+            found.alignment = definitions.layout.global_alignment(found.type)
     except Unmodelled as error:
         found.problem = f"{error} in @{name}"
     return found

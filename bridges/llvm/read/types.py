@@ -120,8 +120,11 @@ class DataLayout:
         self.pointer_bits = self.index_bits = 64
         self._pointer_alignment, self._aggregate_alignment = 8, 1
         self._alignments = {"i": {1: 1, 8: 1, 16: 2, 32: 4, 64: 4}, "f": {}, "v": dict[int, int]()}
+        self._preferred = {"i64": 8, "a": 8}
         self._structs: dict[Struct, list[int]] = {}
         for head, *numbers in (part.split(":") for part in text.split("-") if part):
+            if head[0] in "aifv" and numbers:
+                self._preferred["a" if head == "a0" else head] = max(int(numbers[-1]) // 8, 1)
             if head in ("e", "E"):
                 self.big_endian = head == "E"
             elif head in ("p", "p0"):
@@ -156,6 +159,23 @@ class DataLayout:
                 return 1 if packed else max((self._aggregate_alignment, *map(self.alignment, fields)))
         known = self._alignments["v" if isinstance(type, Vector) else "f"]
         return known.get(self.bits(type)) or power_of_two_above(self.store_size(type))
+
+    def _preferred_alignment(self, type: Type) -> int:
+        match type:
+            case Array(_, element):
+                return self._preferred_alignment(element)
+            case Int(bits):
+                known = self._alignments["i"]
+                key = f"i{min((each for each in known if each >= bits), default=max(known))}"
+            case Struct():
+                key = "a"
+            case _:
+                key = f"{'p' if type == PTR else 'v' if isinstance(type, Vector) else 'f'}{self.bits(type)}"
+        return max(self.alignment(type), self._preferred.get(key, 1))
+
+    def global_alignment(self, type: Type) -> int:
+        """What LLVM gives a definition that states none. Its passes count on that."""
+        return max(self._preferred_alignment(type), 16 if self.size(type) > 16 else 1)
 
     def _offsets(self, type: Struct) -> list[int]:
         """Of each field, and last of the end."""

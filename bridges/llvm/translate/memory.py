@@ -124,7 +124,9 @@ def load(m: Machine, p: Pointer, type: Type, alignment: int) -> Lanes:
 
 
 def _note_stored_pointer(m: Machine, stored: Pointer) -> None:
-    limited = m.has(stored.limits, Use.READ | Use.WRITE | Use.CAPTURE | Use.ADDRESS)
+    """A callee that finds it could break its limits unseen, unless no callee may make such an access."""
+    reads, writes = (each not in m.forbidden for each in (Effect.READS_OTHER, Effect.WRITES_OTHER))
+    limited = m.has(stored.limits, Use.READ * reads | Use.WRITE * writes | Use.CAPTURE | Use.ADDRESS)
     m.gap(Gap.PROMISE, "storing a pointer that has attributes", "stored", stored[1:], limited)
 
 

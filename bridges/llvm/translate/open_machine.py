@@ -338,6 +338,17 @@ class OpenMachine(Machine):
         )
         self.gap(Gap.PROMISE, "a callee that keeps a pointer that has attributes", "kept", p[1:], kept)
 
+    def _frees(self, effects: Word, pointers: Sequence[Pointer], uses: Sequence[Word]) -> Word:
+        """A callee can free only what it may write, so a caller that passes it constants is `nofree`."""
+        through = (
+            self.both(self.has(made, Use.WRITE), self.has(self.describe(p.object).status, Status.HEAP))
+            for p, made in zip(pointers, uses, strict=True)
+        )
+        return self.both(
+            self.has(effects, Effect.FREES),
+            self.either(self.has(effects, WRITES & ~Effect.WRITES_ARGUMENTS), *through),
+        )
+
     def _note_callee(self, call: syntax.Instruction, name: str, declared: syntax.Function | None) -> None:
         self._note_attributes(call, declared, "returned", "speculatable", "nocreateundeforpoison")
         if "returns_twice" in call.attributes or (declared and "returns_twice" in declared.attributes):
@@ -418,13 +429,13 @@ class OpenMachine(Machine):
                 ),
             )
         effects, uses_made, results = self._ask(description, callee and self.address(callee), lanes)
-        self.require(
-            self.negate(self.has(effects, forbidden & ~attributes.CHECKED_BY_POINTER)),
-            "the callee does what an attribute forbids",
-        )
-        for p, made, limit in zip(
-            (x for x in lanes if isinstance(x, Pointer)), uses_made, limits, strict=True
-        ):
+        pointers = [each for each in lanes if isinstance(each, Pointer)]
+        only_ours = forbidden & ~stated & Effect.FREES
+        broken = self.has(effects, forbidden & ~(attributes.CHECKED_BY_POINTER | only_ours))
+        if only_ours:
+            broken = self.either(broken, self._frees(effects, pointers, uses_made))
+        self.require(self.negate(broken), "the callee does what an attribute forbids")
+        for p, made, limit in zip(pointers, uses_made, limits, strict=True):
             self._check_use(p, made, limit, is_tail and p not in copies)
         if call.opcode == "invoke":
             self.primitive(
