@@ -6,7 +6,7 @@ Each file runs on the JIT, and on the interpreter with all checks. A program is 
 build takes over a second, or the interpreter over `FUEL` steps, and then the next seed takes its place.
 
 Csmith takes the addresses of packed fields. Where the interpreter reports that as undefined behaviour,
-clang's sanitizer must agree, and the interpreter must print the checksum without its checks.
+gcc's sanitizer must agree, and the interpreter must print the checksum without its checks.
 """
 
 import argparse
@@ -60,13 +60,22 @@ def printed(module, engine, checks):
     return output.getvalue(), f"{outcome.ending} at {outcome.location}: {why}"
 
 
-def clang(folder, *words):
+def build(folder, compiler, *words):
     headers = Path(shutil.which("csmith")).resolve().parent.parent / "include" / "csmith"
-    subprocess.run(["clang", "-w", f"-I{headers}", *words], check=True, cwd=folder)
+    subprocess.run([compiler, "-w", f"-I{headers}", *words], check=True, cwd=folder)
 
 
 def is_misaligned(folder):
-    clang(folder, "test.c", "-fsanitize=alignment", "-fsanitize-trap=alignment", "-o", "sanitized")
+    """gcc aligns large objects as a run does. With clang, a packed field may be aligned by chance."""
+    build(
+        folder,
+        "gcc",
+        "test.c",
+        "-fsanitize=alignment",
+        "-fsanitize-undefined-trap-on-error",
+        "-o",
+        "sanitized",
+    )
     return subprocess.run([folder / "sanitized"], capture_output=True, check=False).returncode < 0
 
 
@@ -95,8 +104,8 @@ def native_output(seed, folder, flags):
     """None if it takes too long."""
     subprocess.run(["csmith", "--seed", str(seed), *flags, "--output", "test.c"], check=True, cwd=folder)
     for level in ("-O0", "-O2"):
-        clang(folder, "test.c", level, "-S", "-emit-llvm", "-o", f"test{level}.ll")
-    clang(folder, "test-O0.ll", "-o", "native")
+        build(folder, "clang", "test.c", level, "-S", "-emit-llvm", "-o", f"test{level}.ll")
+    build(folder, "clang", "test-O0.ll", "-o", "native")
     try:
         return subprocess.run([folder / "native"], capture_output=True, timeout=1, check=True).stdout
     except subprocess.TimeoutExpired:
