@@ -77,7 +77,8 @@ def zeroed(size: int, most: int, *, paged: bool = False) -> Zeroed:
 
 
 def shareable_copy(data: memoryview, size: int) -> mmap.mmap:
-    """So many bytes that start with these, for `map_again`. A forked child shares them too."""
+    """At least so many bytes, that start with these, for `map_again`. A forked child shares them too."""
+    size += -size % mmap.PAGESIZE
     pages, zeros = mmap.mmap(-1, size, flags=mmap.MAP_SHARED | _MAP_NORESERVE), bytes(_SMALL)
     for start in range(0, len(data), _SMALL):
         if not zeros.startswith(part := bytes(data[start : start + _SMALL])):

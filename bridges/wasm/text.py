@@ -67,8 +67,18 @@ class Text:
                 return edge.end()
         raise self.error(start, "this comment is never closed")
 
+    def _after_annotation(self, start: int) -> int:
+        """Any tokens may stand in one, so long as its parentheses match."""
+        depth, at = 0, start
+        while token := _TOKEN.match(self.source, at):
+            at = self._after_comment(at) if token.lastindex == _BLOCK_COMMENT else token.end()
+            depth += (token.lastindex == _OPEN) - (token.lastindex == _CLOSE)
+            if not depth:
+                return at
+        raise self.error(start, "this annotation is never closed")
+
     def nodes(self) -> list[Node]:
-        """Those at the top level."""
+        """Those at the top level, less annotations."""
         items: list[Node] = []
         outer: list[tuple[int, list[Node]]] = []
         at = 0
@@ -76,6 +86,8 @@ class Text:
             start, at = token.span()
             if token.lastindex == _ATOM:
                 items.append(Node(start, at, token[0], []))
+            elif token.lastindex == _OPEN and self.source.startswith("@", at):
+                at = self._after_annotation(start)
             elif token.lastindex == _OPEN:
                 outer.append((start, items))
                 items = []

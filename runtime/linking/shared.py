@@ -68,9 +68,9 @@ class SharedSpace:
 
     def attach(self, copy: Memory) -> None:
         """The copy must have room for as much as the owner."""
-        if CAN_SHARE and self.owner.pages and copy.pages:
+        if CAN_SHARE and self.owner.region.max and self.owner.pages and copy.pages:
             if self._pages is None:
-                pages = shareable_copy(self.owner.view(), len(self.owner.pages))
+                pages = shareable_copy(self.owner.view(), self.owner.region.max)
                 map_again(pages, self.owner.pages)
                 self._pages, self.store.root.maps_pages = pages, True
             map_again(self._pages, copy.pages)

@@ -352,3 +352,12 @@ def test_a_c_program_may_import_its_memory_and_its_table(tmp_path):
     assert memory.size > 1 << 20 and callable(table[1])
     done = command("assay", "run", program, "--", *words)
     assert output.getvalue().decode() == done.stdout == "-1 4 30 mean 11.000\n"
+
+
+def test_random_groups_of_instances_do_what_they_do_in_wasmtime():
+    need_wasmtime()
+    from tests.campaigns.wasm_linking import outcomes
+
+    for seed in range(6):
+        ours, theirs = outcomes(seed)
+        assert ours == theirs, seed

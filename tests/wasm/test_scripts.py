@@ -123,6 +123,33 @@ def test_what_an_unsupported_module_would_have_written_is_no_failure(memory, sta
     assert statuses(script) == ["failed", status]
 
 
+REFERENCES = """(module (func $f (export "f") (result funcref) (ref.func $f))
+  (func (export "same") (param externref) (result externref) (local.get 0))
+  (func (export "sure") (param (ref extern))))"""
+
+
+@pytest.mark.parametrize(
+    ("assertion", "status"),
+    [
+        ('(assert_return (invoke "same" (ref.extern 0)) (ref.extern 0))', "passed"),
+        ('(assert_return (invoke "same" (ref.extern 0)) (ref.extern 1))', "failed"),
+        ('(assert_return (invoke "same" (ref.extern 0)) (ref.null))', "failed"),
+        ('(assert_return (invoke "same" (ref.extern 0)) (ref.func))', "failed"),
+        ('(assert_return (invoke "same" (ref.extern 0)) (i64.const 1))', "failed"),
+        ('(assert_return (invoke "same" (ref.null extern)) (ref.extern))', "failed"),
+        ('(assert_return (invoke "same" (ref.null extern)) (ref.null func))', "failed"),
+        ('(assert_return (invoke "sure" (ref.null extern)))', "failed"),
+        ('(assert_return (invoke "f") (ref.func))', "passed"),
+        ('((@a ; ")" (;);) (@)) assert_return (invoke (@b) "f") (ref.func))', "passed"),
+        ('(assert_unlinkable (module (import "spectest" "memory" (memory 1))) "unknown import")', "failed"),
+        ('(assert_trap (module (import "spectest" "memory" (memory 2))) "unreachable")', "failed"),
+        ('(module (import "spectest" "absent" (func)))', "failed"),
+    ],
+)
+def test_assertions_on_references_and_imports_can_fail(assertion, status):
+    assert statuses(REFERENCES + assertion) == [status]
+
+
 def test_what_an_engine_cannot_run_is_unsupported():
     class Refusing:
         def observe(self, module, runs):
@@ -131,6 +158,17 @@ def test_what_an_engine_cannot_run_is_unsupported():
     assert statuses(SUBJECT + '(assert_exhaustion (invoke "deep") "call stack exhausted")', Refusing()) == [
         "unsupported"
     ]
+    assert Counter(statuses(LINKING.read_text(), Refusing())) == {Status.UNSUPPORTED: 17}
+
+
+@pytest.mark.parametrize("name", ["spec", "jit"])
+def test_the_specification_s_scripts_on_linking_and_references_pass(name):
+    files = ("elem", "global", "imports", "linking", "memory64", "ref_func", "table_fill", "table_grow")
+    engine, folder = make_engine(name, on=best_machine()), shared("wasm-features")
+    found = Counter(
+        status for file in files for status in statuses((folder / f"{file}.wast").read_text(), engine)
+    )
+    assert list(found) == [Status.PASSED] and found[Status.PASSED] > 600
 
 
 def test_unsupported_assertions_are_counted_by_cause_and_are_no_pass(tmp_path):

@@ -65,6 +65,7 @@ class _Checker:
         self.locals = LocalTypes(type.params, body)
         self.stack: list[ValueType | None] = []
         self.frames = [_Frame(Family.BLOCK, type, 0)]
+        self.needy: set[int] = set()  # the locals seen so far that have no default
         self.initialised = set(range(len(type.params)))
         self.tail_callees: set[int] = set()
         self.operator, _, self.at = first
@@ -231,21 +232,22 @@ class _Checker:
             raise self.mismatch("needs a stated type to choose between references")
         self.stack.append(type)
 
-    def local(self, index: int) -> ValueType:
+    def new_local(self, index: int) -> ValueType:
         if index >= self.locals.count:
             raise invalid(self.at, f"unknown local {index}")
+        if not has_default(self.locals[index]):
+            self.needy.add(index)
         return self.locals[index]
 
     def local_get(self, index: int) -> None:
-        type = self.local(index)
-        if not has_default(type) and index not in self.initialised:
+        type = self.locals.get(index) or self.new_local(index)
+        if index in self.needy and index not in self.initialised:
             raise invalid(self.at, f"uninitialized local {index}")
         self.stack.append(type)
 
     def local_set(self, index: int) -> None:
-        type = self.local(index)
-        self.pop(type)
-        if not has_default(type) and index not in self.initialised:
+        self.pop(self.locals.get(index) or self.new_local(index))
+        if index in self.needy and index not in self.initialised:
             self.initialised.add(index)
             self.frames[-1].initialised.append(index)
         self.assigned.add(index)

@@ -35,7 +35,11 @@ _TRAPS = {
     "unreachable": TrapKind.USER,
     "call stack exhausted": TrapKind.STACK,
 }
-_OTHER_COMMANDS = {"assert_exception": Feature.EXCEPTIONS, "thread": Feature.THREADS, "wait": Feature.THREADS}
+_OTHER_COMMANDS = {
+    "assert_exception": Feature.EXCEPTIONS,
+    **dict.fromkeys(("thread", "wait"), Feature.THREADS),
+    **dict.fromkeys(("assert_malformed_custom", "assert_invalid_custom"), "the contents of custom sections"),
+}
 
 
 class Source(NamedTuple):
