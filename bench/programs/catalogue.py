@@ -72,7 +72,7 @@ class Benchmark:
 
     @cached_property
     def wasm(self) -> Path:
-        return _built(self.source, ".wasm", _WASM)
+        return _built(self.source, ".wasm", _WASM + ("-msimd128",) * (self.source.parent.name == "simd"))
 
     @cached_property
     def library(self) -> Path:
@@ -103,3 +103,8 @@ def benchmarks() -> list[Benchmark]:
 def indirect_benchmarks() -> list[Benchmark]:
     """Programs whose time goes to indirect calls. They compare only the tracing tier with the JIT."""
     return [Benchmark(path) for path in sorted(HERE.glob("indirect/*.c"))]
+
+
+def simd_benchmarks() -> list[Benchmark]:
+    """Programs that are built with WebAssembly's SIMD. They compare only the JIT with wasmtime."""
+    return [Benchmark(path) for path in sorted(HERE.glob("simd/*.c"))]
