@@ -17,9 +17,9 @@ from assay.runtime.growing import crash_reason
 from assay.runtime.instance import CompiledProgram
 from assay.runtime.isolation import observe_in_worker
 from assay.runtime.machine import Machine
-from assay.runtime.native.loader import host_features, runs_natively
+from assay.runtime.native.loader import has_addresses_to_spare, host_features, runs_natively
 from assay.runtime.tiering import TieredImage, TieredProgram, tiered_image
-from assay.spec.abi.image import FEATURES, Image, Options
+from assay.spec.abi.image import FEATURES, NATIVE_FEATURES, Image, Options
 from assay.spec.errors import AssayError
 from assay.spec.ir.module import Module
 from assay.spec.run.assertions import Run
@@ -42,7 +42,9 @@ def best_machine() -> str:
 
 def options_for(on: str, *, interruptible: bool = False) -> Options:
     """What a compiler may assume of the machine."""
-    return Options(FEATURES & host_features() if on == "native" else FEATURES, interruptible)
+    if on != "native":
+        return Options(FEATURES, interruptible)
+    return Options(NATIVE_FEATURES & host_features(), interruptible, has_addresses_to_spare())
 
 
 def compile_image(name: str, module: Module, config: Config | None = None) -> Image:

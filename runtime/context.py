@@ -5,11 +5,10 @@ from __future__ import annotations
 import mmap
 
 from assay.runtime.machine import whole_pages
-from assay.spec.abi.image import PAGE
 from assay.spec.abi.layout import GAP, Layout, Placement
-from assay.spec.ir.module import Module, Region
+from assay.spec.ir.module import PAGE, Module, Region
 from assay.spec.run.memory import Memory, Quota
-from assay.spec.zeroed import commit, reserved_pages
+from assay.spec.zeroed import commit, protect, reserved_pages
 
 CANARY = bytes(range(0x81, 0x81 + GAP))
 _MOST_SCANNED = 1 << 16  # of the room that a space has yet to grow into
@@ -21,6 +20,7 @@ class _Growth:
     def __init__(self, module: Module, layout: Layout, pages: mmap.mmap, limit: int | None) -> None:
         self._pages = pages
         self._header = header = memoryview(pages)[: layout.header_size].cast("Q")
+        self.paged = layout.regions[layout.paged] if layout.paged else None
         places = layout.regions.values()
         self.places = {each.withheld_word: each for each in places if each.withheld_word is not None}
         self._quota = Quota(module, limit, lambda: (header[each.size_word // 8] for each in places))
@@ -38,9 +38,12 @@ class _Growth:
         size, wanted = header[place.size_word // 8], place.reserved - spare
         if self._quota.limit is not None:
             self.withhold_all()
-        for end in (min(wanted + wanted // 8 + PAGE, place.reserved), wanted):
+        ahead = () if place is self.paged else (min(wanted + wanted // 8 + PAGE, place.reserved),)
+        for end in (*ahead, wanted):
             if self._quota.allows(end - size) and self.commit(place, size, end):
                 header[word // 8] = place.reserved - end
+                if place is self.paged:  # it has grown, even if the run ends before the code says so
+                    header[place.size_word // 8] = end
                 return True
         return False
 
@@ -56,6 +59,8 @@ class RegionMemory(Memory):
         self.pages = context[place.start : place.end] if region.shared else None
         self._place = place
         self._growth = growth
+        if place is growth.paged and not protect(context, place.start, place.end, 0):
+            raise MemoryError
         if not growth.commit(place, 0, region.size):
             raise MemoryError
         for data in region.data:
@@ -71,8 +76,9 @@ class RegionMemory(Memory):
 
     def _extend(self, amount: int) -> bool:
         assert self._place.withheld_word is not None
-        granted = self._growth.grant(self._place.withheld_word, len(self.room) - self._size[0] - amount)
-        self._size[0] += amount * granted
+        size = self._size[0]
+        granted = self._growth.grant(self._place.withheld_word, len(self.room) - size - amount)
+        self._size[0] = size + amount * granted
         return granted
 
     def catch_up(self, size: int) -> None:
@@ -86,7 +92,7 @@ class RegionMemory(Memory):
         size = self._size[0]
         if not self.region.size <= size <= len(self.room):
             return f"the code set the size of {self.name} to {size}"
-        for part in (self.room, self._shadow):
+        for part in () if self._place is self._growth.paged else (self.room, self._shadow):
             beyond = b"" if part is None else bytes(part[size : size + _MOST_SCANNED])
             if beyond != bytes(len(beyond)):
                 return f"the code wrote past the present size of {self.name}"

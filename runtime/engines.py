@@ -9,6 +9,7 @@ from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace.tuning import MODES, NORMAL
 from assay.runtime.compiled import MACHINES, CompiledEngine, compile_image, load_image, options_for
 from assay.runtime.engine_names import BUILT_IN
+from assay.spec.abi.image import FEATURES
 from assay.spec.interpreter.program import DEFAULT_FUEL, Interpreter, SpecEngine
 from assay.spec.ir.module import Module
 from assay.spec.run.engine import Engine, Program
@@ -51,7 +52,9 @@ def make_engine(
         config = replace(config, tiers=thresholds.MODES[mode])
     elif config.tracing is NORMAL:
         config = replace(config, tracing=MODES[mode or "eager"])
-    options = config.options._replace(features=config.options.features & options_for(on).features)
+    options = options_for(on, interruptible=config.options.interruptible)
+    if config.options.features != FEATURES:
+        options = options._replace(features=config.options.features & options.features)
     return CompiledEngine(
         f"{name}:{mode}" if mode else name,
         on,

@@ -11,6 +11,7 @@ call starts below the frame of the suspended one.
 from __future__ import annotations
 
 import struct
+from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from ctypes import ArgumentError
 from struct import Struct, pack_into, unpack_from
@@ -23,7 +24,7 @@ from assay.runtime.marshalling import ONES, Marshaller, data_of, junk
 from assay.runtime.trampoline import FRAME, Frame
 from assay.spec import limits
 from assay.spec.abi import layout
-from assay.spec.abi.image import ABORTED, COMMIT, FIRST_SITE, RETURNED, Image
+from assay.spec.abi.image import ABORTED, COMMIT, FAULTED, FIRST_SITE, RETURNED, Image
 from assay.spec.errors import ToolError
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Module
@@ -266,7 +267,9 @@ class CompiledInstance:
         return self._failure(status)
 
     def _failure(self, status: int) -> Outcome:
-        sites = self.program.image.trap_sites
+        sites, faults = self.program.image.trap_sites, self.program.image.fault_sites
+        if status >= FAULTED and (at := bisect_left(faults, (status - FAULTED + 1, 0))) < len(faults):
+            status = faults[at][1]
         if self._interrupted and status == ABORTED:
             return _INTERRUPTED
         if not 0 <= status - FIRST_SITE < len(sites):

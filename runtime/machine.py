@@ -10,8 +10,8 @@ import mmap
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
-from assay.spec.abi.image import PAGE, Image
-from assay.spec.ir.module import Module
+from assay.spec.abi.image import Image
+from assay.spec.ir.module import PAGE, Module
 from assay.spec.run.outcome import Ending
 from assay.spec.zeroed import zeroed_pages
 

@@ -51,9 +51,8 @@ class _SharedCode:
         self.lock = threading.RLock()
         self.compiling = False
         self.counts = b""  # of the last instance to go, from which the next one counts on
-        self._key = repr(
-            (module.digest, sorted(config.options.features), config.options.interruptible, thresholds)
-        )
+        features, *options = config.options
+        self._key = repr((module.digest, sorted(features), options, thresholds))
         self._cache = (
             DiskCache(user_folder("code")) if config.cache and module.digest and not config.rules else None
         )

@@ -170,13 +170,27 @@ class Builder:
         group[definition.name] = definition
 
     def space(
-        self, name: str, size: int, *, max: int | None = None, readonly: bool = False, tagged: bool = False
+        self,
+        name: str,
+        size: int,
+        *,
+        max: int | None = None,
+        readonly: bool = False,
+        tagged: bool = False,
+        paged: bool = False,
     ) -> Space:
         """A declared space: an operand of `addr`, `size` and `grow`."""
         with self._checking:
             for each in (size, size if max is None else max):
                 check_size(each, limits.SPACE_BYTES, "a space")
-            space = Space(check_name(name), size, max=max, readonly=bool(readonly), tagged=bool(tagged))
+            space = Space(
+                check_name(name),
+                size,
+                max=max,
+                readonly=bool(readonly),
+                tagged=bool(tagged),
+                paged=bool(paged),
+            )
             self._define(self._module.spaces, space)
         return space
 

@@ -106,6 +106,13 @@ class Buffer:
             ref = self.previous[ref]
         return found
 
+    def faulting(self) -> list[int]:
+        """The accesses that are their own bounds checks. Each has the site at its address, just before it."""
+        opcodes = self.opcodes
+        return [
+            ref + 1 for ref in self.sites if opcodes[ref] == ops.AT_CONTEXT and self.first[ref + 1] == ref
+        ]
+
     def with_constants(self) -> Buffer:
         """An empty buffer that takes over this one's constants, at the same references."""
         other = Buffer()

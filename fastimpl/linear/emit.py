@@ -44,7 +44,8 @@ class Unit(NamedTuple):
     def of(cls, module: Module, config: Config, guarded: Space | None = None) -> Unit:
         functions = list(module.functions.values())
         signatures = dict.fromkeys(function.signature for function in functions)
-        spaces = Spaces(module, layout_of(module), guarded or busiest_space(module))
+        layout = layout_of(module, config.options.guard_pages)
+        spaces = Spaces(module, layout, None if layout.paged else guarded or busiest_space(module))
         numbered = {signature: number for number, signature in enumerate(signatures, 1)}
         return cls(spaces, config, functions, module.function_indices(), numbered)
 

@@ -12,7 +12,8 @@ _CLEARS = 0x80  # as an index of `pshufb`
 
 
 class LaneMoves:
-    def __init__(self, numbers: Numbers) -> None:
+    def __init__(self, numbers: Numbers, has_avx: bool) -> None:
+        self.has_avx = has_avx
         self.numbers = numbers
         self.folder = numbers.folder
         self.buffer = numbers.folder.buffer
@@ -43,6 +44,9 @@ class LaneMoves:
         return self.folder.number(TYPE_CODES[type.lane], self.bits[x]) if same else NONE
 
     def blend(self, mask: int, if_set: int, if_clear: int) -> int:
+        """Each byte of the mask is 0 or -1."""
+        if self.has_avx:
+            return self.emit("pblendvb", mask, self.buffer.chain((if_set, if_clear)))
         return self.emit("por", self.emit("pand", mask, if_set), self.emit("pandn", mask, if_clear))
 
     def permute(self, x: int, y: int, wanted: Permutation) -> int:

@@ -6,6 +6,9 @@ a register holds its size less `MARGIN`, and a variable below that passes at onc
 offset. Any other variable takes a cold path, which makes the exact check and comes back. A space
 never shrinks, so a stale register is safe, and a check that has passed need never be made again.
 
+If the layout gives a space guard pages, an access whose variable cannot reach past them has no check. Its
+address carries the trap site, and it is made even if nothing uses its value. No space is then guarded.
+
 **Loads.** A load's second operand is the last write that may touch its region, so equal loads are
 shared like any other instruction. A call stands in for every region, and so does the `BLOCK` of a
 join.
@@ -20,7 +23,7 @@ from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.ops import ADD, AT_CONTEXT, AT_FRAME, AT_POINTER, BITS, I1, I8, I64, MASKS, VOID
-from assay.spec.abi.layout import Layout, tag_pattern
+from assay.spec.abi.layout import GUARDED_BYTES, Layout, tag_pattern
 from assay.spec.ir.module import Module, Space
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
@@ -71,6 +74,7 @@ class Memory:
         self._buffer = folder.buffer
         self._module, self._layout, self._guarded = spaces
         self._barrier = NONE
+        self._faults = False  # the access that is being emitted is its own check
         self._written: dict[Region, int] = {}
         self._known: dict[tuple[Address, int, int], tuple[int, int]] = {}  # a value, and what found it
         self._passed: dict[tuple[Space, int], tuple[int, int, int]] = {}  # start, end and a witness
@@ -147,7 +151,11 @@ class Memory:
 
     def _at(self, address: Address) -> int:
         base, variable, displacement = address
-        return self._buffer.append(base, VOID, variable, self._buffer.constant(I64, displacement & _TOP))
+        ref = self._buffer.append(base, VOID, variable, self._buffer.constant(I64, displacement & _TOP))
+        if self._faults:
+            self._faults = False
+            self._folder.may_trap(ref, TrapKind.BOUNDS)
+        return ref
 
     def in_context(self, offset: int) -> int:
         """A machine address, as a value."""
@@ -184,9 +192,10 @@ class Memory:
     def _fail(self, kind: TrapKind) -> None:
         self._folder.check(self._folder.number(I1, 0), kind)
 
-    def _check(self, space: Space, pointer: int, size: int) -> tuple[int, int, bool]:
+    def _check(self, space: Space, pointer: int, size: int, may_fault: bool = False) -> tuple[int, int, bool]:
         """Check an access. Gives its variable, its offset, and whether a check has had to compute them."""
         numbers, folder = self._numbers, self._folder
+        paged = may_fault and space.name == self._layout.paged
         variable, offset = self._split(pointer)
         if not 0 <= offset < _NEAR or not variable:
             if not variable and 0 <= offset <= space.size - size:
@@ -197,13 +206,16 @@ class Memory:
         if passed and not folder.visible(passed[2]):
             passed = None
         if passed and passed[0] <= offset and end <= passed[1]:
-            return variable, offset, True
+            return variable, offset, not paged
         greatest = self._greatest(variable)
         if greatest + end <= space.size:
             return variable, offset, False
         wraps = greatest >> 63
         found = variable, offset
-        if space is self._guarded:
+        self._faults = paged and variable >= BIAS and greatest + end <= GUARDED_BYTES
+        if self._faults:
+            pass
+        elif space is self._guarded:
             found = self._guard(space, variable, offset, size)
         elif space.max > space.size:
             room = numbers.by(ops.SUB, I64, self.size(space), size - 1)
@@ -221,7 +233,7 @@ class Memory:
         if passed:
             start, end = min(start, passed[0]), max(end, passed[1])
         self._passed[space, variable] = (start, end, folder.block)
-        return *found, True
+        return *found, not self._faults
 
     def _guard(self, space: Space, variable: int, offset: int, size: int) -> tuple[int, int]:
         buffer, opcode = self._buffer, ops.GUARD
@@ -254,7 +266,7 @@ class Memory:
         if space is None:
             return self._host_address(pointer)
         if checked_size:
-            variable, offset, compared = self._check(space, pointer, checked_size)
+            variable, offset, compared = self._check(space, pointer, checked_size, True)
         else:
             variable, offset, compared = *self._split(pointer), False
         if variable and not compared:
@@ -273,6 +285,7 @@ class Memory:
         key = (address, type, write)
         known = self._known.get(key)
         if known is not None and self._folder.visible(known[1]):
+            self._faults = False
             return known[0]
         ref = self._buffer.append(ops.LOAD, type, self._at(address), write)
         self._known[key] = (ref, ref)

@@ -91,6 +91,8 @@ class _Placer:
                 for phi, value in enumerate(edge.inputs, edge.target.start + 1):
                     inputs.setdefault(phi, []).append(value)
         live = [False] * (source.top - source.low)
+        for ref in source.faulting():
+            live[ref] = True
         for ref in range(source.top - 1, BIAS, -1):
             opcode = opcodes[ref]
             if not (live[ref] or HAS_EFFECT[opcode]):

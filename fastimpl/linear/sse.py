@@ -1,4 +1,4 @@
-"""The SSE instructions that a `VECTOR` of the linear IR may be. None is newer than SSE4.2.
+"""The SSE instructions that a `VECTOR` of the linear IR may be. Only `pblendvb` needs AVX.
 
 A `VECTOR` has no lane type. Its entry in the column of types holds its result's type, and above that
 the instruction's number and its immediate.
@@ -19,6 +19,7 @@ class Shape(Enum):
     COMMUTATIVE = "overwrites either operand"
     UNARY = "only writes its result"
     SHIFT = "overwrites its one operand, and has a digit in place of a second"
+    BLEND = "has a mask, and a list of what to take where it is set and where it is clear"
     FROM_INTEGER = "has an integer as its last operand"
     TO_INTEGER = "names its result last"
     SIGNS = "names its result, an integer, first"
@@ -97,6 +98,7 @@ for _width, _insert, _extract in (
     _define(Shape.TO_INTEGER, f"pextr{_suffix} {_extract}", True, _width)
     if _width >= 32:
         _define(Shape.FROM_INTEGER, f"mov{_suffix} 6e", width=_width)
+_define(Shape.BLEND, "pblendvb 3a4c")
 _define(Shape.SIGNS, "pmovmskb d7, movmskps :50, movmskpd 50")
 
 FLOAT_PREDICATES = ("oeq", "olt", "ole", "uno", "une", "uge", "ugt", "ord")  # by the immediate of `cmpps`

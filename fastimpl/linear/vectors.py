@@ -46,7 +46,7 @@ class Vectors:
     def __init__(self, numbers: Numbers, features: Collection[str]) -> None:
         self._numbers = numbers
         self._buffer = numbers.folder.buffer
-        self._moves = LaneMoves(numbers)
+        self._moves = LaneMoves(numbers, "avx" in features)
         self._features = features
         self._comparisons: dict[int, tuple[Form, int, int]] = {}  # by their results
 
@@ -140,6 +140,24 @@ class Vectors:
         for inverse, other in ((x, y), (y, x)):
             if moves.made_by("pxor", inverse) and moves.bits.get(buffer.second[inverse]) == ops.MASKS[V128]:
                 return moves.emit("pandn", buffer.first[inverse], other)
+        return NONE
+
+    def _parts(self, name: str, ref: int) -> list[tuple[int, int]]:
+        """Its operands in both orders, if it is this instruction."""
+        pair = self._buffer.first[ref], self._buffer.second[ref]
+        return [pair, (pair[1], pair[0])] if self._moves.made_by(name, ref) else []
+
+    def choice_of_bits(self, form: Form, x: int, y: int, _: int) -> int:
+        """`a & m | b & ~m`, or `(a ^ b) & m ^ b`. If m is a comparison, it chooses whole bytes."""
+        for masked, other in ((x, y), (y, x)):
+            for mask, kept in self._parts("pand", masked):
+                if mask not in self._comparisons:
+                    continue
+                if self._moves.made_by("pandn", other) and self._buffer.first[other] == mask:
+                    return self._moves.blend(mask, kept, self._buffer.second[other])
+                for if_set, if_clear in self._parts("pxor", kept) if form.op.opcode is table.XOR else ():
+                    if if_clear == other:
+                        return self._moves.blend(mask, if_set, if_clear)
         return NONE
 
     def product(self, form: Form, x: int, y: int, _: int) -> int:
@@ -299,6 +317,7 @@ _EXPANSIONS: dict[Opcode, _Expansion] = {
         ("trunc", Vectors.truncate),
         ("bitmask", Vectors.bitmask),
         ("and", Vectors.conjunction),
+        ("or xor", Vectors.choice_of_bits),
         ("blend", Vectors.blend),
         ("mul", Vectors.product),
         ("mulq", Vectors.fixed_point_product),

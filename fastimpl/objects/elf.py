@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from assay.fastimpl.objects.names import Names
 from assay.fastimpl.objects.tables import tables_of
-from assay.spec.abi.image import PAGE, Image
-from assay.spec.ir.module import Module
+from assay.spec.abi.image import Image
+from assay.spec.ir.module import PAGE, Module
 
 _FILE_HEADER = Struct("<16sHHIQQQIHHHHHH")
 _SECTION_HEADER = Struct("<IIQQQQIIQQ")

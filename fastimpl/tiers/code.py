@@ -105,11 +105,8 @@ class TieredCode:
 
     @property
     def image(self) -> Image:
-        """It shares its parts with this object, and so grows with it."""
-        linker, layout = self._linker, self._workspace.unit.spaces.layout
-        return Image(
-            linker.code, self._entries, linker.symbols, linker.trap_sites, layout, linker.volatile_sites
-        )
+        """It grows with this object."""
+        return self._linker.image(self._entries, self._workspace.unit.spaces.layout, self._leave)
 
     def _target(self, index: int, point: int) -> int:
         if (index, point) not in self._targets:
@@ -216,6 +213,7 @@ class TieredCode:
             list(map(tuple, linker.symbols)),
             sites,
             linker.volatile_sites,
+            linker.fault_sites,
             self._entries,
         )
         return marshal.dumps(
@@ -228,7 +226,7 @@ class TieredCode:
             marshal.loads(saved)
         )
         linker, kinds = self._linker, {kind.value: kind for kind in TrapKind}
-        linker.code[:], symbols, sites, linker.volatile_sites, self._entries = image
+        linker.code[:], symbols, sites, linker.volatile_sites, linker.fault_sites, self._entries = image
         linker.symbols = [Symbol(*each) for each in symbols]
         linker.trap_sites = [TrapSite(kinds[kind], where and Location(*where)) for kind, where in sites]
         self._targets = {point: number for number, point in enumerate(self._points)}

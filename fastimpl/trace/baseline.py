@@ -232,7 +232,9 @@ def _add_counters(lowered: Module, config: Config) -> Global:
 
 
 def compile_baseline(module: Module, config: Config) -> Baseline:
+    """Without AVX, since the recorder follows no instruction of three operands."""
     stages = _NotingStages()
+    config = replace(config, options=config.options._replace(features=config.options.features - {"avx"}))
     light = (*_EARLY, *(_INLINING if config.tracing.inlining else ()), *_LATE)
     with collector_paused():
         lowered = optimise(module, replace(config, passes=light) if config.passes is None else config)

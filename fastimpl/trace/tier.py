@@ -101,7 +101,7 @@ class Tier:
         self._words: Iterator[int] = iter(baseline.counters[1:])
         self._exits = 0
         self.image = baseline.image
-        self._leave = label_at(next(each.offset for each in self.image.symbols if each.name == "leave"))
+        self._leave = label_at(self.image.fault_exit)
         linker = self._linker(self._linkage())
         routine = suspend(HOT_CALL, self._leave)
         linker.add("hot", routine)
@@ -133,15 +133,12 @@ class Tier:
         linker.symbols += image.symbols
         linker.trap_sites += image.trap_sites
         linker.volatile_sites += image.volatile_sites
+        linker.fault_sites += image.fault_sites
         return linker
 
     def _adopt(self, linker: Linker) -> None:
-        self.image = self.image._replace(
-            code=bytes(linker.code),
-            symbols=tuple(linker.symbols),
-            trap_sites=tuple(linker.trap_sites),
-            volatile_sites=tuple(linker.volatile_sites),
-        )
+        image = linker.image(self.image.entries, self.image.layout, self._leave)
+        self.image = image._replace(code=bytes(linker.code))
 
     def _write(self, patches: Sequence[Patch]) -> None:
         self.patch(self.image, patches)

@@ -84,9 +84,14 @@ class Assembler:
         self._terminator(block, self.edges.fragments[block])
         s.finish()
         opcodes, where, spilled, recording = s.opcodes, s.where, s.slots.bits, s.linkage.recording
-        handlers = self.handlers
+        handlers, awaited = self.handlers, s.awaited
         for ref in range(block.tail - 1, block.body - 1, -1):
-            if where[ref] >= 0 or HAS_EFFECT[opcodes[ref]] or (ref in spilled and s.needed & spilled[ref]):
+            if (
+                where[ref] >= 0
+                or HAS_EFFECT[opcodes[ref]]
+                or (ref in spilled and s.needed & spilled[ref])
+                or ref in awaited
+            ):
                 s.position = ref
                 handlers[opcodes[ref]](s, ref)
                 if recording:

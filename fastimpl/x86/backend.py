@@ -123,10 +123,7 @@ def assemble_module(
         for stage, total in seconds.items():
             config.stats.spent(stage, total)
     offsets = {name: entries[name].offset for name in module.functions if name in entries}
-    sites = tuple(linker.trap_sites)
-    return Image(
-        bytes(linker.code), offsets, tuple(linker.symbols), sites, layout, tuple(linker.volatile_sites)
-    )
+    return linker.image(offsets, layout, leave)._replace(code=bytes(linker.code))
 
 
 def dump_module(module: Module, config: Config) -> str:

@@ -1,4 +1,4 @@
-"""The x86-64 encoder. It uses legacy encodings, but for the few integer instructions that need VEX.
+"""The x86-64 encoder. It has the legacy encodings, and VEX for 128 bits.
 
 A register is 0 to 15, or 16 to 31 for `xmm0` to `xmm15`. An `Operand` is a register or an address,
 split into the seven bits that reach the prefix and the ModRM byte, and the bytes that follow those.
@@ -72,6 +72,12 @@ class Form(dict[int, bytes]):
     def of(self, reg: int, operand: Operand) -> bytes:
         """`reg` is a register, or the digit that completes the opcode."""
         return self[reg << 7 | operand[0]] + operand[1]
+
+    def in_avx(self, reg: int, left: int, operand: Operand) -> bytes:
+        """The same operation, with a first operand apart from its result. An unused `left` is 0."""
+        table = 1 if len(self._opcode) == 2 else 2 if self._opcode[1] == 0x38 else 3
+        prefix = b"\x66\xf3\xf2".index(self._prefix) + 1 if self._prefix else 0
+        return vex((table, prefix, self._opcode[-1]), 64 if self._wide else 32, reg, operand, left)
 
     def between(self, reg: int, rm: int) -> bytes:
         return self[reg << 7 | DIRECT[rm][0]]
@@ -227,17 +233,8 @@ SHLX, SARX, SHRX, ANDN, RORX = (2, 1, 0xF7), (2, 2, 0xF7), (2, 3, 0xF7), (2, 0, 
 def vex(opcode: tuple[int, int, int], width: int, reg: int, operand: Operand, third: int = 0) -> bytes:
     table, prefix, byte = opcode
     key, tail = operand
-    extensions = reg >> 3 << 2 | key >> 5
+    inverted, last = ((reg & 8) >> 1 | key >> 5) ^ 7, (~third & 15) << 3 | prefix
     modrm = (key >> 3 & 3) << 6 | (reg & 7) << 3 | key & 7
-    return (
-        bytes(
-            (
-                0xC4,
-                (extensions ^ 7) << 5 | table,
-                (width == 64) << 7 | (third ^ 15) << 3 | prefix,
-                byte,
-                modrm,
-            )
-        )
-        + tail
-    )
+    if table == 1 and inverted & 3 == 3 and width != 64:
+        return bytes((0xC5, (inverted & 4) << 5 | last, byte, modrm)) + tail
+    return bytes((0xC4, inverted << 5 | table, (width == 64) << 7 | last, byte, modrm)) + tail

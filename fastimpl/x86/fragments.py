@@ -38,6 +38,12 @@ class SlowCheck(NamedTuple):
     site: TrapSite
 
 
+class MayFault(NamedTuple):
+    """The last access before here may touch a guard page."""
+
+    site: TrapSite
+
+
 class Volatile:
     """Marks the start of an instruction that makes a volatile access."""
 
@@ -63,7 +69,7 @@ class Renames(NamedTuple):
 
 Note = Holds | Defines | Renames  # only for the checker of allocations
 # A label, a trap or a slow check is the target of the 32-bit distance that ends at the link's position.
-Link = Label | TrapSite | SlowCheck | Volatile | Note
+Link = Label | TrapSite | SlowCheck | MayFault | Volatile | Note
 
 
 class Fragment(Label):

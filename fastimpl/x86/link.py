@@ -7,7 +7,7 @@ functions, then the data.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from struct import Struct
 from typing import NamedTuple
@@ -15,9 +15,10 @@ from typing import NamedTuple
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.convention import CONTEXT
 from assay.fastimpl.x86.encode import ALWAYS
-from assay.fastimpl.x86.fragments import Fragment, Label, Link, SlowCheck, Table, Volatile
+from assay.fastimpl.x86.fragments import Fragment, Label, Link, MayFault, SlowCheck, Table, Volatile
 from assay.fastimpl.x86.linkage import Linkage
-from assay.spec.abi.image import FIRST_SITE, Symbol, TrapSite
+from assay.spec.abi.image import FIRST_SITE, Image, Symbol, TrapSite
+from assay.spec.abi.layout import Layout
 
 _FUNCTION_ALIGNMENT = 16
 _WINDOWS = ((64, 128), (32, 256))  # each with the largest loop that is worth aligning to it
@@ -148,6 +149,7 @@ class Linker:
         self.symbols: list[Symbol] = []
         self.trap_sites: list[TrapSite] = []
         self.volatile_sites: list[int] = []
+        self.fault_sites: list[tuple[int, int]] = []
         self.resume(linkage)
 
     def resume(self, linkage: Linkage) -> None:
@@ -192,6 +194,22 @@ class Linker:
                 _patch(self.code, end - 4, target.offset - end)
             elif isinstance(target, Volatile):
                 self.volatile_sites.append(end)
+            elif isinstance(target, MayFault):
+                self.fault_sites.append((end, FIRST_SITE + len(self.trap_sites)))
+                self.trap_sites.append(target.site)
+
+    def image(self, entries: Mapping[str, int], layout: Layout, leave: Label) -> Image:
+        """It shares its parts with this object, and so grows with it."""
+        return Image(
+            self.code,
+            entries,
+            self.symbols,
+            self.trap_sites,
+            layout,
+            self.volatile_sites,
+            self.fault_sites,
+            leave.offset,
+        )
 
     def _cold_paths(self, leave: Label) -> None:
         code, guarded, start = self.code, self._linkage.guarded, len(self.code)

@@ -10,6 +10,7 @@ from assay.oracle.adapter.process import LineProcess, Misbehaved, TimedOut, exce
 from assay.spec.diagnostics import Fault
 from assay.spec.errors import ToolError, Unsupported
 from assay.spec.features import features_of
+from assay.spec.ir.clone import copy_module
 from assay.spec.ir.module import Module
 from assay.spec.json_form.nodes import Node
 from assay.spec.json_form.values import Json
@@ -31,6 +32,15 @@ def _code(value: object) -> str:
     if not isinstance(value, str):
         raise Fault("json-shape", "a diagnostic code must be a string")
     return value
+
+
+def _without_paging(module: Module) -> Module:
+    """`paged` is only a promise, so an adapter need not know the word."""
+    if any(space.paged for space in module.spaces.values()):
+        module = copy_module(module)
+        for space in module.spaces.values():
+            space.paged = False
+    return module
 
 
 class AdapterEngine:
@@ -115,7 +125,8 @@ class AdapterEngine:
         as_json = self.profile.format == "json"
         seen: list[Observation | str] = []
         try:
-            codes = self._load(to_json(module, runs=False) if as_json else print_module(module, ()))
+            sent = _without_paging(module)
+            codes = self._load(to_json(sent, runs=False) if as_json else print_module(sent, ()))
             if codes is None:
                 for run in runs:
                     if not run.fresh and seen and isinstance(seen[-1], str):

@@ -96,7 +96,7 @@ def _effect(code: bytes) -> Effect:
         len(code),
         copies,
         frozenset(place for place, access in used if access not in _NOT_READING),
-        frozenset(named[:1] if len(named) == 2 and named[0] == named[1] else ()),
+        frozenset(named[-1:] if len(named) >= 2 and named[-1] == named[-2] else ()),
         frozenset(writes - {STACK_POINTER} if calls else writes),
         calls,
         instruction.near_branch_target - len(code) if short else 0,

@@ -34,6 +34,7 @@ from assay.spec.run.script import UnscriptedAnswers
 
 ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
+_WITH_PAGES = 20  # percent of the programs that have spaces
 _WITH_TABLE_LOOPS = 33  # percent of programs, unless a user's rules want the room
 
 Statement = Callable[[Scope], None]
@@ -98,6 +99,8 @@ def _menu(rng: RandomSource, style: Style, settings: Settings) -> list[Statement
             menu += [statement] * weight * scale
     if settings.features >= {"loops", "spaces"} and not settings.rules and rng.percent(_WITH_TABLE_LOOPS):
         menu += [table_loops.table_loop] * (len(menu) // 2)
+    if style.paged:
+        menu += [memory.near_the_end] * (len(menu) // 8)
     if style.vectors:
         kinds: list[Statement] = [*[vectors.operation] * 8, vectors.idiom, vectors.rule_pattern]
         menu += kinds * (len(menu) // rng.among(5, 10, 20))
@@ -130,6 +133,7 @@ def decode(tape: Tape, settings: Settings) -> Generated:
     header, seeds, statements = tape[0], tape[1 : 1 + settings.runs], tape[1 + settings.runs :]
     rng = RandomSource(header)
     style = Style(rng, settings, RandomSource(header + b"vectors").percent(settings.vector_percent))
+    style.paged = "spaces" in style.features and RandomSource(header + b"paged").percent(_WITH_PAGES)
     menu = _menu(rng, style, settings)
     state = ProgramState(statements, settings, style, lambda s: s.rng.choice(menu)(s))
     scope = Scope(state, ENTRY, rng)

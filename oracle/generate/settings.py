@@ -67,6 +67,7 @@ class Style:
             or [each for each in self.types if each.is_int]
             or [I1]
         )
+        self.paged = False  # whether its first space is
         self.most_params = rng.among(3, 5, 6, 8, 12, 20)
         self.most_results = rng.among(1, 2, 3, 5, 8)
         self.constants = rng.among(10, 25, 25, 45)  # the percentage of operands

@@ -105,7 +105,8 @@ def certify_image(
     `guarded` is the module with preconditions.
     """
     source, solver, code = guarded or module, Solver(seconds, queries), Code(image, features)
-    run, blank = partial(replay, source, module, name, image), Report(name, Kind.CODE, Verdict.UNKNOWN)
+    on = "native" if image.layout.paged or not FEATURES.issuperset(features) else "unicorn"
+    run, blank = partial(replay, source, module, name, image, on), Report(name, Kind.CODE, Verdict.UNKNOWN)
     repeats = CallGraph(source).repeats(function := source.functions[name])
     is_small = sum(region.size for region in module.regions.values()) <= _MOST_TRIED_BYTES
     trials = trial_inputs(source, function, _TRIAL_RUNS * (1 + repeats) * is_small)

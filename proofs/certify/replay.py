@@ -16,7 +16,7 @@ from assay.spec.interpreter.storage import Pointer
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.graph import Instruction
-from assay.spec.ir.module import Module
+from assay.spec.ir.module import PAGE, Module
 from assay.spec.ir.types import I64, spell_name
 from assay.spec.ops import table
 from assay.spec.run.assertions import Run
@@ -90,7 +90,7 @@ def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Obser
 
 
 def replay(
-    source: Module, compiled: Module, name: str, image: Image, model: Model, fuel: int
+    source: Module, compiled: Module, name: str, image: Image, on: str, model: Model, fuel: int
 ) -> Replayed | bool:
     """The difference that a plain model shows, or else whether the runs ended.
 
@@ -99,7 +99,8 @@ def replay(
     """
     variables, grown, sizes = dict(model.variables), source, dict[str, str]()
     for label, space in source.spaces.items():
-        if 0 < (growth := variables.pop(f"growth!{label}", 0)) <= min(space.max - space.size, MOST_GROWTH):
+        growth = variables.pop(f"growth!{label}", 0)
+        if 0 < growth <= min(space.max - space.size, MOST_GROWTH) and not (space.paged and growth % PAGE):
             grown = copy_module(source) if grown is source else grown
             grown.spaces[label].size += growth
             sizes[f"the size of @{spell_name(label)}"] = str(space.size + growth)
@@ -107,7 +108,7 @@ def replay(
         example = ModelRun(Model(variables, model.tables), grown, grown.functions[name], fuel)
         if not comparable(expected := _interpreted(grown, example.run, fuel)):
             return not expected.outcome.inconclusive
-        actual = observe_image(grown, image, [example.run], "unicorn", fuel=fuel, memory=True)[0]
+        actual = observe_image(grown, image, [example.run], on, fuel=fuel, memory=True)[0]
         found = difference(grown, example.run, expected, actual)
         if found and _may_give_address_zero(grown, example.run, fuel):
             found = difference(grown, example.run, expected, _with_nulls_as_pointers(expected, actual))

@@ -22,7 +22,9 @@ def _same_data(one: Region, other: Region) -> bool:
 
 def _alike(one: Region, other: Region) -> bool:
     """Readonly data may differ: it is part of what the functions do, and not an input."""
-    shapes = {(type(each), each.size, each.max, each.readonly, each.tagged) for each in (one, other)}
+    shapes = {
+        (type(each), each.size, each.max, each.readonly, each.tagged, each.paged) for each in (one, other)
+    }
     return len(shapes) == 1 and (one.readonly or _same_data(one, other))
 
 

@@ -201,6 +201,8 @@ def perform(
         case table.GROW:
             state.forbid_in_pure(path)
             state.undefine(path, operands[1].poison)
+            space = state.module.spaces[instruction.operands[0].name]
+            state.undefine(path, a.negate(values.keeps_pages(a, space, operands[1].bits)))
             return path, [Value((state.grow(path, instruction.operands[0].name, operands[1].bits),))]
         case table.CHECK:
             state.undefine(path, operands[0].poison)

@@ -20,8 +20,8 @@ from assay.runtime import trampoline, watchdog
 from assay.runtime.context import CANARY
 from assay.runtime.emulator.monitor import Monitor
 from assay.runtime.machine import RawAccess, Stopped, pages
-from assay.spec.abi.image import PAGE, STACK_SLACK, Image
-from assay.spec.ir.module import Module
+from assay.spec.abi.image import STACK_SLACK, Image
+from assay.spec.ir.module import PAGE, Module
 from assay.spec.run.outcome import Ending
 from assay.spec.zeroed import address_of, commit
 

@@ -16,8 +16,8 @@ from unicorn import x86_const as x86
 
 from assay.runtime.context import gaps
 from assay.runtime.machine import RawAccess, Stopped
-from assay.spec.abi.image import PAGE, Image
-from assay.spec.ir.module import Module
+from assay.spec.abi.image import Image
+from assay.spec.ir.module import PAGE, Module
 from assay.spec.run.outcome import Ending
 
 _ONES = (1 << 64) - 1

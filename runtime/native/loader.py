@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from functools import cache
 
 from assay.runtime.machine import whole_pages
-from assay.spec.abi.image import PAGE
 from assay.spec.errors import ToolError
+from assay.spec.ir.module import PAGE
 from assay.spec.zeroed import address_of, protect, reserved_pages
 
 _BREAKPOINT = b"\xcc"
@@ -20,10 +20,13 @@ _CPUID = bytes.fromhex(
     "8906 895e04 894e08 89560c"  # store eax, ebx, ecx and edx at rsi
     "5b c3"  # pop rbx; ret
 )
+_SAVED_STATE = bytes.fromhex("31c9 0f01d0 c3")  # xor ecx, ecx; xgetbv; ret
+_HAS_XGETBV, _AVX_STATE = 1 << 27, 0b110
 _EBX, _ECX = 1, 2
 _FEATURE_BITS = {  # leaf, register, bit
     "sse4.1": (1, _ECX, 19),
     "sse4.2": (1, _ECX, 20),
+    "avx": (1, _ECX, 28),
     "popcnt": (1, _ECX, 23),
     "lzcnt": (0x8000_0001, _ECX, 5),
     "bmi1": (7, _EBX, 3),
@@ -56,10 +59,11 @@ class Executable:
 
 @cache
 def host_features() -> frozenset[str]:
-    """Those of `abi.image.FEATURES`, and `sse4.1`, that the host has. None unless it is x86-64 Linux."""
+    """Those of `abi.image.NATIVE_FEATURES`, and `sse4.1`, that the host has. None but on x86-64 Linux."""
     if sys.platform != "linux" or os.uname().machine != "x86_64" or sys.maxsize < 1 << 32:
         return frozenset()
-    code = Executable(_CPUID)
+    code = Executable(_CPUID + _SAVED_STATE)
+    saved_state = ctypes.CFUNCTYPE(ctypes.c_uint32)(code.address + len(_CPUID))
     function = ctypes.CFUNCTYPE(None, ctypes.c_uint32, ctypes.c_void_p)(code.address)
 
     def cpuid(leaf: int) -> list[int]:
@@ -67,10 +71,12 @@ def host_features() -> frozenset[str]:
         function(leaf, registers)
         return list(registers)
 
+    system_has_avx = cpuid(1)[_ECX] & _HAS_XGETBV and saved_state() & _AVX_STATE == _AVX_STATE
     return frozenset(
         name
         for name, (leaf, register, bit) in _FEATURE_BITS.items()
         if leaf <= cpuid(leaf & 0x8000_0000)[0] and cpuid(leaf)[register] >> bit & 1
+        if name != "avx" or system_has_avx
     )
 
 
@@ -79,3 +85,12 @@ def runs_natively() -> bool:
         return "sse4.1" in host_features()
     except ToolError:  # the system forbids making memory executable
         return False
+
+
+def has_addresses_to_spare() -> bool:
+    """Whether each instance may reserve the gigabytes that guard pages take."""
+    if not host_features():
+        return False
+    import resource
+
+    return resource.getrlimit(resource.RLIMIT_AS)[0] == resource.RLIM_INFINITY

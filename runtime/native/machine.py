@@ -1,4 +1,4 @@
-"""The real processor as a `Machine`. A fault in the code kills the process."""
+"""The real processor as a `Machine`. A fault in the code kills the process, unless it is on a guard page."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from threading import get_ident
 
 from assay.runtime import trampoline
 from assay.runtime.machine import RawAccess, pages
+from assay.runtime.native.guard_pages import FaultCatcher
 from assay.runtime.native.loader import Executable, runs_natively
 from assay.runtime.native.preemption import (
     CODE_ADDRESS,
@@ -24,9 +25,9 @@ from assay.runtime.native.preemption import (
     TICKING,
     Preemption,
 )
-from assay.spec.abi.image import PAGE, Image
+from assay.spec.abi.image import Image
 from assay.spec.errors import ToolError
-from assay.spec.ir.module import Module
+from assay.spec.ir.module import PAGE, Module
 from assay.spec.zeroed import address_of, protect
 
 _RESERVE = 1 << 17  # below the limit: a guard page, the ABI's slack, and room for a signal's handler
@@ -60,6 +61,8 @@ class NativeProcessor:
         self.code_address = self.context_address = 0
         self._context: Callable[[], mmap.mmap | None] = lambda: None
         self.volatile: list[RawAccess] = []
+        self._catcher: FaultCatcher | None = None
+        self._catching: FaultCatcher | None = None  # while the code has guard pages
 
     def prepare(self, code: Executable, context: mmap.mmap) -> None:
         self.code_address = self._record[CODE_ADDRESS] = code.address
@@ -67,11 +70,18 @@ class NativeProcessor:
         if self._context() is not context:
             self._context, self.context_address = weakref.ref(context), address_of(context)
 
+    def catch_faults(self, code: Executable, space: int, exit: int) -> None:
+        """Until `release`. `space` is an offset in the context."""
+        self._catching = self._catcher = self._catcher or FaultCatcher()
+        self._catching.watch(code, self.context_address + space, exit)
+
     def expose(self, data: memoryview) -> int:
         return address_of(data)
 
     def cross(self, link: int, frame: int) -> None:
-        preemption, record = self._preemption, self._record
+        preemption, record, catcher = self._preemption, self._record, self._catching
+        if catcher:
+            catcher.come_first()
         if get_ident() != preemption.thread:  # Python runs signal handlers only in the main thread
             self._cross(link, frame)
             return
@@ -87,10 +97,15 @@ class NativeProcessor:
                 if not record[PREEMPTED]:
                     return
                 (frame,) = unpack_from("<Q", self.stack, link + 8 - self.stack_address)
+                if catcher:
+                    catcher.come_first()
         finally:
             state[CROSSING] = outer
 
     def release(self) -> None:
+        if self._catching:
+            self._catching.stop()
+            self._catching = None
         _idle.append(self)
 
 
@@ -100,6 +115,8 @@ _idle: deque[NativeProcessor] = deque(maxlen=_MOST_IDLE)  # each use of it is on
 class NativeCode:
     def __init__(self, image: Image, room: int) -> None:
         self._executable = Executable(image.code, room)
+        self._paged = image.layout.paged and image.layout.regions[image.layout.paged]
+        self._fault_exit = image.fault_exit
 
     def patch(self, image: Image, changes: Sequence[tuple[int, bytes]]) -> None:
         self._executable.patch(changes)
@@ -112,6 +129,8 @@ class NativeCode:
         if processor.stack_bytes != stack_bytes:
             processor = NativeProcessor(stack_bytes)
         processor.prepare(self._executable, context)
+        if self._paged:
+            processor.catch_faults(self._executable, self._paged.start, self._fault_exit)
         return processor
 
 

@@ -1,8 +1,8 @@
 """What a compiler produces, and how it is called.
 
 An image is position-independent x86-64 code that is never written to; constants and jump tables
-lie within it. It uses the baseline with SSE4.1, and whatever `Options.features` allows, in legacy
-SSE encodings. It is loaded at a page boundary.
+lie within it. It uses the baseline with SSE4.1, and whatever `Options.features` allows, but no vector
+register of more than 128 bits. It is loaded at a page boundary.
 
 Each function that is not an extern has an *entry*, which follows the System V convention:
 
@@ -32,6 +32,11 @@ returns 0 to go on; otherwise the entry returns `ABORTED`.
 Growth that would leave a space fewer spare bytes below its `max` than are withheld first calls the host
 with the index `COMMIT`, and two words: the offset of the withheld word, and that number of spare bytes.
 The host may then change any withheld word. If too many bytes are still withheld, the growth gives -1.
+
+Where the layout has guard pages, the host keeps every byte from that space's present size to their end out of
+reach. An instruction that touches one has no effect. The host sets `eax` to `FAULTED` plus the instruction's
+offset, and goes on at `fault_exit`, from where the entry returns that status. It stands for the status of the
+first of `fault_sites` that ends after the offset.
 """
 
 from collections.abc import Mapping, Sequence
@@ -43,14 +48,16 @@ from assay.spec.ops.opcode import TrapKind
 
 RETURNED, ABORTED, FIRST_SITE = 0, 1, 2
 COMMIT = 0xFFFF_FFFF  # no function has this index
-PAGE = 4096
+FAULTED = 1 << 31
 STACK_SLACK = 1024
 FEATURES = frozenset(("popcnt", "lzcnt", "bmi1", "bmi2", "sse4.2"))  # unicorn lacks bzhi, pdep and blsi
+NATIVE_FEATURES = FEATURES | {"avx"}
 
 
 class Options(NamedTuple):
     features: frozenset[str] = FEATURES
     interruptible: bool = False
+    guard_pages: bool = False  # the host can catch an access to a guard page
 
 
 class TrapSite(NamedTuple):
@@ -75,3 +82,5 @@ class Image(NamedTuple):
     trap_sites: Sequence[TrapSite]
     layout: Layout
     volatile_sites: Sequence[int] = ()  # the one instruction that makes each volatile access
+    fault_sites: Sequence[tuple[int, int]] = ()  # in order: where a stretch of code ends, and its status
+    fault_exit: int = 0

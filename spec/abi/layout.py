@@ -9,6 +9,8 @@ A space that can grow also has a *withheld* word: how many of its last bytes the
 writable. Growth into those must first ask the host, as `image.py` says. A host that commits the whole
 context at once leaves the word at 0.
 
+With guard pages, one `paged` space comes last. It starts on a page, and has `GUARDED_BYTES` to itself.
+
 A shared space starts at a page boundary, and nothing else lies in its last page.
 
 A tagged space has a shadow of the same size. A store or copy zeroes the shadow of the bytes that
@@ -19,7 +21,7 @@ only if the whole pattern is intact.
 from mmap import PAGESIZE
 from typing import NamedTuple
 
-from assay.spec.ir.module import Module
+from assay.spec.ir.module import Module, Space
 from assay.spec.ir.types import Type
 from assay.spec.ops.table import SPECIALS
 
@@ -31,6 +33,7 @@ HOST_DATA = 24  # the embedder's own
 SPECIAL_AT = {opcode.name: 32 + 8 * index for index, opcode in enumerate(SPECIALS)}
 _FIXED_WORDS_END = 64
 
+GUARDED_BYTES = 5 << 30  # any 32-bit address, and a displacement
 GAP = 64  # unused bytes before each region, which is also aligned to this
 
 
@@ -49,10 +52,18 @@ class Layout(NamedTuple):
     regions: dict[str, Placement]
     header_size: int
     size: int
+    paged: str | None = None  # the space that has guard pages
 
 
-def layout_of(module: Module) -> Layout:
-    regions = sorted(module.regions.values(), key=lambda region: region.max)
+def paged_space(module: Module) -> Space | None:
+    """The one that gets guard pages, if the host has them."""
+    suitable = (each for each in module.spaces.values() if not (each.shared or each.tagged or each.readonly))
+    return next((each for each in suitable if each.paged), None)
+
+
+def layout_of(module: Module, guard_pages: bool = False) -> Layout:
+    paged = paged_space(module) if guard_pages else None
+    regions = sorted(module.regions.values(), key=lambda region: (region is paged, region.max))
     growing = [region for region in regions if region.max > region.size]
     withheld = {region: _FIXED_WORDS_END + 8 * index for index, region in enumerate(growing, len(regions))}
     header_size = end = _FIXED_WORDS_END + 8 * (len(regions) + len(growing))
@@ -65,14 +76,13 @@ def layout_of(module: Module) -> Layout:
 
     placements = {}
     for index, region in enumerate(regions):
-        start = (
-            reserve(region.max + -region.max % PAGESIZE, PAGESIZE) if region.shared else reserve(region.max)
-        )
+        room = GUARDED_BYTES if region is paged else region.max + -region.max % PAGESIZE
+        start = reserve(room, PAGESIZE) if region.shared or region is paged else reserve(region.max)
         stop = end
         shadow = reserve(region.max) if region.tagged else None
         size_word = _FIXED_WORDS_END + 8 * index
         placements[region.name] = Placement(start, region.max, size_word, withheld.get(region), shadow, stop)
-    return Layout(placements, header_size, end + GAP)
+    return Layout(placements, header_size, end + GAP, paged.name if paged else None)
 
 
 def tag_pattern(module: Module, capability: Type) -> tuple[int, ...]:

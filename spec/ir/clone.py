@@ -80,7 +80,7 @@ def copy_declarations(module: Module) -> tuple[Module, dict[Value, Value]]:
     mapping: dict[Value, Value] = {}
     for name, space in module.spaces.items():
         copy.spaces[name] = Space(
-            name, space.size, max=space.max, readonly=space.readonly, tagged=space.tagged
+            name, space.size, max=space.max, readonly=space.readonly, tagged=space.tagged, paged=space.paged
         )
     for name, variable in module.globals.items():
         copy.globals[name] = Global(name, variable.size)

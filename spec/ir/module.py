@@ -14,6 +14,8 @@ from assay.spec.ops.opcode import Stage
 if TYPE_CHECKING:
     from assay.spec.run.assertions import Run
 
+PAGE = 4096
+
 
 class Data(NamedTuple):
     """Initial bytes. `type` says how the text form spells them; None is `bytes`. Later data wins."""
@@ -27,13 +29,14 @@ class Data(NamedTuple):
 class Region(Value):
     """Named, zeroed memory that outlives a call."""
 
-    __slots__ = ("data", "locations", "max", "readonly", "shared", "size", "tagged")
+    __slots__ = ("data", "locations", "max", "paged", "readonly", "shared", "size", "tagged")
 
     def __init__(self, type: Type, name: str, size: int) -> None:
         super().__init__(type, name)
         self.size = size
         self.max = size
         self.readonly = False
+        self.paged = False
         self.tagged = False
         self.shared = (
             False  # it has whole pages to itself, so that a host can give them to another instance too
@@ -43,14 +46,25 @@ class Region(Value):
 
 
 class Space(Region):
-    """A declared space. It can grow if `max` is above `size`. Nobody can write a `readonly` one."""
+    """A declared space. It can grow if `max` is above `size`. Nobody can write a `readonly` one.
+
+    The size of a `paged` one is always a multiple of `PAGE`.
+    """
 
     __slots__ = ()
 
     def __init__(
-        self, name: str, size: int, *, max: int | None = None, readonly: bool = False, tagged: bool = False
+        self,
+        name: str,
+        size: int,
+        *,
+        max: int | None = None,
+        readonly: bool = False,
+        tagged: bool = False,
+        paged: bool = False,
     ) -> None:
         super().__init__(SYMBOL, name, size)
+        self.paged = paged
         self.max = size if max is None else max
         self.readonly = readonly
         self.tagged = tagged

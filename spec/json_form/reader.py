@@ -146,6 +146,7 @@ class _Reader:
         size = node.count("size")
         space = Space(name, size, max=node.get("max", int, size))
         space.readonly, space.tagged = node.get("readonly", bool, False), node.get("tagged", bool, False)
+        space.paged = node.get("paged", bool, False)
         self._region(node, space)
 
     def _global(self, node: Node, name: str) -> None:

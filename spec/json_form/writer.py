@@ -119,6 +119,7 @@ def _function(function: Function, stage: Stage) -> Json:
 
 def _region(region: Region) -> Json:
     options = {"max": region.max, "readonly": region.readonly, "tagged": region.tagged}
+    options |= {"paged": True} if region.paged else {}
     return {
         "name": region.name,
         "size": region.size,

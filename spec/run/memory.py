@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 
 from assay.spec.errors import ToolError
-from assay.spec.ir.module import Module, Region
+from assay.spec.ir.module import PAGE, Module, Region
 from assay.spec.ir.types import spell_symbol
 from assay.spec.run.outcome import Snapshot
 
@@ -71,9 +71,11 @@ class Memory(ABC):
         self._store(self._span(offset, len(data)), data)
 
     def grow(self, amount: int) -> int:
-        """The old size, or -1 past `max` or where the memory is refused."""
+        """The old size, or -1 past `max`, for part of a page if it is paged, or if memory is refused."""
         if amount < 0:
             raise ValueError("a space cannot shrink")
+        if self.region.paged and amount % PAGE:
+            return -1
         old = self.size
         return old if not amount or (old + amount <= self.region.max and self._extend(amount)) else -1
 

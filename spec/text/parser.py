@@ -110,13 +110,14 @@ class _Parser:
     def _space(self, tokens: Tokens, name: str, locations: Locations) -> None:
         tokens.expect("size")
         space = Space(name, tokens.count("a size in bytes"))
-        options = ["max", "readonly", "tagged"]
+        options = ["max", "readonly", "tagged", "paged"]
         while (option := tokens.peek()) in options:
             options.remove(option)
             tokens.at += 1
             if option == "max":
                 space.max = tokens.count("a size in bytes")
         space.readonly, space.tagged = "readonly" not in options, "tagged" not in options
+        space.paged = "paged" not in options
         space.locations = locations
         tokens.finish(options)
         self.parsed.definitions.append(space)

@@ -186,7 +186,7 @@ def _region(region: Region, functions: Sequence[str]) -> Iterator[str]:
     name = spell_symbol(region.name)
     head = f"{'space' if isinstance(region, Space) else 'global'} {name} size {region.size}"
     head += f" max {region.max}" * (region.max != region.size)
-    yield head + " readonly" * region.readonly + " tagged" * region.tagged
+    yield head + " readonly" * region.readonly + " tagged" * region.tagged + " paged" * region.paged
     for data in region.data:
         yield f"data {name} at {data.offset} {format_payload(data.payload, data.type, functions)}"
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from assay.spec import limits
 from assay.spec.diagnostics import Fault, Reporter, shown
 from assay.spec.ir.graph import Function
-from assay.spec.ir.module import Data, Module, Record, Region, Space
+from assay.spec.ir.module import PAGE, Data, Module, Record, Region, Space
 from assay.spec.ir.types import I1, spell_name, spell_symbol
 from assay.spec.ops.opcode import Stage
 from assay.spec.text.tokens import check_name
@@ -29,6 +29,10 @@ def _check_region(region: Region) -> None:
     check_size(region.max, limits.SPACE_BYTES, "a space")
     if region.max < region.size:
         raise Fault("bad-space", f"the max, {region.max}, is below the size, {region.size}", "max")
+    if region.paged and region.size % PAGE:
+        raise Fault(
+            "bad-space", f"the size of a paged space is a multiple of {PAGE}, not {region.size}", "size"
+        )
 
 
 def check_data(module: Module, region: Region, data: Data) -> None:

@@ -7,6 +7,7 @@ A table's name is the fault's. Its keys:
     engine           the one that it spoils; `jit` by default
     known            the function of `known-miscompiles/back-end.air` whose mistake it is, if any
     witness          a module with assertions, which that engine then gets wrong; by default that function
+    machine          `native` for a fault in what unicorn lacks: guard pages and AVX
     variant          how the engine is set up for the witness; `standard` by default
 
 Each rule of `known-miscompiles/wrong.rules` is a fault too, whose witness is its namesake in `folds.air`.
@@ -55,11 +56,12 @@ class Fault:
     engine: str = "jit"
     variant: str = "standard"
     known: str = ""
+    machine: str = "unicorn"
 
     @property
     def spec(self):
         name, _, mode = self.engine.partition(":")
-        return EngineSpec(name, mode=mode)
+        return EngineSpec(name, on=self.machine, mode=mode)
 
     def subject(self):
         """The engine, set up for the witness. Its `config` is the compiler's."""

@@ -14,9 +14,9 @@ from assay.fastimpl.tiers.thresholds import NORMAL
 from assay.proofs.certify.image import certify_image
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Kind, Report
-from assay.runtime.compiled import compile_image
+from assay.runtime.compiled import MACHINES, best_machine, compile_image, options_for
 from assay.runtime.engine_names import COMPILERS
-from assay.spec.abi.image import FEATURES, Options
+from assay.spec.abi.image import Options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="compile without the optional instructions, as for an object file",
     )
+    add("--on", choices=MACHINES, help="compile as for this machine (default: native, if this one can)")
     add("--interruptible", action="store_true", help="compile as for a run with a time limit")
     add("--tiered", action="store_true", help="certify the baseline code, and all that takes over from it")
     add_rule_flags(parser)
@@ -38,9 +39,13 @@ def run(options: argparse.Namespace) -> int:
     if (options.rules or options.tiered) and options.engine != "jit":
         raise usage_error(f"{'--rules' if options.rules else '--tiered'} concerns only the jit engine")
     module = load_module(options.file)
-    names, features = functions.chosen(module, options), frozenset() if options.baseline else FEATURES
+    names, target = (
+        functions.chosen(module, options),
+        options_for(options.on or best_machine(), interruptible=options.interruptible),
+    )
+    target = Options(frozenset(), options.interruptible) if options.baseline else target
     assumed, guarded = functions.assumptions(module, names, options)
-    config = Config(Options(features, options.interruptible), rules=load_user_rules(options))
+    config = Config(target, rules=load_user_rules(options))
     if options.tiered:
         image = TieredCode(module, config, NORMAL).whole_image()
     else:
@@ -53,7 +58,7 @@ def run(options: argparse.Namespace) -> int:
             name,
             options.timeout,
             unroll=options.unroll,
-            features=features,
+            features=target.features,
             queries=queries,
             assumed=assumed,
             guarded=guarded(name),

@@ -8,7 +8,7 @@ from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Form, Mode, Opcode, TrapKind
 from assay.spec.semantics import ieee
 
-_CONTAINERS = {1: "i32", 8: "i32", 16: "i32", 32: "i32", 64: "i64", 128: "v128"}
+_CONTAINERS = {1: "i32", 8: "i32", 16: "i32", 32: "i32", 64: "i64"}
 _FLOAT_TESTS = {
     "oeq": "(F.eq X Y)", "one": "(i32.or (F.lt X Y) (F.gt X Y))", "olt": "(F.lt X Y)", "ole": "(F.le X Y)",
     "ogt": "(F.gt X Y)", "oge": "(F.ge X Y)", "ord": "(i32.and (F.eq X X) (F.eq Y Y))",
@@ -25,7 +25,7 @@ _NEGATIONS = {
 
 
 def type_name(type: Type) -> str:
-    return type.name if type.is_float else _CONTAINERS[type.bits]
+    return "v128" if type.is_vector else type.name if type.is_float else _CONTAINERS[type.bits]
 
 
 def apply(type: Type, operator: str, *operands: str | int) -> str:

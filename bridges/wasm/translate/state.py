@@ -112,6 +112,7 @@ class State:
         most = most if limits.max is None else min(most, limits.max << shift)
         space = declarations.space(declarations.name(sort, index, str(sort)), limits.min << shift, most)
         exported = (sort, index) in declarations.exported
+        space.paged = sort is Sort.MEMORY
         space.shared = imported or (exported and (self._linked or sort is Sort.MEMORY))
         return Array(
             space, limits.address, declarations.variable(most) if imported and self._linked else None

@@ -14,6 +14,7 @@ from assay.fastimpl.linear.memory import _DEPTH, Address, Memory, Region, Spaces
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.ops import AT_POINTER, BITS
 from assay.fastimpl.trace.record.facts import Facts
+from assay.spec.abi.image import TrapSite
 
 
 class Access(NamedTuple):
@@ -55,22 +56,31 @@ class TraceMemory(Memory):
         assert self._guarded is not None
         self._check(self._guarded, self._plus(variable, offset), size)
 
-    def get(self, access: Access, opcode: int = ops.LOAD) -> int:
+    def _address_of(self, access: Access, site: TrapSite | None) -> int:
+        ref = self._at(access[1:4])
+        if site is not None:
+            self._buffer.sites[ref] = site
+        return ref
+
+    def get(self, access: Access, opcode: int = ops.LOAD, site: TrapSite | None = None) -> int:
+        """With a site, the access is its own check."""
         if opcode == ops.LOAD and access in self.contents:
             return self.contents[access]
-        ref = self._buffer.append(opcode, access.type, self._at(access[1:4]))
+        ref = self._buffer.append(opcode, access.type, self._address_of(access, site))
         self.accesses[ref] = access
         if opcode == ops.LOAD:
             self.contents[access] = ref
         return ref
 
-    def put(self, access: Access, value: int, opcode: int = ops.STORE) -> None:
+    def put(self, access: Access, value: int, opcode: int = ops.STORE, site: TrapSite | None = None) -> None:
         """`value` has the access's type."""
         buffer = self._buffer
         if opcode == ops.STORE and self.contents.get(access) == value:
             return
         source = buffer.first[value] if buffer.opcodes[value] == ops.TRUNC else value
-        self.accesses[buffer.append(opcode, access.type << 4, self._at(access[1:4]), source)] = access
+        self.accesses[buffer.append(opcode, access.type << 4, self._address_of(access, site), source)] = (
+            access
+        )
         self.contents = {each: ref for each, ref in self.contents.items() if not each.may_overlap(access)}
         if opcode == ops.STORE:
             self.contents[access] = value

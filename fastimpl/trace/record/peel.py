@@ -75,9 +75,9 @@ def _emit_again(builder: Builder, ref: int, copies: _Copies) -> None:
         variable = variable and builder.operand(copies[variable], I64)
         access = memory.access(region, (base, variable, displacement), type)
         if opcode in _LOADS:
-            copies[ref] = memory.get(access, opcode)
+            copies[ref] = memory.get(access, opcode, buffer.sites.get(first))
         else:
-            memory.put(access, builder.operand(copies[second], type), opcode)
+            memory.put(access, builder.operand(copies[second], type), opcode, buffer.sites.get(first))
     elif opcode == ops.CHECK:
         builder.check(copies[first])
     elif opcode in (ops.GUARD, ops.GUARD_INITIAL):

@@ -184,19 +184,28 @@ class Recorder:
             displacement += frame.base + frame.routine.slots_at
         start = {ops.AT_POINTER: 0, ops.AT_FRAME: program.rsp, ops.AT_CONTEXT: program.context}[base]
         where = base, variable and builder.operand(variable, I64), displacement
+        if address in frame.routine.code.sites:
+            layout = self._baseline.image.layout
+            place = layout.regions[layout.paged or ""]
+            end = bits + displacement - place.start + (BITS[type] >> 3)
+            if end > program.load(program.context + place.size_word, 8):
+                raise GiveUp(Reason.TRAP)
         access = builder.memory.access(frame.routine.regions.get(ref), where, type)
         return access, start + bits + displacement & MASKS[I64]
 
     def _load(self, ref: int, opcode: int, type: int, first: int, _: int) -> None:
         access, address = self._access(ref, first, type)
         bits = self._program.load(address, BITS[type] >> 3)
-        self._define(ref, self._builder.memory.get(access, opcode), bits)
+        self._define(
+            ref, self._builder.memory.get(access, opcode, self._frame.routine.code.sites.get(first)), bits
+        )
 
     def _store(self, ref: int, opcode: int, type: int, first: int, second: int) -> None:
         type >>= 4
         (access, address), (value, bits) = self._access(ref, first, type), self._value(second)
         self._program.write(address, (bits & MASKS[type]).to_bytes(BITS[type] >> 3, "little"))
-        self._builder.memory.put(access, self._builder.operand(value, type), opcode)
+        site = self._frame.routine.code.sites.get(first)
+        self._builder.memory.put(access, self._builder.operand(value, type), opcode, site)
 
     def _effect(self, ref: int, opcode: int, type: int, first: int, second: int) -> None:
         arguments = [self._value(each) for each in self._frame.routine.unchain(first)]

@@ -90,7 +90,8 @@ def _test_for_zero(s: Selector, value: int, type: int) -> bool:
         if mask is None:
             s.emit(x.TEST[WIDTHS[type]].of(s.use(left), s.operand(right, type)))
         else:
-            s.emit(x.test_immediate(8 if 0 <= mask < 128 else WIDTHS[type], s.operand(left, type), mask))
+            narrow = 0 <= mask < 128 and left - 1 not in s.sites  # a load that may fault reads all its bytes
+            s.emit(x.test_immediate(8 if narrow else WIDTHS[type], s.operand(left, type), mask))
         return True
     if I1 < type < I32 or value != _previous(s):
         return False

@@ -5,6 +5,7 @@ clears its result first.
 """
 
 from assay.fastimpl.linear import ops
+from assay.fastimpl.linear.buffer import BIAS
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.select.integers import two_address
 from assay.fastimpl.x86.select.operands import WIDTHS, Handler, Selector
@@ -21,7 +22,13 @@ _IN_PLACE = {ops.FSQRT: x.SQRT, ops.FPEXT: x.REFORMAT, ops.FPTRUNC: x.REFORMAT} 
 def _arithmetic(s: Selector, ref: int) -> None:
     opcode = s.opcodes[ref]
     form = _ARITHMETIC[opcode][WIDTHS[s.types[ref]]]
-    two_address(s, ref, form, s.early_result(ref), opcode == ops.FADD or opcode == ops.FMUL)
+    commutes, type, left, right = opcode in (ops.FADD, ops.FMUL), s.types[ref], s.first[ref], s.second[ref]
+    if "avx" not in s.linkage.features:
+        two_address(s, ref, form, s.early_result(ref), commutes)
+        return
+    if commutes and (left < BIAS or s.is_load(left, type)):
+        left, right = right, left
+    s.emit(form.in_avx(s.result(ref), s.use(left), s.float_operand(right, type)))
 
 
 def _bitwise(s: Selector, ref: int) -> None:

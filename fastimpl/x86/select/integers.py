@@ -111,7 +111,7 @@ def _and(s: Selector, ref: int) -> None:
     if right < BIAS and s.types[right] == type:
         mask = s.bits[right]
         if mask in _LOW_BITS and ref != s.flags_from:
-            s.emit(x.ZERO_EXTEND[_LOW_BITS[mask]].of(s.result(ref), s.operand(left, type)))
+            s.emit(x.ZERO_EXTEND[_LOW_BITS[mask]].of(s.result(ref), s.low_bits(left, type)))
             return
         if mask <= MASKS[I32]:
             register = s.early_result(ref)
@@ -246,7 +246,7 @@ def _truncate(s: Selector, ref: int) -> None:
         s.emit(x.with_immediate(x.AND, 32, DIRECT[register], 1))
         s.left(s.first[ref], register)
     else:
-        s.emit(x.ZERO_EXTEND[WIDTHS[target]].of(s.result(ref), s.operand(s.first[ref], source)))
+        s.emit(x.ZERO_EXTEND[WIDTHS[target]].of(s.result(ref), s.low_bits(s.first[ref], source)))
 
 
 HANDLERS: dict[int, Handler] = {

@@ -60,6 +60,7 @@ def _update(s: Selector, address: int, value: int, type: int) -> bool:
             source = s.first[old]
             if all(column[source] == column[address] for column in (s.opcodes, s.first, s.second)):
                 digit, width = DIGITS[opcode], WIDTHS[type]
+                address = source if source in s.sites else address
                 if other in s.immediates:
                     s.emit(x.with_immediate(digit, width, s.address(address), s.immediates[other]))
                 else:

@@ -12,12 +12,13 @@ from collections.abc import Callable
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
-from assay.fastimpl.linear.ops import ADD, AT_CONTEXT, AT_POINTER, I64, LOAD, SHL, WRITES
+from assay.fastimpl.linear.ops import ADD, AT_CONTEXT, AT_POINTER, HAS_EFFECT, I64, LOAD, SHL, WRITES
 from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.registers import Allocator
 from assay.fastimpl.x86.convention import CONTEXT
 from assay.fastimpl.x86.encode import RSP, Operand
+from assay.fastimpl.x86.fragments import MayFault
 from assay.fastimpl.x86.linkage import Linkage
 
 WIDTHS = (0, 32, 8, 16, 32, 64, 32, 64, 128, 64, 64)  # of the instructions that work on each type
@@ -26,12 +27,13 @@ _MOST_SCALED = 3
 
 
 class Selector(Allocator):
-    __slots__ = ("_address_uses", "block_start", "flags_from", "immediates", "sites", "use_counts")
+    __slots__ = ("_address_uses", "awaited", "block_start", "flags_from", "immediates", "sites", "use_counts")
 
     def __init__(self, placed: Placed, linkage: Linkage, passed_bytes: int, slot_bytes: int) -> None:
         super().__init__(placed, linkage, passed_bytes, slot_bytes)
         self.use_counts = placed.use_counts
         self.sites = placed.buffer.sites
+        self.awaited = set(placed.buffer.faulting())  # accesses that must be made, and have not been yet
         self.block_start = 0
         self._address_uses: Counter[int] = Counter()
         self.flags_from = NONE  # an instruction whose zero and sign flags are awaited
@@ -65,7 +67,17 @@ class Selector(Allocator):
             and self.fusable(ref, LOAD, type)
             and self.position - ref < _FURTHEST
             and WRITES.isdisjoint(self.opcodes[ref : self.position])
+            and (ref - 1 not in self.sites or self._traps_next(ref))
         )
+
+    def _traps_next(self, ref: int) -> bool:
+        """Whether nothing else can end the run between an instruction and the present one."""
+        between = range(ref + 1, self.position)
+        return not any(HAS_EFFECT[self.opcodes[each]] or each in self.sites for each in between)
+
+    def low_bits(self, ref: int, type: int) -> Operand:
+        """For an instruction that reads only some of a value's bytes. A load that may fault must read all."""
+        return self.use_anywhere(ref) if ref - 1 in self.sites else self.operand(ref, type)
 
     def operand(self, ref: int, type: int) -> Operand:
         if self.where[ref] >= 0:
@@ -139,6 +151,9 @@ class Selector(Allocator):
     def address(self, ref: int) -> Operand:
         opcode, variable = self.opcodes[ref], self.first[ref]
         displacement = self.immediates[self.second[ref]]
+        if ref in self.sites:
+            self.link(MayFault(self.sites[ref]))
+            self.awaited.discard(ref + 1)
         if opcode == AT_POINTER:
             is_sum = (
                 self.opcodes[variable] == ADD and self.types[variable] == I64 and variable > self.block_start

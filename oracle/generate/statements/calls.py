@@ -14,6 +14,7 @@ from assay.oracle.generate.statements.memory import round_trip
 from assay.oracle.generate.statements.pointers import reach_of, some_pointer
 from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN, Reach, Traits
 from assay.spec.ir.graph import Constant, Direction, Function, Instruction, Value
+from assay.spec.ir.module import PAGE
 from assay.spec.ir.types import CODE, I1, I8, I64, READ, WRITE, Signature, Type
 from assay.spec.ops import table
 from assay.spec.run.assertions import Bytes, Growth
@@ -227,7 +228,7 @@ def _declare(s: Scope) -> tuple[Callee, dict[Value, Value]]:
         if reach.rights & WRITE if reach else region.name in module.spaces and not region.readonly:
             effects.append(Bytes(region.name, 0, bytes(min(region.size, 32))))
         if region.max > region.size:
-            effects.append(Growth(region.name, rng.among(1, 8)))
+            effects.append(Growth(region.name, rng.among(1, PAGE if region.paged else 8)))
     results = tuple(s.style.value_type(rng) for _ in range(rng.among(0, 1, 1, 1, 2, 4)))
     function = Function(s.state.name("e"), Signature(tuple(types), results), external=True)
     module.functions[function.name], s.state.effects[function] = function, effects

@@ -17,6 +17,7 @@ from assay.oracle.generate.statements.pointers import (
     fattened,
     granted,
     new_slot,
+    paged_space,
     reach_of,
     some_pointer,
     some_space,
@@ -24,8 +25,8 @@ from assay.oracle.generate.statements.pointers import (
 from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN
 from assay.spec.features import features_of_op
 from assay.spec.ir.graph import Constant, Instruction, Value
-from assay.spec.ir.module import Global, Space
-from assay.spec.ir.types import CODE, I1, I8, I64, READ, WRITE, Type, pointer
+from assay.spec.ir.module import PAGE, Global, Space
+from assay.spec.ir.types import CODE, I1, I8, I32, I64, READ, WRITE, Type, pointer
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Mode, Op, Opcode
 
@@ -147,6 +148,41 @@ def risky_access(s: Scope) -> None:
         join(s, after, [skipped, s.leave(after)], mark)
 
 
+def near_the_end(s: Scope) -> None:
+    """Accesses at 32-bit addresses, as WebAssembly makes them. Each value is used after some others."""
+    if s.pure or not s.can_add_input() or I32 not in s.style.types:
+        return
+    rng, space, loaded = s.rng, paged_space(s), []
+    types = [stored_value_type(s) for _ in range(rng.between(1, 4))]
+    offsets = [rng.among(0, 0, 1, 4, 24) for _ in types]
+    last = PAGE - max(type.size + offset for type, offset in zip(types, offsets, strict=True))
+    failing = (last + 1, last + 1, last + 2, PAGE - 1, PAGE, space.max, -1, 1 << 31)
+    index = s.input_from(I32, (last, last, last - 8, 0), failing)
+    for type, offset in zip(types, offsets, strict=True):
+        wraps = rng.percent(30)
+        start = s.emit("add", index, Constant(I32, offset)) if wraps else index
+        at = s.emit("addr", space, s.emit("zext", start, type=I64))
+        at = s.emit("offset", at, Constant(I64, offset)) if offset and not wraps else at
+        if rng.percent(25):
+            s.emit("store", s.operand(type, PLAIN), at)
+        else:
+            loaded.append((s.emit("load", at, type=type), at))
+    s.body(rng.among(0, 0, 0, 1))
+    for value, at in rng.shuffled(loaded):
+        if value.type.lane.is_int and rng.percent(75):
+            mask = Constant(value.type, value.type.repeated(rng.among(1, 0xFF)))
+            value = s.emit(
+                rng.among("and", "and", "add"),
+                value,
+                mask if rng.percent(50) else s.operand(value.type, PLAIN),
+            )
+            if rng.percent(30):
+                s.emit("store", value, at)
+                continue
+        if rng.percent(85):
+            s.offer(s.convert(value, I8) if value.type.is_int and rng.percent(25) else value)
+
+
 def forbidden_access(s: Scope) -> None:
     """An access that the pointer's rights deny, on a path that few runs take."""
     base = some_pointer(s, 8)
@@ -202,6 +238,8 @@ def growth(s: Scope) -> None:
     amount = (
         s.index(9) if rng.percent(40) else Constant(I64, rng.among(0, 1, 8, spare, spare + 1, -1, 1 << 63))
     )
+    if space.paged:
+        amount = s.emit("shl", amount, Constant(I64, PAGE.bit_length() - 1))
     s.offer(s.emit("grow", space, amount))
     if rng.percent(70):
         type = stored_type(s)

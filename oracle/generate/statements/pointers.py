@@ -7,7 +7,7 @@ from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.traits import Reach, Traits
 from assay.spec.ir.graph import Constant, Instruction, Value
-from assay.spec.ir.module import Data, Global, Record, Region, Space
+from assay.spec.ir.module import PAGE, Data, Global, Record, Region, Space
 from assay.spec.ir.types import I1, I8, I64, PTR, READ, WRITE, Type, pointer
 from assay.spec.ops import table
 from assay.spec.run.data import Buffer
@@ -38,12 +38,23 @@ def _filled(s: Scope, region: Region) -> None:
         region.data.append(Data(0, contents(s.rng, region.size)))
 
 
+def paged_space(s: Scope) -> Space:
+    spaces = s.state.module.spaces
+    if "paged" not in spaces:
+        most = PAGE * (s.rng.among(1, 2, 2, 4) if "growth" in s.features else 1)
+        spaces["paged"] = Space("paged", PAGE, max=most, paged=True)
+        spaces["paged"].data += [Data(at, contents(s.rng, 64)) for at in (0, PAGE - 64)]
+    return spaces["paged"]
+
+
 def some_space(s: Scope, *, tagged: bool = False, growing: bool = False) -> Space:
     rng, spaces = s.rng, s.state.module.spaces
     found = [each for each in spaces.values() if each.tagged >= tagged and (each.max > each.size) >= growing]
     found = [each for each in found if each not in s.state.tables]
     if rng.percent(75 if len(spaces) < 3 else 100) and found:
         return rng.choice(found)
+    if s.style.paged and not tagged and "paged" not in spaces:
+        return paged_space(s)
     size = 64 if tagged else rng.choice(_SIZES)
     growing |= "growth" in s.features and rng.percent(25)
     tagged |= "capabilities" in s.features and rng.percent(15)

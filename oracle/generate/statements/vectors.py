@@ -107,7 +107,7 @@ def _comparison(s: Scope, type: Type) -> tuple[Value, Value, Value]:
 def idiom(s: Scope) -> None:
     """A few operations that are together one instruction, or nearly."""
     rng, type = s.rng, s.style.vector(s.rng)
-    kind = 0 if type.lane.is_float else rng.below(4)
+    kind = 0 if type.lane.is_float else rng.below(5)
     if kind == 0:
         mask, x, y = _comparison(s, type)
         s.offer(s.emit("blend", mask, *rng.shuffled((x, y if rng.percent(85) else s.operand(type)))))
@@ -120,6 +120,14 @@ def idiom(s: Scope) -> None:
     elif kind == 2:
         inverted = s.emit("xor", s.variable(type), Constant(type, rng.among(-1, -1, -1, -2)))
         s.offer(s.emit("and", *rng.shuffled((inverted, s.operand(type)))))
+    elif kind == 3:
+        mask = _comparison(s, type)[0] if rng.percent(75) else s.variable(type)
+        x, y = s.variable(type), s.variable(type)
+        if rng.percent(50):
+            parts = [s.emit("and", *rng.shuffled((mask, s.emit("xor", x, y)))), y]
+        else:
+            parts = [s.emit("and", mask, x), s.emit("and", s.emit("xor", mask, Constant(type, -1)), y)]
+        s.offer(s.emit(rng.among("xor", "xor", "or"), *rng.shuffled(parts)))
     elif halves := [each for each in s.style.vectors if each.lanes == 2 * type.lanes and each.lane.is_int]:
         names = [rng.among("sext", "zext")] * 2 if rng.percent(75) else ["sext", "zext"]
         s.offer(s.emit("mul", *(s.emit(name, s.variable(halves[0]), type=type) for name in names)))

@@ -75,7 +75,7 @@ class MachineEnvironment(Environment):
         own = {name: each for name, each in image.layout.regions.items() if name not in module.regions}
         declared = copy(module)
         declared.globals = module.globals | {name: Global(name, each.reserved) for name, each in own.items()}
-        if image.layout != layout_of(declared):
+        if image.layout != layout_of(declared, image.layout.paged is not None):
             raise OutsideModel("the image has a layout that is not the ABI's")
         self.scratch = [range(each.start, each.start + each.reserved) for each in own.values()]
         self.registers = Cpu.unknown(algebra)  # these three are the host's, at the entry

@@ -10,12 +10,13 @@ alike. These are the only threads whose paths overlap.
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import permutations
 from typing import Any, NamedTuple
 
-from iced_x86 import Mnemonic
+from iced_x86 import MemorySizeExt, Mnemonic, Register
 
 from assay.proofs.certify.machine import copy_routines
 from assay.proofs.certify.machine.control_flow import Routine
@@ -33,12 +34,13 @@ from assay.proofs.core.state.memory import Bytes
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Object, OutsideModel, Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
-from assay.spec.abi.image import STACK_SLACK, Image, Symbol
+from assay.spec.abi.image import FAULTED, STACK_SLACK, Image, Symbol
 from assay.spec.ir.graph import Function
 
 _MOST_STEPS = 200_000
 _MOST_FRAMES = 120
 _ROUND = 64  # a round of a loop counts this much, and one that no input decides counts 1
+_LONGEST_STRETCH = 48  # bytes from an access to the end of its fault site
 _OUTSIDE_IMAGE = "a jump out of the image"
 
 
@@ -157,7 +159,10 @@ class Runner:
             )
             return False
         pointer, events = thread.cpu.words[RSP], len(memory.state.events)
-        jump = handler(Step(self._a, thread.cpu, memory, instruction))
+        step = Step(self._a, thread.cpu, memory, instruction)
+        if self._image.fault_sites and not self._passes_guard(thread, step):
+            return False
+        jump = handler(step)
         if memory.volatile and len(memory.state.events) == events:
             memory.fault(TRUE, "a volatile site that makes no access")
         memory.volatile = False
@@ -175,6 +180,24 @@ class Runner:
         else:
             self._branch(thread, jump, instruction.next_ip)
         return False
+
+    def _passes_guard(self, thread: Thread, step: Step) -> bool:
+        """Send the runs that touch a guard page to the exit. Any that this misses is a fault later."""
+        instruction, sites = step.instruction, self._image.fault_sites
+        at = bisect_left(sites, (thread.at + 1, 0))
+        near = at < len(sites) and sites[at][0] - thread.at <= _LONGEST_STRETCH
+        near = near and sites[at][1] in self.host.trap_kinds
+        in_context = instruction.memory_base == Register.R15 and instruction.memory_index != Register.NONE
+        if not (near and in_context) or instruction.mnemonic in (Mnemonic.LEA, Mnemonic.NOP) or thread.exit:
+            return True
+        touches = self.memory.touches_guard(step.address(), MemorySizeExt.size(instruction.memory_size))
+        if touches is not FALSE:
+            faulted = thread.fork(thread.path.where(touches))
+            faulted.cpu.words[RAX] = self._g.word(FAULTED + thread.at, 64)
+            self.host.trap_kinds[FAULTED + thread.at] = self.host.trap_kinds[sites[at][1]]
+            self._go(faulted, self._image.fault_exit, wait=True)
+            thread.path = thread.path.where(self._g.negate(touches))
+        return not thread.path.dead
 
     def _aligned(self, pointer: Node) -> Node:
         """It works out `and rsp, -16`. At the entry, the stack pointer is 8 below a multiple of 16."""

@@ -62,6 +62,7 @@ class Host:
         }
         self._start, self._unwind = environment.registers, environment.unwind
         self.return_address = environment.return_address
+        self.trap_kinds = {status: site.kind for status, site in enumerate(image.trap_sites, FIRST_SITE)}
         self.returns: list[Return] = []
         self.stacks: dict[int, WordMemory] = {}  # at each external call, by its place among the events
 
@@ -99,9 +100,7 @@ class Host:
         self._require(self._a.truth(not thread.cpu.backwards), "a change to the direction flag")
         self._require(g.equal(thread.unwind, self._unwind), "a change to the context's unwind word")
         status, meanings = g.extract(words[RAX], 0, 32), dict[TrapKind | int, Truth]()
-        kinds = {RETURNED: RETURNED, ABORTED: ABORTED} | {
-            number: site.kind for number, site in enumerate(self._image.trap_sites, FIRST_SITE)
-        }
+        kinds: dict[int, TrapKind | int] = {RETURNED: RETURNED, ABORTED: ABORTED, **self.trap_kinds}
         for number in kinds if (fixed := known(status)) is None else kinds.keys() & {fixed}:
             meanings[kinds[number]] = g.either(
                 meanings.get(kinds[number], FALSE), g.equal(status, g.word(number, 32))
@@ -208,7 +207,7 @@ class Host:
             return
         shrinks = self._g.below(memory.spare_bytes(thread.path, memory.withheld[offset][0]), spare)
         memory.fault(shrinks, "a request for less memory than a space has")
-        memory.withhold(thread.path, {offset: spare})
+        memory.grant(offset, spare)
         yield self._come_back(thread, range(start, start + 16), undefined(self._a)())
         yield thread
 

@@ -21,7 +21,7 @@ from assay.proofs.certify.x86.cpu import RSP
 from assay.proofs.core.state.execution import State, Touch, Volatile
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Contents, address
 from assay.proofs.core.state.paths import Path, Register
-from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, passes
+from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, keeps_pages, passes
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, cone, known, signed, terms_of
 from assay.spec.abi import layout
 from assay.spec.abi.image import STACK_SLACK, Image
@@ -147,7 +147,25 @@ class Memory:
             a, most = self._a, granted.get(offset) or self.spare_bytes(path, object)
             # A replay's host grants more than it is asked for, so samples leave this variable at 0.
             wanted = a.variable(f"withheld!{len(a.variables)}", 64) if granted else a.havoc(64)
-            word.set(path, self._g.choose(self._g.below(wanted, most), wanted, most))
+            exact = object.name == self._environment.layout.paged  # which is never granted in advance
+            word.set(path, most if exact else self._g.choose(self._g.below(wanted, most), wanted, most))
+
+    def grant(self, offset: int, spare: Node) -> None:
+        """A space that has guard pages grows there and then."""
+        g, object, module = self._g, self.withheld[offset][0], self._environment.module
+        self.withhold(self.thread.path, {offset: spare})
+        if object.name == self._environment.layout.paged:
+            space = module.spaces[str(object.name)]
+            size = g.subtract(g.word(space.max, 64), spare)
+            self.fault(g.negate(keeps_pages(self._a, space, size)), "a request for part of a page")
+            self._resize(TRUE, object, size)
+
+    def touches_guard(self, pointer: Node, size: int) -> Truth:
+        g, environment = self._g, self._environment
+        object = environment.regions[environment.layout.paged or ""]
+        offset = g.subtract(pointer, environment.origin({object: TRUE})[0])
+        beyond = passes(self._a, offset, g.word(size, 64), self.state.size(self.thread.path, object))
+        return g.both(beyond, g.below(offset, g.word(layout.GUARDED_BYTES - size, 64)))
 
     def stack_offset(self, pointer: Node) -> int | None:
         bits = known(self._g.subtract(pointer, self._environment.stack))

@@ -6,10 +6,10 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import iced_x86 as iced
-from iced_x86 import Code, CpuidFeature, Mnemonic, OpKind, Register, RegisterExt
+from iced_x86 import Code, CpuidFeature, EncodingKind, Mnemonic, OpKind, Register, RegisterExt
 
 from assay.proofs.certify.x86 import floats, integers, movement, vectors
-from assay.proofs.certify.x86.step import Handler
+from assay.proofs.certify.x86.step import Handler, ThreeOperandStep
 
 _LONGEST = 15
 
@@ -22,11 +22,27 @@ HANDLERS: dict[int, Handler] = {
     getattr(Mnemonic, name.upper()): handler
     for name, handler in (integers.HANDLERS | floats.HANDLERS | vectors.HANDLERS | movement.HANDLERS).items()
 }
+# Of AVX, the forms that have a result apart from their sources.
+_UNARY = ("pabs", "pmov", "pshufd", "pshufl", "pshufh", "pextr", "pinsr", "sqrt", "round", "cvt", "movmsk")
+_SCALARS = {stem + size: floats.HANDLERS[stem + size] for stem in floats.ARITHMETIC for size in ("ss", "sd")}
+
+
+def _with_three_operands(handler: Handler) -> Handler:
+    return lambda step: handler(ThreeOperandStep(step))
+
+
+HANDLERS[Mnemonic.VPBLENDVB] = vectors.blend_bytes
+HANDLERS |= {
+    getattr(Mnemonic, f"V{name.upper()}"): _with_three_operands(handler)
+    for name, handler in (vectors.HANDLERS | _SCALARS).items()
+    if not name.startswith(_UNARY)
+}
 _STRINGS = (Code.MOVSB_M8_M8, Code.STOSB_M8_AL)
 # With memory, these need alignment, take a lock, or reach beyond their operand.
-_REGISTERS_ONLY = _mnemonics("movaps andps orps xorps xchg bt btc btr bts")
+_REGISTERS_ONLY = _mnemonics("vinsertps movaps andps orps xorps xchg bt btc btr bts")
 # These need their 16 bytes aligned, which is known only of the code's own constants.
 ALIGNED = _mnemonics(" ".join(name for name in vectors.HANDLERS if not name.startswith("pinsr")))
+_COMPARISONS = _mnemonics("cmpps cmppd vcmpps vcmppd")
 _NEVER_16_BITS = _mnemonics("push pop leave jmp call ret bswap movsxd")
 _STRANGE = frozenset(
     code
@@ -36,6 +52,7 @@ _STRANGE = frozenset(
 )
 _OPTIONAL = {
     CpuidFeature.SSE4_2: "sse4.2",
+    CpuidFeature.AVX: "avx",
     CpuidFeature.POPCNT: "popcnt",
     CpuidFeature.LZCNT: "lzcnt",
     CpuidFeature.BMI1: "bmi1",
@@ -74,7 +91,9 @@ def _is_modelled(instruction: Any, raw: bytes, features: Collection[str]) -> boo
     rest = raw.lstrip(_PREFIXES)
     if instruction.code in _STRANGE or not rest or rest[0] in _OTHER_PREFIXES or instruction.has_repne_prefix:
         return False
-    if instruction.mnemonic in _mnemonics("cmpps cmppd") and instruction.immediate(2) > 7:  # reserved
+    if instruction.mnemonic in _COMPARISONS and instruction.immediate(instruction.op_count - 1) > 7:
+        return False
+    if instruction.encoding not in (EncodingKind.LEGACY, EncodingKind.VEX):
         return False
     if instruction.code in _STRINGS:
         return bool(instruction.has_rep_prefix)

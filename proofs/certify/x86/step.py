@@ -145,4 +145,25 @@ class Step:
         }
 
 
+class ThreeOperandStep(Step):
+    """An AVX instruction as its SSE namesake: the first source is copied to the result, and then skipped."""
+
+    def __init__(self, step: Step) -> None:
+        super().__init__(step.a, step.cpu, step.bus, step.instruction)
+        self._before = Step(step.a, step.cpu.copy(), step.bus, step.instruction)
+        self.put(0, self._before.get(1))
+
+    def is_memory(self, index: int) -> bool:
+        return self._before.is_memory(index + 1 if index else 0)
+
+    def is_vector(self, index: int) -> bool:
+        return self._before.is_vector(index + 1 if index else 0)
+
+    def width(self, index: int = 0) -> int:
+        return self._before.width(index + 1 if index else 0)
+
+    def get(self, index: int, width: int = 0) -> Node:
+        return self._before.get(index + 1, width) if index else super().get(0, width)
+
+
 Handler = Callable[[Step], Jump | None]

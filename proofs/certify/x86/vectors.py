@@ -209,6 +209,12 @@ def _blend_words(s: Step) -> None:
     _put(s, [both[_immediate(s) >> at & 1][at] for at in range(8)])
 
 
+def blend_bytes(s: Step) -> None:
+    """`vpblendvb`."""
+    rows = zip(*(_lanes(s, at, 8) for at in (1, 2, 3)), strict=True)
+    _put(s, [s.g.choose(s.g.is_set(mask, 7), second, first) for first, second, mask in rows])
+
+
 # Floats.
 
 

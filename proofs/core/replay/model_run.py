@@ -20,7 +20,7 @@ from assay.spec.diagnostics import counted
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Constant, Function, Parameter, PoisonConstant, Value
-from assay.spec.ir.module import Module
+from assay.spec.ir.module import PAGE, Module
 from assay.spec.ir.types import I1, I8, I64, PTR, READ, TAG, VOID, WRITE, Signature, Type, spell_name
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
@@ -152,7 +152,7 @@ class ModelRun:
         region = module.regions[name]
         label = f"{'space' if name in module.spaces else 'global'}!{name}"
         growth = self._model.variables.get(f"growth!{name}", 0)
-        if growth and region.size + growth <= region.max:
+        if growth and region.size + growth <= region.max and not (region.paged and growth % PAGE):
             if growth > MOST_GROWTH:
                 raise TooLarge
             self._growths[name] = growth

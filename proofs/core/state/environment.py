@@ -19,6 +19,7 @@ from assay.proofs.core.state.values import (
     below,
     from_lanes,
     is_set,
+    keeps_pages,
     passes,
 )
 from assay.proofs.core.terms.algebra import Terms
@@ -80,7 +81,7 @@ class Environment:
         for name, space in module.spaces.items():
             size = a.word(space.size, 64)
             if domain and space.size < space.max:
-                size = self._grown(size, a.variable(f"growth!{name}", 64), space.max)
+                size = self._grown(size, a.variable(f"growth!{name}", 64), space)
             self.regions[name] = Object(Sort.SPACE, name, size)
         for name, region in module.globals.items():
             self.regions[name] = Object(Sort.GLOBAL, name, a.word(region.size, 64))
@@ -106,12 +107,13 @@ class Environment:
         self._premises.append(self.algebra.negate(below(self.algebra, self.algebra.word(most, 64), word)))
         return word
 
-    def _grown(self, size: Node, amount: Node, most: int) -> Node:
-        """The size after growth, which fails past `most`."""
+    def _grown(self, size: Node, amount: Node, space: Region) -> Node:
+        """The size after growth, which the host is refused past `max`, or by part of a page."""
         a = self.algebra
         if self.domain is not Domain.ALL:
             self._at_most(amount, _SMALL_GROWTH)
-        new: Node = a.choose(passes(a, size, amount, a.word(most, 64)), size, a.graph.add(size, amount))
+        fits = a.unless(keeps_pages(a, space, amount), passes(a, size, amount, a.word(space.max, 64)))
+        new: Node = a.choose(fits, a.graph.add(size, amount), size)
         return new
 
     # Arguments.
@@ -252,7 +254,7 @@ class Environment:
     def grown(self, space: Region, size: Node, epoch: Node) -> Node:
         if space.size == space.max:
             return size
-        return self._grown(size, self.algebra.lookup(f"growth!{space.name}!later", (epoch,), 64), space.max)
+        return self._grown(size, self.algebra.lookup(f"growth!{space.name}!later", (epoch,), 64), space)
 
     def endings(self, epoch: Node) -> Mapping[TrapKind, Truth]:
         a = self.algebra

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth
+from assay.spec.ir.module import PAGE, Region
 from assay.spec.ir.types import Type
 
 Key = TypeVar("Key")
@@ -173,6 +174,11 @@ def as_word(a: Terms, truth: Truth, width: int = 64) -> Node:
 
 def below(a: Terms, x: Node, y: Node) -> Truth:
     return a.less(a.unsigned(x, 64), a.unsigned(y, 64))
+
+
+def keeps_pages(a: Terms, space: Region, amount: Node) -> Truth:
+    """The truth that a space may grow by this, as far as `paged` says."""
+    return a.graph.is_zero(a.bit_and(amount, a.word(PAGE - 1, 64), 64)) if space.paged else TRUE
 
 
 def passes(a: Terms, at: Node, size: Node, end: Node) -> Truth:

@@ -9,9 +9,9 @@ from assay.spec.interpreter.body import StepFunction
 from assay.spec.interpreter.steps.numbers import evaluate
 from assay.spec.interpreter.storage import TAGGED, Storage
 from assay.spec.interpreter.thread import Thread
-from assay.spec.interpreter.values import Chosen, Poison, Registers
+from assay.spec.interpreter.values import Chosen, Poison, Registers, Stop
 from assay.spec.ir.graph import Instruction
-from assay.spec.ir.module import Module
+from assay.spec.ir.module import PAGE, Module, Space
 from assay.spec.ir.types import I8, I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form
@@ -175,11 +175,14 @@ def tag_step(
 
 def size_step(instruction: Instruction, sources: Sequence[int], targets: Sequence[int]) -> StepFunction:
     """`size`, which is growth by nothing, and `grow`."""
-    name = instruction.operands[0].name
+    space = instruction.operands[0]
+    name, unit = space.name, PAGE if isinstance(space, Space) and space.paged else 1
 
     def step(r: Registers) -> None:
         r[0].forbid_in_pure("reads or changes a space's size")
         amount = r[0].settled(r[sources[1]], "the amount") if len(sources) > 1 else 0
+        if amount % unit:
+            raise Stop(None, f"a paged space grows by {amount} bytes, which is no multiple of {PAGE}")
         r[targets[0]] = r[0].instance.memory(name).grow(amount) & I64.mask if amount else r[sources[0]].size
 
     return step

@@ -9,7 +9,7 @@ from iced_x86 import EncodingKind, MandatoryPrefix, Mnemonic, OpCodeTableKind, O
 from assay.proofs.certify.x86.cpu import RAX, RBP, RCX, RDI, RDX, RSI, RSP, XMM
 from assay.proofs.certify.x86.decode import ALIGNED, HANDLERS, Decoded, decode
 from assay.proofs.core.corner_values import draw
-from assay.spec.abi.image import FEATURES
+from assay.spec.abi.image import NATIVE_FEATURES
 from assay.spec.ir.types import F32, F64, I8, I16, I32, I64
 from tests.proofs.certify.processors import (
     DIRECTION,
@@ -52,6 +52,7 @@ def _encoding(code, memory, rng):
     rest = bytes((opcode, modrm))[: 1 + (memory or rng.random() < 0.8)] + tail
     if info.encoding == EncodingKind.VEX:
         third = rng.choice((15, rng.getrandbits(4)))
+        rest = rest[:2] + bytes([rng.randrange(8)]) * 13 if "VCMP" in CODE_NAMES[code] else rest
         return bytes((0xC4, rng.getrandbits(3) << 5 | table, info.w << 7 | third << 3 | prefix)) + rest
     head = b"\x66" * (info.operand_size == 16) + (b"", b"\x66", b"\xf3", b"\xf2")[prefix]
     head += b"\xf3" * info.can_use_rep_prefix
@@ -97,7 +98,7 @@ def trial(code, memory, rng):
     raw, aligned = _encoding(code, memory, rng), memory and iced.OpCodeInfo(code).mnemonic in ALIGNED
     if aligned and (first := iced.Decoder(64, raw).decode()).is_ip_rel_memory_operand:
         raw = _derive_pointer(raw, first, [], block()[1] + END + -first.len % 16, set())
-    instruction, handler = decode(raw, 0, FEATURES)
+    instruction, handler = decode(raw, 0, NATIVE_FEATURES)
     if handler is None or instruction.code != code or has_memory(instruction) != memory:
         return None
     raw, mnemonic, origin = raw[: instruction.len], instruction.mnemonic, block()[1]
@@ -133,7 +134,9 @@ def trial(code, memory, rng):
         raw = _derive_pointer(raw, instruction, words, origin + MEMORY + at, fixed)
     flags = sum(rng.getrandbits(1) << bit for bit in (*FLAG_BITS.values(), DIRECTION))
     return raw and Trial(
-        raw, decode(raw.rjust(END, b"\0"), END - len(raw), FEATURES), Machine(words, flags, bytes(data))
+        raw,
+        decode(raw.rjust(END, b"\0"), END - len(raw), NATIVE_FEATURES),
+        Machine(words, flags, bytes(data)),
     )
 
 

@@ -80,9 +80,11 @@ def test_the_model_agrees_with_the_processor(modelled):
 
 
 def test_the_model_agrees_with_unicorn(modelled):
-    """unicorn is a byte out in the address of a `rorx` that is relative to `rip`, which no compiler emits."""
+    """It has no AVX, and is a byte out for a `rorx` that is relative to `rip`, which no compiler emits."""
 
     def is_sound(instruction):
+        if iced.CpuidFeature.AVX in instruction.cpuid_features():
+            return False
         return not (instruction.mnemonic == iced.Mnemonic.RORX and instruction.is_ip_rel_memory_operand)
 
     assert (
@@ -121,7 +123,9 @@ def test_a_flag_that_is_undefined_is_unconstrained(modelled):
         "ff 2b",  # jmp far [rbx]
         "8e d8",  # mov ds, eax
         "0f 6e c0",  # movd mm0, eax
-        "c5 fb 58 c1",  # vaddsd
+        "c5 fb 58 c1",  # vaddsd, without the feature
+        "c5 fd fe c1",  # vpaddd on 256 bits
+        "62 f1 7d 08 fe c1",  # vpaddd of AVX-512
         "0f 05",  # syscall
         "f6 c8 01",  # an undocumented spelling of test
         "48",
