@@ -40,7 +40,6 @@ class Cause(StrEnum):
 class Feature(StrEnum):
     """What is outside the scope."""
 
-    SIMD = "SIMD"
     RELAXED_SIMD = "relaxed SIMD"
     GC = "garbage collection"
     EXCEPTIONS = "exception handling"

@@ -47,7 +47,7 @@ def refusal(data):
         (one_function(b"\x05\x0b"), "malformed", 30, "`else` without `if`"),
         (one_function(b"\x41\0\x42\0\x6a\x0b"), "invalid", 34, "`i32.add` needs i32, not i64"),
         (one_function(b"\x0c\1\x0b"), "invalid", 30, "unknown label 1"),
-        (one_function(b"\xfd\x0c\x0b"), "unsupported", 30, "SIMD"),
+        (one_function(b"\xfd\x80\x02\x0b"), "unsupported", 30, "relaxed SIMD"),
     ],
 )
 def test_a_fault_has_its_offset_and_cause(data, code, offset, cause):
@@ -59,7 +59,6 @@ def test_a_fault_has_its_offset_and_cause(data, code, offset, cause):
 @pytest.mark.parametrize(
     ("text", "feature"),
     [
-        ("(func (param v128))", "SIMD"),
         ("(func (drop (i32x4.relaxed_trunc_f32x4_s (unreachable))))", "relaxed SIMD"),
         ("(type (struct))", "garbage collection"),
         ("(func (param anyref))", "garbage collection"),

@@ -96,7 +96,7 @@ def test_linked_instances_run_on_any_engine(engine):
         ('(assert_invalid (module (func)) "type mismatch")', "failed"),
         ('(assert_malformed (module binary "\\00asm\\01\\00\\00\\00") "unexpected end")', "failed"),
         ('(assert_unlinkable (module (func (result i32))) "unknown import")', "failed"),
-        ('(assert_invalid (module (func (result v128))) "type mismatch")', "unsupported"),
+        ('(assert_invalid (module (func (result anyref))) "type mismatch")', "unsupported"),
         ('(assert_invalid (module (func (result i32) (i32.konst 1))) "type mismatch")', "unsupported"),
         ('(assert_malformed (module quote "(func (i32.konst 1))") "unknown operator")', "passed"),
         ('(assert_return (invoke "same" (ref.null extern)))', "failed"),
@@ -172,12 +172,12 @@ def test_the_specification_s_scripts_on_linking_and_references_pass(name):
 
 
 def test_unsupported_assertions_are_counted_by_cause_and_are_no_pass(tmp_path):
-    path = tmp_path / "simd.wast"
-    path.write_text('(module (func (export "f") (local v128)))\n' + '(assert_return (invoke "f"))\n' * 2)
+    path = tmp_path / "gc.wast"
+    path.write_text('(module (func (export "f") (local anyref)))\n' + '(assert_return (invoke "f"))\n' * 2)
     done = command("assay", "test", path, "--engine", "spec", "--json")
     report = json.loads(done.stdout)
     assert (done.returncode, report["passed"], report["failed"], report["unsupported"]) == (3, 0, 0, 2)
-    assert "2 unsupported on spec: SIMD" in done.stderr
+    assert "2 unsupported on spec: garbage collection" in done.stderr
 
 
 @pytest.mark.parametrize(

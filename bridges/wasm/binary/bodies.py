@@ -13,12 +13,14 @@ from assay.bridges.wasm.binary.syntax import UNKNOWN_CALLEE, Binary, Body, Step,
 from assay.bridges.wasm.binary.types import (
     BOTTOM,
     FUNCREF,
+    V128,
     FunctionType,
     Reference,
     ValueType,
     are_subtypes,
     has_default,
     is_subtype,
+    spelt,
 )
 from assay.bridges.wasm.refusal import Budget, Refusal, invalid, malformed
 from assay.spec.ir.types import I32, Type
@@ -81,17 +83,17 @@ class _Checker:
         if len(self.stack) == frame.height:
             if frame.unreachable:
                 return None
-            raise self.mismatch(f"needs {wanted or 'a value'}, and the stack is empty")
+            raise self.mismatch(f"needs {spelt(wanted)}, and the stack is empty")
         found = self.stack.pop()
         if found is not wanted and found and wanted and not is_subtype(found, wanted):
-            raise self.mismatch(f"needs {wanted}, not {found}")
+            raise self.mismatch(f"needs {spelt(wanted)}, not {spelt(found)}")
         return found
 
     def pop_reference(self) -> Reference:
         """Gives its type, less null."""
         found = self.pop(None)
         if isinstance(found, Type):
-            raise self.mismatch(f"needs a reference, not {found}")
+            raise self.mismatch(f"needs a reference, not {spelt(found)}")
         return Reference(BOTTOM if found is None else found.heap, False)
 
     def pop_all(self, types: Sequence[ValueType]) -> list[ValueType | None]:
@@ -129,7 +131,7 @@ class _Checker:
         frame = self.frames[-1]
         self.pop_all(frame.type.results)
         if len(self.stack) > frame.height:
-            raise self.mismatch(f"leaves an extra {self.stack[-1] or 'value'} on the stack")
+            raise self.mismatch(f"leaves an extra {spelt(self.stack[-1]).removeprefix('a ')} on the stack")
         self.initialised.difference_update(frame.initialised)
         return self.frames.pop()
 
@@ -333,6 +335,24 @@ class _Checker:
         self.require_data_count()
         check_index(self.at, segment, self.binary.data, "data segment")
 
+    # Vectors.
+
+    def check_lane(self, lane: int, count: int) -> None:
+        if lane >= count:
+            raise invalid(self.at, f"invalid lane index {lane}: `{self.operator.name}` has {count} lanes")
+
+    def shuffle(self, lanes: bytes) -> None:
+        self.check_lane(max(lanes), 2 * len(lanes))
+        self.fixed(None)
+
+    def lane(self, lane: int) -> None:
+        self.check_lane(lane, self.operator.narrow.lanes)
+        self.fixed(None)
+
+    def lane_access(self, immediate: tuple[tuple[int, int, int], int]) -> None:
+        self.check_lane(immediate[1], V128.size // self.operator.narrow.size)
+        self.access(immediate[0])
+
     # Tables.
 
     def table(self, index: int) -> Table:
@@ -388,9 +408,11 @@ class _Checker:
 
 _FIXED = (Family.NOP, Family.CONST, Family.UNARY, Family.BINARY, Family.COMPARE, Family.EQZ, Family.EXTEND)
 _METHODS = {  # any other family has a method of its own name
-    **dict.fromkeys(_FIXED, "fixed"),
+    **dict.fromkeys((*_FIXED, Family.VECTOR), "fixed"),
     **dict.fromkeys((Family.LOOP, Family.IF), "block"),
-    **dict.fromkeys((Family.LOAD, Family.STORE), "access"),
+    **dict.fromkeys((Family.LOAD, Family.STORE, Family.LOAD_PART), "access"),
+    **dict.fromkeys((Family.EXTRACT_LANE, Family.REPLACE_LANE), "lane"),
+    **dict.fromkeys((Family.LOAD_LANE, Family.STORE_LANE), "lane_access"),
     **{tail: plain.name.lower() for tail, plain in TAIL_CALLS.items()},
     Family.TYPED_SELECT: "select",
     Family.ELSE: "otherwise",

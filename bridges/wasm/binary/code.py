@@ -17,6 +17,7 @@ from assay.bridges.wasm.binary.operators import (
 from assay.bridges.wasm.binary.reader import VALUE_TYPES, Reader
 from assay.bridges.wasm.binary.syntax import Binary, Body, Expression
 from assay.bridges.wasm.binary.types import NOTHING, FunctionType, function_type
+from assay.bridges.wasm.binary.vector_operators import vector_operators
 from assay.bridges.wasm.refusal import Cause, Refusal, malformed, unsupported
 from assay.spec.ir.types import Type
 
@@ -75,7 +76,10 @@ _IMMEDIATES: dict[Family, Callable[[Reader], Any]] = {
     **dict.fromkeys(_BLOCKS, _block_type),
     **dict.fromkeys(_ONE_INDEX, Reader.unsigned),
     **dict.fromkeys(_TWO_INDICES, _two_indices),
-    **dict.fromkeys((Family.LOAD, Family.STORE), _access),
+    **dict.fromkeys((Family.LOAD, Family.STORE, Family.LOAD_PART), _access),
+    **dict.fromkeys((Family.LOAD_LANE, Family.STORE_LANE), lambda reader: (_access(reader), reader.byte())),
+    **dict.fromkeys((Family.EXTRACT_LANE, Family.REPLACE_LANE), Reader.byte),
+    Family.SHUFFLE: lambda reader: reader.take(16),
     Family.BR_TABLE: _targets,
     Family.TYPED_SELECT: lambda reader: reader.vector(Reader.value_type, refusal.RESULTS, "results"),
     Family.REF_NULL: Reader.heap_type,
@@ -89,7 +93,7 @@ def _entry(operator: Operator) -> tuple[Operator, Callable[[Reader], Any] | None
     return operator, read, family in _BLOCKS or family in (Family.ELSE, Family.END)
 
 
-_ENTRIES = {code: _entry(operator) for code, operator in OPERATORS.items()}
+_ENTRIES = {code: _entry(operator) for code, operator in (OPERATORS | vector_operators()).items()}
 
 
 def read_expression(reader: Reader, longest: int = refusal.CODE_BYTES) -> Expression:

@@ -64,6 +64,13 @@ class Family(Enum):
     REF_FUNC = auto()
     REF_IS_NULL = auto()
     REF_AS_NON_NULL = auto()
+    VECTOR = auto()  # any operator on vectors that has no immediate
+    SHUFFLE = auto()
+    EXTRACT_LANE = auto()
+    REPLACE_LANE = auto()
+    LOAD_PART = auto()  # of fewer than 16 bytes, into a vector
+    LOAD_LANE = auto()
+    STORE_LANE = auto()
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and this is hashed per instruction
 
@@ -204,7 +211,6 @@ OUT_OF_SCOPE = {
     **dict.fromkeys((0x06, 0x07, 0x08, 0x09, 0x0A, 0x18, 0x19, 0x1F), Feature.EXCEPTIONS),
     **dict.fromkeys(range(PREFIX << 32 | 19, PREFIX << 32 | 23), Feature.WIDE_ARITHMETIC),
     **dict.fromkeys((0xD3, 0xFB), Feature.GC),
-    **dict.fromkeys(range(VECTOR_PREFIX << 32, VECTOR_PREFIX << 32 | 0x100), Feature.SIMD),
     **dict.fromkeys(range(VECTOR_PREFIX << 32 | 0x100, VECTOR_PREFIX << 32 | 0x114), Feature.RELAXED_SIMD),
     0xFE: Feature.THREADS,
 }

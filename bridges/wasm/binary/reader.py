@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TypeVar
 
-from assay.bridges.wasm.binary.types import EXTERN, FUNC, FunctionType, Reference, ValueType
+from assay.bridges.wasm.binary.types import EXTERN, FUNC, V128, FunctionType, Reference, ValueType
 from assay.bridges.wasm.refusal import (
     NAME_BYTES,
     Feature,
@@ -19,11 +19,10 @@ from assay.spec.ir.types import F32, F64, I32, I64
 
 T = TypeVar("T")
 
-VALUE_TYPES = {0x7F: I32, 0x7E: I64, 0x7D: F32, 0x7C: F64}
+VALUE_TYPES = {0x7F: I32, 0x7E: I64, 0x7D: F32, 0x7C: F64, 0x7B: V128}
 _HEAP_TYPES = {0x70: FUNC, 0x6F: EXTERN}
 _NULLABLE, _NOT_NULLABLE = 0x63, 0x64
 _OTHER_TYPES = {
-    0x7B: Feature.SIMD,
     **dict.fromkeys((0x6A, 0x6B, 0x6C, 0x6D, 0x6E, 0x71, 0x72, 0x73), Feature.GC),
     **dict.fromkeys((0x69, 0x74), Feature.EXCEPTIONS),
     0x65: Feature.THREADS,

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from hashlib import sha256
 from typing import NamedTuple
 
-from assay.spec.ir.types import I64, Signature, Type
+from assay.spec.ir.types import I32X4, I64, Signature, Type
 
+V128 = I32X4  # an operator casts it to the shape that it reads
 FUNC, EXTERN = "func", "extern"
 BOTTOM = "bot"  # what unreachable code refers to
 _LONGEST_NAME = 200
@@ -29,6 +30,10 @@ class Reference(NamedTuple):
 
 ValueType = Type | Reference
 FUNCREF, EXTERNREF = Reference(FUNC, True), Reference(EXTERN, True)
+
+
+def spelt(type: ValueType | None) -> str:
+    return "v128" if type is V128 else str(type or "a value")
 
 
 def in_ir(type: ValueType) -> Type:
@@ -63,7 +68,7 @@ class FunctionType(NamedTuple):
 
 def function_type(params: Sequence[ValueType], results: Sequence[ValueType]) -> FunctionType:
     name = "".join(
-        f" ({word} {' '.join(map(str, types))})"
+        f" ({word} {' '.join(map(spelt, types))})"
         for word, types in (("param", params), ("result", results))
         if types
     )

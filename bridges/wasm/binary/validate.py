@@ -7,7 +7,7 @@ from assay.bridges.wasm.binary.bodies import check_body, check_index
 from assay.bridges.wasm.binary.code import read_body
 from assay.bridges.wasm.binary.operators import Family
 from assay.bridges.wasm.binary.syntax import PAGE_BITS, Binary, Expression, Limits, Placement, Sort
-from assay.bridges.wasm.binary.types import NOTHING, Reference, ValueType, are_subtypes, is_subtype
+from assay.bridges.wasm.binary.types import NOTHING, Reference, ValueType, are_subtypes, is_subtype, spelt
 from assay.bridges.wasm.refusal import Budget, Cause, Refusal, check_limit, in_function, invalid
 from assay.spec.diagnostics import shown
 
@@ -38,7 +38,9 @@ def _check_constant(binary: Binary, expression: Expression, wanted: ValueType, v
             case _:
                 raise invalid(at, f"constant expression required, not `{operator.name}`")
     if not are_subtypes(stack, (wanted,)):
-        raise invalid(expression[-1][2], f"type mismatch: the constant expression must give one {wanted}")
+        raise invalid(
+            expression[-1][2], f"type mismatch: the constant expression must give one {spelt(wanted)}"
+        )
 
 
 def _check_limits(limits: Limits, most: int, sort: Sort, unit: str) -> None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 from assay.bridges.wasm.binary.types import EXTERN, FUNC
 from assay.bridges.wasm.load import Origin
 from assay.bridges.wasm.refusal import Cause, Feature
-from assay.bridges.wasm.script.values import Expected, NaN, Number, Ref, Value
+from assay.bridges.wasm.script.values import Expected, NaN, Number, Ref, Value, Vector
+from assay.bridges.wasm.simd import SHAPES
 from assay.bridges.wasm.text import Node, Text, function_starts
 from assay.spec.diagnostics import Fault, shown
 from assay.spec.ir.location import Location
@@ -174,11 +175,14 @@ class _Parser:
     def value(self, node: Node, *, pattern: bool = False) -> Value:
         if node.head.startswith("ref."):
             return self.reference(node, pattern)
+        if node.head == "v128.const" and node.items[1:] and (shape := SHAPES.get(node.items[1].text)):
+            lanes = self.parts(node, 1 + shape.lanes)[1:]
+            return Vector(shape, tuple(self.number(each, shape.lane, pattern) for each in lanes))
         if node.head not in _CONSTANTS:
-            if node.head.startswith("v128."):
-                raise _OutOfScope(Feature.SIMD)
             raise self.text.error(node.start, "a constant such as (i32.const 1) is needed here")
-        type, (literal,) = _CONSTANTS[node.head], self.parts(node, 1)
+        return self.number(self.parts(node, 1)[0], _CONSTANTS[node.head], pattern)
+
+    def number(self, literal: Node, type: Type, pattern: bool) -> Number:
         if pattern and type.is_float and literal.text in (each.value for each in NaN):
             return Number(type, NaN(literal.text))
         return Number(type, self.bits(literal, type))

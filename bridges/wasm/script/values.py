@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from assay.bridges.wasm.binary.types import EXTERN, FUNC, Reference, ValueType
+from assay.bridges.wasm.binary.types import EXTERN, FUNC, V128, Reference, ValueType
+from assay.bridges.wasm.simd import SHAPE_OF
 from assay.spec.ir.types import Type
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.semantics import ieee
@@ -37,6 +38,25 @@ class Number(NamedTuple):
         return ieee.is_quiet_nan(bits, self.type.bits) if self.value is NaN.ARITHMETIC else bits == self.value
 
 
+class Vector(NamedTuple):
+    shape: Type
+    lanes: tuple[Number, ...]
+
+    def __str__(self) -> str:
+        return " ".join(("v128", SHAPE_OF[self.shape], *(str(each).partition(" ")[2] for each in self.lanes)))
+
+    @property
+    def value(self) -> int:
+        return self.shape.join(each.value for each in self.lanes if isinstance(each.value, int))
+
+    def fits(self, type: ValueType) -> bool:
+        return type is V128
+
+    def matches(self, type: ValueType, bits: int) -> bool:
+        pairs = zip(self.lanes, self.shape.split(bits), strict=True)
+        return type is V128 and all(lane.matches(lane.type, found) for lane, found in pairs)
+
+
 def _kind(type: Reference) -> str:
     return EXTERN if type.heap == EXTERN else FUNC
 
@@ -63,7 +83,7 @@ class Ref(NamedTuple):
         return self.fits(type) and (bits != 0 if self.value is None else bits == self.value)
 
 
-Value = Number | Ref
+Value = Number | Vector | Ref
 Results = tuple[tuple[Value, ...], ...]  # for each result, what it may be
 Expected = Results | TrapKind | None  # None asks only that there is no trap
 
@@ -71,6 +91,8 @@ Expected = Results | TrapKind | None  # None asks only that there is no trap
 def value_of(type: ValueType, bits: int) -> Value:
     if isinstance(type, Reference):
         return Ref(_kind(type), None if bits and type.heap != EXTERN else bits)
+    if type.is_vector:
+        return Vector(type, tuple(Number(type.lane, each) for each in type.split(bits)))
     return Number(type, bits)
 
 

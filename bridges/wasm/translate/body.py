@@ -1,4 +1,4 @@
-"""Translating one function. `control` has the branches and `calls` the calls; the rest is here."""
+"""Translating one function. `control`, `calls` and `vectors` have their operators, and the rest are here."""
 
 from __future__ import annotations
 
@@ -9,9 +9,9 @@ from assay.bridges.wasm.binary.operators import Family
 from assay.bridges.wasm.binary.syntax import PAGE_BITS
 from assay.bridges.wasm.binary.types import in_ir, is_function_reference
 from assay.bridges.wasm.refusal import Budget
-from assay.bridges.wasm.translate.calls import Calls
 from assay.bridges.wasm.translate.control import BEYOND
-from assay.bridges.wasm.translate.items import ENTRY_BITS, Array, Cell, Locator, Scope, Segment
+from assay.bridges.wasm.translate.items import ENTRY_BITS, Array, Locator, Scope, Segment
+from assay.bridges.wasm.translate.vectors import Vectors
 from assay.spec.ir.graph import Constant, Function, Value
 from assay.spec.ir.module import Space
 from assay.spec.ir.types import I1, I8, I64, VOID
@@ -22,7 +22,7 @@ from assay.spec.ops.table import OPS
 _LOAD, _STORE, _TRUNC = table.LOAD.bare, table.STORE.bare, table.TRUNC.bare
 
 
-class _Translator(Calls):
+class _Translator(Vectors):
     # Numbers.
 
     def const(self, bits: int) -> None:
@@ -88,18 +88,6 @@ class _Translator(Calls):
         self.emit(_STORE, VOID, self.stack.pop(), self.cell(cell))
 
     # Memories.
-
-    def pop_address(self, immediate: tuple[int, int, int]) -> Value:
-        memory, _, offset = immediate
-        space, address, offset = self.scope.memories[memory].space, self.stack.pop(), min(offset, BEYOND)
-        if type(address) is Constant:
-            return self.cell(Cell(space, min(address.bits, BEYOND) + offset))
-        if address.type is I64 and not offset:
-            return self.pointer(space, address)
-        base = self.pointers.get((memory, address))
-        if base is None:
-            base = self.pointers[memory, address] = self.pointer(space, self.widened(address))
-        return self.emit(table.OFFSET.bare, base.type, base, Constant(I64, offset)) if offset else base
 
     def load(self, immediate: tuple[int, int, int]) -> None:
         self.stack.append(self.emit(_LOAD, self.operator.narrow, self.pop_address(immediate)))

@@ -85,7 +85,7 @@ class Control:
         self._constructs = liveness.analyse(body, self.code, budget)
         self._labels = [_Label(Block(self.function), len(self.signature.results), 0, ())]
         self._phis: list[Instruction] = []
-        self._flags: list[Instruction] = []
+        self._conversions: list[Instruction] = []
 
     def here(self) -> Locations:
         return self._locator(self.place, self.at)
@@ -115,15 +115,31 @@ class Control:
     def read(self, cell: Cell, type: Type = I64) -> Value:
         return self.emit(table.LOAD.bare, type, self.cell(cell))
 
+    def pop_address(self, immediate: tuple[int, int, int]) -> Value:
+        memory, _, offset = immediate
+        space, address, offset = self.scope.memories[memory].space, self.stack.pop(), min(offset, BEYOND)
+        if type(address) is Constant:
+            return self.cell(Cell(space, min(address.bits, BEYOND) + offset))
+        if address.type is I64 and not offset:
+            return self.pointer(space, address)
+        base = self.pointers.get((memory, address))
+        if base is None:
+            base = self.pointers[memory, address] = self.pointer(space, self.widened(address))
+        return self.emit(table.OFFSET.bare, base.type, base, Constant(I64, offset)) if offset else base
+
     def take(self, count: int) -> list[Value]:
         start = len(self.stack) - count
         taken = self.stack[start:]
         del self.stack[start:]
         return taken
 
+    def convert(self, op: Op, type: Type, value: Value) -> Value:
+        """For the stack's sake. It is dropped if every user looks through it."""
+        self._conversions.append(self.emit(op, type, value))
+        return self._conversions[-1]
+
     def push_flag(self, flag: Value) -> None:
-        self._flags.append(self.emit(_ZEXT, I32, flag))
-        self.stack.append(self._flags[-1])
+        self.stack.append(self.convert(_ZEXT, I32, flag))
 
     def pop_flag(self) -> Value:
         value = self.stack.pop()
@@ -268,6 +284,6 @@ class Control:
         if self.reachable:
             self.leave()
         phis.prune(self._phis)
-        for widened in self._flags:
-            if not widened.uses:
-                widened.erase()
+        for conversion in self._conversions:
+            if not conversion.uses:
+                conversion.erase()
