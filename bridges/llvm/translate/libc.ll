@@ -3,6 +3,8 @@
 declare ptr @malloc(i64)
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
 declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)
+declare double @llvm.sqrt.f64(double)
+declare float @llvm.sqrt.f32(float)
 
 define ptr @memchr(ptr %s, i32 %c, i64 %n) {
 entry:
@@ -202,4 +204,68 @@ define ptr @strdup(ptr %s) {
   %to = call ptr @malloc(i64 %size)
   call ptr @stpcpy(ptr %to, ptr %s)
   ret ptr %to
+}
+
+define ptr @strndup(ptr %s, i64 %most) {
+  %n = call i64 @strnlen(ptr %s, i64 %most)
+  %size = add i64 %n, 1
+  %to = call ptr @malloc(i64 %size)
+  %end = call ptr @mempcpy(ptr %to, ptr %s, i64 %n)
+  store i8 0, ptr %end
+  ret ptr %to
+}
+
+define ptr @mempcpy(ptr %to, ptr %from, i64 %n) {
+  call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %n, i1 false)
+  %end = getelementptr i8, ptr %to, i64 %n
+  ret ptr %end
+}
+
+; How many characters at the start of a string are within the set, or else outside it.
+define i64 @assay.span(ptr %s, ptr %set, i1 %within) {
+entry:
+  br label %loop
+loop:
+  %n = phi i64 [0, %entry], [%next, %loop]
+  %at = getelementptr i8, ptr %s, i64 %n
+  %x = load i8, ptr %at
+  %c = zext i8 %x to i32
+  %found = call ptr @strchr(ptr %set, i32 %c)
+  %has = icmp ne ptr %found, null
+  %differs = xor i1 %has, %within
+  %last = icmp eq i8 %x, 0
+  %stops = or i1 %differs, %last
+  %next = add i64 %n, 1
+  br i1 %stops, label %end, label %loop
+end:
+  ret i64 %n
+}
+
+define i64 @strspn(ptr %s, ptr %set) {
+  %n = call i64 @assay.span(ptr %s, ptr %set, i1 true)
+  ret i64 %n
+}
+
+define i64 @strcspn(ptr %s, ptr %set) {
+  %n = call i64 @assay.span(ptr %s, ptr %set, i1 false)
+  ret i64 %n
+}
+
+define ptr @strpbrk(ptr %s, ptr %set) {
+  %n = call i64 @strcspn(ptr %s, ptr %set)
+  %at = getelementptr i8, ptr %s, i64 %n
+  %x = load i8, ptr %at
+  %last = icmp eq i8 %x, 0
+  %found = select i1 %last, ptr null, ptr %at
+  ret ptr %found
+}
+
+define double @sqrt(double %x) {
+  %root = call double @llvm.sqrt.f64(double %x)
+  ret double %root
+}
+
+define float @sqrtf(float %x) {
+  %root = call float @llvm.sqrt.f32(float %x)
+  ret float %root
 }
