@@ -169,7 +169,9 @@ class Environment:
         if number := known(object):
             described = self.pair.objects[number - 1]
             base = self.aligned(g.zext(base, self.bits), described.alignment)
-            size = size if described.size is None else self.word(described.size)
+            if described.size is not None:
+                least, may_grow = self.word(described.size), described.may_be_larger and not self.refutes
+                size = g.choose(g.below(least, size), size, least) if may_grow else least
         elif number == 0:
             base, size = self.word(0), size if self.pair.null_is_valid else self.word(0)
         found = Extent(base, size)

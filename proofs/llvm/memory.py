@@ -403,7 +403,14 @@ class Memory:
         return self.e.function("mix", 32, *words) if words else self._zero
 
     def digest(self, path: Path, object: Node) -> Node:
-        found: Node = self._merged(object, lambda each: self.contents(each).digest(path, each, self.wide_mix))
+        """Of all that a reader can tell of it. The log shows when any but a local object is freed."""
+
+        def of(each: Node) -> Node:
+            written = self.contents(each).digest(path, each, self.wide_mix)
+            local = self.locals.get(each)
+            return self.wide_mix((written, local.extent.size, local.alive.get(path))) if local else written
+
+        found: Node = self._merged(object, of)
         return found
 
     def wide_mix(self, parts: Sequence[Any]) -> Node:

@@ -19,6 +19,7 @@ declare ptr @find(ptr)
 declare float @real(float)
 declare ptr @malloc(i64)
 declare void @free(ptr)
+@linked = external global i8
 !0 = !{!"root"}
 !1 = !{!"char", !0, i64 0}
 !2 = !{!"int", !1, i64 0}
@@ -30,6 +31,8 @@ declare void @free(ptr)
 !13 = !{!4, !2, i64 0}
 !14 = !{!4, !2, i64 4}
 """
+LIVE = "%p = alloca i8 | call void @llvm.lifetime.start.p0(ptr %p) | store i8 1, ptr %p"
+PEEK, END = "%r = call i8 @peek(ptr %p)", "call void @llvm.lifetime.end.p0(ptr %p)"
 TAGS = {"int": "!10", "float": "!11", "char": "!12", "s.a": "!13", "s.b": "!14"}
 # The result, the parameters, the source, the target, and the verdict. A bar separates instructions.
 PAIRS = {
@@ -269,6 +272,13 @@ PAIRS = {
         "%r = load i32, ptr %p, !tbaa !10 | store i32 2, ptr %q, !tbaa !11 | ret i32 %r",
         "refuted",
     ),
+    "promises that a callee returns its argument": (
+        "void",
+        "ptr %p",
+        "call ptr @find(ptr %p) | ret void",
+        "call ptr @find(ptr returned %p) | ret void",
+        "unknown",
+    ),
     "solves for undef": ("i32", "", "%r = mul i32 undef, 3 | ret i32 %r", "ret i32 undef", "proved"),
     "returns twice": ("void", "", *["call void @use(ptr null) returns_twice | ret void"] * 2, "unknown"),
     "is atomic": ("void", "", "fence seq_cst | ret void", "ret void", "unknown"),
@@ -320,6 +330,26 @@ def test_verdict(capsys, tmp_path, name):
     (found,) = results(capsys, tmp_path, pair(name))
     assert found["verdict"] == PAIRS[name][-1], found
     assert found["verdict"] != "unknown" or "one.ll:" in found["reason"]
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [
+        (f"{LIVE} | {PEEK} | {END} | ret i8 %r", f"{LIVE} | {END} | {PEEK} | ret i8 %r"),
+        ("%r = load i16, ptr @linked, align 1 | ret i8 0", "unreachable"),
+    ],
+    ids=["asks about a dead object", "reads beyond a declaration"],
+)
+def test_a_wrong_pair_is_not_proved(capsys, tmp_path, monkeypatch, source, target):
+    monkeypatch.setitem(PAIRS, "", ("i8", "", source, target, ""))
+    assert results(capsys, tmp_path, pair(""), "--timeout", "0.4")[0]["verdict"] != "proved"
+
+
+@pytest.mark.parametrize("promise", ["(ptr readonly %p)", "(ptr %p) memory(argmem: write)"])
+def test_a_promise_covers_pointers_made_from_numbers(capsys, tmp_path, promise):
+    body = "{\n%i = ptrtoint ptr %p to i64\n%q = inttoptr i64 %i to ptr\nstore i8 0, ptr %q\nret void\n}\n"
+    text = f"define void @src(ptr %p) {body}define void @tgt{promise} {body}"
+    assert results(capsys, tmp_path, text)[0]["verdict"] == "unknown"
 
 
 def test_undef_inputs_can_be_ruled_out(capsys, tmp_path):

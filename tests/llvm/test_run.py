@@ -85,6 +85,24 @@ def test_a_program_prints_and_exits(capsys, tmp_path, engine, suffix):
     assert (code, report["stdout"]) == (3, "hi  |007|ffffffff|2.50|\n")
 
 
+@pytest.mark.parametrize(
+    ("call", "wanted"),
+    [
+        ("%r = call i64 @strspn(ptr @word, ptr @word)", 2),
+        ("%r = call i64 @strcspn(ptr @format, ptr @word)", 19),
+        ("%p = call ptr @strpbrk(ptr @word, ptr @format)  %r = ptrtoint ptr %p to i64", 0),
+        ("%p = call ptr @strndup(ptr @format, i64 5)  %r = call i64 @strlen(ptr %p)", 5),
+    ],
+)
+def test_string_functions(capsys, tmp_path, call, wanted):
+    text = PROGRAM.replace("FAULT", f"{call}  %s = trunc i64 %r to i32").replace("ret i32 3", "ret i32 %s")
+    (tmp_path / "program.ll").write_text(
+        text + "declare i64 @strspn(ptr, ptr)\ndeclare i64 @strcspn(ptr, ptr)\ndeclare i64 @strlen(ptr)\n"
+        "declare ptr @strpbrk(ptr, ptr)\ndeclare ptr @strndup(ptr, i64)\n"
+    )
+    assert run(capsys, tmp_path / "program.ll", "spec")[0] == wanted
+
+
 @pytest.mark.parametrize("fault", FAULTS)
 def test_undefined_behaviour_is_explained_at_its_line(capsys, tmp_path, fault):
     (tmp_path / "program.ll").write_text(PROGRAM.replace("FAULT", fault))

@@ -131,8 +131,12 @@ class Global:
     problem: str = ""
 
     @property
+    def is_final(self) -> bool:
+        return self.initialiser is not None and _REPLACEABLE.isdisjoint(self.words)
+
+    @property
     def fixed_value(self) -> Operand | None:
-        return self.initialiser if "constant" in self.words and _REPLACEABLE.isdisjoint(self.words) else None
+        return self.initialiser if "constant" in self.words and self.is_final else None
 
 
 @dataclass(eq=False)

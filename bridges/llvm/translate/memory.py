@@ -21,11 +21,13 @@ from assay.bridges.llvm.read.types import (
     member,
 )
 from assay.bridges.llvm.translate import floats, integers
-from assay.bridges.llvm.translate.attributes import Effect, Use, numbers
+from assay.bridges.llvm.translate.attributes import READS, WRITES, Effect, Use, numbers
 from assay.bridges.llvm.translate.emitter import bits_of
 from assay.bridges.llvm.translate.machine import Gap, Lane, Lanes, Machine, Pointer, Status, number, pointer
 from assay.bridges.llvm.translate.wide_integers import Word, container
 from assay.spec.ir.types import I64
+
+_INACCESSIBLE = Effect.READS_INACCESSIBLE | Effect.WRITES_INACCESSIBLE
 
 
 def moved(m: Machine, p: Pointer, distance: Word | int) -> Pointer:
@@ -76,7 +78,11 @@ def reach(
     def require(condition: Word, reason: str) -> None:
         m.require(m.either(skipped, condition), reason)
 
-    p = m.resolved(pointer(m.defined([p], "the address", when)[0]))
+    p = pointer(m.defined([p], "the address", when)[0])
+    if places := m.forbidden & (WRITES if write else READS) & ~_INACCESSIBLE:
+        what = "what `memory` forbids a pointer made from a number"
+        m.gap(Gap.PROMISE, what, int(places), when=m.both(m.negate(skipped), m.is_from_number(p)))
+    p = m.resolved(p)
     status = m.describe(p.object).status
     require(m.has(status, Status.ALIVE | Status.STACK * (not write)), "the pointer is to no live object")
     require(fits(m, p, size), "the access is outside its object")
@@ -123,11 +129,11 @@ def load(m: Machine, p: Pointer, type: Type, alignment: int) -> Lanes:
     return [m.poisoned(dead, each, "the object's lifetime is over") for each in lanes]
 
 
-def _note_stored_pointer(m: Machine, stored: Pointer) -> None:
-    """A callee that finds it could break its limits unseen, unless no callee may make such an access."""
+def note_escape(m: Machine, p: Pointer, how: str, uses: int = 0) -> None:
+    """Whoever finds it could break its limits unseen, unless the function may make no such access anyway."""
     reads, writes = (each not in m.forbidden for each in (Effect.READS_OTHER, Effect.WRITES_OTHER))
-    limited = m.has(stored.limits, Use.READ * reads | Use.WRITE * writes | Use.CAPTURE | Use.ADDRESS)
-    m.gap(Gap.PROMISE, "storing a pointer that has attributes", "stored", stored[1:], limited)
+    limited = m.has(p.limits, Use.READ * reads | Use.WRITE * writes | uses)
+    m.gap(Gap.PROMISE, f"{how} a pointer that has attributes", how, p[1:], limited)
 
 
 def write_value(m: Machine, p: Pointer, type: Type, lanes: Lanes, alignment: int = 1) -> None:
@@ -162,7 +168,7 @@ def store(m: Machine, p: Pointer, type: Type, lanes: Lanes, alignment: int) -> N
         p = reach(m, p, m.word(m.layout.store_size(type)), alignment, True)
         for lane in lanes:
             if isinstance(lane, Pointer) and bits_of(lane.limits) != 0:
-                _note_stored_pointer(m, lane)
+                note_escape(m, lane, "storing", Use.CAPTURE | Use.ADDRESS)
         write_value(m, p, type, lanes, alignment)
 
 

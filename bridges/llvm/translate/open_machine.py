@@ -397,6 +397,7 @@ class OpenMachine(Machine):
                 copies.append(passed[0])
             if any("returned" in each for each in group):
                 returned = self.use(passed)
+                self.gap(Gap.WEAK_PROMISE, "the attribute `returned`", (name, "returned", len(lanes)))
             lanes += passed
             types += lane_types(operand.type) if passed else ()
             limits += [uses for each in passed if isinstance(each, Pointer)]

@@ -73,6 +73,7 @@ def _object(module: syntax.Module, name: str) -> GlobalObject:
         found.alignment or layout.alignment(found.type),
         writable,
         None if data is None else bytes(data),
+        not found.is_final,
     )
 
 

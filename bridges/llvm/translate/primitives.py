@@ -80,13 +80,17 @@ class Callee(NamedTuple):
 
 
 class GlobalObject(NamedTuple):
-    """A global or a function. `size` and `data` are None where the module does not fix them."""
+    """A global or a function. `data` is None where the module does not fix it.
+
+    One that `may_be_larger` gets its definition from the linker. Its `size` is None if it states none.
+    """
 
     name: str
     size: int | None
     alignment: int
     writable: bool
     data: bytes | None = None
+    may_be_larger: bool = False
 
 
 @dataclass

@@ -117,6 +117,7 @@ def _cast(m: Machine, opcode: str, flags: frozenset[str], lane: Lane, type: Scal
     if isinstance(lane, Pointer):
         if opcode == "ptrtoint":
             m.expose(lane)
+            memory.note_escape(m, lane, "converting")
         return integers.resized(m, _address_of(m, lane, Gap.PROMISE), 64, width)
     if isinstance(type, Float):
         if isinstance(to, Float):
