@@ -98,7 +98,9 @@ class Executor:
             return path.where(FALSE), [values.poison(self.a, type) for type in types]
         path, conditions = join([path for path, _ in returned])
         columns = zip(*(results for _, results in returned), strict=True)
-        return path, [first_of(self.a, list(zip(conditions, column, strict=True))) for column in columns]
+        return path, [
+            first_of(self.a, [(p, column[at]) for at, p in conditions.items()]) for column in columns
+        ]
 
     def _stage_types(self, types: Sequence[Type]) -> Sequence[Type]:
         lowered = self.state.module.stage is Stage.LOWERED
@@ -201,9 +203,7 @@ class Executor:
             if all(value is first for value in column):
                 merged[key] = first
             elif all(value is not None for value in column):
-                merged[key] = first_of(
-                    self.a, [(c, known[key]) for c, (_, known) in zip(conditions, edges, strict=True)]
-                )
+                merged[key] = first_of(self.a, [(p, edges[at][1][key]) for at, p in conditions.items()])
         return path, merged
 
     def _straight(self, path: Path, block: Block, known: Values, slots: list[Object]) -> Path:

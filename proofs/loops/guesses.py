@@ -6,9 +6,9 @@ guesses there are, and what each says, must not depend on the terms that they ar
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import product
+from itertools import permutations, product
 from typing import Any
 
 from assay.proofs.core.state.values import Object, Value
@@ -202,6 +202,18 @@ class Guesses:
             yield from (less(low, high), g.negate(less(low, high)))
         yield g.negate(g.equal(x, y))
 
+    def _races(self, words: Words, counters: Sequence[Location]) -> Iterator[tuple[Hashable, Truth, Truth]]:
+        """A counter with a shorter stride has come less far, which bounds it by the other."""
+        a, g, gone = self._a, self._g, {}
+        for each in (each for each in counters if not each.side.is_target):
+            if stride := _constant(self._strides[each]):
+                ends = (words[each].bits, self._first[each].bits)[:: 1 if stride > 0 else -1]
+                gone[each] = abs(stride), g.subtract(*ends)
+        for (x, (slow, near)), (y, (fast, far)) in permutations(gone.items(), 2):
+            if slow < fast and near.width == far.width:
+                poison = a.either(words[x].poison, words[y].poison)
+                yield (x, y), a.either(poison, g.negate(g.below(far, near))), a.truth(True)
+
     def facts(
         self, words: Words, moving: Collection[Any], thorough: bool
     ) -> Iterator[tuple[Hashable, Truth, Truth]]:
@@ -224,6 +236,7 @@ class Guesses:
                 )
             for index, truth in enumerate(truths):
                 yield (each, index), a.either(poison, truth), a.truth(True)
+        yield from self._races(words, counters)
         stepped_back = {
             each: Value((g.subtract(words[each].bits, self._strides[each]),))
             for each in counters

@@ -311,6 +311,10 @@ class Simulation:
     def _in_order(self, leader: Arrival, follower: Arrival) -> tuple[Arrival, Arrival]:
         return (follower, leader) if self._pacing.target_leads else (leader, follower)
 
+    def _cuts(self, leader: Arrival, follower: Arrival) -> Cuts:
+        source, target = self._in_order(leader, follower)
+        return source.cut, target.cut
+
     def _partners(
         self, given: Truth, leader: Arrival, follower: Segment, samples: Samples
     ) -> Iterator[tuple[Arrival, Truth]]:
@@ -318,9 +322,8 @@ class Simulation:
         a, questions, rest = self._a, self.questions, self._a.both(given, leader.truth)
         candidates, others = list(follower.arrivals), TRUE
         if staying := follower.staying:
-            source, target = self._in_order(leader, staying)
             may_loop_alone = self.product.must_progress and not self._pacing.target_leads
-            candidates += [staying] * (may_loop_alone or (source.cut, target.cut) not in self._enclosing)
+            candidates += [staying] * (may_loop_alone or self._cuts(leader, staying) not in self._enclosing)
         if (examples := questions.examples(rest, samples)) is None:
             return
         for other in sorted(candidates, key=partial(self._likeness, leader, examples), reverse=True):
@@ -330,12 +333,15 @@ class Simulation:
                 if questions.examples(a.both(rest, others), examples.samples) is None:
                     return
 
-    def _partner(self, leader: Arrival, follower: Segment) -> Iterator[tuple[Arrival, Truth]]:
+    def _partner(
+        self, given: Truth, leader: Arrival, follower: Segment, samples: Samples
+    ) -> Iterator[tuple[Arrival, Truth]]:
         """Where the two keep in step, each of the leader's cuts has one."""
         same = [each for each in follower.arrivals if each.truth is leader.truth]
         paired = [each for each in follower.arrivals if each.cut == self._pairs.get(leader.cut)]
-        if len(candidates := same or paired[:1] or follower.arrivals) > 1:
-            if (examples := self.questions.examples(leader.truth, self.questions.samples)) is None:
+        named = [x for x in follower.arrivals if self.product.are_alike(self._cuts(leader, x))]
+        if len(candidates := same or paired[:1] or (named if len(named) == 1 else follower.arrivals)) > 1:
+            if (examples := self.questions.examples(self._a.both(given, leader.truth), samples)) is None:
                 return
             candidates = [max(candidates, key=partial(self._likeness, leader, examples))]
         for each in candidates:
@@ -354,8 +360,8 @@ class Simulation:
         leader, follower = (target, source) if pacing.target_leads else (source, target)
         for arrival in leader.arrivals:
             alone = arrival.truth
-            several = self._partners(given, arrival, follower, samples)
-            for other, others in several if pacing.by_values else self._partner(arrival, follower):
+            partners = self._partners if pacing.by_values else self._partner
+            for other, others in partners(given, arrival, follower, samples):
                 ours, theirs = self._in_order(arrival, other)
                 latest, alone = a.all_of((arrival.truth, others, other.truth)), a.unless(alone, other.truth)
                 reached = ours.configuration.joined(theirs.configuration)

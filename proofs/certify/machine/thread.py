@@ -57,7 +57,8 @@ class Thread:
 def merge(a: Terms, threads: Sequence[Thread]) -> Thread:
     if len(threads) == 1:
         return threads[0]
-    path, conditions = join([each.path for each in threads])
+    path, selectors = join([each.path for each in threads])
+    threads, conditions = [threads[at] for at in selectors], list(selectors.values())
     flags, rounds = threads[-1].cpu.flags, dict[tuple[int, int], tuple[int, Path]]()
     for condition, each in zip(conditions[-2::-1], threads[-2::-1], strict=True):
         flags = either_flags(a, condition, each.cpu.flags, flags)

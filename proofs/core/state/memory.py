@@ -10,9 +10,10 @@ distances from each other never reach the solver, and a value that is read back 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import cache
+from itertools import product
 from typing import NamedTuple
 
 from assay.proofs.core.state.paths import Path
@@ -302,28 +303,33 @@ class Contents:
         return found
 
     def written_alike(self, path: Path, other: Contents, its_path: Path, probe: Address) -> Truth:
-        """A truth that implies that the other may stand for these bytes: the writes match one for one.
+        """A truth that implies that the other may stand for these bytes: the writes that happen match.
 
         It does not depend on the probe, and so is far easier for the solver than comparing the bytes there.
         """
         a, first = self._a, self._initial(probe)
-        if len(self._log) != len(other._log) or first.pieces or not identical(first, other._initial(probe)):
+        if first.pieces or not identical(first, other._initial(probe)):
             return FALSE
-        rest, earlier, truths = dict(enumerate(other._log)), list[tuple[int, _Write]](), []
-        for x in self._log:
-            place = next((at for at, y in rest.items() if _have_one_shape(x, y, probe)), None)
-            if place is None:
-                return FALSE
-            y, happens = rest.pop(place), x.path.given(path)
-            truths.append(a.negate(a.just_one(happens, y.path.given(its_path))))
-            if x.whole and y.whole:
-                ours, theirs = x.whole[0], y.whole[0]
-                refines = a.either(ours.poison, a.unless(a.same(ours.bits, theirs.bits), theirs.poison))
-                truths.append(a.implies(happens, TRUE if identical(ours[:2], theirs[:2]) else refines))
-            for swapped in (each for at, each in earlier if at > place):
+        ours, theirs = (
+            [(truth, each) for each in contents._log if (truth := each.path.given(where)) is not FALSE]
+            for contents, where in ((self, path), (other, its_path))
+        )
+        places = _matched([each for _, each in ours], [each for _, each in theirs], probe)
+        truths = [a.negate(truth) for at, (truth, _) in enumerate(theirs) if at not in places.values()]
+        for index, (happens, x) in enumerate(ours):
+            if (place := places.get(index)) is None:
+                truths.append(a.negate(happens))
+                continue
+            also, y = theirs[place]
+            truths.append(a.negate(a.just_one(happens, also)))
+            if x.whole and y.whole and x.at and y.at:
+                one, its = x.whole[0], y.whole[0]
+                refines = a.either(one.poison, a.unless(a.same(one.bits, its.bits), its.poison))
+                refines = TRUE if identical(one[:2], its[:2]) else refines
+                truths.append(a.implies(happens, a.both(self._same(x.at, y.at), refines)))
+            for truth, swapped in (ours[at] for at in range(index) if places.get(at, -1) > place):
                 meet = self._overlap(x.at, x.whole[1].size, swapped) if x.at and x.whole else TRUE
-                truths.append(a.negate(a.all_of((happens, swapped.path.given(path), meet))))
-            earlier.append((place, x))
+                truths.append(a.negate(a.all_of((happens, truth, meet))))
         return a.all_of(truths)
 
     def changed(self, at: Address) -> tuple[Truth, Truth]:
@@ -355,12 +361,25 @@ class Contents:
         return a.any_of(changes)
 
 
+def _matched(ours: Sequence[_Write], theirs: Sequence[_Write], probe: Address) -> dict[int, int]:
+    """A guess at which write stands for which, by their places in the logs. Equal addresses count first."""
+    found, rest = dict[int, int](), dict(enumerate(theirs))
+    for is_exact, (index, x) in product((True, False), enumerate(ours)):
+        alike = (
+            at for at, y in rest.items() if (x.at == y.at or not is_exact) and _have_one_shape(x, y, probe)
+        )
+        if index not in found and (place := next(alike, None)) is not None:
+            found[index] = place
+            del rest[place]
+    return found
+
+
 def _have_one_shape(x: _Write, y: _Write, probe: Address) -> bool:
-    """Whether they store one number each in the same place, or else write the very same bytes."""
+    """Whether they store one number each of the same size, or else write the very same bytes."""
     if x.whole and y.whole:
         (one, type), (other, its_type) = x.whole, y.whole
         numbers = len(one.words) == len(other.words) == 1 and not type.is_host and not its_type.is_host
-        return numbers and (x.at, x.size, one.bits.width) == (y.at, y.size, other.bits.width)
+        return numbers and (x.size, one.bits.width) == (y.size, other.bits.width)
     if x.whole or y.whole or x.read is None or y.read is None:
         return False
     return identical(written := x.read(probe), y.read(probe)) and not written[1].pieces
