@@ -20,6 +20,7 @@ from assay.proofs.core.terms.node import FALSE, Truth
 from assay.proofs.llvm.algebra import Algebra
 from assay.proofs.llvm.case_by_case import Case, CaseByCase
 from assay.proofs.llvm.environment import Environment
+from assay.proofs.llvm.induction.late import late_difference
 from assay.proofs.llvm.induction.plans import Induction, repeats
 from assay.proofs.llvm.quantifiers import Found, Quantified
 from assay.proofs.llvm.refinement import Refinement
@@ -208,6 +209,9 @@ class _Comparison:
             if outcome.verdict is not Verdict.BOUNDED:
                 break
             self.so_far = f"; there is no difference within {counted(bound, 'iteration')}"
+        if outcome.verdict is Verdict.BOUNDED and (found := late_difference(pair, self._solver.seconds_left)):
+            self.steps.add("induction")
+            return _Outcome(Verdict.REFUTED, "", found)
         return outcome
 
     def decide(self) -> _Outcome:

@@ -123,14 +123,15 @@ def proves(pair, undef=True):
 
 @pytest.mark.parametrize("name", PAIRS)
 def test_a_right_loop_is_proved_and_a_wrong_one_is_not(name, monkeypatch):
-    """The wrong one gets only the plan that proved the right one."""
+    """The wrong one gets only the plans that the right one needed."""
     header, source, target, old, new = PAIRS[name]
     monkeypatch.setattr(plans, "PACINGS", PACINGS[name == "unrolled" :])
-    report = compare(*sides(header, source, target), Settings(60))
+    undef = name in ("storing undef", "hoisted", "recursive")
+    report = compare(*sides(header, source, target), Settings(60, undef_inputs=undef))
     assert report.verdict is Verdict.PROVED and "induction" in report.steps, report.reason
     every = plans.Induction._plans
     monkeypatch.setattr(plans.Induction, "_plans", lambda self: islice(every(self), 1 + (name == "promoted")))
-    assert old in target and not proves(sides(header, source, target.replace(old, new)))
+    assert old in target and not proves(sides(header, source, target.replace(old, new)), undef=False)
 
 
 @pytest.mark.parametrize(
@@ -165,3 +166,13 @@ def test_noalias_is_kept_across_rounds(monkeypatch):
     header, source = "(i32 %n, i32 %k, ptr noalias %p, ptr dereferenceable(4) align 4 %o)", counted(FILLS)
     assert proves(sides(header, source, source), undef=False)
     assert not proves(sides(header, source, counted(FILLS, "%y = load i32, ptr %o")), undef=False)
+
+
+def test_a_late_difference_and_an_endless_run_are_refuted(monkeypatch):
+    monkeypatch.setattr(plans, "PACINGS", ())
+    settings, skips = Settings(60, 1, False), "%x = icmp eq i32 %i, 3000 | %t = select i1 %x, i32 %s, i32 %u"
+    source, late = counted("%t = add i32 %s, 1"), counted(f"%u = add i32 %s, 1 | {skips}")
+    found = compare(*sides(NUMBERS, source, late), settings).counterexample
+    assert int(found.inputs["%n"]) == int(found.source) == int(found.target) + 1 > 3000
+    found = compare(*sides(NUMBERS, "ret i32 %k", "br label %l | l: | br label %l"), settings).counterexample
+    assert "never ends" in found.target

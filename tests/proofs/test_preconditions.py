@@ -98,4 +98,5 @@ def test_pointers_that_overlap_are_shown_as_offsets_in_one_buffer(equiv):
     inputs = result["counterexample"]["inputs"]
     (one, p), (other, q) = (inputs[name].split("+") for name in ("%p", "%q"))
     assert code == 1 and one == other and abs(int(p) - int(q)) < 4 and len(str(inputs)) < 200
+    assert f" in {one} at " in result["counterexample"]["source"]
     assert main(["test", result["path"], "--engine", "spec"]) == 1

@@ -211,6 +211,7 @@ def replay(
             departs = run is not whole or fixing != (chosen or {})
             with suppress(TooLarge):
                 if found := _play_both(one, other, run, strict=strict or departs, fuel=fuel):
+                    found = found._replace(source_did=example.with_buffer_names(found.source_did))
                     return found._replace(inputs=example.inputs(), fixed=fixed, has_caller=example.has_caller)
     return None
 

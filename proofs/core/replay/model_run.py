@@ -89,13 +89,24 @@ class ModelRun:
 
     # For a reader.
 
+    def _buffer_names(self) -> dict[int, str]:
+        """Of those that pointers are derived from, by the caller's argument."""
+        buffers = sorted({x.object for x in self._pointers.values() if isinstance(x.object, int)})
+        return {index: f"buffer{at if buffers[1:] else ''}" for at, index in enumerate(buffers, 1)}
+
+    def with_buffer_names(self, text: str) -> str:
+        """A place in memory, as `inputs` names it."""
+        for index, name in self._buffer_names().items():
+            text = text.replace(f" %{index} at ", f" {name} at ")
+        return text
+
     def inputs(self) -> dict[str, str]:
         """The arguments, and what the caller does to memory. A derived pointer is its object and offset."""
         function, types = self._function, self._function.signature.params
         named = len(function.params) == len(types) and all(param.name for param in function.params)
-        buffers = sorted({x.object for x in self._pointers.values() if isinstance(x.object, int)})
+        buffers = self._buffer_names()
         objects: dict[int | str | None, str] = {None: "null"}
-        objects |= {index: f"buffer{at if buffers[1:] else ''}" for at, index in enumerate(buffers, 1)}
+        objects.update(buffers.items())
         found = {}
         for at, (datum, type) in enumerate(zip(self._arguments, types, strict=True)):
             name = f"%{spell_name(function.params[at].name) if named else at}"
