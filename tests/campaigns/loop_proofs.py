@@ -5,7 +5,7 @@
 A CLAIM is `equiv`, against the optimised IR, or the code to certify: `jit`, `ref`, `interruptible` or
 `tiered`. The functions are generated ones of up to 60 instructions, or with `--real` those of the benchmark's
 C programs. None may be refuted. Of the generated ones, 90% must be proved and 80% certified; of the real
-ones, half.
+ones, half. Those are not unrolled, which would only use up their time.
 """
 
 import argparse
@@ -52,10 +52,14 @@ def generated_functions():
 
 
 def real_functions():
+    """A function of the C library counts once, though several programs have it."""
     from bench.programs.catalogue import benchmarks
 
+    seen = set()
     for program in (each for each in benchmarks() if each.is_c):
-        yield from ((program.name, program.module, each.name) for each in _with_loops(program.module))
+        for each in (x for x in _with_loops(program.module) if (x.name, x.size) not in seen):
+            seen.add((each.name, each.size))
+            yield program.name, program.module, each.name
 
 
 def main(*words):
@@ -69,11 +73,12 @@ def main(*words):
         real_functions() if options.real else generated_functions(),
         cache(TARGETS[options.claim]),
     )
+    unroll = 0 if options.real else DEFAULT_UNROLL
     for label, module, name in islice(functions, options.first, options.first + options.count):
         if options.claim == "equiv":
-            report = compare(module, target(module), name, DEFAULT_UNROLL, options.timeout)
+            report = compare(module, target(module), name, unroll, options.timeout)
         else:
-            report = certify_image(module, target(module), name, options.timeout)
+            report = certify_image(module, target(module), name, options.timeout, unroll=unroll)
         verdicts[report.verdict.value] += 1
         print(f"@{name} of {label}: {report.verdict} in {report.seconds:.1f} s {report.reason}", flush=True)
         if report.verdict is not Verdict.PROVED:
