@@ -11,7 +11,7 @@ from assay.api.linking import converted, exported
 from assay.api.values import Exchange
 from assay.bridges.wasm.binary.reader import VALUE_TYPES
 from assay.bridges.wasm.binary.syntax import Sort
-from assay.bridges.wasm.binary.types import EXTERNREF, FUNCREF, ValueType, in_ir
+from assay.bridges.wasm.binary.types import EXTERNREF, FUNCREF, ValueType, in_ir, spelt
 from assay.bridges.wasm.translate.items import ENTRY_BITS
 from assay.runtime.linking.shared import SharedGlobal, SharedSpace, Slot, host_space
 from assay.runtime.linking.store import Store
@@ -21,7 +21,7 @@ from assay.spec.run.data import Marker, bits_of, every_lane
 T = TypeVar("T")
 
 _REFERENCES = {str(each): each for each in (FUNCREF, EXTERNREF)}
-_VALUES: dict[str, ValueType] = {**{str(each): each for each in VALUE_TYPES.values()}, **_REFERENCES}
+_VALUES: dict[str, ValueType] = {**{spelt(each): each for each in VALUE_TYPES.values()}, **_REFERENCES}
 
 
 def _named(name: str, among: Mapping[str, T]) -> T:
@@ -103,7 +103,7 @@ class Table(Importable):
 
 
 class Global(Importable):
-    """One value, of a number's type such as `"i32"`, or of `"funcref"` or `"externref"`."""
+    """One value, of a type such as `"i32"`, `"v128"`, `"funcref"` or `"externref"`."""
 
     _instance: Hosted | None = None  # whose function it may hold
 
@@ -120,7 +120,7 @@ class Global(Importable):
         return variable
 
     def __repr__(self) -> str:
-        return f"<assay.Global of {'mutable ' * self._item.mutable}{self._item.type}>"
+        return f"<assay.Global of {'mutable ' * self._item.mutable}{spelt(self._item.type)}>"
 
     @property
     def value(self) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from assay.bridges.wasm.binary.syntax import Binary, Import, Sort
-from assay.bridges.wasm.binary.types import ValueType, is_subtype
+from assay.bridges.wasm.binary.types import ValueType, is_subtype, spelt
 from assay.bridges.wasm.load import Linkable
 from assay.bridges.wasm.refusal import Cause, Refusal
 from assay.bridges.wasm.translate.instance import Translated
@@ -39,7 +39,7 @@ class _Variable(NamedTuple):
     mutable: bool
 
     def __str__(self) -> str:
-        return f"(global (mut {self.type}))" if self.mutable else f"(global {self.type})"
+        return f"(global (mut {spelt(self.type)}))" if self.mutable else f"(global {spelt(self.type)})"
 
     def satisfies(self, wanted: _Variable) -> bool:
         return self == wanted if self.mutable or wanted.mutable else is_subtype(self.type, wanted.type)

@@ -38,9 +38,7 @@ class Region(Value):
         self.readonly = False
         self.paged = False
         self.tagged = False
-        self.shared = (
-            False  # it has whole pages to itself, so that a host can give them to another instance too
-        )
+        self.shared = False  # it has whole pages to itself, which a host may give to another instance too
         self.data: list[Data] = []
         self.locations: Locations = ()
 

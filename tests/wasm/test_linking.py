@@ -91,6 +91,28 @@ def test_a_running_instance_s_memory_can_be_imported_on_another_engine(make, who
     assert (peek(31 * PAGE), memory.size, view[0]) == (5, 32 * PAGE, 6)
 
 
+def test_a_shared_memory_keeps_its_guard_pages():
+    owner = assay.jit(module(OWNER), on="native")
+    user = assay.jit(module(USER), {"env": owner}, on="native")
+    for size, grower in enumerate((user, owner, user), 1):
+        for each in (owner, user):
+            assert each._engine.program.image.layout.paged == "memory"
+            assert (each["peek"](size * PAGE - 1), trap_of(each["poke"], size * PAGE, 1)) == (0, "bounds")
+        assert grower["grow"](1) == size
+
+
+def test_vectors_pass_between_instances(make):
+    shared, table = assay.Global("v128", (1, 2, 3, 4), mutable=True), assay.Table("funcref", 1)
+    table[0] = make("""(func (export "f") (param v128 f32) (result v128)
+      (f32x4.div (local.get 0) (f32x4.splat (local.get 1))))""")["f"]
+    text = """(import "env" "v" (global (mut v128))) (import "env" "table" (table 1 funcref))
+      (func $f (result v128) (return_call_indirect (param v128 f32) (result v128)
+        (f32x4.convert_i32x4_s (global.get 0)) (f32.const 0.5) (i32.const 0)))
+      (func (export "f") (global.set 0 (i32x4.trunc_sat_f32x4_s (call $f))))"""
+    make(text, {"env.v": shared, "env.table": table})["f"]()
+    assert shared.value == (2, 4, 6, 8)
+
+
 def test_an_import_may_link_a_new_instance_to_its_caller(make):
     def load():
         user = make(USER, {"env": owner})
