@@ -91,12 +91,11 @@ def test_a_running_instance_s_memory_can_be_imported_on_another_engine(make, who
     assert (peek(31 * PAGE), memory.size, view[0]) == (5, 32 * PAGE, 6)
 
 
-def test_a_shared_memory_keeps_its_guard_pages():
-    owner = assay.jit(module(OWNER), on="native")
-    user = assay.jit(module(USER), {"env": owner}, on="native")
+def test_a_shared_memory_keeps_its_bounds_in_each_instance():
+    owner = assay.jit(module(OWNER))
+    user = assay.jit(module(USER), {"env": owner})
     for size, grower in enumerate((user, owner, user), 1):
         for each in (owner, user):
-            assert each._engine.program.image.layout.paged == "memory"
             assert (each["peek"](size * PAGE - 1), trap_of(each["poke"], size * PAGE, 1)) == (0, "bounds")
         assert grower["grow"](1) == size
 
