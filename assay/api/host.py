@@ -192,7 +192,8 @@ class Host:
                 self.end_exchange()
 
     def __call__(self, caller: Any, function: graph.Function, args: Sequence[Datum]) -> Sequence[Datum]:
-        exchange, name, link = self.begin_exchange(), function.name, self.link and self.link()
+        exchange = self.exchange or self.begin_exchange()
+        name, link = function.name, self.link and self.link()
         is_linked = link and link.serves(function)
         if not (is_linked or name in self.imports):
             if self.system is None or name not in self.system.handlers:
