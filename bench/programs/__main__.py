@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from pathlib import Path
 
 from assay.cli.common import Exit, guarded, note, positive, progress, usage_error
 from assay.runtime.native.loader import runs_natively
@@ -19,7 +20,7 @@ from bench.programs.tracing import TRACE
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m bench.programs", description=__doc__)
     add = parser.add_argument
-    add("names", metavar="PROGRAM", nargs="*", help="by default, all")
+    add("names", metavar="PROGRAM", nargs="*", help="a name, or the path of a C file; by default, all")
     add("--tuning", action="store_true", help="leave out the held-out programs")
     add("--engine", action="append", choices=[*CONTESTANTS, TRACE], help="repeatable; by default, all")
     add("--rounds", type=positive, default=15, help="timed runs on each engine (default: %(default)s)")
@@ -31,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def _chosen(options: argparse.Namespace) -> list[Benchmark]:
     known = {each.name: each for each in (*benchmarks(), *indirect_benchmarks())}
+    known |= {name: Benchmark(Path(name).resolve()) for name in options.names if Path(name).is_file()}
     for name in options.names:
         if name not in known:
             raise usage_error(

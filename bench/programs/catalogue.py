@@ -2,11 +2,13 @@
 
 Each has an entry `run(i32) -> i64`, and states the call to time and its result: an IR program in its
 last assertion, and a C program as `run(N) => RESULT` in its opening comment. A line that says only
-`held out` marks one that nobody looks at while tuning the compiler.
+`held out` marks one that nobody looks at while tuning the compiler. A C program from outside may
+have a line `with: WORDS`, of more sources and flags for clang.
 """
 
 import hashlib
 import re
+import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -27,7 +29,7 @@ _WASM = (
     "-nostartfiles",
     f"-Wl,--no-entry,--export={ENTRY},--strip-debug,-z,stack-size=1048576",
 )
-_NATIVE = ("-shared", "-fPIC")
+_NATIVE = ("-shared", "-fPIC", "-fno-semantic-interposition", "-Wl,-Bsymbolic")
 
 
 def _built(source: Path, suffix: str, flags: tuple[str, ...]) -> Path:
@@ -36,6 +38,8 @@ def _built(source: Path, suffix: str, flags: tuple[str, ...]) -> Path:
     if clang is None:
         raise ToolError("the C programs need: apt-get install clang lld wasi-libc libclang-rt-14-dev-wasm32")
     target = BUILDS / f"{source.stem}{suffix}"
+    stated = re.search(r"^ *with:(.*)$", source.read_text(), re.MULTILINE)
+    more = shlex.split(stated[1]) if stated else []
     stamp = target.with_name(f"{target.name}.stamp")
     inputs = (
         source.read_bytes(),
@@ -47,7 +51,8 @@ def _built(source: Path, suffix: str, flags: tuple[str, ...]) -> Path:
     digest = hashlib.sha256(repr(inputs).encode()).hexdigest()
     if not (target.exists() and stamp.exists() and stamp.read_text() == digest):
         BUILDS.mkdir(parents=True, exist_ok=True)
-        done = subprocess.run([clang, *_FLAGS, *flags, source, "-o", target], capture_output=True, text=True)
+        words = [clang, *_FLAGS, *flags, source, *more, "-o", target]
+        done = subprocess.run(words, capture_output=True, text=True)
         if done.returncode:
             raise ToolError(f"clang cannot build {source}:\n{done.stderr}")
         stamp.write_text(digest)
