@@ -5,7 +5,7 @@ from __future__ import annotations
 import mmap
 
 from assay.runtime.machine import whole_pages
-from assay.spec.abi.layout import GAP, Layout, Placement
+from assay.spec.abi.layout import GAP, GUARDED_BEFORE, Layout, Placement
 from assay.spec.ir.module import PAGE, Module, Region
 from assay.spec.run.memory import Memory, Quota
 from assay.spec.zeroed import commit, protect, reserved_pages
@@ -59,12 +59,22 @@ class RegionMemory(Memory):
         self.pages = context[place.start : place.end] if region.shared else None
         self._place = place
         self._growth = growth
-        if place is growth.paged and not protect(context, place.start, place.end, 0):
-            raise MemoryError
+        self._context = context
+        self._guard()
         if not growth.commit(place, 0, region.size):
             raise MemoryError
         for data in region.data:
             self.room[data.offset : data.offset + len(data.payload)] = data.payload
+
+    def _guard(self) -> None:
+        place = self._place
+        ranges = ((place.start - GUARDED_BEFORE, place.start), (place.start + self._size[0], place.end))
+        if place is self._growth.paged and not all(protect(self._context, *each, 0) for each in ranges):
+            raise MemoryError
+
+    def map_pages(self, pages: mmap.mmap) -> None:
+        super().map_pages(pages)
+        self._guard()
 
     def _present(self) -> memoryview:
         return self.room[: self._size[0]]
@@ -102,8 +112,8 @@ class RegionMemory(Memory):
 def gaps(layout: Layout) -> list[range]:
     """The offsets that belong to nothing. Each gap has at least `GAP` bytes."""
     used = [(0, layout.header_size)]
-    for place in layout.regions.values():
-        used.append((place.start, place.end))
+    for name, place in layout.regions.items():
+        used.append((place.start - GUARDED_BEFORE * (name == layout.paged), place.end))
         if place.shadow is not None:
             used.append((place.shadow, place.shadow + place.reserved))
     used.sort()

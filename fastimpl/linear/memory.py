@@ -23,7 +23,7 @@ from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.ops import ADD, AT_CONTEXT, AT_FRAME, AT_POINTER, BITS, I1, I8, I64, MASKS, VOID
-from assay.spec.abi.layout import GUARDED_BYTES, Layout, tag_pattern
+from assay.spec.abi.layout import GUARDED_BEFORE, GUARDED_BYTES, Layout, tag_pattern
 from assay.spec.ir.module import Module, Space
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
@@ -197,6 +197,14 @@ class Memory:
         numbers, folder = self._numbers, self._folder
         paged = may_fault and space.name == self._layout.paged
         variable, offset = self._split(pointer)
+        if (
+            paged
+            and variable
+            and -GUARDED_BEFORE <= offset < 0
+            and self._greatest(variable) <= MASKS[ops.I32]
+        ):
+            self._faults = True
+            return variable, offset, False
         if not 0 <= offset < _NEAR or not variable:
             if not variable and 0 <= offset <= space.size - size:
                 return NONE, offset, False

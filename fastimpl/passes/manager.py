@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from assay.fastimpl.analysis.cache import Analyses, Analysis
 from assay.fastimpl.config import Config, Fate, Remark
+from assay.spec.abi.layout import paged_space
 from assay.spec.errors import InvalidInput
 from assay.spec.ir.effects import possible_traps
 from assay.spec.ir.graph import Function, Instruction
@@ -63,6 +64,7 @@ class Context(Analyses):
         super().__init__(module, functions)
         self.scheduled = {each.name for each in scheduled}
         self.config = config
+        self.paged = paged_space(module) if config.options.guard_pages else None  # its checks cost nothing
         self._settled: dict[Function, set[str]] = defaultdict(set)
 
     def count(self, event: str, times: int = 1) -> None:

@@ -20,7 +20,7 @@ from assay.runtime.linking.store import Store
 from assay.spec.ir.module import Space
 from assay.spec.ir.types import I32, I64, NUMBER_NAMED, Type
 from assay.spec.run.memory import Memory
-from assay.spec.zeroed import CAN_SHARE, commit, map_again, shareable_copy, zeroed
+from assay.spec.zeroed import CAN_SHARE, commit, shareable_copy, zeroed
 
 
 class HostSpace(Memory):
@@ -71,9 +71,9 @@ class SharedSpace:
         if CAN_SHARE and self.owner.region.max and self.owner.pages and copy.pages:
             if self._pages is None:
                 pages = shareable_copy(self.owner.view(), self.owner.region.max)
-                map_again(pages, self.owner.pages)
+                self.owner.map_pages(pages)
                 self._pages, self.store.root.maps_pages = pages, True
-            map_again(self._pages, copy.pages)
+            copy.map_pages(self._pages)
 
     def take(self, copy: Memory) -> None:
         if self.current is not copy:

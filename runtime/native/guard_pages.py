@@ -17,7 +17,7 @@ from signal import SIGSEGV
 from struct import pack
 
 from assay.runtime.native.loader import Executable
-from assay.spec.abi.layout import GUARDED_BYTES
+from assay.spec.abi.layout import GUARDED_BEFORE, GUARDED_BYTES
 from assay.spec.zeroed import address_of
 
 _NEXT, _CODE, _CODE_SIZE, _SPACE, _SPACE_SIZE, _EXIT = range(6)  # the words of a record
@@ -95,13 +95,17 @@ class FaultCatcher:
             self._record = handlers.unused.pop()
         except IndexError:
             self._record = handlers.new_record()
-        self._record[_CODE_SIZE], self._record[_SPACE_SIZE] = 0, GUARDED_BYTES
+        self._record[_CODE_SIZE], self._record[_SPACE_SIZE] = 0, GUARDED_BEFORE + GUARDED_BYTES
         weakref.finalize(self, handlers.unused.append, self._record).atexit = False
 
     def watch(self, code: Executable, space: int, exit: int) -> None:
         """`space` is an address, and `exit` an offset in the code."""
         record = self._record
-        record[_CODE], record[_SPACE], record[_EXIT] = code.address, space, code.address + exit
+        record[_CODE], record[_SPACE], record[_EXIT] = (
+            code.address,
+            space - GUARDED_BEFORE,
+            code.address + exit,
+        )
         record[_CODE_SIZE] = code.size
 
     def come_first(self) -> None:

@@ -33,8 +33,8 @@ Growth that would leave a space fewer spare bytes below its `max` than are withh
 with the index `COMMIT`, and two words: the offset of the withheld word, and that number of spare bytes.
 The host may then change any withheld word. If too many bytes are still withheld, the growth gives -1.
 
-Where the layout has guard pages, the host keeps every byte from that space's present size to their end out of
-reach. An instruction that touches one has no effect. The host sets `eax` to `FAULTED` plus the instruction's
+Where the layout has guard pages, the host keeps them out of reach, but for that space's present
+bytes. An instruction that touches one has no effect. The host sets `eax` to `FAULTED` plus the instruction's
 offset, and goes on at `fault_exit`, from where the entry returns that status. It stands for the status of the
 first of `fault_sites` that ends after the offset.
 """

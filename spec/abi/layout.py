@@ -9,7 +9,8 @@ A space that can grow also has a *withheld* word: how many of its last bytes the
 writable. Growth into those must first ask the host, as `image.py` says. A host that commits the whole
 context at once leaves the word at 0.
 
-With guard pages, one `paged` space comes last. It starts on a page, and has `GUARDED_BYTES` to itself.
+With guard pages, one `paged` space comes last. It starts on a page, and has `GUARDED_BYTES` to itself,
+and `GUARDED_BEFORE` more before its start.
 
 A shared space starts at a page boundary, and nothing else lies in its last page.
 
@@ -34,6 +35,7 @@ SPECIAL_AT = {opcode.name: 32 + 8 * index for index, opcode in enumerate(SPECIAL
 _FIXED_WORDS_END = 64
 
 GUARDED_BYTES = 5 << 30  # any 32-bit address, and a displacement
+GUARDED_BEFORE = 1 << 16  # for a negative displacement
 GAP = 64  # unused bytes before each region, which is also aligned to this
 
 
@@ -57,7 +59,7 @@ class Layout(NamedTuple):
 
 def paged_space(module: Module) -> Space | None:
     """The one that gets guard pages, if the host has them."""
-    suitable = (each for each in module.spaces.values() if not (each.shared or each.tagged or each.readonly))
+    suitable = (each for each in module.spaces.values() if not (each.tagged or each.readonly))
     return next((each for each in suitable if each.paged), None)
 
 
@@ -76,6 +78,7 @@ def layout_of(module: Module, guard_pages: bool = False) -> Layout:
 
     placements = {}
     for index, region in enumerate(regions):
+        end += GUARDED_BEFORE + PAGESIZE if region is paged else 0
         room = GUARDED_BYTES if region is paged else region.max + -region.max % PAGESIZE
         start = reserve(room, PAGESIZE) if region.shared or region is paged else reserve(region.max)
         stop = end

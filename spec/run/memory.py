@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
+from mmap import mmap
 
 from assay.spec.errors import ToolError
 from assay.spec.ir.module import PAGE, Module, Region
 from assay.spec.ir.types import spell_symbol
 from assay.spec.run.outcome import Snapshot
+from assay.spec.zeroed import map_again
 
 
 class Quota:
@@ -48,6 +50,11 @@ class Memory(ABC):
     @abstractmethod
     def _extend(self, amount: int) -> bool:
         """Whether the instance's limit and the system allowed it."""
+
+    def map_pages(self, pages: mmap) -> None:
+        """Put shareable pages in place of its own."""
+        assert self.pages is not None
+        map_again(pages, self.pages)
 
     def catch_up(self, size: int) -> None:
         """Another instance has used this shared space, and left it this large. No limit applies."""

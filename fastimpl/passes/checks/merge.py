@@ -72,7 +72,11 @@ def merge_checks(function: Function, context: Context) -> bool:
                 ends = op.writes or op.volatile or op.terminator or op not in LOADS
                 if op.traps and (op in LOADS or op in STORES):
                     space = spaces.get(at.operands[-1].type.space)
-                    if space is not None and not (op.writes and space.readonly):
+                    if (
+                        space is not None
+                        and space is not context.paged
+                        and not (op.writes and space.readonly)
+                    ):
                         if run and at.locations is not run[0].locations and _line(at) != _line(run[0]):
                             runs.append(run)
                             run = []

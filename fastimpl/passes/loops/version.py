@@ -127,6 +127,8 @@ class _Plan:
             limit = self.build("size", space, type=I64)
         place = locate(pointer)
         narrow = narrow_index(place)
+        if narrow is not None and space is self._context.paged:
+            return None
         if narrow is not None and place.offset >= 0:  # no space is so large that this could wrap inside it
             span, size = self._spans.of(narrow), place.offset + size
         else:

@@ -187,8 +187,8 @@ class Recorder:
         if address in frame.routine.code.sites:
             layout = self._baseline.image.layout
             place = layout.regions[layout.paged or ""]
-            end = bits + displacement - place.start + (BITS[type] >> 3)
-            if end > program.load(program.context + place.size_word, 8):
+            last = program.load(program.context + place.size_word, 8) - (BITS[type] >> 3)
+            if not 0 <= bits + displacement - place.start <= last:
                 raise GiveUp(Reason.TRAP)
         access = builder.memory.access(frame.routine.regions.get(ref), where, type)
         return access, start + bits + displacement & MASKS[I64]

@@ -165,7 +165,8 @@ class Memory:
         object = environment.regions[environment.layout.paged or ""]
         offset = g.subtract(pointer, environment.origin({object: TRUE})[0])
         beyond = passes(self._a, offset, g.word(size, 64), self.state.size(self.thread.path, object))
-        return g.both(beyond, g.below(offset, g.word(layout.GUARDED_BYTES - size, 64)))
+        reserved = g.word(layout.GUARDED_BEFORE + layout.GUARDED_BYTES - size, 64)
+        return g.both(beyond, g.below(g.add(offset, layout.GUARDED_BEFORE), reserved))
 
     def stack_offset(self, pointer: Node) -> int | None:
         bits = known(self._g.subtract(pointer, self._environment.stack))
