@@ -109,8 +109,6 @@ class State:
             earlier: Array = self._scope.of_sort(sort)[self._aliases[sort, index]]
             return earlier
         declarations, imported = self._declarations, (sort, index) in self._imported
-        if sort is Sort.MEMORY and not imported:  # so that no address in it is close to wrapping
-            most = max(most - (1 << shift), limits.min << shift)
         most = most if limits.max is None else min(most, limits.max << shift)
         space = declarations.space(declarations.name(sort, index, str(sort)), limits.min << shift, most)
         exported = (sort, index) in declarations.exported

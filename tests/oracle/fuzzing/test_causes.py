@@ -110,7 +110,7 @@ def test_two_faults_that_share_an_opcode_are_both_reported(shifts):
 
 def test_a_fault_at_every_width_is_one_finding(fuzz, plant):
     plant("ref-xor-is-or")
-    (found,) = fuzz("--engine", "ref", "--count", 20)[1]["findings"]
+    (found,) = fuzz("--engine", "ref", "--count", 20, "--vectors", 0)[1]["findings"]
     assert found["forms"] == ["xor i*"] and found["count"] > 4
 
 
