@@ -41,8 +41,8 @@ int main(void) {
     struct v_i32x4 sum;
     struct v_i64x2 r;
     v->v_host = host;
-    if (v_shift(v, (struct v_i32x4){{1, 2, 3, -4}}, 5, &sum) || v_relay(v, (struct v_f32x4){{2, 4, 6, -8}}, &r))
-        return 1;
+    if (v_shift(v, (struct v_i32x4){{1, 2, 3, -4}}, 5, &sum)) return 1;
+    if (v_relay(v, (struct v_f32x4){{2, 4, 6, -8}}, &r)) return 2;
     printf("%d %d %ld %ld", sum.lane[0], sum.lane[3], (long)r.lane[0], (long)r.lane[1]);
 }
 """
