@@ -189,6 +189,8 @@ class Environment:
         return self._statuses[object]
 
     def _status(self, object: Node) -> Node:
+        if known(object) == FROM_NUMBER:  # an access first finds the real object
+            return self.g.word(0, 3)
         if number := known(object):
             return self.g.word(
                 int(Status.ALIVE | Status.WRITABLE * self.pair.objects[number - 1].writable), 3

@@ -279,6 +279,17 @@ PAIRS = {
         "call ptr @find(ptr returned %p) | ret void",
         "unknown",
     ),
+    "follows pointers in a loop that calls": (
+        "i8",
+        "ptr noundef %p",
+        *[
+            "e: | br label %l | l: | %q = phi ptr [%p, %e], [%n, %l] | %n = load ptr, ptr %q"
+            " | call void @use(ptr %q) | %v = load i8, ptr %q | %c = icmp eq i8 %v, 0"
+            " | br i1 %c, label %x, label %l | x: | ret i8 %v"
+        ]
+        * 2,
+        "proved",
+    ),
     "solves for undef": ("i32", "", "%r = mul i32 undef, 3 | ret i32 %r", "ret i32 undef", "proved"),
     "returns twice": ("void", "", *["call void @use(ptr null) returns_twice | ret void"] * 2, "unknown"),
     "is atomic": ("void", "", "fence seq_cst | ret void", "ret void", "unknown"),
