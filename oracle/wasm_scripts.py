@@ -120,9 +120,27 @@ class _Session:
             return step.judge(Outcome(Ending.TRAP, trap=TrapKind.STACK))
 
 
+def _play_unlinked(steps: Sequence[Step], engine: Engine) -> list[Verdict]:
+    """Only the steps that no other instance can have influenced."""
+    verdicts: list[Verdict] = []
+    linked: set[Planned] = set()
+    apart: dict[Planned, list[Step]] = {}
+    for step in steps:
+        if step.instance.unlinked is None:
+            linked |= {step.instance, *step.instance.exporters.values()}
+        if step.instance in linked:
+            verdicts.append(step.verdict(Status.UNSUPPORTED, _NO_LINKING))
+        else:
+            apart.setdefault(step.instance, []).append(step)
+    for instance, own in apart.items():
+        assert instance.unlinked is not None
+        verdicts += _play_alone(instance.unlinked, own, engine)
+    return verdicts
+
+
 def _play_linked(steps: Sequence[Step], engine: Engine) -> list[Verdict]:
     if not isinstance(engine, InProcess):
-        return [step.verdict(Status.UNSUPPORTED, _NO_LINKING) for step in steps]
+        return _play_unlinked(steps, engine)
     session, seconds = _Session(engine), engine.isolation
     if seconds is None or not steps:
         return list(map(session.play, steps))

@@ -24,6 +24,7 @@ _ESCAPED = {b"n": b"\n", b"t": b"\t", b"r": b"\r", b'"': b'"', b"'": b"'", b"\\"
 # A direction mark, with any backslash that stands before it. An escaped backslash is matched to skip it.
 _DIRECTION_MARK = re.compile(rb"\\\\|(\\?)(\xe2\x80[\xaa-\xae]|\xe2\x81[\xa6-\xaf])")
 _ESCAPED_MARK = re.compile(r"\\u\{0_20..\}")
+_NO_FIELDS = "expected at least one module field"
 _CONVERTER_ERROR = re.compile(r"(.*?)(?:\s+-->| at) <anon>:(\d+):(\d+)", re.DOTALL)
 
 
@@ -161,6 +162,8 @@ def to_binary(text: str | bytes) -> bytes:
         with _rounding_to_nearest():
             return bytes(wasmtime.wat2wasm(escaped))
     except wasmtime.WasmtimeError as error:
+        if str(error).startswith(_NO_FIELDS):  # the grammar allows that
+            return to_binary("(module)")
         if found := _CONVERTER_ERROR.match(str(error)):
             line, column = int(found[2]), int(found[3])
             before = b"".join(escaped.split(b"\n")[line - 1 : line]).decode(errors="replace")[: column - 1]

@@ -161,6 +161,31 @@ def test_what_an_engine_cannot_run_is_unsupported():
     assert Counter(statuses(LINKING.read_text(), Refusing())) == {Status.UNSUPPORTED: 17}
 
 
+def test_an_adapter_runs_what_no_other_instance_can_influence():
+    class Unlinking:
+        observe = make_engine("spec").observe
+
+    script = """
+        (module $a (import "spectest" "print_i32" (func $print (param i32)))
+          (global $g (mut i32) (i32.const 1))
+          (func (export "set") (global.set $g (i32.const 2)))
+          (func (export "get") (result i32) (call $print (i32.const 0)) (global.get $g)))
+        (register "a")
+        (assert_return (invoke "get") (i32.const 1))
+        (assert_return (invoke "get") (i32.const 2))
+        (assert_unlinkable (module (import "spectest" "print_i32" (func))) "incompatible import type")
+        (module (import "a" "set" (func $set)) (start $set))
+        (assert_return (invoke $a "get") (i32.const 2))
+    """
+    assert statuses(script, Unlinking()) == ["passed", "failed", "unsupported", "unsupported"]
+
+
+@pytest.mark.parametrize("text", ["", " ", ";; a comment", "(;;) (@a \\09)"])
+def test_a_quoted_module_may_have_no_fields(text):
+    script = f"""(module quote "{text}") (assert_malformed (module quote "{text}\\0a(@a") "unclosed")"""
+    assert statuses(script) == ["passed"]
+
+
 @pytest.mark.parametrize("name", ["spec", "jit"])
 def test_the_specification_s_scripts_on_linking_and_references_pass(name):
     files = ("elem", "global", "imports", "linking", "memory64", "ref_func", "table_fill", "table_grow")

@@ -141,7 +141,7 @@ class _Parser:
         name = _identifier(items)
         if items and items[0].text in ("binary", "quote"):
             is_binary = items[0].text == "binary"
-            data = b"".join(map(self.text.string, items[1:])) or (b"" if is_binary else b"(module)")
+            data = b"".join(map(self.text.string, items[1:]))
             source = Source(data, is_binary, Origin(self.text.name, self.text, node.start))
         else:
             source = self.fields(node.start, items)

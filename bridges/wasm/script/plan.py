@@ -7,9 +7,10 @@ any engine understands. The others are linked, so their steps are in one list, i
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
-from assay.bridges.wasm.binary.syntax import Sort
+from assay.bridges.wasm.binary.syntax import Import, Sort
 from assay.bridges.wasm.binary.types import ValueType, in_ir
 from assay.bridges.wasm.load import Linkable, Origin, checked
 from assay.bridges.wasm.refusal import Cause, Refusal
@@ -17,8 +18,9 @@ from assay.bridges.wasm.script import commands
 from assay.bridges.wasm.script.commands import Command, Source
 from assay.bridges.wasm.script.values import Expected, all_match, spell, value_of
 from assay.bridges.wasm.text import BadText, to_binary
-from assay.bridges.wasm.translate.instance import Translated
+from assay.bridges.wasm.translate.instance import Translated, translate
 from assay.spec.diagnostics import shown
+from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.location import Location
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.run.data import bits_of, every_lane
@@ -52,6 +54,31 @@ class Planned:
         self.exporters = exporters
         self.alone: Translated | None = module.alone if alone else None
         self.steps: list[Step] = []  # if it stands alone
+
+    def _does_nothing(self, wanted: Import) -> bool:
+        exporter = self.exporters.get(wanted.module)
+        if exporter is None or wanted.sort is not Sort.FUNCTION:
+            return False
+        binary = exporter.module.binary
+        sort, index = exporter.module.exports.get(wanted.name, (None, 0))
+        return (
+            sort is Sort.FUNCTION
+            and index >= binary.first_body
+            and binary.summaries[index - binary.first_body].instructions == 1
+            and binary.type_of(index) == self.module.binary.type_of(wanted.number)
+        )
+
+    @cached_property
+    def unlinked(self) -> Translated | None:
+        """For an engine that cannot link. None unless each import is an empty function, as `print` is."""
+        if not all(map(self._does_nothing, self.module.binary.imports)):
+            return None
+        translated = translate(self.module.binary, self.module.origin.locate)
+        for function in translated.scope.functions[: self.module.binary.first_body]:
+            if function.external:
+                function.external = False
+                Cursor(function.add_block()).emit("ret")
+        return translated
 
 
 class Step(NamedTuple):
