@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any, Final, Protocol, TypeAlias
 from weakref import WeakSet
 
@@ -110,10 +110,10 @@ def _fat_words(value: Any, type: Type) -> tuple[int, ...]:
 
 
 def _vector(value: Any, type: Type) -> Datum:
-    if isinstance(value, bytes | bytearray) and len(value) == type.size:
+    if isinstance(value, bytes | bytearray | memoryview) and len(value) == type.size == len(bytes(value)):
         return int.from_bytes(value, "little")
     if (
-        isinstance(value, str | bytes | bytearray)
+        isinstance(value, str | bytes | bytearray | Set | Mapping)
         or not hasattr(value, "__len__")
         or len(value) != type.lanes
     ):

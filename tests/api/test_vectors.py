@@ -56,13 +56,20 @@ def test_python_gives_and_gets_lanes(make):
     instance = make(MODULE, {"host": lambda v, x: (int(v[0]) + x, int(v[3]))})
     assert instance["shift"]([1, 2, 3, 2**32 - 4], 5) == (6, 7, 8, 1)
     assert instance["shift"](struct.pack("<4i", 1, 2, 3, -4), -2) == (-1, 0, 1, -6)
+    assert instance["shift"](memoryview(struct.pack("<4i", 1, 2, 3, -4)), 0) == (1, 2, 3, -4)
     assert instance["relay"]((2, 4, 6, -8)) == (8, -4)
 
 
 @ENGINES
 @pytest.mark.parametrize(
     ("value", "error"),
-    [((1, 2, 3), TypeError), (7, TypeError), (b"1234", TypeError), ((1, 2, 3, 2**32), OverflowError)],
+    [
+        ((1, 2, 3), TypeError),
+        (7, TypeError),
+        ({1, 2, 3, 4}, TypeError),
+        (b"1234", TypeError),
+        ((1, 2, 3, 2**32), OverflowError),
+    ],
 )
 def test_what_is_no_such_vector_is_refused(make, value, error):
     with pytest.raises(error, match="<4 x i32>"):
@@ -71,6 +78,14 @@ def test_what_is_no_such_vector_is_refused(make, value, error):
 
 def test_each_lane_has_its_own_poison():
     assert assay.interpret(MODULE)["shift"]((1, assay.POISON, 3, 4), 1) == (2, assay.POISON, 4, 5)
+
+
+def test_poison_is_explained_once_with_the_whole_operands(tmp_path):
+    body = "entry:\n  %r = add.unchecked.s <2 x i64> %a, %b\n  ret %r\n"
+    (tmp_path / "v.air").write_text(f"func @f(%a: <2 x i64>, %b: <2 x i64>) -> <2 x i64> {{\n{body}}}\n")
+    done = command("spec-run", tmp_path / "v.air", "@f", f"<{2**63 - 1}>", "<1, 2>")
+    assert done.stderr.count("the poison arose") == 1
+    assert f"with %a = <{2**63 - 1}>, %b = <1, 2>" in done.stderr
 
 
 def test_the_json_form_keeps_lanes_and_their_poison(tmp_path):

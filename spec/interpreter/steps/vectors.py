@@ -6,7 +6,7 @@ from typing import Any
 from assay.spec.interpreter.body import StepFunction
 from assay.spec.interpreter.steps.numbers import evaluate
 from assay.spec.interpreter.thread import Thread
-from assay.spec.interpreter.values import Registers
+from assay.spec.interpreter.values import Poison, Registers
 from assay.spec.ir.graph import Instruction
 from assay.spec.ir.types import Type
 from assay.spec.ops import table
@@ -17,9 +17,11 @@ from assay.spec.semantics.vectors import by_lanes
 
 
 class _Interpreted:
-    def __init__(self, thread: Thread, origin: Instruction) -> None:
+    def __init__(self, thread: Thread, origin: Instruction, whole: tuple[Any, ...]) -> None:
         self._thread = thread
         self._origin = origin
+        self._whole = whole  # the instruction's operands
+        self._poison: Poison | None = None
 
     def constant(self, type: Type, bits: int) -> Any:
         return bits
@@ -29,7 +31,10 @@ class _Interpreted:
             result = evaluator(form)(*operands)
             if result is not None:
                 return result
-        return evaluate(self._thread, self._origin, form, operands)[0]
+        lane = evaluate(self._thread, self._origin, form, operands)[0]
+        if isinstance(lane, Poison) and not any(each is lane for each in operands):
+            lane = self._poison = self._poison or Poison(self._origin, lane.reason, self._whole)
+        return lane
 
     def known(self, value: Any) -> int | None:
         return value if type(value) is int else None
@@ -44,9 +49,8 @@ def vector_step(instruction: Instruction, sources: Sequence[int], targets: Seque
         if keeps_bits and type(r[sources[0]]) is int:
             r[to] = r[sources[0]]
             return
-        lanes = by_lanes(
-            _Interpreted(r[0], instruction), form, [lanes_of(r[at], each) for at, each in operands]
-        )
+        scalars = _Interpreted(r[0], instruction, tuple([r[at] for at in sources]))
+        lanes = by_lanes(scalars, form, [lanes_of(r[at], each) for at, each in operands])
         r[to] = vector_of(lanes, result) if result.is_vector else lanes[0]
 
     return step
