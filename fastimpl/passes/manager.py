@@ -19,7 +19,7 @@ from assay.fastimpl.config import Config, Fate, Remark
 from assay.spec.abi.layout import paged_space
 from assay.spec.errors import InvalidInput
 from assay.spec.ir.effects import possible_traps
-from assay.spec.ir.graph import Function, Instruction
+from assay.spec.ir.graph import Block, Function, Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ops.opcode import TrapKind
 
@@ -65,6 +65,7 @@ class Context(Analyses):
         self.scheduled = {each.name for each in scheduled}
         self.config = config
         self.paged = paged_space(module) if config.options.guard_pages else None  # its checks cost nothing
+        self.finished_loops: set[Block] = set()  # the headers of those that are not worth another copy
         self._settled: dict[Function, set[str]] = defaultdict(set)
 
     def count(self, event: str, times: int = 1) -> None:

@@ -11,6 +11,8 @@ from assay.fastimpl.passes.control.thread import THREAD
 from assay.fastimpl.passes.flags import MARK_FLOW
 from assay.fastimpl.passes.loops.hoist import HOIST
 from assay.fastimpl.passes.loops.rotate import ROTATE
+from assay.fastimpl.passes.loops.unroll import UNROLL
+from assay.fastimpl.passes.loops.vectorise import VECTORISE
 from assay.fastimpl.passes.loops.version import VERSION
 from assay.fastimpl.passes.lower import LOWER
 from assay.fastimpl.passes.manager import Pass
@@ -43,6 +45,8 @@ STANDARD = (
     SINK,
     SELECT,
     CFG,
+    VECTORISE,
+    UNROLL,
 )
 
 PASSES = {each.name: each for each in (*STANDARD, MARK_FLOW)}

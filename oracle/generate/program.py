@@ -14,6 +14,7 @@ from assay.oracle.generate.settings import Settings, Style
 from assay.oracle.generate.statements import (
     affine_loops,
     arithmetic,
+    array_kernels,
     calls,
     checks,
     control,
@@ -35,6 +36,7 @@ from assay.spec.run.script import UnscriptedAnswers
 ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
 _WITH_PAGES = 20  # percent of the programs that have spaces
+_WITH_KERNELS = 15  # percent of those that may have them
 _WITH_TABLE_LOOPS = 33  # percent of programs, unless a user's rules want the room
 
 Statement = Callable[[Scope], None]
@@ -135,6 +137,8 @@ def decode(tape: Tape, settings: Settings) -> Generated:
     style = Style(rng, settings, RandomSource(header + b"vectors").percent(settings.vector_percent))
     style.paged = "spaces" in style.features and RandomSource(header + b"paged").percent(_WITH_PAGES)
     menu = _menu(rng, style, settings)
+    if style.features >= {"loops", "spaces"} and RandomSource(header + b"kernels").percent(_WITH_KERNELS):
+        menu += [array_kernels.array_kernel] * (len(menu) // 4)
     state = ProgramState(statements, settings, style, lambda s: s.rng.choice(menu)(s))
     scope = Scope(state, ENTRY, rng)
     scope.body(len(statements))

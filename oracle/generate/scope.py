@@ -17,7 +17,7 @@ from assay.oracle.generate.settings import Settings, Style
 from assay.oracle.generate.traits import ANYTHING, OPEN_NAN, PLAIN, Traits
 from assay.spec.ir.cursor import result_types
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, Value
-from assay.spec.ir.module import Module, Space
+from assay.spec.ir.module import Module, Region
 from assay.spec.ir.types import I1, I8, I64, Signature, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Op
@@ -54,7 +54,7 @@ class ProgramState:
         self.callees: list[Callee] = []
         self.effects: dict[Function, list[Bytes | Growth]] = {}  # what each extern may do
         self.constants: list[Constant] = []
-        self.tables: set[Space] = set()  # that only the loop that made them reads
+        self.tables: set[Region] = set()  # that only the loop that made them uses
         self.names = 0
 
     def name(self, prefix: str) -> str:

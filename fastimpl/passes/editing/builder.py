@@ -9,7 +9,7 @@ _NEUTRAL = {"add": 0, "sub": 0, "mul": 1, "udiv.unchecked": 1, "lshr": 0}
 
 
 class Builder:
-    """Makes detached instructions, folded and shared. Only those that `place` reaches are ever inserted."""
+    """Makes detached instructions, folded and shared. Only those that `insert` reaches are ever inserted."""
 
     def __init__(self) -> None:
         self._made: dict[tuple[object, ...], Value] = {}
@@ -54,13 +54,17 @@ class Builder:
     def widen(self, value: Value, signed: bool = False) -> Value:
         return value if value.type is I64 else self("sext" if signed else "zext", value, type=I64)
 
-    def place(self, root: Value | None, position: Instruction) -> int:
-        """Insert what `root` needs before a position, drop the rest, and count what was inserted."""
+    def insert(self, root: Value, position: Instruction) -> int:
+        """Insert what `root` needs and is not yet inserted before a position, and count it."""
         needed = {root}
         for each in reversed(self._fresh):
             if each in needed:
                 needed.update(each.operands)
-            else:
-                each.set_operands(())
         placed = [each.insert_before(position) for each in self._fresh if each in needed]
+        self._fresh = [each for each in self._fresh if each not in needed]
         return len(placed)
+
+    def discard(self) -> None:
+        """Drop whatever was not inserted."""
+        for each in self._fresh:
+            each.set_operands(())

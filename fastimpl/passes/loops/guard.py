@@ -23,6 +23,7 @@ class Guard:
         self._conditions: dict[Value, None] = {}
         self._groups: dict[tuple[Value, Value, Value, bool], tuple[int, int]] = {}
         self._counted: list[Value] = []  # what must hold for the count to be right
+        self._entered: list[Value] = []  # and for it to be no more than that
         self.count: Value | None = None  # the most times that the loop goes round, as an i64
         test = induction.test
         if test is not None and not test.phi.type.is_pointer:
@@ -47,6 +48,8 @@ class Guard:
         if predicate != "ne":
             last = build(predicate[0] + ("max" if rising else "min"), bound, first)
             more = size - (predicate[2] == "t")
+            if predicate[2] == "e":
+                self._entered.append(build(f"icmp.{predicate}", first, bound))
             if more:  # or the variable could step over the end of its range
                 end = limits(bound.type, predicate[0] == "s")[rising]
                 self._counted.append(
@@ -114,11 +117,18 @@ class Guard:
             conditions.append(build("icmp.ule", build("add", lowest, extent), limit))
         self._conditions.update(dict.fromkeys(conditions))
 
-    def condition(self) -> Value:
+    def exactness(self) -> list[Value]:
+        """The conditions under which a loop with no other way out goes round exactly `count` times."""
+        return self._counted + self._entered
+
+    def conditions(self) -> list[Value]:
         for key, (low, high) in self._groups.items():
             self._require(key, low, high)
+        return list(self._conditions)
+
+    def condition(self) -> Value:
         result: Value = self._build.constant(I1, 1)
-        for each in self._conditions:
+        for each in self.conditions():
             if isinstance(each, Constant):
                 if not each.bits:
                     return each

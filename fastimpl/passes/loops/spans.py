@@ -13,7 +13,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from assay.fastimpl.analysis.conditions import Conditions, limits
-from assay.fastimpl.analysis.induction import Induction
+from assay.fastimpl.analysis.induction import Induction, plus_constant
 from assay.fastimpl.passes.editing.builder import Builder
 from assay.spec.ir.graph import Constant, Instruction, Value
 from assay.spec.ir.types import I64
@@ -51,7 +51,7 @@ class Spans:
         zero = self._build.constant(value.type, 0)
         if isinstance(value, Constant):
             return Span(zero, value.type.signed(value.bits), zero)
-        return Span(value, 0, zero)
+        return Span(*plus_constant(value), zero)
 
     def _stepped(self, start: Span, step: int | Value) -> Span:
         stride = self._build.constant(start.start.type, step) if isinstance(step, int) else step

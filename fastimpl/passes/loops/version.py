@@ -8,7 +8,6 @@ A copy costs compile time, so a loop must be small and rich in checks, and a fun
 """
 
 from assay.fastimpl.analysis.aliasing import locate
-from assay.fastimpl.analysis.calls import may_speculate_reads
 from assay.fastimpl.analysis.induction import NEGATED, SWAPPED, Induction
 from assay.fastimpl.analysis.loops import DOMINATORS, LOOPS, Loop
 from assay.fastimpl.config import Fate
@@ -18,6 +17,7 @@ from assay.fastimpl.passes.editing.builder import Builder
 from assay.fastimpl.passes.editing.duplicate import Duplicator
 from assay.fastimpl.passes.editing.edges import (
     BR,
+    as_block,
     block_of,
     branches_to_trap,
     ends_in_trap,
@@ -28,10 +28,10 @@ from assay.fastimpl.passes.editing.edges import (
 from assay.fastimpl.passes.loops.guard import Guard
 from assay.fastimpl.passes.loops.preheaders import add_preheaders
 from assay.fastimpl.passes.loops.spans import Need, Spans
+from assay.fastimpl.passes.loops.streams import bounds_need
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.spec.ir.effects import accesses
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
-from assay.spec.ir.types import I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 from assay.spec.ops.table import without_check
@@ -120,20 +120,9 @@ class _Plan:
         space = self._context.module.spaces[pointer.type.space]
         if write and space.readonly:
             return None
-        limit: Value = self.build.constant(I64, space.size)
-        if space.max > space.size:
-            if not may_speculate_reads(self._function, self._context):
-                return None
-            limit = self.build("size", space, type=I64)
-        place = locate(pointer)
-        narrow = narrow_index(place)
-        if narrow is not None and space is self._context.paged:
+        if space is self._context.paged and narrow_index(locate(pointer)) is not None:
             return None
-        if narrow is not None and place.offset >= 0:  # no space is so large that this could wrap inside it
-            span, size = self._spans.of(narrow), place.offset + size
-        else:
-            span = self._spans.of_pointer(pointer, None)
-        return span and Need(span, size, limit)
+        return bounds_need(pointer, size, self._spans, self.build, self._function, self._context)
 
 
 def _drop_check(check: Instruction, fate: Fate, reason: str, context: Context) -> None:
@@ -149,8 +138,8 @@ def _drop_check(check: Instruction, fate: Fate, reason: str, context: Context) -
         check.op = without_check(check.op)
 
 
-def _fork(loop: Loop, blocks: list[Block], passes: Value, duplicator: Duplicator) -> None:
-    """The loop is entered only if the test passes, and a copy of it otherwise."""
+def _fork(loop: Loop, blocks: list[Block], passes: Value, duplicator: Duplicator) -> Block:
+    """The loop is entered only if the test passes, and a copy of it otherwise. Gives the copy's header."""
     preheader, header = loop.entries[0], loop.header
     fast, slow = (header.function.add_block(f"{header.name}.{name}") for name in ("fast", "slow"))
     for phi in header.phis:
@@ -161,7 +150,7 @@ def _fork(loop: Loop, blocks: list[Block], passes: Value, duplicator: Duplicator
     fast.append(new_jump(header))
     slow.append(new_jump(header))
     preheader.terminator.set_operands((passes, fast, slow))
-    duplicator.divert(slow, blocks)
+    return as_block(duplicator.divert(slow, blocks)[header])
 
 
 def _worth_planning(instructions: list[Instruction]) -> bool:
@@ -198,11 +187,12 @@ def version_loops(function: Function, context: Context) -> bool:
                 isinstance(count, Constant) and count.bits < _FEWEST_ROUNDS
             )
             fate, reason = Fate.VERSIONED, "one test before the loop covers every iteration"
-        budget -= plan.build.place(passes if chosen else None, loop.entries[0].terminator)
+        budget -= plan.build.insert(passes, loop.entries[0].terminator) if chosen else 0
+        plan.build.discard()
         if not chosen:
             continue
         if fate is Fate.VERSIONED:
-            _fork(loop, blocks, passes, duplicator)
+            context.finished_loops.add(_fork(loop, blocks, passes, duplicator))
             budget -= len(instructions)
             context.count("version.loops")
             context.count("version.instructions", len(instructions))

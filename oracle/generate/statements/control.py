@@ -287,10 +287,10 @@ def counted_loop(
         join(s, after, leaving, mark)
     else:
         s.block, s.visible = after, leaving[0].visible[:mark]
-        finals = [_used_after(s, phi) for phi in phis]
+        finals = [used_after(s, phi) for phi in phis]
     s.offer(*finals)
     if rng.percent(30) and not rotated:
-        s.offer(_used_after(s, counter))
+        s.offer(used_after(s, counter))
 
 
 def _final(edge: BlockEnd, before: Block, latch: Block, rotated: bool, phi: Instruction) -> Value:
@@ -300,7 +300,7 @@ def _final(edge: BlockEnd, before: Block, latch: Block, rotated: bool, phi: Inst
     return phi
 
 
-def _used_after(s: Scope, value: Value) -> Value:
+def used_after(s: Scope, value: Value) -> Value:
     """A new use of a loop's variable after the loop, so that its last value counts as unused."""
     type = value.type
     if s.traits(value).reach:
