@@ -266,6 +266,19 @@ class Conditions:
             found.append(((_operands(value)[1], False), 1))
         elif direction == "l" and opcode in (table.LSHR, table.UDIV) and self._reads_alike(reading, False):
             found.append(((_operands(value)[0], False), 0))
+        elif direction == "l" and opcode is table.ADD and not reading[1]:
+            found += self._ends(*_operands(value)) + self._ends(*_operands(value)[::-1])
+        return found
+
+    def _ends(self, start: Value, index: Value) -> list[tuple[Reading, int]]:
+        """If an index is below the length `umax(end, start) - start`, then `start + index` is below `end`."""
+        found = []
+        for predicate, length in self._said.get(index, [])[-_MOST_RELATIONS:]:
+            below = predicate[1:] == "lt" and self._reads_alike((index, False), predicate[0] == "s")
+            if below and _opcode(length) is table.SUB and _operands(length)[1] is start:
+                top = _operands(length)[0]
+                if _opcode(top) is table.UMAX and start in (ends := _operands(top)):
+                    found.append(((ends[ends[0] is start], False), 1))
         return found
 
     def _ordered(self, x: Reading, y: Reading, gap: int) -> bool:

@@ -36,7 +36,7 @@ from assay.spec.run.script import UnscriptedAnswers
 ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
 _WITH_PAGES = 20  # percent of the programs that have spaces
-_WITH_KERNELS = 15  # percent of those that may have them
+_WITH_KERNELS = 10  # percent of those that may have them
 _WITH_TABLE_LOOPS = 33  # percent of programs, unless a user's rules want the room
 
 Statement = Callable[[Scope], None]

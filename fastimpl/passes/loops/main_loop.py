@@ -156,6 +156,7 @@ class MainLoop:
         self.body.emit("br", self.body.emit("icmp.ne", fewer, Constant(I64, 0)), self._main, self._after)
         records = [DebugRecord(record.name, record.type, None) for each in header for record in each.debug]
         mark_unavailable(records, next(each for each in self._main if each.op is not PHI))
+        done = self.after.emit("sub", done, fewer)  # `fewer` is 0, but so a prover needs no reasoning
         last = last | {each.next: self._resumed(phi, done) for phi, each in self.induction.variables.items()}
         for phi in header.phis:
             start, following = self.start(phi), self.following(phi)

@@ -12,7 +12,8 @@ from assay.fastimpl.passes.editing.edges import ends_in_trap, is_conditional
 from assay.fastimpl.passes.loops.preheaders import add_preheaders
 from assay.fastimpl.passes.manager import Context, Pass
 from assay.fastimpl.passes.scalar.constants import propagate_constants
-from assay.spec.ir.graph import Block, Function
+from assay.spec.ir.graph import Block, Function, definition
+from assay.spec.ops import table
 
 _MOST_COPIED = 16  # instructions, besides phis
 
@@ -34,13 +35,25 @@ def _top_tested(loops: Loops) -> list[Loop]:
     ]
 
 
+def _hoist_from_header(loop: Loop, loops: Loops) -> None:
+    """A copy of an invariant would become a phi, and hide that the loop's bound is fixed."""
+    for each in loop.header.instructions:
+        sources = filter(None, map(definition, each.operands))
+        inside = any(source.block is not None and loops.contains(loop, source.block) for source in sources)
+        if each.op.speculatable and each.op.opcode is not table.ICMP and not inside:
+            each.detach().insert_before(loop.entries[0].terminator)
+
+
 def rotate_loops(function: Function, context: Context) -> bool:
     if len(function.blocks) == 1:
         return False
     changed = add_preheaders(function, context)
-    chosen = _top_tested(context.get(LOOPS, function))
+    loops = context.get(LOOPS, function)
+    chosen = _top_tested(loops)
     if not chosen:
         return changed
+    for loop in chosen:
+        _hoist_from_header(loop, loops)
     duplicator = Duplicator(function, context.get(DOMINATORS, function))
     for loop in chosen:
         if not duplicator.exhausted:

@@ -14,6 +14,7 @@ _MOST_INSTRUCTIONS = 64
 _MOST_UNROLLED = 80
 _MOST_COPIES = 4
 _MOST_STREAMS = 5  # each takes a register
+_LEAST_KNOWN_COUNT = 24
 _FEWEST_ROUNDS = 3  # for the guard to pay
 
 
@@ -32,6 +33,8 @@ def _copy(main: MainLoop, original: Instruction, iteration: int, values: dict[Va
 def _unroll(main: MainLoop) -> bool:
     moving = [each for each in main.streams.members.values() if each.stream.stride]
     if not 0 < len({each.stream for each in moving}) <= _MOST_STREAMS:
+        return False
+    if isinstance(main.count, Constant) and main.count.bits < _LEAST_KNOWN_COUNT:
         return False
     factor = _MOST_COPIES
     while factor * len(main.instructions) > _MOST_UNROLLED:

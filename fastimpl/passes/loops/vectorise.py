@@ -63,7 +63,7 @@ def _reduction(phi: Instruction, main: MainLoop) -> _Reduction:
     following = main.following(phi)
     if not isinstance(following, Instruction) or following.op.opcode not in _ASSOCIATIVE:
         raise Unpackable
-    opcode, terms, pending = following.op.opcode, [], [following]
+    opcode, terms, pending = following.op.opcode, list[Value](), [following]
     while pending and len(terms) < _MOST_INSTRUCTIONS:
         for each in pending.pop().operands:
             inner = isinstance(each, Instruction) and each.op.opcode is opcode and _leads_to(each, phi)

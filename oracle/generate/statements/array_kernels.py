@@ -146,7 +146,8 @@ class _Kernel:
         s.emit("br", body)
         s.block, s.repeats = body, max(_ELEMENTS) // self.copies
         phis: list[Instruction] = [add_phi(s, body, each.type, PLAIN) for each in (zero, *starts)]
-        self._counter = made = phis[0]
+        made: Value = phis[0]
+        self._counter = made
         totals: list[Value] = list(phis[1:])
         for copy in range(self.copies)[:: self._step]:
             s.rng, self._copy = RandomSource(seed), copy

@@ -249,3 +249,41 @@ def test_random_loops_at_the_edge_of_their_bounds():
     assert all(
         stats.events[f"checks.{fate}"] > 10 for fate in ("removed", "fails", "merged", "hoisted", "versioned")
     )
+
+
+SCAN = """
+func @f(%text: ptr<bounds>, %start: i64) -> i8 {{
+entry:
+  %variable = slot 8
+  store i64 {start}, %variable
+  br head
+head:
+  %i = load i64 %variable
+  %n = length %text
+  %more = icmp.{test} i64 %i, %n
+  br %more, body, done
+body:
+  %p = offset %text, %i
+  %byte = load {type} %p ; <-
+  %next = add.checked.s i64 %i, 1
+  store i64 %next, %variable
+  br head
+done:
+  ret 0
+}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("start", "test", "type", "removed"),
+    [
+        (0, "slt", "i8", True),
+        ("%start", "ult", "i8", True),
+        ("%start", "slt", "i8", False),
+        (0, "sle", "i8", False),
+        (0, "slt", "i16", False),
+    ],
+)
+def test_an_index_below_the_length_needs_no_check(start, test, type, removed):
+    runs = [f"@f(bytes 010203, {first})" for first in (-1, 0, 2, 3)]
+    assert (harness.fates(SCAN.format(start=start, test=test, type=type), runs) == ["removed"]) is removed
