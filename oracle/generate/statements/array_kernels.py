@@ -159,7 +159,7 @@ class _Kernel:
             phi.add_incoming(first, before)
             phi.add_incoming(value, body)
         s.block, s.repeats, s.rng = after, 1, rng
-        results = [*totals, *rng.among([], [], [], [following], [made], phis[-1:])]
+        results = totals + [rng.choice([following, made, phis[-1]])] * rng.percent(50)
         s.offer(*(used_after(s, each) for each in results))
 
 
