@@ -151,7 +151,8 @@ def _rounding_to_nearest() -> Iterator[None]:
         library.fesetenv(environment)
 
 
-def to_binary(text: str | bytes) -> bytes:
+def to_binary(text: str | bytes, *, may_be_empty: bool = False) -> bytes:
+    """The grammar allows a text without fields, but a file like that is surely a mistake."""
     try:
         import wasmtime
     except ImportError:
@@ -162,7 +163,7 @@ def to_binary(text: str | bytes) -> bytes:
         with _rounding_to_nearest():
             return bytes(wasmtime.wat2wasm(escaped))
     except wasmtime.WasmtimeError as error:
-        if str(error).startswith(_NO_FIELDS):  # the grammar allows that
+        if may_be_empty and str(error).startswith(_NO_FIELDS):
             return to_binary("(module)")
         if found := _CONVERTER_ERROR.match(str(error)):
             line, column = int(found[2]), int(found[3])

@@ -135,7 +135,8 @@ class Missing(Exception):
 
 def _valid(source: Source, bad_text: Cause = Cause.MALFORMED) -> Linkable:
     try:
-        return Linkable(checked(source.data if source.is_binary else to_binary(source.data)), source.origin)
+        data = source.data if source.is_binary else to_binary(source.data, may_be_empty=True)
+        return Linkable(checked(data), source.origin)
     except BadText as error:
         raise Missing(bad_text, f"the text does not convert: {error}") from None
     except Refusal as fault:
