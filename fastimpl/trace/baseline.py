@@ -1,13 +1,14 @@
-"""The code that a program starts in: the JIT's back end after a few cheap passes, with notes.
+"""The code that a program starts in: the JIT's, with notes.
 
 The notes are each function's placed code, which the recorder follows, and the allocator's state at
-every point. The machine code differs from the JIT's in two ways. Each loop's header starts with five
-bytes that can become a jump. And a loop counts as touching every register, since its traces may.
+every point. The machine code differs from the JIT's in two ways. The header of a loop that may be
+traced starts with five bytes that can become a jump. And that loop counts as touching every register, since
+its traces may.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from assay.fastimpl.linear.flow import Block
 from assay.fastimpl.linear.memory import Address, Memory, Region, Spaces
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.place import Placed
+from assay.fastimpl.linear.vectors import Vectors
 from assay.fastimpl.trace.points import Point, Routine
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.registers import Pairs
@@ -33,14 +35,11 @@ from assay.spec.ir import graph
 from assay.spec.ir.graph import Function
 from assay.spec.ir.location import Location, best_location
 from assay.spec.ir.module import Global, Module
+from assay.spec.ops import table
 from assay.spec.ops.opcode import TrapKind
 
-# Nothing that moves code out of loops or copies them: traces do that.
-_EARLY = ("user-rules", "promote")
-_LATE = ("lower", "constants", "combine", "number", "rotate", "checks", "dead", "select", "cfg")
-# A recording would inline small callees too, but after lowering: too late to simplify the checks of their
-# fat pointers, or to turn a branch around one into a `select`.
-_INLINING = ("inline", "promote")
+# For testing, nothing that inlines, moves code out of loops or copies them: traces do that.
+_LIGHT = "user-rules promote lower constants combine number rotate checks dead select cfg"
 PATCH = x.nops(len(x.JUMP))
 
 
@@ -130,13 +129,13 @@ class _NotingAssembler(Assembler):
         s = self.notes
         if s.opcodes[block.last] == ops.SWITCH:
             s.dispatches[block.last] = s.state()
-        if block in self.routine.headers:
+        if block in self.routine.traced:
             s.touched |= s.allocatable
 
     def block(self, block: Block) -> None:
         super().block(block)
         s, routine, fragment = self.notes, self.routine, self.edges.fragments[block]
-        if block in routine.headers:
+        if block in routine.traced:
             fragment.code = PATCH + fragment.code
             fragment.links = [(len(PATCH) + position, link) for position, link in fragment.links]
         entry = self.edges.entry(block)
@@ -189,8 +188,26 @@ def _source_of(block: graph.Block) -> Location | None:
     return best_location(block.locations) or next((each.location for each in block if each.locations), None)
 
 
+def _dispatches(block: graph.Block, callers: Collection[Function]) -> bool:
+    calls = (each for each in block if each.op.opcode is table.CALL)
+    return any(each.callee is None or each.callee in callers for each in calls)
+
+
+def _dispatchers(module: Module, depth: int) -> set[Function]:
+    """The functions that are within so many calls of an indirect one."""
+    found: set[Function] = set()
+    for _ in range(depth):
+        more = {x for x in module.functions.values() if any(_dispatches(block, found) for block in x.blocks)}
+        if more == found:
+            break
+        found = more
+    return found
+
+
 class _NotingStages(Stages):
-    def __init__(self) -> None:
+    def __init__(self, dispatchers: Collection[Function] | None) -> None:
+        """With `dispatchers`, a loop is traced only if it may make an indirect call."""
+        self._dispatchers = dispatchers
         self.unit: Unit | None = None
         self.linkage: Linkage | None = None
         self.routines: dict[Function, Routine] = {}
@@ -199,7 +216,9 @@ class _NotingStages(Stages):
     def emitter(self, unit: Unit, function: Function) -> Emitter:
         emitter = Emitter(unit, function)
         emitter.memory = self._memory = _NotingMemory(emitter.numbers, unit.spaces)
-        self.unit, self._function = unit, function
+        # The recorder follows no instruction of three operands.
+        emitter.vectors = Vectors(emitter.numbers, unit.config.options.features - {"avx"})
+        self.unit, self._function, self._blocks = unit, function, emitter.loops.order
         self._sources = [_source_of(block) for block in emitter.loops.order]
         return emitter
 
@@ -210,6 +229,13 @@ class _NotingStages(Stages):
             placed.moved[ref]: region for ref, region in self._memory.regions.items()
         }
         assembler.routine.sources = self._sources
+        if (callers := self._dispatchers) is not None:
+            loops = {
+                x: self._blocks[x.number : x.loop_end] or self._blocks for x in assembler.routine.headers
+            }
+            assembler.routine.traced = {
+                header for header, blocks in loops.items() if any(_dispatches(x, callers) for x in blocks)
+            }
         self.routines[self._function] = assembler.routine
         self.places.append(assembler.places)
         return assembler
@@ -232,12 +258,11 @@ def _add_counters(lowered: Module, config: Config) -> Global:
 
 
 def compile_baseline(module: Module, config: Config) -> Baseline:
-    """Without AVX, since the recorder follows no instruction of three operands."""
-    stages = _NotingStages()
-    config = replace(config, options=config.options._replace(features=config.options.features - {"avx"}))
-    light = (*_EARLY, *(_INLINING if config.tracing.inlining else ()), *_LATE)
+    tuning = config.tracing
+    whole = tuning.selective or config.passes is not None
     with collector_paused():
-        lowered = optimise(module, replace(config, passes=light) if config.passes is None else config)
+        lowered = optimise(module, config if whole else replace(config, passes=tuple(_LIGHT.split())))
+        stages = _NotingStages(_dispatchers(lowered, tuning.most_calls) if tuning.selective else None)
         counters = _add_counters(lowered, config)
         image = assemble_module(lowered, config, stages=stages)
     for places in stages.places:

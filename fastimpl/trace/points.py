@@ -42,6 +42,7 @@ class Routine:
         self.headers = {  # the targets of backward edges, so every cycle has one
             edge.target for block in blocks for edge in block.edges if edge.target.number <= block.number
         }
+        self.traced = self.headers  # those that get a counter
         self.frame_size = self.slots_at = 0
         self.sources: list[Location | None] = []  # of each block
         self.regions: dict[int, Region] = {}  # of each load and store

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     LARGE_FRAME = "a frame is too large"
     LARGE_BLOCK = "a long copy or fill"
     STRAY_ACCESS = "an access outside every object"
+    NO_GAIN = "the trace would inline no indirect call"
     TOO_LONG = "the trace is too long"
     TOO_MANY_SPILLS = "too many live values"
     TOO_MANY_SIDE_TRACES = "the loop has all its side traces"

@@ -107,6 +107,8 @@ class Tier:
         linker.add("hot", routine)
         self._hot = routine[0]
         for header, loop in self._loops.items():
+            if header.block not in header.routine.traced:
+                continue
             counter = Counter(next(self._words), tuning.hot_loop)
             stub = counter.start(self._hot).add(x.JUMP, label_at(header.offset + len(PATCH)))
             linker.add(f"counter of {format_point(header)}", [stub])
@@ -115,7 +117,7 @@ class Tier:
             self.sites[counter.return_offset] = TraceSite(counter, loop, (header,))
         linker.finish(self._leave, ())
         self._adopt(linker)
-        self.room = tuning.code_bytes if self._loops else 0
+        self.room = tuning.code_bytes if self.sites else 0
         self._limit = len(self.image.code) + self.room
 
     # The code.

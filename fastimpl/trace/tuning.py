@@ -17,14 +17,14 @@ class Tuning(NamedTuple):
     most_depth: int = 10  # side traces that grow from one another
     most_exits: int = 20_000
     code_bytes: int = 1 << 22  # for all traces
-    inlining: bool = True  # of small direct callees, in the baseline
+    selective: bool = True  # the baseline is the JIT's code, and a trace must inline an indirect call
     stress: bool = False  # beside every guard, another that fails now and then for no reason
     counted: bool = False  # traces count their runs and their exits
     listed: bool = False  # the report keeps each trace's text and code
 
 
 NORMAL = Tuning()
-# Traces form at once, so that short tests run them, and every call is left for the recorder to follow.
+# Traces form at once, and in every loop, so that short tests run them. Each call is left to the recorder.
 EAGER = Tuning(
     hot_loop=1,
     hot_exit=2,
@@ -34,7 +34,7 @@ EAGER = Tuning(
     most_side_traces=4,
     most_exits=4000,
     code_bytes=1 << 20,
-    inlining=False,
+    selective=False,
     counted=True,
 )
 STRESS = EAGER._replace(stress=True, most_side_traces=3)

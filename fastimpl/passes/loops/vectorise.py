@@ -126,7 +126,7 @@ def _plan_at(
         for chunk in _chunks([Lane(group[place], k) for _, place, k in placed], width):
             values = tuple(Lane(each.operands[0], k) for each, k in chunk if isinstance(each, Instruction))
             type = values[0].value.type
-            if width * type.size not in (VECTOR_BYTES, *_PART):
+            if width * type.size != VECTOR_BYTES and width * type.size not in _PART:
                 raise Unpackable
             plan.stores.append((packer.address(chunk), packer.pack(values, type)))
     if not _in_order(main, factor):

@@ -69,6 +69,7 @@ class Recorder:
         self._builder = builder
         self._program = program
         self._budget = self._tuning.most_instructions
+        self._pays = not self._tuning.selective
         self._frame: _Frame
 
     def record(self, points: Sequence[Point], origins: Sequence[Origin], is_root: bool) -> None:
@@ -82,6 +83,8 @@ class Recorder:
             if own_loop and self._frame.caller is None and block.number not in own_loop:
                 raise GiveUp(Reason.LEFT_LOOP)
             arrived = by_edge and block in self._frame.routine.headers
+        if is_root and not self._pays:
+            raise GiveUp(Reason.NO_GAIN)
         end = self._snapshot(self._frame.routine.entries[block])
         if is_root and end.points == (start,):
             pairs = zip(origins, end.values, strict=True)
@@ -306,7 +309,7 @@ class Recorder:
         caller, unit = self._frame, self._baseline.unit
         arguments, index = list(map(self._value, caller.routine.unchain(first))), caller.routine.bits(second)
         if opcode == ops.CALL_INDIRECT:
-            signature, index = index, arguments.pop()[1]
+            signature, index, self._pays = index, arguments.pop()[1], True
             if (
                 not 0 < index <= len(unit.functions)
                 or unit.signatures[unit.functions[index - 1].signature] != signature

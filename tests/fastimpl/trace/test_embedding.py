@@ -11,7 +11,7 @@ import assay
 from assay.cli.main import main
 from assay.fastimpl.trace import tier
 from assay.fastimpl.trace.report import Reason
-from assay.fastimpl.trace.tuning import NORMAL
+from assay.fastimpl.trace.tuning import EAGER, NORMAL
 from assay.runtime.native import loader
 from assay.spec.collector import collector_paused
 from assay.spec.run.outcome import Ending
@@ -23,6 +23,8 @@ extern @host(i64) -> i64
 
 func @sum(%n: i64, %every: i64) -> i64 {
 entry:
+  %third = umin i64 %n, 3
+  %same = funcaddr %third
   br loop
 loop:
   %i = phi i64 [1, entry], [%next, latch]
@@ -35,12 +37,18 @@ ask:
   br latch
 latch:
   %term = phi i64 [%i, loop], [%answer, ask]
-  %grown = add i64 %total, %term
+  %kept = call.indirect %same(i64 %term) -> i64
+  %grown = add i64 %total, %kept
   %next = add i64 %i, 1
   %more = icmp.ule i64 %next, %n
   br %more, loop, done
 done:
   ret %grown
+}
+
+func @same(%x: i64) -> i64 {
+entry:
+  ret %x
 }
 """
 MODULE = assay.parse(SOURCE)
@@ -67,6 +75,19 @@ def test_the_api_traces_only_what_is_hot_and_instances_share_it(on, grown):
     assert instance.fresh()["sum"](HOT, 1000) == triangle(HOT) and len(grown) == 1
 
 
+def test_a_loop_with_no_indirect_call_runs_the_jit_s_code(grown):
+    direct = assay.parse(SOURCE.replace("call.indirect %same(i64 %term) -> i64", "call @same(%term)"))
+    assert assay.jit(direct, {"host": abs}, tracing=True)["sum"](HOT, NEVER) == triangle(HOT) and not grown
+
+
+def test_a_trace_that_passes_by_the_indirect_call_is_given_up():
+    rare = SOURCE.replace("call.indirect %same(i64 %term) -> i64", "add i64 %term, 0")
+    rare = rare.replace("call @host(%i)", "call.indirect %same(i64 %i) -> i64")
+    program, report = load(assay.parse(rare), EAGER._replace(selective=True))
+    assert program.instantiate().call("sum", [40, 99]).values == (triangle(40),)
+    assert gave_up(report)[Reason.NO_GAIN] and (report.root_traces, report.loops_left_alone) == (0, 1)
+
+
 def test_an_external_call_is_made_once_and_from_the_baseline():
     program, report = load(MODULE)
     asked = []
@@ -82,14 +103,21 @@ def test_an_import_may_grow_traces_beneath_a_suspended_call(grown):
 
 def test_nothing_of_a_recording_holds_on_to_the_caller_s_buffer(grown):
     module = assay.parse("""
+    func @bump(%x: i8) -> i8 {
+    entry:
+      %y = add i8 %x, 1
+      ret %y
+    }
     func @count(%p: ptr<bounds>, %n: i64) {
     entry:
+      %first = umin i64 %n, 1
+      %bump = funcaddr %first
       br loop
     loop:
       %i = phi i64 [0, entry], [%next, loop]
       %at = offset %p, %i
       %old = load i8 %at
-      %new = add i8 %old, 1
+      %new = call.indirect %bump(i8 %old) -> i8
       store i8 %new, %at
       %next = add i64 %i, 1
       %more = icmp.ult i64 %next, %n
