@@ -259,7 +259,7 @@ def _add_counters(lowered: Module, config: Config) -> Global:
 
 def compile_baseline(module: Module, config: Config) -> Baseline:
     tuning = config.tracing
-    whole = tuning.selective or config.passes is not None
+    whole = tuning.optimised or config.passes is not None
     with collector_paused():
         lowered = optimise(module, config if whole else replace(config, passes=tuple(_LIGHT.split())))
         stages = _NotingStages(_dispatchers(lowered, tuning.most_calls) if tuning.selective else None)

@@ -17,7 +17,8 @@ class Tuning(NamedTuple):
     most_depth: int = 10  # side traces that grow from one another
     most_exits: int = 20_000
     code_bytes: int = 1 << 22  # for all traces
-    selective: bool = True  # the baseline is the JIT's code, and a trace must inline an indirect call
+    optimised: bool = True  # the baseline has all the JIT's passes
+    selective: bool = True  # a root trace must inline an indirect call
     stress: bool = False  # beside every guard, another that fails now and then for no reason
     counted: bool = False  # traces count their runs and their exits
     listed: bool = False  # the report keeps each trace's text and code
@@ -34,6 +35,7 @@ EAGER = Tuning(
     most_side_traces=4,
     most_exits=4000,
     code_bytes=1 << 20,
+    optimised=False,
     selective=False,
     counted=True,
 )

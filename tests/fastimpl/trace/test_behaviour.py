@@ -18,7 +18,7 @@ FILES = sorted(PROGRAMS.glob("*.air"))
 TUNINGS = {
     "eager": EAGER,
     "stress": STRESS,
-    "later": EAGER._replace(hot_loop=6, hot_exit=1, most_side_traces=20, inlining=True),
+    "later": EAGER._replace(hot_loop=6, hot_exit=1, most_side_traces=20, optimised=True),
 }
 
 

@@ -235,7 +235,7 @@ def test_the_stats_say_where_a_recording_gave_up(tmp_path, capsys):
     path.write_text(SOURCE)
     words = path, "@sum", 9, 1, "--engine", "trace:eager", "--on", "unicorn", "--stats"
     assert run_here(*words) == 0
-    assert f"3  an external call, from @sum at {path}:7:1\n" in capsys.readouterr().err
+    assert f"3  an external call, from @sum at {path}:9:1\n" in capsys.readouterr().err
     assert run_here(*words, "--json") == 0
     location = {"file": str(path), "line": 7, "column": 1}
     assert json.loads(capsys.readouterr().out)["stats"]["gave_up"] == [

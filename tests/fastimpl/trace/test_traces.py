@@ -99,7 +99,7 @@ def test_a_branch_around_a_small_callee_needs_no_guard_if_the_baseline_inlines()
       %y = phi i64 [%x, loop], [%more.x, triple]
     """
     assert traced(loop(body, top)).side_traces == 1
-    assert traced(loop(body, top), EAGER._replace(selective=NORMAL.selective)).root_traces == 0
+    assert traced(loop(body, top), EAGER._replace(optimised=NORMAL.optimised)).exits.total() == 1
 
 
 def test_a_word_goes_round_the_loop_in_a_register():
