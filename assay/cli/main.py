@@ -22,6 +22,7 @@ COMMANDS = {
     "ops": ("modules", "show the opcode table"),
     "compile": ("modules", "compile a module and show a stage of it"),
     "prove": ("proving", "prove rewrite rules"),
+    "harvest": ("proving", "find and prove rules that would make modules cheaper"),
     "equiv": ("proving", "check that one module's functions refine another's"),
     "certify": ("proving", "prove that the machine code of each function refines its IR"),
     "gen": ("fuzzing", "write generated programs with their expected outcomes"),

@@ -1,0 +1,1 @@
+"""Finding rewrite rules in real programs: `assay harvest`."""
