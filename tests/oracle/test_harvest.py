@@ -10,6 +10,7 @@ from assay.spec.ir.types import I8, I32
 from tests.support import command
 
 X, Y, C1, C2 = (Expression(I32, name) for name in ("x", "y", "C1", "C2"))
+RARELY = operation("icmp.eq", operation("mul", X, C1), C2)
 SOURCE = """
 func @f(%a: i32, %b: i32) -> i32, i32 {
 entry:
@@ -37,9 +38,9 @@ done:
         (operation("zext", operation("trunc", X, to=I8), to=I32), (), None),  # no constant is 255
         (operation("xor", operation("add", X, Y), C1), (77,), None),
         # It differs from `x` at one input, which no sample finds.
-        (operation("xor", X, operation("zext", operation("icmp.eq", operation("mul", X, C1), C2), to=I32)), (0x9E3779B1, 12345), None),
+        (operation("xor", X, operation("zext", RARELY, to=I32)), (0x9E3779B1, 12345), None),
     ],
-)  # fmt: skip
+)
 def test_the_rule_for_an_expression(expression, values, expected):
     rule = best_rule(Found(expression, values), 5)
     assert rule is None if expected is None else rule.startswith(expected)
