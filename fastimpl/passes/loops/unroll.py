@@ -10,8 +10,8 @@ from assay.spec.ir.types import I64
 from assay.spec.ops import table
 from assay.spec.ops.table import without_check
 
-_MOST_INSTRUCTIONS = 64
-_MOST_UNROLLED = 80
+_MOST_INSTRUCTIONS = 32
+_MOST_UNROLLED = 40
 _MOST_COPIES = 4
 _MOST_STREAMS = 5  # each takes a register
 _LEAST_KNOWN_COUNT = 24
