@@ -22,8 +22,7 @@ _MOST_OPERATIONS = 3
 _VARIABLES = "xyz"
 _PER_LOOP, _DEEPEST = 4, 3  # an occurrence counts so many times more for each loop around it
 _COSTS = {table.MUL: 3, table.UMULH: 3, table.SMULH: 3, table.SELECT: 2}
-# These copy loops, and `flow` only serves the back end.
-_LEFT_OUT = frozenset(("version", "vectorise", "unroll"))
+_LEFT_OUT = frozenset(("version",))  # it copies loops
 
 
 class Expression(NamedTuple):

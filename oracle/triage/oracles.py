@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from assay.fastimpl import compiler
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.passes.manager import BrokenPass
+from assay.fastimpl.passes.pipeline import WITH_MAIN_LOOPS
 from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace.tuning import MODES
 from assay.fastimpl.x86 import backend
@@ -66,6 +67,7 @@ class Variant(StrEnum):
     UNOPTIMISED = "unoptimised"  # no graph pass but lowering
     BASELINE = "baseline"  # none of the optional instructions
     INTERRUPTIBLE = "interruptible"
+    MAIN_LOOPS = "main-loops"  # with the vectoriser and the unroller
 
 
 # These need not show in any outcome.
@@ -182,7 +184,9 @@ def _config(spec: EngineSpec, rules: tuple[Any, ...], variant: Variant) -> Confi
     options = options_for(spec.on, interruptible=variant is Variant.INTERRUPTIBLE)
     if variant is Variant.BASELINE:
         options = options._replace(features=frozenset())
-    passes = () if variant is Variant.UNOPTIMISED else None
+    passes: tuple[str, ...] | None = {Variant.UNOPTIMISED: (), Variant.MAIN_LOOPS: WITH_MAIN_LOOPS}.get(
+        variant
+    )
     if spec.name == "jit" and spec.mode:
         return Config(options, passes, rules, tiers=thresholds.MODES[spec.mode])
     return Config(options, passes, rules, tracing=MODES[spec.mode or "eager"])

@@ -14,7 +14,11 @@ from assay.spec.diagnostics import counted
 from assay.spec.features import ALL_FEATURES, FEATURES
 from assay.spec.text.printer import print_module
 
-_SIZE, _PERCENT = positive_up_to(MOST_SIZE), positive_up_to(100)
+_SIZE = positive_up_to(MOST_SIZE)
+
+
+def _percent(text: str) -> int:
+    return 0 if text == "0" else positive_up_to(100)(text)
 
 
 def shard(text: str) -> tuple[int, int]:
@@ -65,7 +69,7 @@ def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
     )
     add(
         "--vectors",
-        type=_PERCENT,
+        type=_percent,
         default=Settings().vector_percent,
         metavar="N",
         help="the percentage of programs that have vectors (default: %(default)s)",

@@ -46,7 +46,15 @@ class _Kernel:
         self._types_of_arrays = [self._type() for _ in range(rng.among(1, 2, 2, 3))]
         self._shifts = [rng.among(0, 0, 0, 0, -1, 1, 2) * each.size for each in self._types_of_arrays]
         inputs = [self._index] * (1 + len(self._shifts))
-        self._count, *bases = s.add_inputs(inputs, self._inputs, isinstance(region, Space))
+        given: list[Value] = [*s.add_inputs(inputs, self._inputs, isinstance(region, Space))]
+        self._count, bases = given[0], given[1:]
+        if isinstance(region, Global):  # nothing checks its bounds
+            most = max(_ELEMENTS) // self.copies
+            self._count = self._clamped(self._count, 1, most)
+            bases = [
+                self._clamped(base, _MARGIN, _BYTES - _MARGIN - max(_ELEMENTS) * type.size)
+                for type, base in zip(self._types_of_arrays, bases, strict=True)
+            ]
         self._arrays = [_Array(type, base) for type, base in zip(self._types_of_arrays, bases, strict=True)]
         self._arrays += [
             each._replace(shift=shift)
@@ -56,6 +64,10 @@ class _Kernel:
         self._invariants = [s.operand(self._type(), PLAIN) for _ in range(2)]
         self._counter: Value = self._count
         self._copy = 0
+
+    def _clamped(self, value: Value, least: int, most: int) -> Value:
+        above = self._s.emit("umax", value, Constant(value.type, least))
+        return self._s.emit("umin", above, Constant(value.type, most))
 
     def _type(self) -> Type:
         return self._favourite if self._s.rng.percent(70) else self._s.rng.choice(self._types)

@@ -237,7 +237,7 @@ def test_the_stats_say_where_a_recording_gave_up(tmp_path, capsys):
     assert run_here(*words) == 0
     assert f"3  an external call, from @sum at {path}:9:1\n" in capsys.readouterr().err
     assert run_here(*words, "--json") == 0
-    location = {"file": str(path), "line": 7, "column": 1}
+    location = {"file": str(path), "line": 9, "column": 1}
     assert json.loads(capsys.readouterr().out)["stats"]["gave_up"] == [
         {"reason": "external_call", "function": "sum", "location": location, "times": 3}
     ]
