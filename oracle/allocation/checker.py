@@ -145,8 +145,10 @@ class _Function:
         """The faults that show within one instruction's code, whatever the places hold."""
         usable: set[int] | None = None  # nothing is known before the first claims
         unread: set[int] = set()
+        claimed_at = -1  # a move there is the program's own access, whose offset may be anything
         for at, step in self._steps[fragment]:
             if isinstance(step, Holds):
+                claimed_at = at
                 unread = {place for place, _ in step.claims}
                 usable = unread | self._reserved
                 yield from (
@@ -157,7 +159,9 @@ class _Function:
             elif isinstance(step, Effect):
                 if usable is None:
                     continue
-                beyond = any(place >= self._frame_end for pair in step.copies for place in pair)
+                beyond = at != claimed_at and any(
+                    place >= self._frame_end for pair in step.copies for place in pair
+                )
                 if beyond and _successors(fragment):  # a return passes results above the frame
                     yield at, "a move reaches outside the frame"
                 unread = set() if step.calls else unread - step.reads - step.cancels

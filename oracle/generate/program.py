@@ -104,7 +104,12 @@ def _menu(rng: RandomSource, style: Style, settings: Settings) -> list[Statement
     if style.paged:
         menu += [memory.near_the_end] * (len(menu) // 8)
     if style.vectors:
-        kinds: list[Statement] = [*[vectors.operation] * 8, vectors.idiom, vectors.rule_pattern]
+        kinds: list[Statement] = [
+            *[vectors.operation] * 6,
+            *[vectors.idiom] * 2,
+            vectors.at_corners,
+            vectors.rule_pattern,
+        ]
         menu += kinds * (len(menu) // rng.among(5, 10, 20))
     return menu + [patterns.plant_users] * (len(menu) // 3 if settings.rules else 0)
 

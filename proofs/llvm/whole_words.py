@@ -9,17 +9,39 @@ aligned, the run would already have undefined behaviour.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from assay.bridges.llvm.translate.primitives import Cell
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, known
 from assay.proofs.llvm.contents import Contents, Datum, Fill, Restart, Store, Write
+from assay.proofs.llvm.environment import Environment
 
-if TYPE_CHECKING:
-    from assay.proofs.llvm.memory import Memory
+
+class Memory(Protocol):
+    """What a reader needs of the memory that made it."""
+
+    e: Environment
+    outer: Contents
+
+    @property
+    def locals(self) -> Container[Node]: ...
+
+    def number(self, bits: Node, poison: Truth = FALSE) -> Datum: ...
+
+    def address(self, pointer: Datum) -> Node: ...
+
+    def contents(self, object: Node) -> Contents: ...
+
+    def joined(self, bytes: Sequence[Datum], is_pointer: bool) -> Datum: ...
+
+    def unwritten(self, *place: Node, size: int = 1) -> Datum: ...
+
+    def unknown_word(
+        self, epoch: Node, name: Node, offset: Node, reachable: tuple[()], cell: Cell
+    ) -> tuple[Datum, Node]: ...
 
 
 class _Word(NamedTuple):

@@ -26,8 +26,8 @@ class Hunt(NamedTuple):
     unrelated: list[int]
 
 
-def workshop_for(spec, seed):
-    return TaskRunner(Plan(Source(seed, Settings()), (spec,), _HANG_TIMEOUT))
+def workshop_for(spec, seed, **settings):
+    return TaskRunner(Plan(Source(seed, Settings(**settings)), (spec,), _HANG_TIMEOUT))
 
 
 def examine(runner, program):
@@ -48,7 +48,8 @@ def examine(runner, program):
 
 def hunt(fault, seed, limit):
     """`limit` is in seconds of this process's CPU time. Switching the fault on is not counted."""
-    runner, programs, spent, unrelated = workshop_for(fault.spec, seed), count(), 0.0, []
+    settings = {"vector_percent": 100} if fault.area == "vectors" else {}  # as with `--vectors 100`
+    runner, programs, spent, unrelated = workshop_for(fault.spec, seed, **settings), count(), 0.0, []
     while True:
         with fault.on():
             started = time.process_time() - spent

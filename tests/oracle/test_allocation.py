@@ -13,6 +13,7 @@ from assay.fastimpl.x86.select import calls, integers
 from assay.oracle.allocation.checker import check_module
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
+from assay.spec.text.parser import parse_module
 
 CONFIG = Config(passes=())
 Allocator = registers.Allocator
@@ -73,3 +74,23 @@ FAULTS = {
 def test_a_planted_fault_is_found(programs, monkeypatch, fault):
     monkeypatch.setattr(*FAULTS[fault])
     assert any(check_module(program, CONFIG) for program in programs)
+
+
+@pytest.mark.parametrize("access", ["store f64 %x, %far\n  %y = fneg f64 %x", "%y = load f64 %far"])
+def test_the_program_s_own_access_may_lie_outside_the_frame(access):
+    module = parse_module(f"""
+    func @f(%x: f64) -> f64 {{
+    entry:
+      %slot = slot 8
+      %far = offset %slot, 1048576
+      {access}
+      br end
+    end:
+      %z = phi f64 [%y, entry], [%z, end]
+      %same = fcmp.oeq f64 %z, %x
+      br %same, end, done
+    done:
+      ret %z
+    }}""")
+    config = Config(passes=())
+    assert check_module(optimise(module, config), config) == []

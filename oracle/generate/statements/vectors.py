@@ -6,7 +6,7 @@ Vectors also flow through the other statements' phis, calls and memory, by way o
 from functools import cache
 
 from assay.fastimpl.rewrite.library import shipped_rule_makers
-from assay.oracle.generate.boundaries import number
+from assay.oracle.generate.boundaries import corner, near, number
 from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import safe_operand
@@ -17,11 +17,15 @@ from assay.spec.ir.graph import Constant, Value
 from assay.spec.ir.types import I8, VECTOR_OF, Type
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Form, Opcode, Role
+from assay.spec.semantics import ieee
 
 _LANEWISE = [each for each in table.OPCODES.values() if any(op.lanewise for op in each.ops)]
 _COMMON = (table.SHUFFLE, table.SHUFFLE, table.INSERT, table.EXTRACT, table.ICMP, table.FCMP, table.BITCAST)
 _OPCODES = (*_LANEWISE, *table.ON_LANES, *_COMMON * 2, table.SELECT)
 _COUNTED = (table.SHL, table.LSHR, table.ASHR, table.ROTL, table.ROTR)
+_WITH_CORNERS = [
+    table.OPCODES[name] for name in ("fmin", "fmax", "fptosi", "fptoui", "mulq", "dot", "narrow")
+]
 _RULES_TRIED = 4
 
 
@@ -98,6 +102,32 @@ def operation(s: Scope) -> None:
             return
 
 
+def _corner(rng: RandomSource, form: Form, type: Type) -> int:
+    """Each lane is one of a few, or for a conversion to integers, at the end of their range."""
+    lane, target = type.lane, form.result_types[0].lane
+    if lane.is_float and target.is_int and form.target is not None and rng.percent(50):
+        limits = (
+            ieee.encode(rng.among(1.0, 2.0, -1.0) * 2 ** (target.bits - 1), lane.bits)
+            for _ in range(type.lanes)
+        )
+        return type.join(near(rng, each, lane) for each in limits)
+    return type.join(corner(rng, lane) for _ in range(type.lanes))
+
+
+def at_corners(s: Scope) -> None:
+    """An operation on inputs whose lanes meet the combinations of extreme values."""
+    rng, types = s.rng, tuple(s.style.vectors)
+    opcode = rng.choice(rng.among(_OPCODES, _WITH_CORNERS))
+    forms = [form for type in types for form in _forms(opcode, type, types, False)]
+    if not forms or opcode is table.FREEZE or not s.can_add_input(2):
+        return
+    form = rng.choice(forms)
+    inputs = s.add_inputs(
+        form.operand_types, lambda rng, _: [_corner(rng, form, each) for each in form.operand_types], False
+    )
+    s.offer(s.emit(form.op, *inputs, type=form.result_types[0]))
+
+
 def _comparison(s: Scope, type: Type) -> tuple[Value, Value, Value]:
     x, y = s.variable(type), s.operand(type)
     ops = (table.FCMP if type.lane.is_float else table.ICMP).ops
@@ -107,7 +137,7 @@ def _comparison(s: Scope, type: Type) -> tuple[Value, Value, Value]:
 def idiom(s: Scope) -> None:
     """A few operations that are together one instruction, or nearly."""
     rng, type = s.rng, s.style.vector(s.rng)
-    kind = 0 if type.lane.is_float else rng.below(5)
+    kind = 0 if type.lane.is_float else rng.among(0, 1, 2, 3, 3, 4)
     if kind == 0:
         mask, x, y = _comparison(s, type)
         s.offer(s.emit("blend", mask, *rng.shuffled((x, y if rng.percent(85) else s.operand(type)))))
@@ -121,7 +151,7 @@ def idiom(s: Scope) -> None:
         inverted = s.emit("xor", s.variable(type), Constant(type, rng.among(-1, -1, -1, -2)))
         s.offer(s.emit("and", *rng.shuffled((inverted, s.operand(type)))))
     elif kind == 3:
-        mask = _comparison(s, type)[0] if rng.percent(75) else s.variable(type)
+        mask = _comparison(s, type)[0] if rng.percent(50) else s.variable(type)
         x, y = s.variable(type), s.variable(type)
         if rng.percent(50):
             parts = [s.emit("and", *rng.shuffled((mask, s.emit("xor", x, y)))), y]
