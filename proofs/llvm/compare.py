@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from assay.bridges.llvm.read import syntax
 from assay.bridges.llvm.read.types import Unmodelled
+from assay.bridges.llvm.translate.attributes import ON_VALUES
 from assay.bridges.llvm.translate.pair import Pair, Side, translate_pair
 from assay.bridges.llvm.translate.primitives import Primitive
 from assay.proofs.core.solving.solver import Query, Solver, Status, TimeIsUp
@@ -35,6 +36,7 @@ _FIRST_BOUND = 2
 _INDUCTION_SHARE = 0.6  # of the time that is left
 _ONLY_WITH_UNDEF = "it needs `noundef` on the arguments, or --no-undef-inputs"
 _ON_MEMORY = (Primitive.READ, Primitive.WRITE, Primitive.CALL)
+_ON_ENDING = {"willreturn", "mustprogress", "norecurse"}
 _UNCONFIRMED = "the solver found a difference that depends on more than the model can confirm"
 
 
@@ -99,9 +101,11 @@ def _bounded(unroll: int) -> _Outcome:
 
 
 def _is_circular(source: Side, target: Side, callee: str) -> bool:
-    """Two functions that call each other may not each lean on the other's new promise to end."""
-    before, after = (each.module.functions[callee].attributes for each in (source, target))
-    gained = (after.keys() - before.keys()) & {"willreturn", "norecurse"}
+    """Two functions that call each other may not lean on each other's new promise to end, or new demand."""
+    before, after = (each.module.functions[callee] for each in (source, target))
+    gained = (after.attributes.keys() - before.attributes.keys()) & _ON_ENDING
+    for ours, theirs in zip(before.parameters, after.parameters, strict=False):
+        gained |= {name for name, _ in theirs.attributes.items() - ours.attributes.items()} & ON_VALUES
     return bool(gained) and target.function.name in target.module.reachable([callee])
 
 

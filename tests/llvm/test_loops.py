@@ -1,5 +1,6 @@
 """Induction on LLVM IR. Each wrong target is a right one with a small change."""
 
+import re
 from itertools import islice
 
 import pytest
@@ -17,6 +18,13 @@ DECLARATIONS = """
 @table = global [64 x i32] zeroinitializer
 declare i32 @next(i32)
 declare void @llvm.assume(i1)
+define internal void @wait(i1 %c) {
+  br i1 %c, label %l, label %e
+l:
+  br label %l
+e:
+  ret void
+}
 !0 = distinct !{!0, !1}
 !1 = !{!"llvm.loop.mustprogress"}
 """
@@ -176,3 +184,68 @@ def test_a_late_difference_and_an_endless_run_are_refuted(monkeypatch):
     assert int(found.inputs["%n"]) == int(found.source) == int(found.target) + 1 > 3000
     found = compare(*sides(NUMBERS, "ret i32 %k", "br label %l | l: | br label %l"), settings).counterexample
     assert "never ends" in found.target
+
+
+def recursive(after, base, before="", passed="%k"):
+    return f"""%z = icmp eq i32 %n, 0 | br i1 %z, label %e, label %r | r: | %m = sub i32 %n, 1 | {before}
+        %v = call i32 @SELF(i32 %m, i32 {passed}) | {after} | e: | {base}"""
+
+
+DOUBLES, LOADS, UNSETS = "%w = shl i32 %y, 1 | ret i32 %w", "%y = load i32, ptr @g", "store i32 undef, ptr @g"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        recursive(DOUBLES.replace("%y", "%v"), "ret i32 undef"),
+        recursive(DOUBLES.replace("%y", "%v"), "ret i32 %k"),
+        recursive("ret i32 %v", f"{LOADS} | {DOUBLES}", UNSETS),
+        recursive(f"{LOADS} | {DOUBLES}", f"{UNSETS} | ret i32 0"),
+        recursive(
+            "ret i32 %v",
+            f"%t = trunc i32 %k to i1 | br i1 %t, label %a, label %a | a: | %y = lshr i32 %k, 1 | {DOUBLES}",
+            "%u = shl i32 undef, 1",
+            "%u",
+        ),
+    ],
+    ids=["result", "argument as result", "memory going in", "memory coming out", "part of an argument"],
+)
+def test_undef_that_crosses_a_recursive_call_is_no_single_value(source):
+    target = re.sub(r"shl i32 (%.), 1", r"add i32 \1, \1", source)
+    assert not proves(sides("(i32 noundef %n, i32 %k)", source, target))
+
+
+def test_a_recursive_call_that_freezes_may_not_be_repeated():
+    base, again = "%f = freeze i32 poison | ret i32 %f", "%x = call i32 @SELF(i32 %m, i32 %k)"
+    twice = recursive(f"{again} | %w = sub i32 %v, %x | ret i32 %w", base)
+    once = twice.replace(again, "%x = add i32 %v, 0")
+    assert not proves(sides(f"{NUMBERS} memory(none) nounwind", once, twice), undef=False)
+
+
+def test_endless_recursion_justifies_no_new_attribute():
+    body = "%v = call i32 @SELF(ptr %p) | ret i32 %v"
+    assert proves(sides("(ptr %p)", body, body), undef=False)
+    assert not proves(sides("(ptr %p)", body, body, "(ptr dereferenceable(4) %p)"), undef=False)
+    text = "define void @{}(ptr noundef %p) {{\ncall void @{}(ptr %p)\nret void\n}}\n"
+    mutual = text.format("f", "g") + text.format("g", "f")
+    for old, new in ((") {", ") mustprogress {"), ("noundef", "noundef dereferenceable(4)")):
+        modules = (read_module(each.encode(), "one.ll") for each in (mutual, mutual.replace(old, new)))
+        assert compare(*paired(*modules)["f"], Settings(60, 1)).verdict is not Verdict.PROVED
+
+
+def test_one_call_that_promises_to_return_does_not_excuse_another():
+    source = "call void @wait(i1 false) willreturn | call void @wait(i1 %c) | ret i32 0"
+    assert not proves(sides("(i1 %c)", source, source.replace("%c)", "%c) willreturn")), undef=False)
+
+
+def test_a_store_that_never_runs_does_not_align_its_place(monkeypatch):
+    """The store to %q may change a part of what the target loads just once."""
+    monkeypatch.setattr(plans, "PACINGS", PACINGS[:1])
+    every = plans.Induction._plans
+    monkeypatch.setattr(plans.Induction, "_plans", lambda self: islice(every(self), 1))
+    loop = """%same = icmp eq ptr %p, %q | br i1 %same, label %o, label %x | o: | ret i32 0 | x: | {}
+        br label %l | l: | %i = phi i32 [0, %x], [%j, %b] | {} | store i32 %i, ptr %q, align 4
+        br i1 %c, label %a, label %b | a: | store i32 %v, ptr %p, align {} | br label %b | b:
+        %j = add i32 %i, 1 | %d = icmp ult i32 %j, %n | br i1 %d, label %l, label %e | e: | ret i32 %v"""
+    header, load = "(i32 %n, ptr %p, ptr %q, i1 %c)", "%v = load i32, ptr %p, align 1"
+    assert not proves(sides(header, loop.format("", load, 4), loop.format(load, "", 1)), undef=False)

@@ -1,13 +1,11 @@
 """Proving that a function which loops or recurs refines another, for every trip count.
 
-Callees that loop are inlined. A function's calls of itself become calls of one unknown function, with the
-target's attributes: the proof may assume itself for a call that is a shorter part of the same run.
+Callees that loop are inlined. A function's calls of itself become calls of one unknown function.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import partial
 from itertools import product
 
@@ -17,13 +15,13 @@ from assay.bridges.llvm.translate.primitives import OpenFunction, Primitive
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.llvm.induction.product import Model, TranslatedProduct
 from assay.proofs.llvm.induction.progress import progress_of, require_no_new_promise
+from assay.proofs.llvm.induction.recursion import calls_itself, without_recursion
 from assay.proofs.llvm.induction.segments import TranslatedSide, body_of
 from assay.proofs.loops.attempts import PACINGS, Attempts
 from assay.proofs.loops.calls import CallGraph, inline_all
 from assay.proofs.loops.control_flow import cuts_after_tests, headers
 from assay.proofs.loops.simulation import Pacing
 
-_ITSELF = '"the function itself"'
 _MOST_INSTRUCTIONS = 40_000
 _ON_MEMORY = (Primitive.READ, Primitive.WRITE, Primitive.CALL)
 _Plan = tuple[list[TranslatedSide], bool, Pacing]  # with whether memory is read by words
@@ -31,24 +29,6 @@ _Plan = tuple[list[TranslatedSide], bool, Pacing]  # with whether memory is read
 
 def repeats(pair: Pair) -> bool:
     return any(CallGraph(each.module).repeats(each.entry) for each in (pair.source, pair.target))
-
-
-def _calls_itself(side: Side) -> bool:
-    return any(each.callee == side.function.name for each in side.function.instructions())
-
-
-def _without_recursion(side: Side, declared: syntax.Function) -> Side:
-    def redirected(call: syntax.Instruction) -> syntax.Instruction:
-        if call.callee != side.function.name:
-            return call
-        return replace(
-            call, operands=[replace(call.operands[0], value=syntax.Symbol(_ITSELF)), *call.operands[1:]]
-        )
-
-    blocks = {label: list(map(redirected, block)) for label, block in side.function.blocks.items()}
-    function = replace(side.function, blocks=blocks, references={**side.function.references, _ITSELF: None})
-    functions = {**side.module.functions, function.name: function, _ITSELF: declared}
-    return Side(replace(side.module, functions=functions), function)
 
 
 def _flatten(translation: OpenFunction) -> None:
@@ -64,12 +44,11 @@ class Induction:
     """Raises `OutsideModel` or `Unmodelled`. A call of one of `opaque` is not followed."""
 
     def __init__(self, source: Side, target: Side, opaque: Mapping[str, syntax.Function]) -> None:
-        sides, recurs = [source, target], _calls_itself(source) or _calls_itself(target)
+        sides, recurs = [source, target], calls_itself(source) or calls_itself(target)
         if recurs and "norecurse" in target.function.attributes:
             raise OutsideModel("the source calls itself, and the target is `norecurse`")
         if recurs:
-            declared = replace(target.function, name=_ITSELF, blocks={}, references={})
-            sides = [_without_recursion(each, declared) for each in sides]
+            sides = [without_recursion(each, target.function) for each in sides]
         self._pair = pair = translate_pair(sides[0], sides[1], opaque)
         ours, theirs = (
             progress_of(side, each, recurs, each is pair.target)

@@ -18,8 +18,9 @@ from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import TRUE, Kind, Node, Truth, known
 from assay.proofs.core.terms.samples import Samples
 from assay.proofs.llvm.algebra import Algebra
-from assay.proofs.llvm.contents import Datum, Store, Write
+from assay.proofs.llvm.contents import Datum, Store, Write, choose
 from assay.proofs.llvm.environment import OBJECT_BITS, Environment
+from assay.proofs.llvm.induction.recursion import broken_assumptions
 from assay.proofs.llvm.induction.samples import sample_draw
 from assay.proofs.llvm.induction.segments import BYTES, FREES, Log, SegmentRun, TranslatedSide, with_truth
 from assay.proofs.llvm.induction.undef_sets import UndefSets
@@ -138,6 +139,7 @@ class TranslatedProduct(Product):
             *(each.truth for each in refinement.differences),
             *(truth for truth, _ in refinement.obstacles()),
             *target.spanning_promises(source),
+            *broken_assumptions(target),
         ]
 
     def faults_until(self, source: Arrival, target: Arrival) -> list[Truth]:
@@ -302,12 +304,20 @@ class TranslatedProduct(Product):
             yield Guess(key, ("but for", *places), True), self._overlaid(shared, actual, places), link
         yield Guess(key, "unchanged"), first, partial(actual.unwritten_since, self.a, first)
 
+    def _held(self, objects: Objects, place: _Place) -> Datum:
+        """The store that says that the place is aligned may never run."""
+        cell, at = place.cell, objects.number(place.offset)._replace(object=place.object)
+        is_aligned = self._lacks(objects.address(at), cell.size - 1) if cell.is_aligned else TRUE
+        datum = objects.read(self._root, at, cell)
+        if is_aligned is TRUE or not self._model.by_words:
+            return datum
+        return choose(
+            self.a, is_aligned, datum, objects.read(self._root, at, cell._replace(is_aligned=False))
+        )
+
     def cells(self, key: MemoryKey, first: Memory, memory: Memory) -> Mapping[Location, Value]:
         objects, found = self._objects(memory), {}
         for place in self._places.get(first, ()) if key == (self.source, BYTES) else ():
-            datum = objects.read(
-                self._root, objects.number(place.offset)._replace(object=place.object), place.cell
-            )
-            bits, poison = self._sets.choices.filled(datum[:2], 0)
+            bits, poison = self._sets.choices.filled(self._held(objects, place)[:2], 0)
             found[Location(self.source, place, 0)] = Value((bits,), poison)
         return found

@@ -59,13 +59,15 @@ def _repeating(side: Side, translation: OpenFunction) -> Iterator[syntax.Functio
 
 
 def progress_of(side: Side, translation: OpenFunction, recurs: bool, is_target: bool) -> Progress:
-    """A callee's promise to end counts against a target, and not for a source."""
+    """A callee's or a call's promise to end counts against a target, and not for a source."""
     functions = list(_repeating(side, translation))
-    ends = any(
-        Effect.HALTS in forbidden_effects(x.attributes) for x in (functions if is_target else [side.function])
-    )
+    names = {each.name for each in functions}
+    calls = [x.attributes for each in functions for x in each.instructions() if x.callee in names]
+    promises = [*calls, *(x.attributes for x in functions)] if is_target else [side.function.attributes]
+    ends = any(Effect.HALTS in forbidden_effects(each) for each in promises)
     free = [each for each in functions if "mustprogress" not in each.attributes]
-    in_some = free != functions or any(_is_marked(x) for each in free for x in each.blocks.values())
+    marked = any(_is_marked(x) for each in free for x in each.blocks.values())
+    in_some = marked or any("mustprogress" in each for each in promises)
     in_each = not any(map(_has_unmarked_cycle, free)) and not (recurs and side.function in free)
     return Progress(ends, in_some, ends or in_each)
 
