@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint bench docs setup clean
+.PHONY: run test test-slow lint bench docs setup clean
 
 run: setup
 	$(BIN)/assay prove --quick
 	$(BIN)/assay fuzz --count 1000 --seed 1
 
 test: setup
-	$(BIN)/pytest -q -n 2 --dist worksteal $(PYTEST_FLAGS)
+	$(BIN)/pytest -q -n 2 --dist worksteal -m 'not slow' $(PYTEST_FLAGS)
+
+test-slow: setup
+	$(BIN)/pytest -q -n 2 --dist worksteal -m slow $(PYTEST_FLAGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -405,6 +405,7 @@ def resident_bytes():
 
 
 @native_only
+@pytest.mark.slow
 def test_ten_thousand_instances_leave_memory_flat():
     """Each touches a page of its own, so keeping them would take 40 MB."""
     tiny = assay.parse("func @f() {\nentry:\n  ret\n}")

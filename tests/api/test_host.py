@@ -239,12 +239,14 @@ def test_the_memory_limit_counts_every_space_and_global_exactly(make):
 
 
 @pytest.mark.parametrize("engine", ["spec", "ref", "jit", "trace"])
+@pytest.mark.slow
 def test_run_takes_a_memory_limit(engine):
     words = ("run", "-", "@grow", 3_000_000, 1000, "--engine", engine)
     assert command("assay", *words, input=TWO_SPACES).stdout == "16, 16\n"
     assert command("assay", *words, "--memory-limit", "2M", input=TWO_SPACES).stdout == "-1, 16\n"
 
 
+@pytest.mark.slow
 def test_slots_may_fill_the_documented_limit():
     slots = "".join(f"  %s{index} = slot 16777216\n" for index in range(16))
     module = assay.parse(

@@ -47,6 +47,7 @@ def test_about_a_third_of_the_programs_are_held_out():
 
 
 @native_only
+@pytest.mark.slow
 def test_a_c_program_is_measured_on_every_peer(tmp_path):
     need_tool("clang", "apt-get install clang lld wasi-libc libclang-rt-14-dev-wasm32")
     need_module("wasmtime", "pip install wasmtime")

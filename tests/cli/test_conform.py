@@ -72,6 +72,7 @@ def test_a_failure_shows_the_case_both_outcomes_and_the_rule(tmp_path):
     assert files["--save-failures"].read_text().splitlines()[1:] == [DIVIDES]
 
 
+@pytest.mark.slow
 def test_expected_failures_pass_and_an_unexpected_pass_fails(tmp_path):
     listed = tmp_path / "expected.txt"
     listed.write_bytes(f"\ufeff# known\r\n\t{DIVIDES}  # confused\r\n".encode())
@@ -123,6 +124,7 @@ def test_the_export_passes_as_plain_files(tmp_path):
     [("bits", ["clz", "bswap", "popcnt i16"]), ("spaces", ["grow"])],
     ids=["numbers", "memory"],
 )
+@pytest.mark.slow
 def test_the_report_leads_with_the_missing_operations_that_cost_most(topic, lacks):
     adapter = shlex.join([sys.executable, "-c", LACKING, "|".join(f"= {each} " for each in lacks)])
     costs = {each: sum(f"= {each} " in case.text for case in suite.cases(topic)) for each in lacks}

@@ -116,6 +116,7 @@ def test_fuel_ends_an_endless_loop():
     assert (done.returncode, done.stdout) == (4, "no fuel\n")
 
 
+@pytest.mark.slow
 def test_deep_recursion_does_not_use_pythons_stack():
     assert spec_run("@depth", "50000").stdout == "50000\n"
     assert spec_run("@depth", "-1").stdout == "trap stack\n"

@@ -61,6 +61,7 @@ def check_console(text, folder):
 
 
 @by_page
+@pytest.mark.slow
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     shutil.copytree(EXAMPLES, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

@@ -65,6 +65,7 @@ def test_no_worker_or_stuck_adapter_outlives_its_command(tmp_path, words, ending
                 os.kill(left, signal.SIGKILL)
 
 
+@pytest.mark.slow
 def test_an_adapters_timeout_is_a_hang(tmp_path):
     words = ["--adapter", stuck_adapter(tmp_path), "--timeout", "3", "--count", "1", "--time", "5s"]
     done = command("assay", "fuzz", *words, "--seed", "1", "--json", cwd=tmp_path)

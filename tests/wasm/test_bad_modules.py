@@ -132,6 +132,7 @@ def mutated(data, rng):
     return bytes(data[: rng.randrange(len(data))] if rng.random() < 0.02 else data)
 
 
+@pytest.mark.slow
 def test_mutants_are_refused_exactly_when_wasmtime_refuses_them():
     need_wasmtime()
     import wasmtime

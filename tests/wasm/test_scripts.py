@@ -43,6 +43,7 @@ def statuses(text, engine=None):
 
 
 @pytest.mark.parametrize("name", ["spec", "ref", "jit"])
+@pytest.mark.slow
 def test_the_specification_s_scripts_pass(name):
     engine = make_engine(name, on=best_machine())
     scripts = [script for file, script in suite().items() if (name, file) != ("spec", SLOW_ON_SPEC)]
@@ -187,6 +188,7 @@ def test_a_quoted_module_may_have_no_fields(text):
 
 
 @pytest.mark.parametrize("name", ["spec", "jit"])
+@pytest.mark.slow
 def test_the_specification_s_scripts_on_linking_and_references_pass(name):
     files = ("elem", "global", "imports", "linking", "memory64", "ref_func", "table_fill", "table_grow")
     engine, folder = make_engine(name, on=best_machine()), shared("wasm-features")

@@ -15,6 +15,7 @@ def opcodes(module, name="f"):
     return [each.op.name for each in module.functions[name].instructions()]
 
 
+@pytest.mark.slow
 def test_random_control_flow_computes_what_wasmtime_does():
     need_wasmtime()
     import wasmtime

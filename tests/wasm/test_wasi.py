@@ -161,6 +161,7 @@ def error_and_count(path, **streams):
     return done.returncode, int.from_bytes(done.stderr, "little")
 
 
+@pytest.mark.slow
 def test_a_pipe_that_does_not_block_gives_short_counts_and_again(tmp_path):
     reader, writer = os.pipe()
     os.set_blocking(reader, False)
@@ -322,6 +323,7 @@ def test_ctrl_c_ends_an_endless_program(tmp_path, engine):
             process.kill()
 
 
+@pytest.mark.slow
 def test_csmith_programs_print_what_they_do_under_wasmtime():
     need_wasmtime()
     need_tool("csmith", "apt-get install csmith libcsmith-dev")

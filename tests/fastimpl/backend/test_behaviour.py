@@ -26,15 +26,18 @@ TOP = 2**64
 BOTH = {Ending.VALUES, TrapKind.BOUNDS}
 
 
+@pytest.mark.slow
 def test_every_operation_at_every_type():
     rng = random.Random(0)
     assert sum(check_form(form, rng, rng.choice((PLAIN, BASELINE)), 8) for form in FORMS) > 8 * len(FORMS)
 
 
+@pytest.mark.slow
 def test_generated_programs_with_few_registers():
     assert sum(check_generated(1, index) for index in range(24)) > 48
 
 
+@pytest.mark.slow
 def test_random_control_flow():
     assert sum(check_random_function(0, index) for index in range(60)) == 180
 

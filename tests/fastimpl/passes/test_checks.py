@@ -243,6 +243,7 @@ def test_a_warning_needs_a_check_that_fails_for_every_caller_and_can_be_reached(
     assert warnings(program("%z = udiv i64 %x, %y") + caller) == []
 
 
+@pytest.mark.slow
 def test_random_loops_at_the_edge_of_their_bounds():
     stats = Stats()
     assert sum(try_seed(seed, stats, checking=seed < 40) for seed in range(300)) > 2500

@@ -83,6 +83,7 @@ def with_a_variable_for_each_value(module):
     return module
 
 
+@pytest.mark.slow
 def test_debug_values_are_never_wrong_and_never_change_the_code():
     shown = written = 0
     for seed in range(100):

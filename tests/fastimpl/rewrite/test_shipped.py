@@ -29,6 +29,7 @@ def test_fires_and_agrees_with_the_interpreter(rule):
     pytest.fail("no run could be compared")
 
 
+@pytest.mark.slow
 def test_the_same_rules_fire_at_emit():
     rules = [rule for rule in shipped_rules() if not any(map(needs_graph, rule.instances))]
     fired = 0

@@ -182,6 +182,7 @@ def test_one_hot_loop_does_not_compile_the_function_again_for_each_loop_after_it
     assert compiled(instance) == {"baseline @f", "@f from loop 2"}
 
 
+@pytest.mark.slow
 def test_the_live_values_of_a_long_function_take_linear_memory():
     def peak(count):
         loops = Loops(Dominators(loops_in_a_loop(count).functions["f"]))

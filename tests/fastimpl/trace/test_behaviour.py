@@ -42,6 +42,7 @@ def test_generated_programs():
     assert ran >= 8 and grew
 
 
+@pytest.mark.slow
 def test_generated_programs_in_a_hot_loop():
     assert sum(bool(check_driven(9, index).side_traces) for index in range(20)) >= 12
 

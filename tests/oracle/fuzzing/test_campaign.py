@@ -169,9 +169,9 @@ def test_a_worker_that_hangs_until_the_time_is_up_is_reported(assay, monkeypatch
 
 def test_the_first_excused_programs_are_kept_and_the_others_counted(fuzz, assay, plant, monkeypatch):
     plant("ref-xor-is-or")
-    fuzz(*REF, "--count", 8, "--out", "known")
+    fuzz(*REF, "--count", 8, "--vectors", 0, "--out", "known")
     monkeypatch.setattr(finding_store, "_MOST_ORIGINALS", 2)
-    report = fuzz(*REF, "--count", 12, "--known", "known", "--out", "new")[1]
+    report = fuzz(*REF, "--count", 12, "--vectors", 0, "--known", "known", "--out", "new")[1]
     (known,) = report["known"]
     assert known["originals_left_out"] == known["count"] - 2 > 0
     assert list(plain_lines(report))[-1].endswith(f"left out of {known['originals']}")

@@ -82,6 +82,7 @@ def shifts_in(findings):
     return sorted(line.split()[3] for line in lines if "= ashr" in line)
 
 
+@pytest.mark.slow
 def test_a_fixed_finding_excuses_nothing(shifts):
     need_tool("cc", "apt-get install gcc")
     Path("wrapper.py").write_text(WRAPPER)

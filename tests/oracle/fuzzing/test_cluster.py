@@ -56,6 +56,7 @@ def test_a_worker_with_another_generator_is_refused():
         cluster.run_batch("campaign", "another", None, [])
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_local_result_though_a_worker_dies(fuzz, tmp_path, monkeypatch):
     need_module("distributed", "pip install 'assay-ir[cluster]'")
     from distributed import Client

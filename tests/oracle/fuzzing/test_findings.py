@@ -85,7 +85,7 @@ def swap_operands(instruction):
 
 def test_a_fault_in_the_reference_compiler_is_found(fuzz, assay, plant):
     plant("ref-xor-is-or")
-    found = only_finding(fuzz("--count", 10))
+    found = only_finding(fuzz("--count", 10, "--vectors", 0))
     assert (found["engine"], found["instructions"], found["reduced"]) == ("ref", 2, True) and found[
         "count"
     ] > 1

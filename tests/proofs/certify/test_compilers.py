@@ -137,6 +137,7 @@ entry:
 
 
 @ENGINES
+@pytest.mark.slow
 def test_each_feature_is_proved(engine):
     found = verdicts(parse_module(FEATURES, "features"), engine)
     assert found == dict.fromkeys(found, Verdict.PROVED)
@@ -172,6 +173,7 @@ def assay(capsys, tmp_path, monkeypatch):
 RARE_FAULT = ("--rules", "rare.rules", "--unproved")
 
 
+@pytest.mark.slow
 def test_the_command_gives_each_verdict_its_exit_code(assay):
     assert assay("certify", "least.air", "--baseline")[:2] == (0, "proved   @f\n1 function: 1 proved\n")
     assert assay("certify", EXAMPLES / "control.air", "--only", "@factorial", "--interruptible")[0] == 0

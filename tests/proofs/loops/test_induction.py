@@ -219,6 +219,7 @@ def test_a_pure_function_may_call_itself():
         counted(f"{MIX}; %k = icmp.eq i32 %i, 5000; %w = zext i1 %k to i64; fill @g, 7, %w"),
     ],
 )
+@pytest.mark.slow
 def test_a_late_difference_is_refuted_by_an_assertion_that_fails(target):
     report = decided(counted(MIX), target)
     assert report.verdict is Verdict.REFUTED and int(report.counterexample.inputs["%n"], 0) > 5000

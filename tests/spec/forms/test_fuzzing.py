@@ -134,6 +134,7 @@ def mutated_json(rng):
 
 
 @pytest.mark.parametrize(("name", "mutated"), [("input.air", mutated_text), ("input.json", mutated_json)])
+@pytest.mark.slow
 def test_damaged_modules(name, mutated):
     accepted = [is_accepted(name, mutated(random.Random(seed))) for seed in range(700)]
     assert 30 < sum(accepted) < 600  # both sides are reached
