@@ -79,6 +79,8 @@ class Outside:
         self._choices = choices
         self._e, self._a, self._g = memory.e, memory.e.a, memory.e.g
         self._queries = query_names(memory.e)
+        sites = (each for side in memory.e.pair[:2] for each in side.details(Primitive.CALL))
+        self._events = {each.name for each in sites if each.name} - self._queries
         self.count = Register(self._e.word(0))
         self.calls: list[Call] = []
         self.doubts: list[tuple[Truth, str]] = []
@@ -95,6 +97,14 @@ class Outside:
             )
             for x in self._samples(datum, group)
         ]
+
+    def occasion(self, path: Path, site: Site, operands: Sequence[Node]) -> list[Node]:
+        """What tells this run of an instruction from another. For an event, its position is enough."""
+        memory, count = self._memory, self.count.get(path)
+        if self._e.refutes or site.instruction.callee in self._events:
+            return [count]
+        state = [memory.digest(path, each.object) for each in memory.locals.values()]
+        return [count, memory.outer.digest(path, None, memory.wide_mix), memory.wide_mix(state), *operands]
 
     def _give_names(self, path: Path, position: Node, pointers: Sequence[Datum]) -> dict[LocalObject, Truth]:
         """Name the local objects that an outsider now reaches. The result has when each is captured."""

@@ -23,6 +23,7 @@ from assay.proofs.llvm.case_by_case import Case, CaseByCase
 from assay.proofs.llvm.environment import Environment
 from assay.proofs.llvm.induction.late import late_difference
 from assay.proofs.llvm.induction.plans import Induction, repeats
+from assay.proofs.llvm.opaque import may_stay_opaque
 from assay.proofs.llvm.quantifiers import Found, Quantified
 from assay.proofs.llvm.refinement import Refinement
 from assay.proofs.llvm.replay import replay
@@ -114,6 +115,9 @@ class _Comparison:
         self, sides: tuple[Side, Side], settings: Settings, solver: Solver, queries: list[Query] | None
     ) -> None:
         self._sides, self._settings, self._solver, self._queries = sides, settings, solver, queries
+        self._undef = settings.undef_inputs and any(
+            "noundef" not in x.attributes for x in sides[0].function.parameters
+        )
         self.steps: set[str] = set()
         self.so_far = self.left_open = self.no_induction = ""
 
@@ -197,10 +201,7 @@ class _Comparison:
         return False
 
     def _with(self, opaque: Mapping[str, syntax.Function]) -> _Outcome:
-        pair, settings = translate_pair(*self._sides, opaque), self._settings
-        undef = settings.undef_inputs and any(
-            "noundef" not in x.attributes for x in self._sides[0].function.parameters
-        )
+        pair, settings, undef = translate_pair(*self._sides, opaque), self._settings, self._undef
         if repeats(pair) and self._by_induction(opaque, undef):
             return _Outcome(Verdict.PROVED)
         for bound in dict.fromkeys((min(_FIRST_BOUND, settings.unroll), settings.unroll)):
@@ -239,7 +240,11 @@ class _Comparison:
             and "private" not in x.attributes
             and not _is_circular(source, target, name)
         }
-        if opaque and (outcome := self._with(opaque)).verdict is not Verdict.UNKNOWN:
+        if (
+            opaque
+            and may_stay_opaque(source, target, opaque, self._undef)
+            and (outcome := self._with(opaque)).verdict is not Verdict.UNKNOWN
+        ):
             return outcome
         return self._with({})
 

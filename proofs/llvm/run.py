@@ -301,7 +301,8 @@ class Run(Executor):
             case Primitive.NAN:
                 return path, [self._nan(detail, x[0], x[1:])]
             case Primitive.GAP if (truth := path.when(self._holds(x[0]))) is not FALSE:
-                words = choices.filled([each.bits for each in x[1:]], 0)
+                words = [each.bits for each in x[1:]]
+                words = choices.filled(self.outside.occasion(path, site, words) if detail[3] else words, 0)
                 self.gaps.append(
                     Unmodelled(truth, detail[0], f"{detail[1]} ({site.place})", detail[2], words)
                 )

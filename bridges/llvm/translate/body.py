@@ -24,14 +24,15 @@ from assay.bridges.llvm.translate.machine import (
     Pointer,
     Status,
     number,
+    places_of,
     pointer,
-    words_of,
 )
 from assay.bridges.llvm.translate.promotion import START
 from assay.bridges.llvm.translate.wide_integers import Word
 from assay.spec.ir import graph
 from assay.spec.ir.types import I32, I64
 
+_TIMELESS_METADATA = ("alias.scope", "noalias", "tbaa", "tbaa.struct", "invariant.load", "fpmath")
 _EXCHANGES = {"max": "smax", "min": "smin", "umax": "umax", "umin": "umin"}
 
 
@@ -158,10 +159,18 @@ class Body:
         m.leave()
         m.emit("ret", *words)
 
-    def _note_metadata(self, instruction: Instruction, words: Sequence[Word]) -> None:
+    def _note_metadata(self, instruction: Instruction, operands: Sequence[Lanes]) -> None:
+        opcode, callee = instruction.opcode, instruction.callee
+        calls = opcode in ("call", "invoke") and not callee.startswith("llvm.")
         for kind, node in instruction.metadata.items():
             if kind not in HARMLESS_METADATA and kind not in ON_VALUES:
-                self._m.gap(Gap.PROMISE, f"the metadata `!{kind}`", (kind, node), words)
+                type = instruction.operands[0].type if opcode == "store" else instruction.subject
+                extent = self._m.layout.store_size(type) if opcode in ("load", "store") else type
+                what, key = f"the metadata `!{kind}`", (kind, node, opcode, callee, extent)
+                if calls or kind not in _TIMELESS_METADATA:
+                    self._m.gap_here(Gap.PROMISE, what, key, operands)
+                else:
+                    self._m.gap(Gap.PROMISE, what, key, places_of(operands))
 
     def _alloca(self, instruction: Instruction, operands: Sequence[Lanes]) -> Lanes:
         m = self._m
@@ -225,9 +234,7 @@ class Body:
         )
         callee = None if is_direct else pointer(self._operand(call.operands[0])[0])
         arguments = [self._operand(each) for each in call.operands[1:]]
-        self._note_metadata(
-            call, [word for lanes in arguments for lane in lanes for word in words_of([lane])[:2]]
-        )
+        self._note_metadata(call, [*arguments, [callee]] if callee else arguments)
         for tag, operands in call.bundles if target == Symbol("llvm.assume") else ():
             intrinsics.assume(self._m, tag, [self._operand(each) for each in operands])
         return translate_call(self._m, call, self._function, callee, arguments)
@@ -243,7 +250,7 @@ class Body:
         if opcode == "copy":
             promised = [value_metadata(instruction)]
             return memory.constrained(m, operands[0], instruction.subject, promised, "the loaded value")
-        self._note_metadata(instruction, words_of(operands[-1])[:2] if operands else ())
+        self._note_metadata(instruction, operands[1:] if opcode == "store" else operands)
         if "atomic" in instruction.flags:
             m.concurrent(instruction)
         match opcode:

@@ -88,7 +88,7 @@ def translate_call(
         passed.append(lanes and memory.constrained(m, lanes, operand.type, attributes, f"argument {at}"))
     results = _modelled(m, call, caller, declared, passed) if declared and not declared.blocks else None
     if results is not None and declared:
-        m.modelled_call(call, declared)
+        m.modelled_call(call, declared, passed)
     else:
         callee = callee and pointer(m.defined([callee], "the callee")[0])
         results = m.call(call, name, callee, passed)

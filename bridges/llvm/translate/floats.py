@@ -106,7 +106,7 @@ def _extreme(m: Machine, name: str, x: Word, y: Word, type: Float) -> Word:
     p, q = _real(m, x, type), _real(m, y, type)
     if name in ("minnum", "maxnum"):
         signals = m.op("or", in_classes(m, x, type, 1), in_classes(m, y, type, 1))
-        m.gap(Gap.PROMISE, f"`{name}` of a signalling NaN", name, when=signals)
+        m.gap(Gap.PROMISE, f"`{name}` of a signalling NaN", name, [as_bits(m, x), as_bits(m, y)], signals)
         opposite = m.both(m.op("fcmp.oeq", p, q), m.op("icmp.ne", as_bits(m, x), as_bits(m, y)))
         m.gap(Gap.UNSPECIFIC, f"which of two zeros `{name}` gives", None, when=opposite)
     real = m.op(f"f{name[:3]}", p, q)

@@ -62,6 +62,11 @@ def words_of(lanes: Lanes) -> list[Word]:
     return [word for lane in lanes for word in (lane if isinstance(lane, Pointer) else (lane,))]
 
 
+def places_of(operands: Sequence[Lanes]) -> list[Word]:
+    """Their words, without the limits of pointers."""
+    return [word for lanes in operands for lane in lanes for word in words_of([lane])[:2]]
+
+
 def number(lane: Lane) -> Word:
     assert not isinstance(lane, Pointer)
     return lane
@@ -184,6 +189,9 @@ class Machine(Emitter, ABC):
     ) -> None:
         """Something here is not modelled. It is the same thing in two runs if the key and the words are."""
 
+    def gap_here(self, kind: Gap, what: str, key: object, operands: Sequence[Lanes]) -> None:
+        """A gap of this call or access. Another run shares it only after the same writes and calls."""
+
     @abstractmethod
     def refuse(self, what: str) -> None:
         """End the block at a construct that has no model."""
@@ -254,7 +262,9 @@ class Machine(Emitter, ABC):
         """A function of the C library that needs a loop. None leaves it to `call`."""
         return None
 
-    def modelled_call(self, call: syntax.Instruction, declared: syntax.Function) -> None:
+    def modelled_call(
+        self, call: syntax.Instruction, declared: syntax.Function, arguments: Sequence[Lanes]
+    ) -> None:
         """The call has been replaced by a model of its callee."""
 
     def leave(self) -> None:

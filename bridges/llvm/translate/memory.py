@@ -81,7 +81,13 @@ def reach(
     p = pointer(m.defined([p], "the address", when)[0])
     if places := m.forbidden & (WRITES if write else READS) & ~_INACCESSIBLE:
         what = "what `memory` forbids a pointer made from a number"
-        m.gap(Gap.PROMISE, what, int(places), when=m.both(m.negate(skipped), m.is_from_number(p)))
+        m.gap(
+            Gap.PROMISE,
+            what,
+            int(places),
+            [p.offset, size],
+            when=m.both(m.negate(skipped), m.is_from_number(p)),
+        )
     p = m.resolved(p)
     status = m.describe(p.object).status
     require(m.has(status, Status.ALIVE | Status.STACK * (not write)), "the pointer is to no live object")
@@ -113,9 +119,9 @@ def load(m: Machine, p: Pointer, type: Type, alignment: int) -> Lanes:
     p, lanes = reach(m, p, m.word(m.layout.store_size(type)), alignment, False), list[Lane]()
     for offset, part in _parts(m.layout, type):
         at, bits = moved(m, p, offset), m.layout.bits(part)
-        if bits % 8:  # it is defined only where the same type was stored
-            m.gap(Gap.PROMISE, f"a load of {bits} bits", bits, at[:2])
         lane = m.read(at, m.layout.store_size(part), part == PTR, gcd(alignment, offset))
+        if bits % 8:  # it is defined only where the same type was stored
+            m.gap(Gap.PROMISE, f"a load of {bits} bits", bits, [*at[:2], number(lane)])
         if isinstance(lane, Pointer) or isinstance(part, Float):
             lanes.append(floats.from_bits(m, number(lane), part) if isinstance(part, Float) else lane)
         else:
@@ -202,6 +208,7 @@ def element_pointer(
     bits, inbounds = m.layout.pointer_bits, "inbounds" in flags
     wrapping = ["nsw"] * (inbounds or "nusw" in flags) + ["nuw"] * ("nuw" in flags) if m.checks else []
     outer: Type = Array(0, type)
+    start = p.offset
     limit, total = m.describe(p.object).size, m.constant(container(bits), 0)
     moves, outside, wraps = m.truth(False), m.op("icmp.ugt", p.offset, limit), m.truth(False)
     for index, width in indices:
@@ -231,7 +238,11 @@ def element_pointer(
     if inbounds:
         p = pointer(m.poisoned(m.both(moves, outside), p, "`inbounds` does not hold"))
         m.gap(
-            Gap.PROMISE, "`inbounds` on a pointer made from a number", "inbounds", p[:1], m.is_from_number(p)
+            Gap.PROMISE,
+            "`inbounds` on a pointer made from a number",
+            "inbounds",
+            [start, p.offset],
+            m.is_from_number(p),
         )
     return pointer(m.poisoned(wraps, p, "the address wraps"))
 

@@ -29,6 +29,7 @@ from assay.bridges.llvm.translate.machine import (
     Pointer,
     Status,
     number,
+    places_of,
     pointer,
     words_of,
 )
@@ -143,7 +144,13 @@ class OpenMachine(Machine):
         self, kind: Gap, what: str, key: object, words: Sequence[Word] = (), when: Word | None = None
     ) -> None:
         if when is None or bits_of(when) != 0:
-            self.primitive(Primitive.GAP, [when or self.truth(True), *words], detail=(kind, what, key))
+            self.primitive(Primitive.GAP, [when or self.truth(True), *words], detail=(kind, what, key, False))
+
+    def gap_here(self, kind: Gap, what: str, key: object, operands: Sequence[Lanes]) -> None:
+        key = (self.instruction.callee, key, *(each.type for each in self.instruction.operands))
+        self.primitive(
+            Primitive.GAP, [self.truth(True), *places_of(operands)], detail=(kind, what, key, True)
+        )
 
     def refuse(self, what: str) -> None:
         self.primitive(Primitive.REFUSE, [self.truth(True)], detail=what)
@@ -254,8 +261,13 @@ class OpenMachine(Machine):
         return effects, rest[: len(callee.limits)], self.unpacked(callee.results, rest[len(callee.limits) :])
 
     def _note_attributes(
-        self, call: syntax.Instruction, declared: syntax.Function | None, *handled: str
+        self,
+        call: syntax.Instruction,
+        declared: syntax.Function | None,
+        arguments: Sequence[Lanes],
+        *handled: str,
     ) -> None:
+        """An attribute of the declaration holds at every call, and one of the call only here."""
         name = declared.name if declared else ""
         groups = [[call.attributes], [call.result_attributes], *argument_attributes(call, declared)]
         if declared:
@@ -263,19 +275,28 @@ class OpenMachine(Machine):
             groups[1].append(declared.result_attributes)
         for place, group in enumerate(groups):
             known = handled if place else (*handled, "nofree")
-            for spelt in (each for one in group for each in attributes.unmodelled(one, *known)):
+            everywhere = [each for one in group[1:] for each in attributes.unmodelled(one, *known)]
+            for spelt in (*attributes.unmodelled(group[0], *known), *everywhere):
                 kind = Gap.UNSPECIFIC if spelt.startswith("allockind") else Gap.PROMISE
                 for each in {kind, Gap.PROMISE}:
-                    self.gap(each, f"the attribute `{spelt}`", (name, place, spelt))
+                    if spelt in everywhere:
+                        self.gap(each, f"the attribute `{spelt}`", (name, place, spelt))
+                    else:
+                        self.gap_here(each, f"the attribute `{spelt}`", (place, spelt), arguments)
 
-    def modelled_call(self, call: syntax.Instruction, declared: syntax.Function) -> None:
+    def modelled_call(
+        self, call: syntax.Instruction, declared: syntax.Function, arguments: Sequence[Lanes]
+    ) -> None:
         if declared.name.startswith("llvm."):  # LLVM itself gives the declaration its attributes
-            self._note_attributes(call, None, *_OF_ALLOCATORS)
+            handled = _OF_ALLOCATORS if declared.name.startswith("llvm.memcpy") else ()
+            self._note_attributes(call, None, arguments, *handled)
         else:
-            self._note_attributes(call, declared, *_OF_ALLOCATORS, "returned")
+            self._note_attributes(call, declared, arguments, *_OF_ALLOCATORS, "returned")
             forbidden = forbidden_effects(call.attributes, declared.attributes)
             if declared.name.endswith(("alloc", "free")) and forbidden & Effect.WRITES_INACCESSIBLE:
-                self.gap(Gap.PROMISE, "an allocator whose attributes forbid its effects", declared.name)
+                self.gap_here(
+                    Gap.PROMISE, "an allocator whose attributes forbid its effects", forbidden, arguments
+                )
 
     def _follow(
         self, call: syntax.Instruction, declared: syntax.Function, arguments: Sequence[Lanes]
@@ -283,23 +304,20 @@ class OpenMachine(Machine):
         """The callee's own attributes are judged with it. Those of the call are promises without a model."""
         if declared.variadic:
             raise Unmodelled("a variable number of arguments")
-        self._note_attributes(call, None)
+        self._note_attributes(call, None, arguments)
         stated = forbidden_effects(call.attributes) & ~forbidden_effects(declared.attributes)
         limits = [forbidden_uses([each.attributes], Effect(0)) for each in call.operands[1:]]
         tail = "tail" in call.flags and self._has_frame
         recurs = declared is self._judged and "norecurse" in declared.attributes
-        if (
-            stated
-            or any(limits)
-            or tail
-            or recurs
-            or attributes.abi(call.result_attributes)
-            - attributes.abi(declared.attributes, declared.result_attributes)
-        ):
-            self.gap(
+        abi = attributes.abi(call.result_attributes) - attributes.abi(
+            declared.attributes, declared.result_attributes
+        )
+        if stated or any(limits) or tail or recurs or abi:
+            self.gap_here(
                 Gap.PROMISE,
                 f"the attributes of a call of @{declared.name}",
-                (declared.name, stated, *limits, tail, recurs),
+                (stated, *limits, tail, recurs, abi),
+                arguments,
             )
         own = [
             name
@@ -349,8 +367,14 @@ class OpenMachine(Machine):
             self.either(self.has(effects, WRITES & ~Effect.WRITES_ARGUMENTS), *through),
         )
 
-    def _note_callee(self, call: syntax.Instruction, name: str, declared: syntax.Function | None) -> None:
-        self._note_attributes(call, declared, "returned", "speculatable", "nocreateundeforpoison")
+    def _note_callee(
+        self,
+        call: syntax.Instruction,
+        name: str,
+        declared: syntax.Function | None,
+        arguments: Sequence[Lanes],
+    ) -> None:
+        self._note_attributes(call, declared, arguments, "returned", "speculatable", "nocreateundeforpoison")
         if "returns_twice" in call.attributes or (declared and "returns_twice" in declared.attributes):
             raise Unmodelled("`returns_twice`")
         if name.startswith("llvm.") and not _OPAQUE_INTRINSICS.fullmatch(name):
@@ -368,7 +392,7 @@ class OpenMachine(Machine):
         if any("noalias" in each.attributes for each in self._judged.parameters):
             self.gap(Gap.PROMISE, "what `noalias` forbids a callee", "noalias")
         for flag in call.flags & {"nsz", "reassoc", "arcp", "contract", "afn", "fast"}:
-            self.gap(Gap.PROMISE, f"the flag `{flag}`", (name, flag))
+            self.gap_here(Gap.PROMISE, f"the flag `{flag}`", flag, arguments)
 
     def call(
         self, call: syntax.Instruction, name: str, callee: Pointer | None, arguments: Sequence[Lanes]
@@ -376,7 +400,8 @@ class OpenMachine(Machine):
         declared = self.declaration(name) if callee is None else None
         if declared and name in self._context.followed:
             return self._follow(call, declared, arguments)
-        self._note_callee(call, name, declared)
+        operands = [*arguments, [callee]] if callee else arguments
+        self._note_callee(call, name, declared, operands)
         is_tail, own = bool(call.flags & {"tail", "musttail"}), declared.attributes if declared else {}
         stated = forbidden_effects(
             call.attributes, own, {"mustprogress": ""} if "mustprogress" in self._judged.attributes else {}
@@ -397,7 +422,11 @@ class OpenMachine(Machine):
                 copies.append(passed[0])
             if any("returned" in each for each in group):
                 returned = self.use(passed)
-                self.gap(Gap.WEAK_PROMISE, "the attribute `returned`", (name, "returned", len(lanes)))
+                what, key = "the attribute `returned`", (name, "returned", len(lanes))
+                if any("returned" in each for each in group[1:]):
+                    self.gap(Gap.WEAK_PROMISE, what, key)
+                else:
+                    self.gap_here(Gap.WEAK_PROMISE, what, key, operands)
             lanes += passed
             types += lane_types(operand.type) if passed else ()
             limits += [uses for each in passed if isinstance(each, Pointer)]

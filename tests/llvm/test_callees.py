@@ -1,0 +1,81 @@
+"""Wrong pairs that take a defined callee for an unknown one, or lean on a promise made elsewhere."""
+
+import json
+
+import pytest
+
+from tests.support import command_here, need_module
+
+MODULE = """
+@g = global i8 0
+@c = global i8 0
+declare ptr @find(ptr)
+declare i8 @get(i8)
+declare float @real(float)
+define i8 @undefined() { ret i8 undef }
+define i8 @same(i8 %x) { ret i8 %x }
+define void @spoil() { store i8 undef, ptr @g | ret void }
+define i8 @pick() memory(none) nounwind willreturn { %r = freeze i8 poison | ret i8 %r }
+define internal void @write(i1 %c) {
+  br i1 %c, label %a, label %b | a: | store i8 1, ptr @g | br label %b | b: | ret void }
+define internal void @obey() {
+  %x = load i8, ptr @c | %c = icmp ne i8 %x, 0 | call void @write(i1 %c) | ret void }
+"""
+UNDEF = {
+    "returned": "%v = call i8 @undefined()",
+    "handed on": "%v = call i8 @same(i8 undef)",
+    "handed on from an argument": "%v = call i8 @same(i8 %x)",
+    "stored": "call void @spoil() | %v = load i8, ptr @g",
+}
+# Each has a promise, and a place where only the target repeats it.
+PROMISES = {
+    "other arguments": ("call void @write(i1 false) {} | call void @write(i1 true) {}", "memory(none)"),
+    "other memory": (
+        "store i8 0, ptr @c | call void @obey() {} | store i8 1, ptr @c | call void @obey() {}",
+        "memory(read)",
+    ),
+    "a result": ("call {} ptr @find(ptr null) | call {} ptr @find(ptr null)", "noalias"),
+    "an argument": ("call i8 @get(i8 {} 1) | call i8 @get(i8 {} 1)", "returned"),
+    "a flag": ("call {} float @real(float 1.0) | call {} float @real(float 1.0)", "nsz"),
+    "metadata": (
+        "store i8 0, ptr @g {} | store i8 1, ptr @g | load i8, ptr @g {}",
+        ", !invariant.group !{}",
+    ),
+    "a wider load": ("load i8, ptr %p {} | load i16, ptr %p {}", ", !invariant.load !{}"),
+}
+
+
+@pytest.fixture
+def verdict(capsys, tmp_path):
+    need_module("llvmlite", "pip install llvmlite")
+
+    def judge(source, target):
+        sides = (
+            f"define i8 @{x}(i8 %x, ptr noundef %p) {{ {y} }}\n"
+            for x, y in (("src", source), ("tgt", target))
+        )
+        (tmp_path / "one.ll").write_text(("".join(sides) + MODULE).replace("|", "\n"))
+        _, output, _ = command_here(capsys, "equiv", str(tmp_path / "one.ll"), "--json", "-j1")
+        return json.loads(output)["results"][0]["verdict"]
+
+    return judge
+
+
+@pytest.mark.parametrize("name", UNDEF)
+def test_a_defined_callee_may_give_undef(verdict, name):
+    once, twice = (f"{UNDEF[name]} | %r = {x} | ret i8 %r" for x in ("shl i8 %v, 1", "add i8 %v, %v"))
+    assert verdict(once, twice) == "refuted"
+    assert verdict(once, once) == "proved"
+
+
+def test_a_defined_callee_may_choose_anew(verdict):
+    twice = "%v = call i8 @pick() | %w = call i8 @pick() | %r = sub i8 %v, %w | ret i8 %r"
+    assert verdict("%v = call i8 @pick() | ret i8 0", twice) != "proved"
+
+
+@pytest.mark.parametrize("name", PROMISES)
+def test_a_promise_holds_only_where_it_is_made(verdict, name):
+    body, promise = PROMISES[name]
+    source, target = (body.format(promise, second) + " | ret i8 0" for second in ("", promise))
+    assert verdict(source, target) != "proved"
+    assert verdict(target, target) == "proved"
