@@ -306,6 +306,11 @@ class Run(Executor):
                 self.gaps.append(
                     Unmodelled(truth, detail[0], f"{detail[1]} ({site.place})", detail[2], words)
                 )
+            case Primitive.BREAKS:
+                if self.e.refutes:  # a counterexample must do without
+                    return path, [Value((a.word(0, 1),))]
+                breaks = self._g.is_set(self.e.function(f"breaks!{detail}", 1, *(y.bits for y in x[1:])))
+                return path, [Value((self._g.bit(a.both(self._holds(x[0]), breaks)),))]
             case Primitive.REFUSE:
                 return self.state.leave_model(
                     path, f"{detail} is not modelled ({site.place})", self._holds(x[0])

@@ -79,3 +79,19 @@ def test_a_promise_holds_only_where_it_is_made(verdict, name):
     source, target = (body.format(promise, second) + " | ret i8 0" for second in ("", promise))
     assert verdict(source, target) != "proved"
     assert verdict(target, target) == "proved"
+
+
+@pytest.mark.parametrize(
+    ("operation", "flag", "type"),
+    [
+        ("fadd {} float %f, 1.0", "reassoc", "float"),
+        ("call {} float @llvm.sin.f32(float %f)", "afn", "float"),
+        ("getelementptr {} i8, ptr %q, i64 1", "inbounds", "ptr"),
+    ],
+)
+def test_a_flag_on_an_unused_result_excuses_no_other(verdict, operation, flag, type):
+    start = "%f = load float, ptr %p | %i = load i64, ptr %p | %q = inttoptr i64 %i to ptr"
+    both = f"{start} | %flagged = {operation.format(flag)} | %plain = {operation.format('')}"
+    plain, flagged = (f"{both} | store {type} %{x}, ptr %p | ret i8 0" for x in ("plain", "flagged"))
+    assert verdict(plain, flagged) == "unknown"
+    assert verdict(flagged, plain) == verdict(flagged, flagged) == "proved"

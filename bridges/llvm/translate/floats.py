@@ -7,7 +7,7 @@ from functools import reduce
 
 from assay.bridges.llvm.read.types import FLOATS, Float, Unmodelled
 from assay.bridges.llvm.translate import integers
-from assay.bridges.llvm.translate.machine import Gap, Machine, word_type
+from assay.bridges.llvm.translate.machine import Gap, Machine, number, word_type
 from assay.bridges.llvm.translate.wide_integers import Word, container
 from assay.spec.ir.types import F64, I1, I64
 
@@ -146,10 +146,13 @@ def is_operation(name: str) -> bool:
 def arithmetic(m: Machine, name: str, flags: Collection[str], operands: Sequence[Word], type: Float) -> Word:
     if (operation := _operation(name)) is None:
         raise Unmodelled(f"`{name}`")
+    limited = [flagged(m, each, type, flags) for each in operands]
+    result = flagged(m, from_bits(m, operation(m, limited, type), type), type, flags)
     for flag in (each for each in _REWRITING if each in flags):
-        m.gap(Gap.PROMISE, f"the flag `{flag}`", (name, flag), [as_bits(m, each) for each in operands])
-    operands = [flagged(m, each, type, flags) for each in operands]
-    return flagged(m, from_bits(m, operation(m, operands, type), type), type, flags)
+        words = [as_bits(m, each) for each in operands]
+        m.gap(Gap.PROMISE, f"the flag `{flag}`", (name, flag), words)
+        result = number(m.tainted(result, (name, flag), words))
+    return result
 
 
 def compare(m: Machine, flags: Collection[str], x: Word, y: Word, type: Float) -> Word:

@@ -192,6 +192,10 @@ class Machine(Emitter, ABC):
     def gap_here(self, kind: Gap, what: str, key: object, operands: Sequence[Lanes]) -> None:
         """A gap of this call or access. Another run shares it only after the same writes and calls."""
 
+    def tainted(self, lane: Lane, key: object, words: Sequence[Word], when: Word | None = None) -> Lane:
+        """A result under a flag that has no model. As it may be poison, it replaces no plain one."""
+        return lane
+
     @abstractmethod
     def refuse(self, what: str) -> None:
         """End the block at a construct that has no model."""

@@ -244,6 +244,7 @@ def element_pointer(
             [start, p.offset],
             m.is_from_number(p),
         )
+        p = pointer(m.tainted(p, "inbounds", [start, p.offset], m.is_from_number(p)))
     return pointer(m.poisoned(wraps, p, "the address wraps"))
 
 

@@ -36,7 +36,7 @@ from assay.bridges.llvm.translate.machine import (
 from assay.bridges.llvm.translate.primitives import FROM_NUMBER, Callee, Cell, OpenFunction, Primitive, Site
 from assay.bridges.llvm.translate.wide_integers import Word, container
 from assay.spec.ir.graph import Constant, Function
-from assay.spec.ir.types import I32, I64, Signature, Type
+from assay.spec.ir.types import I1, I32, I64, Signature, Type
 
 _EXACT_BYTES = 8  # of a string or a comparison of unknown length; an unknown function does the rest
 _MOST_COMPARED = 64
@@ -46,6 +46,7 @@ _OPAQUE_INTRINSICS = re.compile(
 _NOT_FUNCTIONS = re.compile(
     r"llvm\.(objectsize|is\.constant|allow\.|.*address|launder|strip|coro|eh\.|experimental)"
 )
+_FLAGS = frozenset(("nsz", "reassoc", "arcp", "contract", "afn", "fast"))
 _OF_ALLOCATORS = ("allocsize", "allockind", "allocptr", "allocalign", "noalias")
 
 
@@ -151,6 +152,12 @@ class OpenMachine(Machine):
         self.primitive(
             Primitive.GAP, [self.truth(True), *places_of(operands)], detail=(kind, what, key, True)
         )
+
+    def tainted(self, lane: Lane, key: object, words: Sequence[Word], when: Word | None = None) -> Lane:
+        if when is not None and bits_of(when) == 0:
+            return lane
+        (breaks,) = self.primitive(Primitive.BREAKS, [when or self.truth(True), *words], [I1], key)
+        return self.poisoned(breaks, lane, "a flag does not hold")
 
     def refuse(self, what: str) -> None:
         self.primitive(Primitive.REFUSE, [self.truth(True)], detail=what)
@@ -305,6 +312,7 @@ class OpenMachine(Machine):
         if declared.variadic:
             raise Unmodelled("a variable number of arguments")
         self._note_attributes(call, None, arguments)
+        self._note_flags(call, arguments)
         stated = forbidden_effects(call.attributes) & ~forbidden_effects(declared.attributes)
         limits = [forbidden_uses([each.attributes], Effect(0)) for each in call.operands[1:]]
         tail = "tail" in call.flags and self._has_frame
@@ -391,7 +399,10 @@ class OpenMachine(Machine):
             self.gap(Gap.UNSPECIFIC, f"what @{name} does", None)
         if any("noalias" in each.attributes for each in self._judged.parameters):
             self.gap(Gap.PROMISE, "what `noalias` forbids a callee", "noalias")
-        for flag in call.flags & {"nsz", "reassoc", "arcp", "contract", "afn", "fast"}:
+        self._note_flags(call, arguments)
+
+    def _note_flags(self, call: syntax.Instruction, arguments: Sequence[Lanes]) -> None:
+        for flag in call.flags & _FLAGS:
             self.gap_here(Gap.PROMISE, f"the flag `{flag}`", flag, arguments)
 
     def call(
@@ -474,6 +485,8 @@ class OpenMachine(Machine):
         self.primitive(Primitive.END, [effects])
         for each in copies:
             self.set_alive(each, False, self.truth(True))
+        for flag in sorted(call.flags & _FLAGS) if Effect.WRITES_OTHER in forbidden else ():
+            results = [self.tainted(each, (name, flag), places_of(operands)) for each in results]
         return results if returned is None else returned
 
     def _beyond(self, name: str, pointers: Lanes, size: Word, result: Int, when: Word) -> Word:

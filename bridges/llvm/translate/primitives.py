@@ -33,6 +33,7 @@ class Primitive(StrEnum):
     WITHOUT_POISON = auto()
     NAN = auto()  # a result, and the operands -> the result
     GAP = auto()  # a condition, and words
+    BREAKS = auto()  # words -> whether they break a promise that has no model
     REFUSE = auto()  # a condition
     DESCRIBE = auto()
     RESOLVE = auto()  # an address -> the object that holds it
