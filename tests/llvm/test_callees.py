@@ -41,6 +41,11 @@ PROMISES = {
         "store i8 0, ptr @g {} | store i8 1, ptr @g | load i8, ptr @g {}",
         ", !invariant.group !{}",
     ),
+    "an intrinsic": (
+        "call void @llvm.memmove.p0.p0.i64(ptr {} @g, ptr @c, i64 1, i1 false)"
+        " | call void @llvm.memmove.p0.p0.i64(ptr {} @g, ptr @g, i64 1, i1 false)",
+        "noalias",
+    ),
     "a wider load": ("load i8, ptr %p {} | load i16, ptr %p {}", ", !invariant.load !{}"),
 }
 
@@ -85,6 +90,7 @@ def test_a_promise_holds_only_where_it_is_made(verdict, name):
     ("operation", "flag", "type"),
     [
         ("fadd {} float %f, 1.0", "reassoc", "float"),
+        ("fdiv float %f, 3.0 {}", ", !fpmath !{float 2.5}", "float"),
         ("call {} float @llvm.sin.f32(float %f)", "afn", "float"),
         ("getelementptr {} i8, ptr %q, i64 1", "inbounds", "ptr"),
     ],

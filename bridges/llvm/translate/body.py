@@ -172,6 +172,12 @@ class Body:
                 else:
                     self._m.gap(Gap.PROMISE, what, key, places_of(operands))
 
+    def _approximated(self, instruction: Instruction, operands: Sequence[Lanes], results: Lanes) -> Lanes:
+        if "fpmath" not in instruction.metadata:
+            return results
+        key = instruction.opcode, instruction.callee, instruction.metadata["fpmath"]
+        return [self._m.tainted(each, key, places_of(operands)) for each in results]
+
     def _alloca(self, instruction: Instruction, operands: Sequence[Lanes]) -> Lanes:
         m = self._m
         if unmodelled := instruction.flags & {"inalloca", "swifterror"}:
@@ -237,7 +243,8 @@ class Body:
         self._note_metadata(call, [*arguments, [callee]] if callee else arguments)
         for tag, operands in call.bundles if target == Symbol("llvm.assume") else ():
             intrinsics.assume(self._m, tag, [self._operand(each) for each in operands])
-        return translate_call(self._m, call, self._function, callee, arguments)
+        results = translate_call(self._m, call, self._function, callee, arguments)
+        return self._approximated(call, arguments, results)
 
     def _results(self, instruction: Instruction) -> Lanes:
         m, opcode = self._m, instruction.opcode
@@ -262,7 +269,7 @@ class Body:
                 return self._exchange(instruction, operands)
             case "fence":
                 return []
-        return values.compute(m, instruction, operands)
+        return self._approximated(instruction, operands, values.compute(m, instruction, operands))
 
     def _instruction(self, instruction: Instruction, label: str) -> None:
         m = self._m
