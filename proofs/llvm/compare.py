@@ -23,7 +23,7 @@ from assay.proofs.llvm.case_by_case import Case, CaseByCase
 from assay.proofs.llvm.environment import Environment
 from assay.proofs.llvm.induction.late import late_difference
 from assay.proofs.llvm.induction.plans import Induction, repeats
-from assay.proofs.llvm.opaque import may_stay_opaque
+from assay.proofs.llvm.opaque import indirect_obstacle, may_stay_opaque
 from assay.proofs.llvm.quantifiers import Found, Quantified
 from assay.proofs.llvm.refinement import Refinement
 from assay.proofs.llvm.replay import replay
@@ -201,6 +201,15 @@ class _Comparison:
         return False
 
     def _with(self, opaque: Mapping[str, syntax.Function]) -> _Outcome:
+        outcome = self._search(opaque)
+        if outcome.verdict in (Verdict.PROVED, Verdict.BOUNDED) and (
+            obstacle := indirect_obstacle(*self._sides, opaque, self._undef)
+        ):
+            self.so_far = ""
+            return _Outcome(Verdict.UNKNOWN, obstacle)
+        return outcome
+
+    def _search(self, opaque: Mapping[str, syntax.Function]) -> _Outcome:
         pair, settings, undef = translate_pair(*self._sides, opaque), self._settings, self._undef
         if repeats(pair) and self._by_induction(opaque, undef):
             return _Outcome(Verdict.PROVED)

@@ -6,11 +6,13 @@ a body may do otherwise. Only the target's bodies matter, since they are judged 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 
 from assay.bridges.llvm.read.syntax import Function, Instruction, Operand, Special
 from assay.bridges.llvm.read.types import Array, Float, Int, Struct, Type, Vector
 from assay.bridges.llvm.translate.attributes import WRITES, Effect, forbidden_effects
+from assay.bridges.llvm.translate.calls import matches
 from assay.bridges.llvm.translate.pair import Side
 from assay.bridges.llvm.translate.promotion import START, promoted
 
@@ -61,34 +63,99 @@ def _has_undef_constant(target: Side, names: Iterable[str]) -> bool:
     return any(each and _has_undef(each) for each in values)
 
 
+def _is_indirect(target: Side, x: Instruction) -> bool:
+    is_call = x.opcode in ("call", "invoke") and not x.problem
+    return is_call and not isinstance(x.operands[0].value, str) and x.callee not in target.module.functions
+
+
+class _Callees:
+    """What the target can see of the functions with a body that it calls."""
+
+    def __init__(
+        self, source: Side, target: Side, opaque: Mapping[str, Function], undef_arguments: bool
+    ) -> None:
+        self._target, self._undef_arguments = target, undef_arguments
+        self._judged = source.function.name, target.function.name
+        self.ours, self.theirs = (
+            _instructions(side, (name for name in side.reachable(opaque) if name not in opaque))
+            for side in (source, target)
+        )
+        self._used = {name for each in self.theirs for name in each.locals()}
+        self._loads = any(x.opcode == "load" or x.callee in ("memcmp", "bcmp", "strlen") for x in self.theirs)
+
+    def candidates(self, call: Instruction) -> list[Function]:
+        """Those that an indirect call may reach. The two that are compared count if anything names them."""
+        module = self._target.module
+        symbols = (*module.functions.values(), *module.globals.values())
+        return [
+            each
+            for each in module.functions.values()
+            if each.blocks and matches(call, each)
+            if each.name not in self._judged or any(each.name in x.references for x in symbols)
+        ]
+
+    def _reachable(self, name: str) -> list[str]:
+        """By indirect calls too."""
+        target = self._target
+        found, done = target.module.reachable([name]), 0
+        while new := found[done:]:
+            calls = (x for x in _instructions(target, new) if _is_indirect(target, x))
+            roots = dict.fromkeys([*found, *(each.name for x in calls for each in self.candidates(x))])
+            found, done = target.module.reachable(roots), len(found)
+        return found
+
+    @cached_property
+    def _has_undef(self) -> bool:
+        everything = self._reachable(self._target.function.name)
+        return (
+            self._undef_arguments
+            or _has_undef_constant(self._target, everything)
+            or any(map(_makes_undef, _instructions(self._target, everything)))
+        )
+
+    def may_show(self, callee: Function, calls: Sequence[Instruction], others: Sequence[Instruction]) -> bool:
+        """An `undef` or a second choice, at these calls of the target. `others` are the source's."""
+        used = [each for each in calls if each.name in self._used]
+        returns = "noundef" not in callee.result_attributes and any(
+            "noundef" not in each.result_attributes for each in used
+        )
+        writes = WRITES not in forbidden_effects(callee.attributes)
+        if (returns or (writes and self._loads)) and self._has_undef:
+            return True
+        may_repeat = any(
+            _WRITES_ELSEWHERE in forbidden_effects(each.attributes, callee.attributes)
+            for each in (*calls, *others)
+        )
+        return bool(used and may_repeat) and any(
+            _chooses(each) or _makes_undef(each)
+            for each in _instructions(self._target, self._reachable(callee.name))
+        )
+
+
 def may_stay_opaque(
     source: Side, target: Side, opaque: Mapping[str, Function], undef_arguments: bool
 ) -> bool:
     """Whether the target can see no `undef` from these callees, and no two results of one that only reads."""
-    everything = target.module.reachable([target.function.name])
-    has_undef = (
-        undef_arguments
-        or _has_undef_constant(target, everything)
-        or any(map(_makes_undef, _instructions(target, everything)))
-    )
-    ours, theirs = (
-        _instructions(side, (name for name in side.reachable(opaque) if name not in opaque))
-        for side in (source, target)
-    )
-    used = {name for each in theirs for name in each.locals()}
-    loads = any(each.opcode == "load" or each.callee in ("memcmp", "bcmp", "strlen") for each in theirs)
-    for name, callee in opaque.items():
-        has_result = any(each.callee == name and each.name in used for each in theirs)
-        writes = WRITES not in forbidden_effects(callee.attributes)
-        if has_undef and ((has_result and "noundef" not in callee.result_attributes) or (writes and loads)):
-            return False
-        may_repeat = any(
-            _WRITES_ELSEWHERE in forbidden_effects(each.attributes, callee.attributes)
-            for each in (*ours, *theirs)
-            if each.callee == name
+    callees = _Callees(source, target, opaque, undef_arguments)
+    return not any(
+        callees.may_show(
+            callee, *([x for x in side if x.callee == name] for side in (callees.theirs, callees.ours))
         )
-        if has_result and may_repeat:
-            inside = _instructions(target, target.module.reachable([name]))
-            if any(_chooses(each) or _makes_undef(each) for each in inside):
-                return False
-    return True
+        for name, callee in opaque.items()
+    )
+
+
+def indirect_obstacle(
+    source: Side, target: Side, opaque: Mapping[str, Function], undef_arguments: bool
+) -> str:
+    """An indirect call is never followed. This is why one of the target may not be taken for unknown."""
+    callees = _Callees(source, target, opaque, undef_arguments)
+    others = [x for x in callees.ours if _is_indirect(source, x)]
+    for call in (x for x in callees.theirs if _is_indirect(target, x)):
+        for callee in callees.candidates(call):
+            if callees.may_show(callee, [call], others):
+                return (
+                    f"an indirect call of @{callee.name}, which may give `undef` or make a choice,"
+                    f" is not modelled ({target.module.file}:{call.line})"
+                )
+    return ""

@@ -11,6 +11,17 @@ MODULE = """
 @c = global i8 0
 declare ptr @find(ptr)
 declare i8 @get(i8)
+declare ptr @malloc(i64)
+declare ptr @calloc(i64, i64)
+declare ptr @realloc(ptr, i64)
+declare void @free(ptr)
+declare ptr @memmove(ptr, ptr, i64)
+declare void @llvm.experimental.noalias.scope.decl(metadata)
+!0 = !{!1}
+!1 = distinct !{!1, !2}
+!2 = distinct !{!2}
+define internal void @move(ptr %a, ptr %b) {
+  %v = load i8, ptr %a, !alias.scope !0 | store i8 %v, ptr %b, !noalias !0 | ret void }
 declare float @real(float)
 define i8 @undefined() { ret i8 undef }
 define i8 @same(i8 %x) { ret i8 %x }
@@ -101,3 +112,68 @@ def test_a_flag_on_an_unused_result_excuses_no_other(verdict, operation, flag, t
     plain, flagged = (f"{both} | store {type} %{x}, ptr %p | ret i8 0" for x in ("plain", "flagged"))
     assert verdict(plain, flagged) == "unknown"
     assert verdict(flagged, plain) == verdict(flagged, flagged) == "proved"
+
+
+@pytest.mark.parametrize("call", ["%v = call i8 %p()", "call void %p() | %v = load i8, ptr @g"])
+def test_an_indirect_call_may_give_undef(verdict, call):
+    once, twice = (f"{call} | %r = {x} | ret i8 %r" for x in ("shl i8 %v, 1", "add i8 %v, %v"))
+    assert verdict(once, twice) == "unknown"
+
+
+def test_an_indirect_call_may_choose_anew(verdict):
+    call = "call noundef i8 %p() memory(none) nounwind willreturn"
+    twice = f"%v = {call} | %w = {call} | %r = sub i8 %v, %w | ret i8 %r"
+    assert verdict(f"%v = {call} | ret i8 0", twice) == "unknown"
+
+
+@pytest.mark.parametrize("call", ["call noundef i8 %p(i8 1)", "call i8 %p(i32 1)"])
+def test_an_indirect_call_that_gives_no_undef_is_an_unknown_function(verdict, call):
+    once, twice = (f"%v = {call} | %r = {x} | ret i8 %r" for x in ("shl i8 %v, 1", "add i8 %v, %v"))
+    assert verdict(once, twice) == "proved"
+
+
+DECLARE = "call void @llvm.experimental.noalias.scope.decl(metadata !0)"
+THERE = "%v = load i8, ptr @g, !alias.scope !0 | store i8 %v, ptr @c, !noalias !0"
+BACK = "%w = load i8, ptr @c, !alias.scope !0 | store i8 %w, ptr @g, !noalias !0"
+SCOPES = {
+    "dropped": (f"{DECLARE} | {THERE} | {DECLARE} | {BACK}", f"{DECLARE} | {THERE} | {BACK}"),
+    "moved": (f"{THERE} | {DECLARE} | {BACK}", f"{THERE} | {BACK} | {DECLARE}"),
+    "inlined": ("call void @move(ptr @g, ptr @c) | call void @move(ptr @c, ptr @g)", f"{THERE} | {BACK}"),
+}
+
+
+@pytest.mark.parametrize("name", SCOPES)
+def test_two_instances_of_a_scope_are_not_one(verdict, name):
+    assert verdict(*(f"{each} | ret i8 0" for each in SCOPES[name])) == "unknown"
+
+
+def test_a_scope_that_begins_once_is_shared(verdict):
+    assert verdict(f"{DECLARE} | {THERE} | ret i8 0", f"{DECLARE} | {THERE} | ret i8 0") == "proved"
+
+
+@pytest.mark.parametrize(
+    ("call", "right", "wrong"),
+    [
+        ("call ptr @calloc(i64 2, i64 4) {}", "allocsize(0, 1)", "allocsize(0)"),
+        (
+            "call ptr @calloc(i64 2, i64 4) {}",
+            'allockind("alloc,zeroed")',
+            'allockind("alloc,uninitialized")',
+        ),
+        ("call ptr @malloc(i64 2) {}", 'allocsize(0) allockind("alloc,uninitialized")', 'allockind("free")'),
+        ("call ptr @malloc(i64 2) {}", '"alloc-family"="malloc"', '"alloc-family"="_Znwm"'),
+        ("call ptr @malloc(i64 {} 4096)", "noundef", "allocalign"),
+        (
+            "call ptr @realloc(ptr allocptr null, i64 2) {}",
+            'allocsize(1) allockind("realloc")',
+            'allockind("free")',
+        ),
+        ("call void @free(ptr allocptr null) {}", 'allockind("free")', 'allockind("realloc")'),
+        ("call ptr @memmove(ptr {} @g, ptr @g, i64 1)", "returned", "noalias"),
+        ("call ptr @memmove(ptr @g, ptr {} @c, i64 1)", "noundef", "returned"),
+    ],
+)
+def test_a_library_function_has_only_its_own_attributes(verdict, call, right, wrong):
+    plain, good, bad = (f"{call.format(each)} | ret i8 0" for each in ("", right, wrong))
+    assert verdict(plain, bad) == "unknown"
+    assert verdict(plain, good) == "proved"

@@ -122,7 +122,8 @@ def unmodelled(attributes: Attributes, *handled: str) -> Iterator[str]:
     """Each that may change what a run means and has no model, as it is spelt."""
     for name, argument in attributes.items():
         if name[0] == '"':
-            if _CHANGES_FLOATS.fullmatch(name) and argument not in ('"false"', '"ieee"', '"ieee,ieee"'):
+            floats = _CHANGES_FLOATS.fullmatch(name) and argument not in ('"false"', '"ieee"', '"ieee,ieee"')
+            if floats or (name == '"alloc-family"' and argument != '"malloc"'):
                 yield f"{name}={argument}"
         elif (
             "read_provenance" in argument

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 from assay.bridges.llvm.read.syntax import Function, Instruction, Local, Operand, Symbol
 from assay.bridges.llvm.read.types import Scalar, Unmodelled, lane_types
@@ -32,7 +33,8 @@ from assay.bridges.llvm.translate.wide_integers import Word
 from assay.spec.ir import graph
 from assay.spec.ir.types import I32, I64
 
-_TIMELESS_METADATA = ("alias.scope", "noalias", "tbaa", "tbaa.struct", "invariant.load", "fpmath")
+_SCOPES = ("alias.scope", "noalias")
+_TIMELESS_METADATA = (*_SCOPES, "tbaa", "tbaa.struct", "invariant.load", "fpmath")
 _EXCHANGES = {"max": "smax", "min": "smin", "umax": "umax", "umin": "umin"}
 
 
@@ -64,10 +66,21 @@ def _used_again(function: Function) -> set[str]:
     return {name for name, count in uses.items() if count > 1}
 
 
+def _redeclares_scopes(function: Function) -> bool:
+    """Whether a declaration of a scope may run after an access that names one."""
+    first = takewhile(lambda x: x.metadata.keys().isdisjoint(_SCOPES), next(iter(function.blocks.values())))
+    early = set(first)
+    return any(
+        x.callee == "llvm.experimental.noalias.scope.decl" and x not in early for x in function.instructions()
+    )
+
+
 class Body:
     """A block is translated only if a translated edge leads to it."""
 
-    def __init__(self, machine: Machine, function: Function) -> None:
+    def __init__(self, machine: Machine, function: Function, runs_once: bool = False) -> None:
+        # Each call and each declaration begins a scope anew. If that can recur, no other body shares one.
+        self._scopes = None if runs_once and not _redeclares_scopes(function) else object()
         self._m = machine
         self._function = function
         self._values: dict[str, Lanes] = {}
@@ -166,7 +179,8 @@ class Body:
             if kind not in HARMLESS_METADATA and kind not in ON_VALUES:
                 type = instruction.operands[0].type if opcode == "store" else instruction.subject
                 extent = self._m.layout.store_size(type) if opcode in ("load", "store") else type
-                what, key = f"the metadata `!{kind}`", (kind, node, opcode, callee, extent)
+                scopes = self._scopes if kind in _SCOPES else None
+                what, key = f"the metadata `!{kind}`", (kind, node, opcode, callee, extent, scopes)
                 if calls or kind not in _TIMELESS_METADATA:
                     self._m.gap_here(Gap.PROMISE, what, key, operands)
                 else:

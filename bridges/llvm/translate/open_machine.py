@@ -47,7 +47,16 @@ _NOT_FUNCTIONS = re.compile(
     r"llvm\.(objectsize|is\.constant|allow\.|.*address|launder|strip|coro|eh\.|experimental)"
 )
 _FLAGS = frozenset(("nsz", "reassoc", "arcp", "contract", "afn", "fast"))
-_OF_ALLOCATORS = ("allocsize", "allockind", "allocptr", "allocalign", "noalias")
+# The attributes that follow from a function's model: its own, those of its result, and of each argument.
+_IMPLIED: Mapping[str, Sequence[str]] = {
+    "malloc": ('allocsize(0) allockind("alloc,uninitialized")', "noalias"),
+    "calloc": ('allocsize(0,1) allockind("alloc,zeroed")', "noalias"),
+    "realloc": ('allocsize(1) allockind("realloc")', "noalias", "allocptr"),
+    "free": ('allockind("free")', "", "allocptr"),
+    "memcpy": ("", "", "noalias returned", "noalias"),
+    "memmove": ("", "", "returned"),
+    "memset": ("", "", "returned"),
+}
 
 
 class Context(NamedTuple):
@@ -273,6 +282,7 @@ class OpenMachine(Machine):
         declared: syntax.Function | None,
         arguments: Sequence[Lanes],
         *handled: str,
+        implied: Sequence[str] = (),
     ) -> None:
         """An attribute of the declaration holds at every call, and one of the call only here."""
         name = declared.name if declared else ""
@@ -284,6 +294,8 @@ class OpenMachine(Machine):
             known = handled if place else (*handled, "nofree")
             everywhere = [each for one in group[1:] for each in attributes.unmodelled(one, *known)]
             for spelt in (*attributes.unmodelled(group[0], *known), *everywhere):
+                if place < len(implied) and spelt.replace(" ", "") in implied[place].split():
+                    continue
                 kind = Gap.UNSPECIFIC if spelt.startswith("allockind") else Gap.PROMISE
                 for each in {kind, Gap.PROMISE}:
                     if spelt in everywhere:
@@ -295,10 +307,10 @@ class OpenMachine(Machine):
         self, call: syntax.Instruction, declared: syntax.Function, arguments: Sequence[Lanes]
     ) -> None:
         if declared.name.startswith("llvm."):  # LLVM itself gives the declaration its attributes
-            handled = _OF_ALLOCATORS if declared.name.startswith("llvm.memcpy") else ()
-            self._note_attributes(call, None, arguments, *handled)
+            implied = _IMPLIED["memcpy"] if declared.name.startswith("llvm.memcpy") else ()
+            self._note_attributes(call, None, arguments, implied=implied)
         else:
-            self._note_attributes(call, declared, arguments, *_OF_ALLOCATORS, "returned")
+            self._note_attributes(call, declared, arguments, implied=_IMPLIED.get(declared.name, ()))
             forbidden = forbidden_effects(call.attributes, declared.attributes)
             if declared.name.endswith(("alloc", "free")) and forbidden & Effect.WRITES_INACCESSIBLE:
                 self.gap_here(

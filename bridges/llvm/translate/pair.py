@@ -185,7 +185,8 @@ def _translate(
         for group in (function.attributes, function.result_attributes):
             for spelt in attributes.unmodelled(group, "null_pointer_is_valid", "nofree"):
                 inner.gap(Gap.PROMISE, f"the attribute `{spelt}`", object())
-        Body(inner, promoted(function)).translate()
+        runs_once = function is judged and judged.name not in module.reachable(judged.references)
+        Body(inner, promoted(function), runs_once).translate()
     _write_constants(m, [name for name in names if not isinstance(objects[name], str)])
     m.at(syntax.Instruction("define", line=judged.line))
     if KNOWN_TO_LLVM.fullmatch(judged.name):
