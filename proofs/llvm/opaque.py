@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
-from assay.bridges.llvm.read.syntax import Function, Instruction, Operand, Special
+from assay.bridges.llvm.read.syntax import Function, Global, Instruction, Operand, Special
 from assay.bridges.llvm.read.types import Array, Float, Int, Struct, Type, Vector
 from assay.bridges.llvm.translate.attributes import WRITES, Effect, forbidden_effects
 from assay.bridges.llvm.translate.calls import matches
@@ -86,7 +86,7 @@ class _Callees:
     def candidates(self, call: Instruction) -> list[Function]:
         """Those that an indirect call may reach. The two that are compared count if anything names them."""
         module = self._target.module
-        symbols = (*module.functions.values(), *module.globals.values())
+        symbols: list[Function | Global] = [*module.functions.values(), *module.globals.values()]
         return [
             each
             for each in module.functions.values()

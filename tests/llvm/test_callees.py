@@ -9,6 +9,9 @@ from tests.support import command_here, need_module
 MODULE = """
 @g = global i8 0
 @c = global i8 0
+@one = constant i8 1
+@alike = unnamed_addr constant i8 1
+@two = unnamed_addr constant i8 2
 declare ptr @find(ptr)
 declare i8 @get(i8)
 declare ptr @malloc(i64)
@@ -177,3 +180,9 @@ def test_a_library_function_has_only_its_own_attributes(verdict, call, right, wr
     plain, good, bad = (f"{call.format(each)} | ret i8 0" for each in ("", right, wrong))
     assert verdict(plain, bad) == "unknown"
     assert verdict(plain, good) == "proved"
+
+
+@pytest.mark.parametrize(("other", "expected"), [("@alike", "unknown"), ("@two", "proved")])
+def test_equal_constants_may_share_an_address(verdict, other, expected):
+    compares = f"%e = icmp eq ptr @one, {other} | %r = zext i1 %e to i8 | ret i8 %r"
+    assert verdict("ret i8 0", compares) == expected

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import permutations
 from typing import NamedTuple
 
 from assay.bridges.llvm.read import syntax
-from assay.bridges.llvm.read.types import DataLayout, Other, Unmodelled, lane_types
+from assay.bridges.llvm.read.types import PTR, DataLayout, Other, Unmodelled, element_of, lane_types
 from assay.bridges.llvm.translate import attributes, floats, memory, values
 from assay.bridges.llvm.translate.attributes import Use, forbidden_uses, numbers
 from assay.bridges.llvm.translate.body import Body, parameter_lanes
@@ -221,12 +222,31 @@ def _makes_pointers(operand: syntax.Operand | syntax.Instruction | None) -> bool
     return any(map(_makes_pointers, inner))
 
 
+def _sees_addresses(x: syntax.Instruction) -> bool:
+    inner = (each.value for each in x.operands if isinstance(each.value, syntax.Instruction))
+    compares = x.opcode == "icmp" and any(element_of(each.type) == PTR for each in x.operands)
+    return compares or x.opcode in ("ptrtoint", "ptrtoaddr") or any(map(_sees_addresses, inner))
+
+
+def _check_distinct(side: Side, opaque: Mapping[str, syntax.Function]) -> None:
+    """Objects have distinct addresses here, but an `unnamed_addr` constant may be merged with its like."""
+    module, names = side.module, side.reachable(opaque)
+    bodies = (module.functions[name] for name in names if name in module.functions and name not in opaque)
+    if not any(_sees_addresses(x) for each in bodies for x in each.instructions()):
+        return
+    constants = [x for name in names if (x := module.globals.get(name)) and x.fixed_value]
+    for x, y in permutations(constants, 2):
+        if "unnamed_addr" in x.words and x.fixed_value == y.fixed_value:
+            raise Unmodelled(f"whether `unnamed_addr` merges @{x.name} with @{y.name}")
+
+
 def translate_pair(source: Side, target: Side, opaque: Mapping[str, syntax.Function]) -> Pair:
     """A call of one of `opaque` is not followed, and has that function's attributes. Raises `Unmodelled`."""
     if source.module.layout.text != target.module.layout.text:
         raise Unmodelled("a change of the data layout")
     if _interface(source.function) != _interface(target.function):
         raise Unmodelled("a change of the signature")
+    _check_distinct(target, opaque)
     numbered, objects, casts = dict[str, int | str](), list[GlobalObject](), False
     for module, name in ((each.module, name) for each in (source, target) for name in each.reachable(opaque)):
         if name in module.globals:
