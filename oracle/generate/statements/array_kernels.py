@@ -148,7 +148,8 @@ class _Kernel:
 
     def emit(self) -> None:
         s, rng, kind = self._s, self._s.rng, self._index
-        starts = [s.operand(type, PLAIN) for type in (self._type() for _ in range(rng.among(0, 0, 1, 1, 2)))]
+        types = [self._type() for _ in range(rng.among(0, 0, 1, 1, 2))]
+        starts = [s.operand(type, PLAIN) for type in types]
         starts = [each for each in starts if each.type.is_int]
         stores, seed = rng.among(1, 1, 2) - bool(starts), rng.data(8)
         zero, last = Constant(kind, 0), s.emit("sub", self._count, Constant(kind, 1))

@@ -106,10 +106,10 @@ def _corner(rng: RandomSource, form: Form, type: Type) -> int:
     """Each lane is one of a few, or for a conversion to integers, at the end of their range."""
     lane, target = type.lane, form.result_types[0].lane
     if lane.is_float and target.is_int and form.target is not None and rng.percent(50):
-        limits = (
+        limits = [
             ieee.encode(rng.among(1.0, 2.0, -1.0) * 2 ** (target.bits - 1), lane.bits)
             for _ in range(type.lanes)
-        )
+        ]
         return type.join(near(rng, each, lane) for each in limits)
     return type.join(corner(rng, lane) for _ in range(type.lanes))
 
