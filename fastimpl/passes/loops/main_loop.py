@@ -199,9 +199,13 @@ def _is_simple(loop: Loop, most_instructions: int, context: Context) -> bool:
 
 
 def add_main_loops(
-    function: Function, context: Context, most_instructions: int, attempt: Callable[[MainLoop], bool]
+    function: Function,
+    context: Context,
+    name: str,
+    most_instructions: int,
+    attempt: Callable[[MainLoop], bool],
 ) -> bool:
-    """`attempt` says whether it made one."""
+    """`attempt` says whether it made one. Those are counted under the `name` of the pass."""
     if len(function.blocks) == 1:
         return False
     if not any(_is_simple(each, most_instructions, context) for each in context.get(LOOPS, function).all):
@@ -214,7 +218,9 @@ def add_main_loops(
             induction = Induction(loop, loops, dominators)
             if induction.test is not None:
                 main = MainLoop(loop, induction, function, context)
-                changed |= attempt(main)
+                if attempt(main):
+                    context.count(f"{name}.loops")
+                    changed = True
                 main.build.discard()
                 budget -= main.added
     if changed:

@@ -70,11 +70,7 @@ def _unroll(main: MainLoop) -> bool:
 
 
 def unroll_loops(function: Function, context: Context) -> bool:
-    def attempt(main: MainLoop) -> bool:
-        context.count("unroll.loops", done := _unroll(main))
-        return done
-
-    return add_main_loops(function, context, _MOST_INSTRUCTIONS, attempt)
+    return add_main_loops(function, context, "unroll", _MOST_INSTRUCTIONS, _unroll)
 
 
 UNROLL = Pass("unroll", unroll_loops, needs_lowered=True)

@@ -230,11 +230,7 @@ def _vectorise(main: MainLoop) -> bool:
 
 
 def vectorise_loops(function: Function, context: Context) -> bool:
-    def attempt(main: MainLoop) -> bool:
-        context.count("vectorise.loops", done := _vectorise(main))
-        return done
-
-    return add_main_loops(function, context, _MOST_INSTRUCTIONS, attempt)
+    return add_main_loops(function, context, "vectorise", _MOST_INSTRUCTIONS, _vectorise)
 
 
 VECTORISE = Pass("vectorise", vectorise_loops, needs_lowered=True)
