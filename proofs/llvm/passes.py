@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 import shlex
-import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
-from assay.bridges.llvm import optimiser
 from assay.bridges.llvm.read import syntax
 from assay.bridges.llvm.read.load import BITCODE, read_module
 from assay.bridges.llvm.read.parser import NAME
@@ -19,12 +17,12 @@ from assay.bridges.llvm.translate.known_functions import KNOWN_TO_LLVM
 from assay.bridges.llvm.translate.pair import Side
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.llvm.compare import Settings, compare
+from assay.proofs.llvm.pipeline import Pipeline
 from assay.proofs.report import Kind, Report, Verdict
-from assay.runtime.processes import Command
 from assay.spec.diagnostics import printable
-from assay.spec.errors import AssayError, ToolError
+from assay.spec.errors import AssayError
 
-_OPTIMISER_SECONDS = 300
+_UNSKIPPABLE = "a pass that `-opt-bisect-limit` cannot skip is at fault"
 _REDUCTION_LIMITS = 3  # the time for a reduction, in time limits of one function
 _LOCAL_LINKAGE = re.compile(
     rf"^(define |@{NAME} = )(?:internal|private|linkonce_odr) (?!.*\bconstant\b)", re.MULTILINE
@@ -35,55 +33,15 @@ _UNNAMED = re.compile(r'"[^"\n]*"|@(\d+)(?![-\w.$])')
 _BRANCH = re.compile(r"(\s*br i1 )[^,]+(, label .*)")
 
 
-class Pipeline(NamedTuple):
-    """`program` is the words of a command like `opt`, or empty for llvmlite."""
+def prepared(data: bytes, file: str, pipeline: Pipeline) -> str:
+    """As text that the optimiser reads. Every function and variable is made external, and named.
 
-    passes: str
-    program: Sequence[str] = ()
-
-    @property
-    def spelt(self) -> str:
-        return re.sub(r"(?:^|(?<=,))-?(O[0-3sz])(?=,|$)", r"default<\1>", self.passes)
-
-    @property
-    def steps(self) -> list[str]:
-        """Those of a plain list. One that has nested passes is a single step."""
-        return [self.spelt] if "(" in self.passes else self.spelt.split(",")
-
-    def beyond_llvmlite(self) -> list[str]:
-        return [each for each in self.steps if not optimiser.has_pass(each)]
-
-    def _run(self, data: bytes, *flags: str) -> tuple[bytes, str]:
-        command = [*(self.program or optimiser.COMMAND), "-S", *flags]
-        name = shlex.join(self.program) or "llvmlite"
-        pipe = subprocess.PIPE
-        try:
-            with Command(command, stdin=pipe, stdout=pipe, stderr=pipe) as child:
-                output, errors = child.communicate(data, _OPTIMISER_SECONDS)
-        except subprocess.TimeoutExpired:
-            raise ToolError(f"{name} did not finish in {_OPTIMISER_SECONDS} s") from None
-        messages = errors.decode(errors="replace")
-        if child.returncode:
-            raise ToolError(
-                f"{name} failed with the status {child.returncode}: {printable(messages.strip()[-600:])}"
-            )
-        return output, messages
-
-    def run(self, text: str, limit: int | None = None) -> tuple[bytes, list[str]]:
-        """The result, and with a limit the name of each pass that ran."""
-        bisect = () if limit is None else (f"-opt-bisect-limit={limit}",)
-        output, messages = self._run(text.encode(), f"-passes={self.spelt}", *bisect)
-        return output, optimiser.PASS_RUN.findall(messages)
-
-    def prepared(self, data: bytes, file: str) -> str:
-        """As text that the optimiser reads. Every function and variable is made external, and named.
-
-        Otherwise a pass could rightly change one to suit its callers, and it could not be judged alone.
-        """
-        if self.program and data.startswith(BITCODE):
-            data = self._run(data)[0]
-        text = _LOCAL_LINKAGE.sub(r"\1", "\n".join(read_module(data, file).lines))
-        return _UNNAMED.sub(lambda match: f"@unnamed.{match[1]}" if match[1] else match[0], text)
+    Otherwise a pass could rightly change one to suit its callers, and it could not be judged alone.
+    """
+    if pipeline.program and data.startswith(BITCODE):
+        data = pipeline.filter(data)[0]
+    text = _LOCAL_LINKAGE.sub(r"\1", "\n".join(read_module(data, file).lines))
+    return _UNNAMED.sub(lambda match: f"@unnamed.{match[1]}" if match[1] else match[0], text)
 
 
 def _without_other_bodies(text: str, name: str) -> str:
@@ -149,7 +107,7 @@ class Validation:
 
     def __init__(self, data: bytes, file: str, pipeline: Pipeline, settings: Settings) -> None:
         self._pipeline, self._settings, self._file = pipeline, settings, file
-        self._text = pipeline.prepared(data, file)
+        self._text = prepared(data, file, pipeline)
         self.source = read_module(self._text.encode(), file)
         self._target = self._read(pipeline.run(self._text)[0])
 
@@ -179,23 +137,6 @@ class Validation:
             return self._compare(source, target, name).verdict is Verdict.REFUTED
         return False
 
-    def _first_at_fault(self, text: str, name: str) -> str:
-        steps = self._pipeline.steps
-        shorter = (self._pipeline._replace(passes=",".join(steps[:count])) for count in range(1, len(steps)))
-        pipeline = next((each for each in shorter if self._is_refuted(text, name, each)), self._pipeline)
-        if re.fullmatch(r"[-\w]+", last := pipeline.steps[-1]):
-            return f"the first pass at fault is {last}"
-        passes = pipeline.run(text, optimiser.NO_LIMIT)[1]
-        right, wrong = 0, len(passes)
-        while wrong - right > 1:
-            middle = (right + wrong) // 2
-            right, wrong = (
-                (right, middle) if self._is_refuted(text, name, pipeline, middle) else (middle, wrong)
-            )
-        if not passes or (wrong == 1 and self._is_refuted(text, name, pipeline, 0)):
-            return "a pass that `-opt-bisect-limit` cannot skip is at fault"
-        return f"the first pass at fault is {printable(passes[wrong - 1])}"
-
     def judge(self, name: str, queries: list[Query] | None = None) -> Report:
         report = self._compare(self.source, self._target, name, queries)
         if report.counterexample is None:
@@ -206,7 +147,8 @@ class Validation:
             lambda text: self._is_refuted(text, name, self._pipeline),
             _REDUCTION_LIMITS * self._settings.seconds,
         )
-        blame = self._first_at_fault(small, name)
+        culprit = self._pipeline.first_at_fault(small, partial(self._is_refuted, small, name))
+        blame = f"the first pass at fault is {culprit}" if culprit else _UNSKIPPABLE
         output = self._pipeline.run(small)[0]
         source = read_module(small.encode(), "<this file, without these comments>")
         example = self._compare(source, self._read(output), name).counterexample or report.counterexample

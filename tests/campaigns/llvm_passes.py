@@ -15,7 +15,8 @@ from pathlib import Path
 
 from assay.bridges.llvm.read.parser import NAME
 from assay.proofs.llvm.compare import Settings
-from assay.proofs.llvm.passes import Pipeline, Validation
+from assay.proofs.llvm.passes import Validation
+from assay.proofs.llvm.pipeline import Pipeline
 from assay.proofs.report import Verdict
 
 DEFINED = re.compile(rf"^define [^@]*@({NAME})", re.MULTILINE)

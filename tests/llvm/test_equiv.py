@@ -8,7 +8,7 @@ import pytest
 
 from assay.bridges.llvm import optimiser
 from assay.proofs.llvm.memory import Memory
-from assay.proofs.llvm.passes import Pipeline
+from assay.proofs.llvm.pipeline import Pipeline
 from tests.campaigns import llvm_pairs
 from tests.support import command_here, need_module, shared
 

@@ -12,7 +12,8 @@ from assay.bridges.loading import Source
 from assay.cli.common import note, usage_error
 from assay.cli.proving import functions
 from assay.proofs.llvm.compare import Settings, compare, paired
-from assay.proofs.llvm.passes import Pipeline, Validation
+from assay.proofs.llvm.passes import Validation
+from assay.proofs.llvm.pipeline import Pipeline
 from assay.proofs.report import Kind
 
 
