@@ -82,7 +82,8 @@ class Instance(Hosted, Importable):
         for index, function in self._engine.program.externs.items():
             if direct := c_function(imports.get(function.name), function.signature):
                 found[index] = direct, function.signature
-        self._host.dispatcher = code = dispatcher(found, host_call_address()) if found else None
+        layout = self._engine.program.image.layout
+        self._host.dispatcher = code = dispatcher(found, host_call_address(), layout) if found else None
         self._engine.host_call = code.address if code else 0
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, TrapKind
 
 MARGIN = 1024
-_NEAR = 1 << 30  # a displacement below this fits its field, whatever the frame adds to it
+NEAR = 1 << 30  # a displacement below this fits its field, whatever the frame adds to it
 _MOST_INLINED = 32  # bytes of a copy or a fill
 _DEPTH = 4  # of the search for a variable's greatest value
 _TOP = MASKS[I64]
@@ -117,7 +117,7 @@ class Memory:
         largest, bits = MASKS[buffer.types[narrow] & 15], buffer.bits
         if buffer.opcodes[index] == ADD and buffer.second[index] < BIAS:
             step = bits[buffer.second[index]]
-            if step < _NEAR and self._greatest(buffer.first[index]) + step <= largest:
+            if step < NEAR and self._greatest(buffer.first[index]) + step <= largest:
                 index, offset = buffer.first[index], offset + step
         count = bits.get(buffer.second[index], 0) if buffer.opcodes[index] == ops.SHL else 0
         if 0 < count <= 3 and self._greatest(buffer.first[index]) << count <= largest:
@@ -130,7 +130,7 @@ class Memory:
         return self._numbers.by(ADD, I64, variable, offset) if offset else variable
 
     def _near(self, base: int, variable: int, displacement: int) -> Address:
-        if -_NEAR < displacement < _NEAR and (variable or base != AT_POINTER):
+        if -NEAR < displacement < NEAR and (variable or base != AT_POINTER):
             return base, variable, displacement
         return base, self._plus(variable, displacement), 0
 
@@ -159,7 +159,7 @@ class Memory:
 
     def in_context(self, offset: int) -> int:
         """A machine address, as a value."""
-        near = offset if offset < _NEAR else 0
+        near = offset if offset < NEAR else 0
         return self._plus(self._folder.share(ops.CONTEXT, I64, self._folder.number(I64, near)), offset - near)
 
     def in_frame(self, offset: int) -> int:
@@ -205,7 +205,7 @@ class Memory:
         ):
             self._faults = True
             return variable, offset, False
-        if not 0 <= offset < _NEAR or not variable:
+        if not 0 <= offset < NEAR or not variable:
             if not variable and 0 <= offset <= space.size - size:
                 return NONE, offset, False
             variable, offset = pointer, 0
@@ -248,7 +248,7 @@ class Memory:
         if offset + size > MARGIN:
             # An index into a table at a constant address stays within the size that the space starts with.
             source = buffer.first[variable] if buffer.opcodes[variable] == ops.ZEXT else variable
-            if offset + size <= space.size < _NEAR and buffer.opcodes[source] in _INDEXING:
+            if offset + size <= space.size < NEAR and buffer.opcodes[source] in _INDEXING:
                 opcode = ops.GUARD_INITIAL
             else:
                 variable, offset = self._plus(variable, offset), 0

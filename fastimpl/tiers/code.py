@@ -23,7 +23,7 @@ from assay.fastimpl.tiers.workspace import Workspace
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86 import stubs
 from assay.fastimpl.x86.assembler import Assembler
-from assay.fastimpl.x86.backend import guarded_of, overflow_site, word_types
+from assay.fastimpl.x86.backend import overflow_site, pinned_of, word_types
 from assay.fastimpl.x86.fragments import Fragment
 from assay.fastimpl.x86.link import Linker, Patch, jump_at
 from assay.fastimpl.x86.linkage import Linkage
@@ -45,7 +45,7 @@ class _Calls(Linkage):
     """`addresses` has the offset to call for each target."""
 
     def __init__(self, shared: Linkage, addresses: Sequence[int]) -> None:
-        super().__init__(shared.features, shared.guarded)
+        super().__init__(shared.features, shared.pinned)
         self.routines, self.function_table, self.clobbers = (
             shared.routines,
             shared.function_table,
@@ -70,13 +70,15 @@ class TieredCode:
         self._indices = {function.name: index for index, function in enumerate(self._functions, 1)}
         self.start_afresh()
         unit = self._workspace.unit
-        self._shared = Linkage(config.options.features, guarded_of(unit))
+        pinned = pinned_of(unit)
+        self._shared = Linkage(config.options.features, pinned)
         self._linker = linker = Linker(self._shared)
-        self._leave = stubs.leave()
+        self._leave = stubs.leave(pinned)
         linker.add("leave", [self._leave])
         for opcode in ops.ROUTINES:
-            linker.add(ops.NAMES[opcode], stubs.routine(opcode, self._shared.routine(opcode), self._leave))
-        suspend = stubs.suspend(COMPILE_CALL, self._leave)
+            routine = stubs.routine(opcode, self._shared.routine(opcode), pinned, self._leave)
+            linker.add(ops.NAMES[opcode], routine)
+        suspend = stubs.suspend(COMPILE_CALL, pinned, self._leave)
         linker.add("suspend", suspend)
         self._request = Fragment().add(x.CALL, suspend[0], x.INDIRECT.between(x.JUMP_TO, x.R11))
         linker.add("compile", [self._request])
@@ -136,7 +138,7 @@ class TieredCode:
             index = self._indices[name]
             params, results = map(word_types, self._functions[index - 1].signature)
             with self._linking() as linkage:
-                entry = stubs.entry(linkage.function(index), params, results, linkage.guarded, self._leave)
+                entry = stubs.entry(linkage.function(index), params, results, linkage.pinned, self._leave)
                 self._linker.add(f"entry @{spell_name(name)}", [entry])
             self._entries[name] = entry.offset
 
@@ -162,7 +164,7 @@ class TieredCode:
         with self._linking() as linkage:
             if source.external:
                 params, results = map(word_types, source.signature)
-                shape = index, params, results, linkage.guarded, self._leave, overflow_site(source)
+                shape = index, params, results, linkage.pinned, self._leave, overflow_site(source)
                 self._linker.add(name, stubs.external(start, *shape))
             elif point < 0 and workspace.has_baseline(index):
                 with workspace.baseline(index, self._thresholds) as function:

@@ -27,7 +27,7 @@ from assay.fastimpl.x86.allocate.registers import Pairs
 from assay.fastimpl.x86.assembler import HANDLERS, Assembled, Assembler
 from assay.fastimpl.x86.backend import Stages, assemble_module
 from assay.fastimpl.x86.fragments import Fragment
-from assay.fastimpl.x86.linkage import Linkage
+from assay.fastimpl.x86.linkage import Linkage, Pinned
 from assay.fastimpl.x86.select.operands import Handler, Selector
 from assay.spec.abi.image import Image, TrapSite
 from assay.spec.collector import collector_paused
@@ -274,7 +274,7 @@ def compile_baseline(module: Module, config: Config) -> Baseline:
     return Baseline(
         image,
         stages.unit or Unit.of(lowered, config),
-        stages.linkage or Linkage(config.options.features, None),
+        stages.linkage or Linkage(config.options.features, Pinned()),
         stages.routines,
         [point for places in stages.places for point, _, _ in places if point.is_header],
         range(start, start + counters.size, 8),

@@ -14,9 +14,9 @@ context, so code is never written while it runs.
 from __future__ import annotations
 
 from assay.fastimpl.x86 import encode as x
-from assay.fastimpl.x86.convention import CONTEXT
 from assay.fastimpl.x86.fragments import Fragment, Label
 from assay.fastimpl.x86.link import Patch, jump_at
+from assay.fastimpl.x86.linkage import Pinned
 
 HOT_CALL = 0  # no function has this index
 
@@ -27,19 +27,19 @@ def label_at(offset: int) -> Label:
     return label
 
 
-def increment(word: int) -> bytes:
-    return x.with_immediate(x.ADD, 64, x.at(CONTEXT, word), 1)
+def increment(word: int, pinned: Pinned) -> bytes:
+    return x.with_immediate(x.ADD, 64, pinned.at(word), 1)
 
 
 class Counter:
     """`jumps` has the end of each jump that leads to the stub."""
 
-    def __init__(self, word: int, threshold: int) -> None:
+    def __init__(self, word: int, threshold: int, pinned: Pinned) -> None:
         self.word = word
         self.threshold = threshold
         self.failures = 0
         self.jumps: list[int] = []
-        self._test = increment(word) + x.with_immediate(x.CMP, 64, x.at(CONTEXT, word), threshold)
+        self._test = increment(word, pinned) + x.with_immediate(x.CMP, 64, pinned.at(word), threshold)
         self._again = x.short_jump(x.ALWAYS, 0)
         self._test += x.short_jump(x.LESS, len(x.CALL) + len(self._again))
         self.stub = Fragment()

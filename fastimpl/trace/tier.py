@@ -37,8 +37,6 @@ from assay.spec.collector import collector_paused
 from assay.spec.ir.location import best_location
 from assay.spec.ops.opcode import TrapKind
 
-_OPEN_FRAME = move_stack(x.SUB, FRAME_BYTES) + compare_with_stack_limit(x.RSP) + x.JUMP_IF[x.BELOW]
-
 
 class Trace(NamedTuple):
     number: int
@@ -100,16 +98,20 @@ class Tier:
         self._loops = {header: Loop(header) for header in baseline.headers}
         self._words: Iterator[int] = iter(baseline.counters[1:])
         self._exits = 0
+        self._pinned = pinned = baseline.linkage.pinned
+        self._open_frame = (
+            move_stack(x.SUB, FRAME_BYTES) + compare_with_stack_limit(x.RSP, pinned) + x.JUMP_IF[x.BELOW]
+        )
         self.image = baseline.image
         self._leave = label_at(self.image.fault_exit)
         linker = self._linker(self._linkage())
-        routine = suspend(HOT_CALL, self._leave)
+        routine = suspend(HOT_CALL, pinned, self._leave)
         linker.add("hot", routine)
         self._hot = routine[0]
         for header, loop in self._loops.items():
             if header.block not in header.routine.traced:
                 continue
-            counter = Counter(next(self._words), tuning.hot_loop)
+            counter = Counter(next(self._words), tuning.hot_loop, pinned)
             stub = counter.start(self._hot).add(x.JUMP, label_at(header.offset + len(PATCH)))
             linker.add(f"counter of {format_point(header)}", [stub])
             counter.jumps.append(header.offset + len(PATCH))
@@ -124,7 +126,7 @@ class Tier:
 
     def _linkage(self) -> Linkage:
         shared = self.baseline.linkage
-        linkage = Linkage(shared.features, shared.guarded)
+        linkage = Linkage(shared.features, shared.pinned)
         linkage.routines = shared.routines
         return linkage
 
@@ -198,7 +200,7 @@ class Tier:
         start, symbols, entry = len(linker.code), len(linker.symbols), Fragment()
         if parent is None:
             function = site.loop.header.routine.function
-            entry.add(_OPEN_FRAME, TrapSite(TrapKind.STACK, best_location(function.locations)))
+            entry.add(self._open_frame, TrapSite(TrapKind.STACK, best_location(function.locations)))
         fragments = assembler.trace(entry)
         exits, last = assembler.guard_exits, assembler.guards.last_exit
         if self._exits + len(exits) >= tuning.most_exits:
@@ -210,14 +212,14 @@ class Tier:
             if not tuning.counted:
                 return b""
             run_counters.append(RunCounter(next(self._words), trace, exit))
-            return increment(run_counters[-1].word)
+            return increment(run_counters[-1].word, self._pinned)
 
         entry.add(counting(number, parent and (parent.number, site.exit)))
         linker.add(f"trace {number}", fragments)
         stubs = []
         for index, exit in enumerate(exits):
             if not exit.points[-1].is_header:  # where a side trace would end at once
-                exit.counter = Counter(next(self._words), tuning.hot_exit)
+                exit.counter = Counter(next(self._words), tuning.hot_exit, self._pinned)
             stub = exit.counter.start(self._hot) if exit.counter else Fragment()
             stubs.append(assembler.stub(exit, stub.add(counting(None, (number, index)))))
             linker.add(f"exit {index} of trace {number}", stubs[-1:])
@@ -271,5 +273,5 @@ class Tier:
                 loops[loop] = None
         for loop in loops:
             while loop.root is not None and loop.links:
-                patches.append(jump_at(loop.links.pop(), loop.root.offset + len(_OPEN_FRAME)))
+                patches.append(jump_at(loop.links.pop(), loop.root.offset + len(self._open_frame)))
         return patches

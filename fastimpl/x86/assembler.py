@@ -19,7 +19,7 @@ from assay.fastimpl.x86.allocate.moves import move
 from assay.fastimpl.x86.convention import INTEGERS, STACK, mask_of
 from assay.fastimpl.x86.encode import R11, RSP
 from assay.fastimpl.x86.fragments import Fragment, Holds
-from assay.fastimpl.x86.linkage import Linkage
+from assay.fastimpl.x86.linkage import Linkage, Pinned
 from assay.fastimpl.x86.select import calls, conditions, floats, integers, memory, vectors
 from assay.fastimpl.x86.select.operands import WIDTHS, Handler, Selector
 from assay.fastimpl.x86.select.switches import Search
@@ -41,16 +41,16 @@ class Assembled(NamedTuple):
     clobbers: int  # the registers that a call may change
 
 
-def open_frame(fragment: Fragment, size: int, overflow: TrapSite | None) -> None:
+def open_frame(fragment: Fragment, size: int, pinned: Pinned, overflow: TrapSite | None) -> None:
     """Without a site for its trap, the frame is not checked."""
     lower = x.with_immediate(x.SUB, 64, x.DIRECT[RSP], size) if size else b""
     if overflow is None:
         fragment.add(lower)
     elif size <= _UNCHECKED_FRAME:
-        fragment.add(lower + memory.compare_with_stack_limit(RSP) + x.JUMP_IF[x.BELOW], overflow)
+        fragment.add(lower + memory.compare_with_stack_limit(RSP, pinned) + x.JUMP_IF[x.BELOW], overflow)
     else:  # a signal's handler would run wherever `rsp` points
-        bottom = x.LEA[64].of(R11, x.at(RSP, -size))
-        fragment.add(bottom + memory.compare_with_stack_limit(R11) + x.JUMP_IF[x.BELOW], overflow, lower)
+        test = x.LEA[64].of(R11, x.at(RSP, -size)) + memory.compare_with_stack_limit(R11, pinned)
+        fragment.add(test + x.JUMP_IF[x.BELOW], overflow, lower)
 
 
 def close_frame(size: int) -> bytes:
@@ -147,8 +147,8 @@ class Assembler:
 
     def frame(self, entry: Fragment, overflow: TrapSite) -> int:
         """Write the prologue and the epilogues, and give the registers that they touch."""
-        size = self.frame_size
-        open_frame(entry, size, overflow if self.calls or size > _UNCHECKED_FRAME else None)
+        size, pinned = self.frame_size, self.selector.linkage.pinned
+        open_frame(entry, size, pinned, overflow if self.calls or size > _UNCHECKED_FRAME else None)
         above = STACK + size + 8
         entry.add(*(move(STACK + at, above + at) for at in range(0, calls.passed_bytes(self.params), 8)))
         results = [move(above + at, STACK + at) for at in range(0, calls.passed_bytes(self.returned), 8)]

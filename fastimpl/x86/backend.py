@@ -9,12 +9,13 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.dump import dump
 from assay.fastimpl.linear.emit import Emitter, Unit
+from assay.fastimpl.linear.memory import NEAR
 from assay.fastimpl.linear.place import Placed, place
 from assay.fastimpl.x86 import stubs
 from assay.fastimpl.x86.assembler import Assembler
 from assay.fastimpl.x86.fragments import Fragment
 from assay.fastimpl.x86.link import Linker
-from assay.fastimpl.x86.linkage import Guarded, Linkage
+from assay.fastimpl.x86.linkage import Guarded, Linkage, Pinned
 from assay.spec.abi.image import Image, TrapSite
 from assay.spec.ir.graph import Function
 from assay.spec.ir.location import best_location
@@ -55,9 +56,14 @@ def _callees_first(functions: Iterable[Function]) -> list[Function]:
     return list(order)
 
 
-def guarded_of(unit: Unit) -> Guarded | None:
+def pinned_of(unit: Unit) -> Pinned:
     _, layout, space = unit.spaces
-    return None if space is None else Guarded(layout.regions[space.name].size_word, space.size)
+    if layout.paged:
+        start = layout.regions[layout.paged].start
+        return Pinned(
+            start if start < NEAR else 0, start if "gsbase" in unit.config.options.features else None
+        )
+    return Pinned(guarded=Guarded(layout.regions[space.name].size_word, space.size) if space else None)
 
 
 def overflow_site(function: Function) -> TrapSite:
@@ -73,9 +79,9 @@ def assemble_module(
 ) -> Image:
     """A `record` receives the code with the allocator's notes."""
     unit, stages = Unit.of(module, config), stages or Stages()
-    layout, guarded = unit.spaces.layout, guarded_of(unit)
-    linkage = Linkage(config.options.features, guarded, record is not None)
-    linker, leave = Linker(linkage), stubs.leave()
+    layout, pinned = unit.spaces.layout, pinned_of(unit)
+    linkage = Linkage(config.options.features, pinned, record is not None)
+    linker, leave = Linker(linkage), stubs.leave(pinned)
     seconds = dict.fromkeys(("emit", "place", "assemble", "link"), 0.0)
     clock = time.process_time if config.stats is not None else float
     last = clock()
@@ -97,7 +103,7 @@ def assemble_module(
         start, (params, results) = linkage.function(index), map(word_types, function.signature)
         overflow = overflow_site(function)
         if function.external:
-            add(name, stubs.external(start, index, params, results, guarded, leave, overflow))
+            add(name, stubs.external(start, index, params, results, pinned, leave, overflow))
             continue
         emitter = stages.emitter(unit, function)
         buffer = emitter.run()
@@ -109,9 +115,9 @@ def assemble_module(
         )
         spent("assemble")
         add(name, fragments, function.name)
-        entries[function.name] = stubs.entry(start, params, results, guarded, leave)
+        entries[function.name] = stubs.entry(start, params, results, pinned, leave)
     for opcode, start in linkage.routines.items():
-        add(ops.NAMES[opcode], stubs.routine(opcode, start, leave))
+        add(ops.NAMES[opcode], stubs.routine(opcode, start, pinned, leave))
     for name, entry in entries.items():
         linker.add(f"entry @{spell_name(name)}", [entry])
     linker.add("leave", [leave])

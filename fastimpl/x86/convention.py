@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from assay.fastimpl.linear.ops import F32, F64, V128
 from assay.fastimpl.x86.encode import R8, R9, R10, R14, R15, RAX, RBX, RCX, RDI, RDX, RSI, RSP, XMM0
 
-CONTEXT = R15
+CONTEXT = R15  # points to a fixed place in the context, which `Pinned` gives
 LIMIT = R14  # the guarded space's size less the margin, in a module that has such a space
 CALLEE = R10  # the function's index, at an indirect call
 SCRATCH, SECOND_SCRATCH = XMM0 + 15, XMM0 + 14  # never allocated: they serve moves between slots

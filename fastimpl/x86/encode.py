@@ -44,6 +44,12 @@ def scaled(index: int, shift: int, displacement: int = 0) -> Operand:
     return (index & 8) << 3 | RSP, _BYTES[shift << 6 | (index & 7) << 3 | RBP] + int32(displacement)
 
 
+def in_segment(address: Operand) -> Operand:
+    """`gs:[address]`, where the address has 32 bits and wraps."""
+    return address[0] | _IN_SEGMENT, address[1]
+
+
+_IN_SEGMENT, _SEGMENT_PREFIXES = 1 << 12, b"\x65\x67"  # the bit lies above a `Form`'s register
 _BYTES = [bytes((value,)) for value in range(256)]
 
 
@@ -66,7 +72,8 @@ class Form(dict[int, bytes]):
             rex or ("reg" in self._narrow and reg >= 4) or ("rm" in self._narrow and mode == 3 and rm >= 4)
         )
         modrm = _BYTES[mode << 6 | (reg & 7) << 3 | rm]
-        head = self[fields] = self._prefix + (_BYTES[0x40 | rex] if needed else b"") + self._opcode + modrm
+        prefix = (_SEGMENT_PREFIXES if fields & _IN_SEGMENT else b"") + self._prefix
+        head = self[fields] = prefix + (_BYTES[0x40 | rex] if needed else b"") + self._opcode + modrm
         return head
 
     def of(self, reg: int, operand: Operand) -> bytes:
@@ -125,6 +132,7 @@ SIGN_EXTEND = {  # by the source, then the target
     32: _sized("63"),
 }
 INDIRECT, CALL_TO, JUMP_TO, PUSH_FROM = Form("ff"), 2, 4, 6
+GS_BASE, READ_BASE, WRITE_BASE = Form("0fae", prefix="f3", wide=True), 1, 3
 POP_INTO = Form("8f")
 
 LOAD_VECTOR, STORE_VECTOR, MOVAPS = Form("0f10"), Form("0f11"), Form("0f28")
@@ -233,6 +241,8 @@ SHLX, SARX, SHRX, ANDN, RORX = (2, 1, 0xF7), (2, 2, 0xF7), (2, 3, 0xF7), (2, 0, 
 def vex(opcode: tuple[int, int, int], width: int, reg: int, operand: Operand, third: int = 0) -> bytes:
     table, prefix, byte = opcode
     key, tail = operand
+    if key & _IN_SEGMENT:
+        return _SEGMENT_PREFIXES + vex(opcode, width, reg, (key ^ _IN_SEGMENT, tail), third)
     inverted, last = ((reg & 8) >> 1 | key >> 5) ^ 7, (~third & 15) << 3 | prefix
     modrm = (key >> 3 & 3) << 6 | (reg & 7) << 3 | key & 7
     if table == 1 and inverted & 3 == 3 and width != 64:

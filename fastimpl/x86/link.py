@@ -13,7 +13,6 @@ from struct import Struct
 from typing import NamedTuple
 
 from assay.fastimpl.x86 import encode as x
-from assay.fastimpl.x86.convention import CONTEXT
 from assay.fastimpl.x86.encode import ALWAYS
 from assay.fastimpl.x86.fragments import Fragment, Label, Link, MayFault, SlowCheck, Table, Volatile
 from assay.fastimpl.x86.linkage import Linkage
@@ -131,13 +130,11 @@ def _size_jumps(laid_out: list[tuple[Fragment, tuple[_Jump, ...]]], start: int) 
 
 
 @lru_cache(maxsize=1024)
-def _exact_check(register: int, offset: int, size: int, size_word: int) -> bytes:
+def _exact_check(register: int, offset: int, size: int, size_word: x.Operand) -> bytes:
     """Ends in the jump back, and skips to just past it if the access is out of bounds."""
     direct = x.DIRECT[register]
     back = x.with_immediate(x.SUB, 64, direct, offset + size) + x.JUMP
-    end = x.with_immediate(x.ADD, 64, direct, size) + x.INTO_REGISTER[x.CMP][64].of(
-        register, x.at(CONTEXT, size_word)
-    )
+    end = x.with_immediate(x.ADD, 64, direct, size) + x.INTO_REGISTER[x.CMP][64].of(register, size_word)
     return x.with_immediate(x.ADD, 64, direct, offset) + x.unless(x.SIGN, end + x.unless(x.ABOVE, back))
 
 
@@ -212,14 +209,14 @@ class Linker:
         )
 
     def _cold_paths(self, leave: Label) -> None:
-        code, guarded, start = self.code, self._linkage.guarded, len(self.code)
+        code, pinned, start = self.code, self._linkage.pinned, len(self.code)
         for end, target in self._links:
             if isinstance(target, TrapSite | SlowCheck):
                 _patch(code, end - 4, len(code) - end)
                 if isinstance(target, SlowCheck):
-                    assert guarded is not None
+                    assert pinned.guarded is not None
                     register, offset, size, target = target
-                    code += _exact_check(register, offset, size, guarded.size_word)
+                    code += _exact_check(register, offset, size, pinned.at(pinned.guarded.size_word))
                     _patch(code, len(code) - 4, end - len(code))
                 code += x.move_immediate(x.RAX, FIRST_SITE + len(self.trap_sites)) + x.JUMP
                 _patch(code, len(code) - 4, leave.offset - len(code))

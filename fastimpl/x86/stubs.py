@@ -11,7 +11,7 @@ from assay.fastimpl.x86.assembler import close_frame, open_frame
 from assay.fastimpl.x86.convention import CONTEXT, SCRATCH, SECOND_SCRATCH, STACK, positions, stack_bytes
 from assay.fastimpl.x86.encode import DIRECT, R10, R11, RAX, RCX, RDI, RDX, RSI, RSP, XMM0, Operand, at
 from assay.fastimpl.x86.fragments import Fragment, Label
-from assay.fastimpl.x86.linkage import Guarded
+from assay.fastimpl.x86.linkage import Pinned
 from assay.fastimpl.x86.select.memory import set_limit
 from assay.spec.abi.image import ABORTED, COMMIT, RETURNED, TrapSite
 from assay.spec.abi.layout import HOST_CALL, UNWIND
@@ -59,17 +59,17 @@ def _deposit(word: Operand, type: int, location: int) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _around_call(params: Types, results: Types, guarded: Guarded | None) -> tuple[bytes, bytes]:
+def _around_call(params: Types, results: Types, pinned: Pinned) -> tuple[bytes, bytes]:
     size = max(stack_bytes(positions(params)), stack_bytes(positions(results)))
     size += (8 - size) % 16
     before = [
         *map(x.push, _SAVED),
-        move(CONTEXT, RDI),
-        x.INDIRECT.of(x.PUSH_FROM, at(CONTEXT, UNWIND)),
+        x.LEA[64].of(CONTEXT, at(RDI, pinned.origin)),
+        x.INDIRECT.of(x.PUSH_FROM, pinned.at(UNWIND)),
         x.push(RSI),
-        x.STORE[64].of(RSP, at(CONTEXT, UNWIND)),
+        x.STORE[64].of(RSP, pinned.at(UNWIND)),
         x.with_immediate(x.SUB, 64, DIRECT[RSP], size),
-        set_limit(guarded),
+        set_limit(pinned),
         move(R11, RSI),
         *(_fetch(location, type, word) for word, type, location in _in_words(R11, params)),
     ]
@@ -81,15 +81,15 @@ def _around_call(params: Types, results: Types, guarded: Guarded | None) -> tupl
     return b"".join(before) + x.CALL, b"".join(after) + x.JUMP
 
 
-def entry(body: Label, params: Types, results: Types, guarded: Guarded | None, leaving: Label) -> Fragment:
+def entry(body: Label, params: Types, results: Types, pinned: Pinned, leaving: Label) -> Fragment:
     """What the host calls."""
-    before, after = _around_call(params, results, guarded)
+    before, after = _around_call(params, results, pinned)
     return Fragment().add(before, body, after, leaving)
 
 
-def leave() -> Fragment:
+def leave(pinned: Pinned) -> Fragment:
     """Return the status in `eax` to the host, from any depth."""
-    unwind = at(CONTEXT, UNWIND)
+    unwind = pinned.at(UNWIND)
     restore = x.LOAD[64].of(RSP, unwind) + x.pop(RSI) + x.POP_INTO.of(0, unwind)
     return Fragment(restore + b"".join(map(x.pop, reversed(_SAVED))) + x.RET)
 
@@ -99,7 +99,7 @@ def external(
     index: int,
     params: Types,
     results: Types,
-    guarded: Guarded | None,
+    pinned: Pinned,
     leaving: Label,
     overflow: TrapSite,
 ) -> list[Fragment]:
@@ -110,12 +110,12 @@ def external(
     def in_caller(types: Types) -> list[tuple[Operand, int, int]]:
         return [(word, type, to if to < STACK else to + size + 8) for word, type, to in _in_words(RSP, types)]
 
-    open_frame(start, size, overflow)
+    open_frame(start, size, pinned, overflow)
     start.add(*(_deposit(*each) for each in in_caller(params)))
-    start.add(move(RDI, CONTEXT), x.move_immediate(RSI, index), move(RDX, RSP))
-    start.add(x.INDIRECT.of(x.CALL_TO, at(CONTEXT, HOST_CALL)), x.TEST[32].between(RAX, RAX))
+    start.add(x.LEA[64].of(RDI, pinned.at(0)), x.move_immediate(RSI, index), move(RDX, RSP))
+    start.add(x.INDIRECT.of(x.CALL_TO, pinned.at(HOST_CALL)), x.TEST[32].between(RAX, RAX))
     fetches = (_fetch(location, type, word) for word, type, location in in_caller(results))
-    resume = Fragment().add(set_limit(guarded), *fetches, close_frame(size))
+    resume = Fragment().add(set_limit(pinned), *fetches, close_frame(size))
     abort = Fragment().add(x.move_immediate(RAX, ABORTED), x.JUMP, leaving)
     return [start.branch(x.NOT_EQUAL, abort, resume), resume, abort]
 
@@ -124,7 +124,7 @@ def move_stack(digit: int, size: int) -> bytes:
     return x.with_immediate(digit, 64, DIRECT[RSP], size)
 
 
-def suspend(index: int, leaving: Label) -> list[Fragment]:
+def suspend(index: int, pinned: Pinned, leaving: Label) -> list[Fragment]:
     """A routine that calls the host and keeps every register. The stack may have any alignment.
 
     The host's `words` are the saved registers, by their locations, then the vector registers' high halves,
@@ -136,9 +136,10 @@ def suspend(index: int, leaving: Label) -> list[Fragment]:
         move_stack(x.SUB, SAVED_BYTES),
         *(x.STORE_HIGH_HALF.of(*each) for each in halves),
         *(move(STACK + 8 * register, register) for register in registers),
-        *(move(x.RBX, RSP), move(RDX, RSP), move(RDI, CONTEXT), x.move_immediate(RSI, index)),
+        *(move(x.RBX, RSP), move(RDX, RSP)),
+        *(x.LEA[64].of(RDI, pinned.at(0)), x.move_immediate(RSI, index)),
         move_stack(x.AND, -16),
-        x.INDIRECT.of(x.CALL_TO, at(CONTEXT, HOST_CALL)),
+        x.INDIRECT.of(x.CALL_TO, pinned.at(HOST_CALL)),
         x.TEST[32].between(RAX, RAX),
     )
     restore = [move(register, STACK + 8 * register) for register in registers]
@@ -232,12 +233,14 @@ def fill(start: Fragment) -> list[Fragment]:
     return [*_by_length(start, cases, Fragment(x.RET)), down, front]
 
 
-def commit(start: Fragment, leaving: Label) -> list[Fragment]:
+def commit(start: Fragment, pinned: Pinned, leaving: Label) -> list[Fragment]:
     """Ask the host for memory if the withheld word at offset `rax` is above `rcx`."""
-    ask, done = suspend(COMMIT, leaving), Fragment(x.RET)
-    start.add(x.INTO_REGISTER[x.CMP][64].of(RCX, at(CONTEXT, 0, RAX)))
+    ask, done = suspend(COMMIT, pinned, leaving), Fragment(x.RET)
+    start.add(x.INTO_REGISTER[x.CMP][64].of(RCX, at(CONTEXT, -pinned.origin, RAX)))
     return [start.branch(x.BELOW, ask[0], done), done, *ask]
 
 
-def routine(opcode: int, start: Fragment, leaving: Label) -> list[Fragment]:
-    return commit(start, leaving) if opcode == ops.COMMIT else {ops.COPY: copy, ops.FILL: fill}[opcode](start)
+def routine(opcode: int, start: Fragment, pinned: Pinned, leaving: Label) -> list[Fragment]:
+    if opcode == ops.COMMIT:
+        return commit(start, pinned, leaving)
+    return {ops.COPY: copy, ops.FILL: fill}[opcode](start)

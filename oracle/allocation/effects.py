@@ -80,7 +80,8 @@ def _effect(code: bytes) -> Effect:
         if target is not None and source is not None:
             copies = ((target, source), (source, target))[: 1 if instruction.code in _WHOLE_COPIES else 2]
     info = iced.InstructionInfoFactory().info(instruction)
-    used = [(_register(each.register), each.access) for each in info.used_registers()]
+    accessed = [each for each in info.used_registers() if not RegisterExt.is_segment_register(each.register)]
+    used = [(_register(each.register), each.access) for each in accessed]
     writes = {place for place, access in used if access in _WRITING}
     cell = _in_frame(instruction)
     if cell is not None and instruction.op0_kind == OpKind.MEMORY and info.op0_access in _WRITING:

@@ -102,7 +102,7 @@ def _menu(rng: RandomSource, style: Style, settings: Settings) -> list[Statement
     if settings.features >= {"loops", "spaces"} and not settings.rules and rng.percent(_WITH_TABLE_LOOPS):
         menu += [table_loops.table_loop] * (len(menu) // 2)
     if style.paged:
-        menu += [memory.near_the_end] * (len(menu) // 8)
+        menu += [memory.near_the_end] * (len(menu) // 5)
     if style.vectors:
         kinds: list[Statement] = [
             *[vectors.operation] * 6,

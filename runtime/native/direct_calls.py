@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.moves import move
 from assay.fastimpl.x86.encode import DIRECT, R8, R9, R12, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, XMM0, at
-from assay.runtime.native.loader import Executable
-from assay.spec.abi.layout import HOST_DATA
+from assay.runtime.native.loader import Executable, host_features
+from assay.spec.abi.layout import HOST_DATA, Layout
 from assay.spec.ir.types import I1, Signature, Type
 
 _INTEGER_REGISTERS, _FLOAT_REGISTERS = (RDI, RSI, RDX, RCX, R8, R9), range(XMM0, XMM0 + 8)
-_SAVED = (RBX, RBP, R12)
+_SAVED = (RBX, RBP, R12, x.R13)
 _FLOAT_MODE, _LOAD_MODE = x.Form("0fae"), 2
 _OUR_MODE, _THREADS_MODE = 0, 4  # where the trampoline keeps each, from the thread's stack pointer
 _NEEDS_PYTHON = 0b11100  # ctypes's flags for a function of Python's own API, and for keeping `errno`
@@ -102,7 +102,7 @@ def _fetch(register: int, index: int, type: Type, unsigned: bool) -> bytes:
     return x.ZERO_EXTEND[type.bits].of(register, word)
 
 
-def _call(function: CFunction, params: Sequence[Type], results: Sequence[Type]) -> bytes:
+def _call(function: CFunction, params: Sequence[Type], results: Sequence[Type], keeps_segment: bool) -> bytes:
     integers, floats = list(_INTEGER_REGISTERS), list(_FLOAT_REGISTERS)
     in_registers: list[bytes] = []
     pushes: list[bytes] = []
@@ -127,7 +127,9 @@ def _call(function: CFunction, params: Sequence[Type], results: Sequence[Type]) 
             *reversed(pushes),
             *in_registers,
             x.move_immediate(RAX, len(_FLOAT_REGISTERS) - len(floats)),  # for a variadic function
+            x.GS_BASE.between(x.READ_BASE, x.R13) * keeps_segment,
             x.move_immediate(x.R11, function.address) + x.INDIRECT.between(x.CALL_TO, x.R11),
+            x.GS_BASE.between(x.WRITE_BASE, x.R13) * keeps_segment,
             *stores,
             _FLOAT_MODE.of(_LOAD_MODE, at(R12, _OUR_MODE)) + move(RSP, RBP),
             *map(x.pop, reversed(_SAVED)),
@@ -136,10 +138,12 @@ def _call(function: CFunction, params: Sequence[Type], results: Sequence[Type]) 
     )
 
 
-def dispatcher(functions: Mapping[int, tuple[CFunction, Signature]], otherwise: int) -> Executable:
+def dispatcher(
+    functions: Mapping[int, tuple[CFunction, Signature]], otherwise: int, layout: Layout
+) -> Executable:
     """`functions` are by their indices. `otherwise` is the address of the usual `host_call`."""
-    code = b""
+    code, keeps_segment = b"", layout.paged is not None and "gsbase" in host_features()
     for index, (function, signature) in functions.items():
-        call = _call(function, *signature)
+        call = _call(function, *signature, keeps_segment)
         code += x.with_immediate(x.CMP, 32, DIRECT[RSI], index) + x.near_jump(x.NOT_EQUAL, len(call)) + call
     return Executable(code + x.move_immediate(RAX, otherwise) + x.INDIRECT.between(x.JUMP_TO, RAX))

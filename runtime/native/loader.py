@@ -22,6 +22,7 @@ _CPUID = bytes.fromhex(
 )
 _SAVED_STATE = bytes.fromhex("31c9 0f01d0 c3")  # xor ecx, ecx; xgetbv; ret
 _HAS_XGETBV, _AVX_STATE = 1 << 27, 0b110
+_AT_HWCAP2, _HWCAP2_FSGSBASE = 26, 2  # Linux lets a program use `wrgsbase`
 _EBX, _ECX = 1, 2
 _FEATURE_BITS = {  # leaf, register, bit
     "sse4.1": (1, _ECX, 19),
@@ -72,7 +73,8 @@ def host_features() -> frozenset[str]:
         return list(registers)
 
     system_has_avx = cpuid(1)[_ECX] & _HAS_XGETBV and saved_state() & _AVX_STATE == _AVX_STATE
-    return frozenset(
+    sets_segments = ctypes.CDLL(None).getauxval(_AT_HWCAP2) & _HWCAP2_FSGSBASE
+    return frozenset(("gsbase",) if sets_segments else ()).union(
         name
         for name, (leaf, register, bit) in _FEATURE_BITS.items()
         if leaf <= cpuid(leaf & 0x8000_0000)[0] and cpuid(leaf)[register] >> bit & 1

@@ -7,14 +7,15 @@ import mmap
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from struct import unpack_from
 from threading import get_ident
 
+from assay.fastimpl.x86 import encode as x
 from assay.runtime import trampoline
 from assay.runtime.machine import RawAccess, pages
 from assay.runtime.native.guard_pages import FaultCatcher
-from assay.runtime.native.loader import Executable, runs_natively
+from assay.runtime.native.loader import Executable, host_features, runs_natively
 from assay.runtime.native.preemption import (
     CODE_ADDRESS,
     CODE_SIZE,
@@ -33,6 +34,13 @@ from assay.spec.zeroed import address_of, protect
 _RESERVE = 1 << 17  # below the limit: a guard page, the ABI's slack, and room for a signal's handler
 _MOST_IDLE = 4
 
+# void cross(uint64_t base, uint64_t link[2], uint64_t *frame), which the trampoline follows.
+_WITH_SEGMENT = bytes.fromhex(
+    "f3480faec8 50 f3480faedf"  # rdgsbase rax; push rax; wrgsbase rdi
+    "4889f7 4889d6 e807000000"  # mov rdi, rsi; mov rsi, rdx; call trampoline
+    "58 f3480faed8 c3"  # pop rax; wrgsbase rax; ret
+)
+
 
 @cache
 def _trampoline() -> tuple[Executable, Callable[[int, int], None], Preemption]:
@@ -40,6 +48,14 @@ def _trampoline() -> tuple[Executable, Callable[[int, int], None], Preemption]:
     code = Executable(trampoline.CODE)
     cross = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)(code.address)
     return code, cross, Preemption(code.address + trampoline.HOST_CALL)
+
+
+@cache
+def _trampoline_with_segment() -> tuple[Executable, Callable[[int, int, int], None]]:
+    """The base of `gs` is the code's only during a crossing, so instances can call each other."""
+    jump = x.move_immediate(x.RAX, _trampoline()[0].address) + x.INDIRECT.between(x.JUMP_TO, x.RAX)
+    code = Executable(_WITH_SEGMENT + jump)
+    return code, ctypes.CFUNCTYPE(None, *(ctypes.c_void_p,) * 3)(code.address)
 
 
 def host_call_address() -> int:
@@ -70,10 +86,12 @@ class NativeProcessor:
         if self._context() is not context:
             self._context, self.context_address = weakref.ref(context), address_of(context)
 
-    def catch_faults(self, code: Executable, space: int, exit: int) -> None:
+    def use_guard_pages(self, code: Executable, space: int, exit: int) -> None:
         """Until `release`. `space` is an offset in the context."""
         self._catching = self._catcher = self._catcher or FaultCatcher()
         self._catching.watch(code, self.context_address + space, exit)
+        if "gsbase" in host_features():
+            self._cross = partial(_trampoline_with_segment()[1], self.context_address + space)
 
     def expose(self, data: memoryview) -> int:
         return address_of(data)
@@ -105,7 +123,7 @@ class NativeProcessor:
     def release(self) -> None:
         if self._catching:
             self._catching.stop()
-            self._catching = None
+            self._catching, self._cross = None, _trampoline()[1]
         _idle.append(self)
 
 
@@ -130,7 +148,7 @@ class NativeCode:
             processor = NativeProcessor(stack_bytes)
         processor.prepare(self._executable, context)
         if self._paged:
-            processor.catch_faults(self._executable, self._paged.start, self._fault_exit)
+            processor.use_guard_pages(self._executable, self._paged.start, self._fault_exit)
         return processor
 
 

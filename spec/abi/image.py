@@ -36,7 +36,8 @@ The host may then change any withheld word. If too many bytes are still withheld
 Where the layout has guard pages, the host keeps them out of reach, but for that space's present
 bytes. An instruction that touches one has no effect. The host sets `eax` to `FAULTED` plus the instruction's
 offset, and goes on at `fault_exit`, from where the entry returns that status. It stands for the status of the
-first of `fault_sites` that ends after the offset.
+first of `fault_sites` that ends after the offset. With the feature `gsbase`, the base of the segment `gs`
+is also that space's start whenever the code runs.
 """
 
 from collections.abc import Mapping, Sequence
@@ -51,7 +52,7 @@ COMMIT = 0xFFFF_FFFF  # no function has this index
 FAULTED = 1 << 31
 STACK_SLACK = 1024
 FEATURES = frozenset(("popcnt", "lzcnt", "bmi1", "bmi2", "sse4.2"))  # unicorn lacks bzhi, pdep and blsi
-NATIVE_FEATURES = FEATURES | {"avx"}
+NATIVE_FEATURES = FEATURES | {"avx", "gsbase"}
 
 
 class Options(NamedTuple):

@@ -18,7 +18,7 @@ from tests.support import KNOWN_MISCOMPILES
 
 @pytest.mark.parametrize("fault", ALL, ids=lambda fault: fault.name)
 def test_the_witness_is_miscompiled_only_while_the_fault_is_on(fault):
-    if fault.machine == "native" and "avx" not in host_features():
+    if fault.machine == "native" and not host_features() >= {"avx", "gsbase"}:
         pytest.skip("needs x86-64 Linux, with AVX")
     subject, case = fault.subject(), fault.case()
     assert case.runs and not case.discarded

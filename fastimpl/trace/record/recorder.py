@@ -169,7 +169,7 @@ class Recorder:
         self._builder.check(condition)
 
     def _bounds(self, ref: int, opcode: int, type: int, first: int, second: int) -> None:
-        builder, program, guarded = self._builder, self._program, self._baseline.linkage.guarded
+        builder, program, guarded = self._builder, self._program, self._baseline.linkage.pinned.guarded
         assert guarded is not None
         variable, bits = self._value(first)
         offset, size = divmod(self._frame.routine.bits(second), 1 << 16)

@@ -22,7 +22,7 @@ from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.moves import move, operand_of, parallel_move
 from assay.fastimpl.x86.allocate.slots import Slots
-from assay.fastimpl.x86.convention import CLASSES, CONTEXT, FLOATS, INTEGERS, SCRATCH, STACK, members
+from assay.fastimpl.x86.convention import CLASSES, FLOATS, INTEGERS, SCRATCH, STACK, members
 from assay.fastimpl.x86.encode import NO_REGISTER, RSP, XMM0
 from assay.fastimpl.x86.fragments import Defines, Holds, Writer
 from assay.fastimpl.x86.linkage import Linkage
@@ -173,7 +173,9 @@ class Allocator(Writer):
         if self.claims is not None:
             self.link(Defines(location, ref))
         if type >= ops.IN_FRAME:
-            address = x.at(RSP, self.slots_at + bits) if type == ops.IN_FRAME else x.at(CONTEXT, bits)
+            address = (
+                x.at(RSP, self.slots_at + bits) if type == ops.IN_FRAME else self.linkage.pinned.at(bits)
+            )
             if location < STACK:
                 self.emit(x.LEA[64].of(location, address))
             else:

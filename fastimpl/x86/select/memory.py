@@ -5,9 +5,9 @@ from assay.fastimpl.linear.buffer import BIAS
 from assay.fastimpl.linear.memory import MARGIN
 from assay.fastimpl.linear.ops import I64
 from assay.fastimpl.x86 import encode as x
-from assay.fastimpl.x86.convention import CONTEXT, LIMIT
+from assay.fastimpl.x86.convention import LIMIT
 from assay.fastimpl.x86.fragments import SlowCheck, Volatile
-from assay.fastimpl.x86.linkage import Guarded
+from assay.fastimpl.x86.linkage import Pinned
 from assay.fastimpl.x86.select.integers import DIGITS
 from assay.fastimpl.x86.select.operands import WIDTHS, Handler, Selector
 from assay.spec.abi.layout import STACK_LIMIT
@@ -17,19 +17,19 @@ _BELOW_LIMIT = [
 ]
 
 
-def set_limit(guarded: Guarded | None) -> bytes:
+def set_limit(pinned: Pinned) -> bytes:
     """Bring the register `LIMIT` up to date."""
-    if guarded is None:
+    if pinned.guarded is None:
         return b""
     return (
-        x.LOAD[64].of(LIMIT, x.at(CONTEXT, guarded.size_word))
+        x.LOAD[64].of(LIMIT, pinned.at(pinned.guarded.size_word))
         + x.with_immediate(x.SUB, 64, x.DIRECT[LIMIT], MARGIN)
         + x.unless(x.ABOVE_EQUAL, x.INTO_REGISTER[x.XOR][32].between(LIMIT, LIMIT))
     )
 
 
-def compare_with_stack_limit(register: int) -> bytes:
-    return x.INTO_REGISTER[x.CMP][64].of(register, x.at(CONTEXT, STACK_LIMIT))
+def compare_with_stack_limit(register: int, pinned: Pinned) -> bytes:
+    return x.INTO_REGISTER[x.CMP][64].of(register, pinned.at(STACK_LIMIT))
 
 
 def _load(s: Selector, ref: int) -> None:
@@ -81,18 +81,19 @@ def _guard(s: Selector, ref: int) -> None:
     if s.opcodes[ref] == ops.GUARD:
         s.emit(_BELOW_LIMIT[register])
     else:
-        assert s.linkage.guarded is not None
-        last = s.linkage.guarded.initial_size - offset - size
+        guarded = s.linkage.pinned.guarded
+        assert guarded is not None
+        last = guarded.initial_size - offset - size
         s.emit(x.with_immediate(x.CMP, 64, x.DIRECT[register], last) + x.JUMP_IF[x.ABOVE])
 
 
 def _grown(s: Selector, ref: int) -> None:
-    s.emit(set_limit(s.linkage.guarded))
+    s.emit(set_limit(s.linkage.pinned))
 
 
 def _poll(s: Selector, ref: int) -> None:
     s.exit_if(x.BELOW, ref)
-    s.emit(compare_with_stack_limit(x.RSP))
+    s.emit(compare_with_stack_limit(x.RSP, s.linkage.pinned))
 
 
 HANDLERS: dict[int, Handler] = {

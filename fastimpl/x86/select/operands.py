@@ -12,7 +12,7 @@ from collections.abc import Callable
 
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
-from assay.fastimpl.linear.ops import ADD, AT_CONTEXT, AT_POINTER, HAS_EFFECT, I64, LOAD, SHL, WRITES
+from assay.fastimpl.linear.ops import ADD, AT_CONTEXT, AT_POINTER, HAS_EFFECT, I32, I64, LOAD, SHL, WRITES
 from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.registers import Allocator
@@ -148,6 +148,31 @@ class Selector(Allocator):
             self._address_uses.update(self.first[each] for opcode in ops.ADDRESSES for each in every(opcode))
         return self.use_counts[ref] == self._address_uses[ref]
 
+    def _is_sum(self, ref: int, type: int) -> bool:
+        """Whether this is an `add` that the addresses which use it may do."""
+        return (
+            self.opcodes[ref] == ADD
+            and self.types[ref] == type
+            and ref > self.block_start
+            and self.where[ref] < 0
+            and self._only_addresses(ref)
+        )
+
+    def _wrapping_sum(self, ref: int) -> Operand:
+        """An `add` of 32 bits, with as much of its operands' work as an addressing mode can do."""
+        first, second, immediates = self.first, self.second, self.immediates
+        left, right = first[ref], second[ref]
+        if right not in immediates:
+            for inner, other in ((left, right), (right, left)):
+                if self.fusable(inner, ADD, I32) and second[inner] in immediates:
+                    return self.sum_of(first[inner], other, I32, immediates[second[inner]])
+            return self.sum_of(left, right, I32, 0)
+        if self.fusable(left, ADD, I32) and second[left] >= BIAS:
+            return self.sum_of(first[left], second[left], I32, immediates[right])
+        if self.use_counts[left] == 1 and (shift := self.scale_of(left, I32)):
+            return x.scaled(self.use(first[left]), shift, immediates[right])
+        return x.at(self.use(left), immediates[right])
+
     def address(self, ref: int) -> Operand:
         opcode, variable = self.opcodes[ref], self.first[ref]
         displacement = self.immediates[self.second[ref]]
@@ -155,15 +180,15 @@ class Selector(Allocator):
             self.link(MayFault(self.sites[ref]))
             self.awaited.discard(ref + 1)
         if opcode == AT_POINTER:
-            is_sum = (
-                self.opcodes[variable] == ADD and self.types[variable] == I64 and variable > self.block_start
-            )
-            if is_sum and self.where[variable] < 0 and self._only_addresses(variable):
+            if self._is_sum(variable, I64):
                 return self.sum_of(self.first[variable], self.second[variable], I64, displacement)
             return x.at(self.use(variable), displacement)
-        base = CONTEXT
         if opcode != AT_CONTEXT:
             base, displacement = RSP, displacement + self.slots_at
+        elif displacement == self.linkage.pinned.segment and self._is_sum(variable, I32):
+            return x.in_segment(self._wrapping_sum(variable))
+        else:
+            base, displacement = CONTEXT, displacement - self.linkage.pinned.origin
         if not variable:
             return x.at(base, displacement)
         if (

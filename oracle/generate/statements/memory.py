@@ -6,6 +6,7 @@ loaded from anywhere else is a plain number.
 
 from __future__ import annotations
 
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import clamped
 from assay.oracle.generate.statements.control import join, sometimes
@@ -157,11 +158,28 @@ def near_the_end(s: Scope) -> None:
     offsets = [rng.among(0, 0, 1, 4, 24) for _ in types]
     last = PAGE - max(type.size + offset for type, offset in zip(types, offsets, strict=True))
     failing = (last + 1, last + 1, last + 2, PAGE - 1, PAGE, space.max, -1, 1 << 31)
-    index = s.input_from(I32, (last, last, last - 8, 0), failing)
+    scale, bias, is_sum = rng.below(4), rng.among(0, 0, 8, -8, 1 << 31), rng.percent(50)
+
+    def setter(rng: RandomSource, fail: bool) -> list[int]:
+        """The sum often wraps. If the access fails, so does a later division."""
+        step = rng.among(0, 1, -1, 5000, 1 << 30, 1 << 31) * is_sum
+        address = rng.choice(failing if fail else (last, last, last - 8, 0))
+        return [address - bias - (step << scale) & I32.mask, step & I32.mask, int(not fail)]
+
+    base, step, divisor = s.add_inputs([I32, I32, I32], setter)
     for type, offset in zip(types, offsets, strict=True):
-        wraps = rng.percent(30)
-        start = s.emit("add", index, Constant(I32, offset)) if wraps else index
-        at = s.emit("addr", space, s.emit("zext", start, type=I64))
+        wraps = rng.percent(50)
+        terms: list[Value] = [Constant(I32, bias + offset * wraps & I32.mask)]
+        if is_sum:
+            terms.append(s.emit("shl", step, Constant(I32, scale)) if scale else step)
+        start: Value = base
+        for term in rng.shuffled(terms):
+            start = s.emit("add", start, term)
+        wide = s.emit("zext", start, type=I64)
+        if rng.percent(8):  # far beyond the guard pages, if it fails
+            beyond = s.emit("zext", s.emit("xor", divisor, Constant(I32, 1)), type=I64)
+            wide = s.emit("add", wide, s.emit("shl", beyond, Constant(I64, rng.among(32, 33, 40))))
+        at = s.emit("addr", space, wide)
         at = s.emit("offset", at, Constant(I64, offset)) if offset and not wraps else at
         if rng.percent(25):
             s.emit("store", s.operand(type, PLAIN), at)
@@ -169,6 +187,9 @@ def near_the_end(s: Scope) -> None:
             loaded.append((s.emit("load", at, type=type), at))
     s.body(rng.among(0, 0, 0, 1))
     for value, at in rng.shuffled(loaded):
+        if value.type.is_int and value.type is not I1 and rng.percent(20):
+            quotient = s.emit("udiv", Constant(I32, 100), divisor)
+            value = s.emit("xor", value, s.convert(quotient, value.type))
         if value.type.lane.is_int and rng.percent(75):
             mask = Constant(value.type, value.type.repeated(rng.among(1, 0xFF)))
             value = s.emit(

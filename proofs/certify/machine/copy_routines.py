@@ -69,6 +69,9 @@ class _Recorder:
     def fault(self, condition: Truth, what: str) -> None:
         raise _NotACopyOrFill
 
+    def segment(self) -> Node:
+        raise _NotACopyOrFill
+
     def nan(self, width: int, *causes: object) -> Node:
         raise _NotACopyOrFill
 

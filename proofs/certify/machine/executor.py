@@ -188,6 +188,7 @@ class Runner:
         near = at < len(sites) and sites[at][0] - thread.at <= _LONGEST_STRETCH
         near = near and sites[at][1] in self.host.trap_kinds
         in_context = instruction.memory_base == Register.R15 and instruction.memory_index != Register.NONE
+        in_context |= instruction.segment_prefix == Register.GS
         if not (near and in_context) or instruction.mnemonic in (Mnemonic.LEA, Mnemonic.NOP) or thread.exit:
             return True
         touches = self.memory.touches_guard(step.address(), MemorySizeExt.size(instruction.memory_size))

@@ -160,6 +160,13 @@ class Memory:
             self.fault(g.negate(keeps_pages(self._a, space, size)), "a request for part of a page")
             self._resize(TRUE, object, size)
 
+    def segment(self) -> Node:
+        environment = self._environment
+        if environment.layout.paged is None:
+            self.fault(TRUE, "a segment that the host has not set")
+            return self._a.havoc(64)
+        return environment.origin({environment.regions[environment.layout.paged]: TRUE})[0]
+
     def touches_guard(self, pointer: Node, size: int) -> Truth:
         g, environment = self._g, self._environment
         object = environment.regions[environment.layout.paged or ""]

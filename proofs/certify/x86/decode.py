@@ -60,6 +60,8 @@ _OPTIONAL = {
 }
 _OPERAND_SIZE = 0x66
 _PREFIXES = bytes((_OPERAND_SIZE, 0xF2, 0xF3, *range(0x40, 0x50)))
+_IN_SEGMENT = bytes.fromhex("65 67")  # `gs`, with an address of 32 bits
+_NO_DATA = _mnemonics("lea nop jmp call push pop")
 _OTHER_PREFIXES = bytes.fromhex("67 f0 26 2e 36 3e 64 65")
 _IMMEDIATES = frozenset(kind for name, kind in vars(OpKind).items() if name.startswith("IMMEDIATE"))
 
@@ -87,7 +89,17 @@ def _is_plain_operand(instruction: Any, index: int) -> bool:
     return kind == OpKind.NEAR_BRANCH64 or kind in _IMMEDIATES
 
 
+def _has_data_in_memory(instruction: Any) -> bool:
+    return (
+        any(instruction.op_kind(index) == OpKind.MEMORY for index in range(instruction.op_count))
+        and not instruction.is_ip_rel_memory_operand
+        and instruction.mnemonic not in _NO_DATA
+    )
+
+
 def _is_modelled(instruction: Any, raw: bytes, features: Collection[str]) -> bool:
+    if raw.startswith(_IN_SEGMENT) and "gsbase" in features and _has_data_in_memory(instruction):
+        raw = raw.removeprefix(_IN_SEGMENT)
     rest = raw.lstrip(_PREFIXES)
     if instruction.code in _STRANGE or not rest or rest[0] in _OTHER_PREFIXES or instruction.has_repne_prefix:
         return False

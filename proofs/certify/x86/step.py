@@ -23,6 +23,9 @@ class Bus(Protocol):
     def fill(self, address: Node, count: Node, byte: Node) -> None: ...
     def fault(self, condition: Truth, what: str) -> None: ...
 
+    def segment(self) -> Node:
+        """The base of `gs`."""
+
     def move(self, target: Node, source: Node, count: Node, backwards: bool) -> None:
         """One byte after another. Both addresses are the lowest of their ranges."""
 
@@ -72,7 +75,11 @@ class Step:
             return self.in_code(instruction.memory_displacement)
         parts = ((instruction.memory_base, 1), (instruction.memory_index, instruction.memory_index_scale))
         terms = [(self.cpu.words[RegisterExt.number(each)], scale) for each, scale in parts if each]
-        return self.g.sum(terms, instruction.memory_displacement, 64)
+        if instruction.segment_prefix != Register.GS:
+            return self.g.sum(terms, instruction.memory_displacement, 64)
+        narrow = [(self.g.extract(word, 0, 32), scale) for word, scale in terms]
+        offset = self.g.sum(narrow, instruction.memory_displacement, 32)
+        return self.g.sum(((self.bus.segment(), 1), (self.g.zext(offset, 64), 1)), 0, 64)
 
     def register(self, number: int, width: int) -> Node:
         words = self.cpu.words

@@ -1,5 +1,6 @@
 """Accesses that are their own bounds checks, and the handler that turns a fault into a trap."""
 
+import ctypes
 import signal
 import subprocess
 import sys
@@ -8,10 +9,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import assay
+from assay.fastimpl.config import Config
 from assay.proofs.certify.image import certify_image
 from assay.proofs.report import Verdict
 from assay.runtime.compiled import compile_image
-from assay.spec.abi.image import NATIVE_FEATURES
+from assay.spec.abi.image import NATIVE_FEATURES, Options
 from assay.spec.text.parser import parse_module
 from tests.fastimpl.backend.compiling import PLAIN
 from tests.support import native_only, need_module
@@ -76,6 +78,45 @@ def test_threads_trap_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(work, range(4))) == [{("bounds", 6)}] * 4
+
+
+SUMS = """space @m size 4096 paged
+extern @meanwhile()
+func @put(%base: i32, %index: i32, %x: i32) {
+entry:
+  %scaled = shl i32 %index, 2
+  %sum = add i32 %base, %scaled
+  call @meanwhile()
+  %at = add i32 %sum, 8
+  %a = zext i32 %at to i64
+  %p = addr @m, %a
+  store i32 %x, %p
+  ret
+}
+"""
+
+
+@pytest.mark.parametrize("direct", [False, True])
+def test_a_sum_wraps_into_its_own_instance_whatever_an_import_has_run(direct):
+    inner = assay.jit(assay.parse(SUMS), imports={"meanwhile": lambda: None})
+    callback = ctypes.CFUNCTYPE(None)(lambda: inner["put"](0, 0, 2))
+    bare = ctypes.CFUNCTYPE(None)(ctypes.cast(callback, ctypes.c_void_p).value)
+    outer = assay.jit(assay.parse(SUMS), imports={"meanwhile": bare if direct else callback})
+    outer["put"](-12, 1 << 30 | 1, 1)
+    assert [each.memory("m").read(0, 12)[::4] for each in (outer, inner)] == [b"\1\0\0", b"\0\0\2"]
+    assert trap_of(outer["put"], -12, 0, 1) == ("bounds", 11)
+
+
+def test_certify_proves_a_sum_in_the_segment_and_refutes_one_outside_it():
+    module = parse_module(SUMS, "m")
+    image = compile_image("jit", module, Config(Options(NATIVE_FEATURES, guard_pages=True)))
+    store = image.code.index(b"\x65\x67")
+    changed = image.code[: store + 5] + b"\4" + image.code[store + 6 :]
+    assert image.code[store + 5] == 8
+    images = image, image._replace(code=changed)
+    found = [certify_image(module, each, "put", 60, features=NATIVE_FEATURES).verdict for each in images]
+    assert found == [Verdict.PROVED, Verdict.REFUTED]
+    assert certify_image(module, image, "put", 60).verdict is not Verdict.PROVED
 
 
 def verdict(image, name="f"):

@@ -80,6 +80,11 @@ def _run(raw, state, go):
     return Machine(words, flags & _SHOWN_FLAGS, pages[MEMORY : MEMORY + MEMORY_SIZE], not mark)
 
 
+def segment_base():
+    """The memory lies at the far end of the segment's 4 GiB."""
+    return block()[1] + MEMORY + MEMORY_SIZE - (1 << 32)
+
+
 def natively(raw, state):
     return _run(raw, state, ctypes.CFUNCTYPE(None)(block()[1]))
 
@@ -128,6 +133,9 @@ class _Bus:
     def write(self, address, value):
         for index, at in enumerate(self._span(address, value.width // 8)):
             self.memory.written[at] = self._a.byte(value, index)
+
+    def segment(self):
+        return self._a.word(segment_base(), 64)
 
     def fill(self, address, count, byte):
         self.memory.written |= dict.fromkeys(self._span(address, self._value(count)), byte)

@@ -13,12 +13,12 @@ import pytest
 from assay.fastimpl.config import Config
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
-from assay.proofs.certify.x86.cpu import Flag
+from assay.proofs.certify.x86.cpu import WORDS, Flag
 from assay.proofs.certify.x86.decode import HANDLERS, decode
 from assay.runtime.compiled import compile_image
 from assay.runtime.native.loader import host_features
 from assay.runtime.processes import isolated
-from assay.spec.abi.image import FEATURES, Options
+from assay.spec.abi.image import FEATURES, NATIVE_FEATURES, Options
 from assay.spec.conformance.suite import cases
 from assay.spec.text.parser import parse_module
 from tests.campaigns.mutations import instructions_of
@@ -27,7 +27,15 @@ from tests.support import native_only
 pytest.importorskip("keystone")
 
 from tests.proofs.certify import forms
-from tests.proofs.certify.processors import FLAG_BITS, in_model, in_unicorn, natively
+from tests.proofs.certify.processors import (
+    FLAG_BITS,
+    MEMORY_SIZE,
+    Machine,
+    in_model,
+    in_unicorn,
+    natively,
+    segment_base,
+)
 
 _TRIALS = int(os.environ.get("ASSAY_X86_TRIALS", "3"))
 _ICED_FLAGS = {flag: getattr(iced.RflagsBits, flag.upper()) for flag in FLAG_BITS}
@@ -79,6 +87,19 @@ def test_the_model_agrees_with_the_processor(modelled):
     assert isolated(lambda: _disagreements(runnable, natively), 600) == []
 
 
+@native_only
+@pytest.mark.parametrize("digits", ["8b4488f0", "48014c08f0", "660fbe4408f0", "c5f1fe4448f0"])
+def test_an_address_in_the_segment_wraps_as_on_the_processor(digits):
+    """Each is `gs:[eax + ecx * scale - 16]`, after `wrgsbase rbp`."""
+    rng, decoded = Random(digits), decode(bytes.fromhex("6567" + digits), 0, NATIVE_FEATURES)
+    words = [rng.getrandbits(64) for _ in range(WORDS)]
+    words[0] = (-100 - words[1] * decoded.instruction.memory_index_scale) % (1 << 32) | 77 << 32
+    words[5] = segment_base()
+    state = Machine(words, 0, rng.randbytes(MEMORY_SIZE))
+    trial = forms.Trial(bytes.fromhex("f3480faedd 6567" + digits), decoded, state)
+    assert isolated(lambda: _disagreements([(trial, in_model(decoded, state, rng))], natively), 60) == []
+
+
 def test_the_model_agrees_with_unicorn(modelled):
     """It has no AVX, and is a byte out for a `rorx` that is relative to `rip`, which no compiler emits."""
 
@@ -110,6 +131,7 @@ def test_a_flag_that_is_undefined_is_unconstrained(modelled):
     [
         "f0 48 01 03",  # lock add [rbx], rax
         "67 8b 03",  # mov eax, [ebx]
+        "65 67 8b 03",  # mov eax, gs:[ebx], without the feature
         "64 48 8b 03",  # mov rax, fs:[rbx]
         "88 e0",  # mov al, ah
         "0f 28 03",  # movaps xmm0, [rbx]
