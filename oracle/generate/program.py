@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
+from assay.oracle.generate import expression_loops as loops
 from assay.oracle.generate.boundaries import number
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.inputs import arguments
@@ -172,6 +173,9 @@ def rng_for(seed: int, index: int, purpose: str = "") -> RandomSource:
 def generate(seed: int, index: int, settings: Settings) -> Generated:
     """Program number `index` of a campaign. It depends on nothing but the arguments."""
     rng = rng_for(seed, index)
+    possible = settings.features >= loops.FEATURES and loops.TYPES.issubset(settings.types)
+    if possible and rng_for(seed, index, "expressions").percent(settings.expression_percent):
+        return loops.expression_loops(rng, settings, ENTRY)
     slots = slots_for(settings)
     spread = (slots - 1 - settings.runs) // 2
     return decode(rng.tape(slots + rng.between(-spread, spread)), settings)

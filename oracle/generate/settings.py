@@ -41,6 +41,7 @@ class Settings:
     rules: tuple[Any, ...] = ()  # a user's, which are planted far more often than the shipped ones
     runs: int = 4
     vector_percent: int = 30  # of programs, where the features allow them
+    expression_percent: int = 0  # of programs that are only loops over deep expressions, likewise
 
 
 class Style:

@@ -35,7 +35,7 @@ def _forms(opcode: Opcode, type: Type, types: tuple[Type, ...], unchecked: bool)
     return [form for op in ops for form in op.forms(types) if type in (form.type, form.target)]
 
 
-def _permutation(rng: RandomSource, count: int) -> list[int]:
+def permutation(rng: RandomSource, count: int) -> list[int]:
     """Indices of the kinds that processors have instructions for, or near misses of those."""
     group = rng.choice([each for each in (1, 2, 4, 8) if each < count])
     units, kind = count // group, rng.below(7)
@@ -58,7 +58,7 @@ def _permutation(rng: RandomSource, count: int) -> list[int]:
 
 def _indices(s: Scope, type: Type) -> Value:
     if s.rng.percent(70):
-        return Constant(type, type.join(_permutation(s.rng, type.lanes)))
+        return Constant(type, type.join(permutation(s.rng, type.lanes)))
     value = s.variable(type)
     return (
         s.emit("and", value, Constant(type, type.repeated(4 * type.lanes - 1)))
