@@ -14,10 +14,19 @@ if TYPE_CHECKING:
 
 FOREIGN = ("llvm", "cc", "wasmtime")
 ADAPTER = "adapter"
-MODES = {"jit": tuple(thresholds.MODES), "trace": tuple(tuning.MODES)}
+MODES = {"jit": tuple(thresholds.MODES), "trace": tuple(tuning.MODES), "wasmtime": ("winch",)}
 DEFAULT_LEVEL = 2
 DEFAULT_CC = "cc"
 DEFAULT_SECONDS = 10.0
+# The fields that set a foreign engine up: the flag of each, and the engines that it concerns.
+SET_UP = {
+    "opt": ("--opt", ("llvm",)),
+    "llc": ("--llc", ("llvm",)),
+    "passes": ("--passes", ("llvm",)),
+    "package": ("--wasmtime", ("wasmtime",)),
+    "cpu": ("--cpu", FOREIGN),
+}
+CPU = r"[a-z0-9][a-z0-9_.-]*(,[+-][a-z0-9][a-z0-9.-]*)*"
 
 
 class EngineSpec(NamedTuple):
@@ -29,6 +38,18 @@ class EngineSpec(NamedTuple):
     seconds: float = DEFAULT_SECONDS  # that an adapter or a foreign engine may take over one run
     mode: str = ""  # one of the engine's `MODES`
     memory_limit: int | None = None  # in bytes, for each instance of a built-in engine
+    opt: str = ""  # with `llc`, the commands that stand in for llvmlite
+    llc: str = ""
+    passes: str = ""  # for `opt`, in place of the level's
+    package: str = ""  # the folder of another wasmtime
+    cpu: str = ""  # the processor that a foreign engine compiles for
+    varied: bool = False  # a campaign draws the level, the processor and the passes for each program
+
+    @property
+    def programs(self) -> list[str]:
+        """What it runs or loads that is of the user's choosing."""
+        own = self.name == ADAPTER or (self.name == "cc" and self.command != DEFAULT_CC)
+        return [each for each in (self.command * own, self.opt, self.llc, self.package) if each]
 
     @property
     def label(self) -> str:
@@ -36,18 +57,20 @@ class EngineSpec(NamedTuple):
             return self.command
         if self.mode:
             return f"{self.name}:{self.mode}"
-        return self.name if self.level == DEFAULT_LEVEL else f"{self.name}:O{self.level}"
+        return self.name if self.level == DEFAULT_LEVEL or self.varied else f"{self.name}:O{self.level}"
 
     @property
     def flags(self) -> list[str]:
         """The words of a command line that make this choice again."""
         if self.name == ADAPTER:
             return ["--adapter", self.command]
-        words = ["--engine", self.label]
+        words = ["--engine", self._replace(varied=False).label]
         if self.name in COMPILED:
             words += ["--on", self.on]
         if self.name == "cc" and self.command != DEFAULT_CC:
             words += ["--cc", self.command]
+        for field, (flag, _) in SET_UP.items():
+            words += [flag, getattr(self, field)] * bool(getattr(self, field))
         return words
 
     def make(self, config: Config | None = None) -> Engine:
@@ -57,9 +80,11 @@ class EngineSpec(NamedTuple):
 
             return AdapterEngine(self.command, self.seconds)
         if self.name in FOREIGN:
-            from assay.oracle.foreign.engine import ForeignEngine
+            from assay.oracle.foreign.engine import ForeignEngine, check_set_up
 
-            return ForeignEngine(self.name, self.label, self.level, self.command, self.seconds)
+            if (self.opt or self.package or self.cpu) and not self.varied:
+                check_set_up(self)
+            return ForeignEngine(self)
         from assay.runtime.engines import make_engine
 
         return make_engine(

@@ -17,7 +17,7 @@ from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.settings import usable
 from assay.oracle.report.campaign import Json, summary
 from assay.oracle.report.progress import Display
-from assay.oracle.triage.finding import Finding, runs_command
+from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.trust import trust
 from assay.runtime.processes import cores
@@ -80,8 +80,8 @@ def fuzz(
     plan: Plan, limits: Limits, storage: Storage, started: float, jobs: int | None, scheduler: str | None
 ) -> tuple[State, Json]:
     """The final state, and the summary. `started` is the `time.monotonic()` from which the time counts."""
-    for spec in filter(runs_command, plan.engines):
-        trust(spec.command)
+    for program in (each for spec in plan.engines for each in spec.programs):
+        trust(program)
     plan, state, other_generator = _starting_point(plan, limits, storage)
     pool, display = _pool(plan, jobs, scheduler), Display(state, limits)
     campaign = Campaign(plan, limits, state, started, display.finding)

@@ -102,17 +102,24 @@ class Command(subprocess.Popen[bytes]):
         super().__exit__(*error)
 
 
-def run_command(args: str | Sequence[str], seconds: float, *, shell: bool = False) -> tuple[int | None, str]:
-    """Its exit code, or None if it took too long, and the start of all that it wrote."""
+def run_command(
+    args: str | Sequence[str],
+    seconds: float,
+    *,
+    shell: bool = False,
+    environment: dict[str, str] | None = None,
+    most: int = 1 << 16,
+) -> tuple[int | None, str]:
+    """Its exit code, or None if it took too long, and the first `most` bytes of all that it wrote."""
     import tempfile
 
     with tempfile.TemporaryFile() as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        code = None
-        with Command(args, shell=shell, **streams) as command, suppress(subprocess.TimeoutExpired):
+        code, env = None, environment and os.environ | environment
+        with Command(args, shell=shell, env=env, **streams) as command, suppress(subprocess.TimeoutExpired):
             code = command.wait(seconds)
         output.seek(0)
-        return code, output.read(1 << 16).decode(errors="replace").strip()
+        return code, output.read(most).decode(errors="replace").strip()
 
 
 def _serve(function: Callable[[Any], object], connection: Connection) -> NoReturn:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from assay.bridges.c import vectors
 from assay.bridges.c.numbers import NUMBERS, from_bits, to_bits, type_name
 from assay.bridges.export.plan import (
+    Entries,
     Memory,
     Numbering,
     Plan,
@@ -273,14 +274,13 @@ def _definition(plan: Plan, structs: Structs, function: Function) -> dict[str, o
     return {
         "header": header,
         "definitions": definitions,
-        "entry": _call(
-            structs, f"{name}({', '.join(('assay_stack', *_from_words(params)))})", results, stores
-        ),
+        "entry": plan.has_entry(function)
+        and _call(structs, f"{name}({', '.join(('assay_stack', *_from_words(params)))})", results, stores),
     }
 
 
-def export_c(module: Module, *, steps: Sequence[Step] = ()) -> str:
-    plan = Plan(module, vectors.has_form)
+def export_c(module: Module, *, steps: Sequence[Step] = (), entries: Entries = None) -> str:
+    plan = Plan(module, vectors.has_form, entries)
     structs: Structs = {}
     functions = [_definition(plan, structs, function) for function in plan.indices]
     return plan.render(

@@ -4,16 +4,19 @@ from collections.abc import Sequence
 
 from assay.bridges.c.numbers import RELATIONS, SYMBOLS, type_name
 from assay.bridges.export.unroll import constant_index
-from assay.spec.ir.graph import Instruction
+from assay.spec.ir.graph import Constant, Instruction
 from assay.spec.ops import table as t
 
 _FLOAT_RELATIONS = {"oeq": "==", "une": "!=", "olt": "<", "ole": "<=", "ogt": ">", "oge": ">="}
 _SHIFTS = {t.SHL: "<<", t.LSHR: ">>", t.ASHR: ">>"}
-_OPCODES = frozenset((*SYMBOLS, *_SHIFTS, t.ICMP, t.BITCAST, t.FREEZE, t.FNEG, t.BLEND))
+_EXTREMES = {t.SMIN: "<", t.SMAX: ">", t.UMIN: "<", t.UMAX: ">"}
+_OPCODES = frozenset((*SYMBOLS, *_SHIFTS, t.ICMP, t.BITCAST, t.FREEZE, t.FNEG, t.BLEND, t.SPLAT, *_EXTREMES))
 
 
 def has_form(instruction: Instruction) -> bool:
     op = instruction.op
+    if op.opcode is t.SHUFFLE:
+        return isinstance(instruction.operands[2], Constant)
     return op.opcode in _OPCODES or (op.opcode is t.FCMP and op.suffix in _FLOAT_RELATIONS)
 
 
@@ -36,6 +39,18 @@ def expression(instruction: Instruction, values: Sequence[str]) -> str:
         case t.ICMP:
             reading = signed * (op.suffix[0] == "s")
             return f"{result}({reading}{x} {RELATIONS[op.suffix[-2:]]} {reading}{y})"
+        case t.SPLAT:
+            return f"{result}{{{', '.join([x] * type.lanes)}}}"
+        case t.SHUFFLE if isinstance(indices := instruction.operands[2], Constant):
+            count, lanes = type.lanes, type.split(indices.bits)
+            wrapped = ", ".join(str(each % (2 * count)) for each in lanes)
+            moved = f"SHUFFLE({type_name(type.integers)}, {x}, {y}, {wrapped})"
+            kept = ", ".join(str(-(each < 2 * count)) for each in lanes)
+            return moved if max(lanes) < 2 * count else f"{result}({signed}{moved} & {signed}{{{kept}}})"
+        case opcode if opcode in _EXTREMES:
+            reading = signed * (op.name[0] == "s")
+            mask = f"{result}({reading}{x} {_EXTREMES[opcode]} {reading}{y})"
+            return f"({mask} & {x}) | (~{mask} & {y})"
         case t.BLEND:
             mask = f"{integers}({signed}{x} < 0)"
             return f"{result}(({mask} & {integers}{y}) | (~{mask} & {integers}{z}))"

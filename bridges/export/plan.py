@@ -5,7 +5,7 @@ call ended the run, and otherwise `status_of` the trap's kind.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
 from typing import NamedTuple, Protocol
@@ -27,6 +27,9 @@ KINDS = tuple(TrapKind)
 STATIC_BYTES = 1 << 24  # a larger region is allocated when the module is reset
 _STATIC_TOTAL = 1 << 28
 _SMALL_SLOTS, _SMALL_FRAME = 1 << 10, 1 << 16  # the most that may be allocated before it is checked
+
+# The functions that the host can call, or None for all. A compiler may fit the others to their callers.
+Entries = Collection[str] | None
 
 
 def status_of(kind: TrapKind) -> int:
@@ -113,7 +116,8 @@ class Memory(NamedTuple):
 
 
 class Plan:
-    def __init__(self, module: Module, has_form: HasForm) -> None:
+    def __init__(self, module: Module, has_form: HasForm, entries: Entries = None) -> None:
+        self._entries = entries
         self.module = module = unrolled(without_fat_pointers(module), has_form)
         self.has_vectors = "vectors" in features_of(module)
         self.indices = module.function_indices()
@@ -132,6 +136,9 @@ class Plan:
             for function in self.indices
             for each in function.instructions()
         )
+
+    def has_entry(self, function: Function) -> bool:
+        return self._entries is None or function.name in self._entries
 
     def signature_id(self, signature: Signature) -> int:
         """From 1, and by the source's types, which is what an indirect call checks."""

@@ -64,6 +64,7 @@ def unrolled(module: Module, has_form: HasForm) -> Module:
 
     if lacking(module):
         module = copy_module(module)
-        for instruction in lacking(module):
+    while found := lacking(module):  # a form may span several operations, and be lost with one of them
+        for instruction in found:
             _unroll(instruction)
     return module

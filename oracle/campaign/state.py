@@ -145,6 +145,8 @@ def identity_of(plan: Plan, shard: tuple[int, int]) -> dict[str, Any]:
         "engine_flags": [spec.flags for spec in plan.engines],
         "features": sorted(source.settings.features),
         "vectors": source.settings.vector_percent,
+        "expressions": source.settings.expression_percent,
+        "vary": any(spec.varied for spec in plan.engines),
         "rules": sha256(ascii([rule.source for rule in source.settings.rules]).encode()).hexdigest(),
         "corpus": sha256(ascii(source.corpus).encode()).hexdigest(),
     }
@@ -207,11 +209,8 @@ def _read(path: str) -> dict[str, Any]:
 
 def _differences(identity: dict[str, Any], theirs: dict[str, Any]) -> list[str]:
     """A campaign outlasts an upgrade, which may change the generator and add features."""
-    changed = [
-        key
-        for key, value in identity.items()
-        if theirs.get(key, value if key == "vectors" else None) != value
-    ]
+    theirs = {"vectors": identity.get("vectors"), "expressions": 0, "vary": False} | theirs
+    changed = [key for key, value in identity.items() if theirs.get(key) != value]
     features = theirs.get("features")
     kept = isinstance(features, list) and all(each in identity["features"] for each in features)
     excused = ("generator", *["features"] * kept) if "generator" in changed else ()

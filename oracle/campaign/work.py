@@ -15,6 +15,7 @@ from assay.fastimpl.config import Stats
 from assay.oracle.campaign.counters import Counters, form_key
 from assay.oracle.campaign.declined import DeclinedForms
 from assay.oracle.campaign.fingerprint import origin_of
+from assay.oracle.campaign.variation import varied
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Case, expect, fuel_for
 from assay.oracle.generate.program import rng_for
@@ -215,6 +216,8 @@ class TaskRunner:
 
     def _subject_for(self, spec: EngineSpec, program: int) -> Subject:
         """Unless it was given a mode, the tracing tier is under stress for some programs."""
+        if spec.varied:
+            return Subject(varied(spec, rng_for(self._plan.source.seed, program, "set-up")))
         rng = rng_for(self._plan.source.seed, program, "stress")
         stressed = spec.name == "trace" and not spec.mode and rng.percent(_STRESSED)
         return self._subject(spec._replace(mode="stress") if stressed else spec, self._variant(program))
@@ -229,16 +232,15 @@ class TaskRunner:
 
     def _finding(self, subject: Subject, case: Case, failure: Failure, program: int) -> Finding:
         """For the standard set-up if that fails too, since every command can then show it."""
-        standard = self._subject(subject.spec, Variant.STANDARD)
+        standard = subject if subject.spec.varied else self._subject(subject.spec, Variant.STANDARD)
         if standard is not subject and (again := standard.shows(case, failure)):
             subject, failure = standard, again
         return describe(subject, case, failure, origin_of(self._plan.source, program))
 
     def _offer(
-        self, subject: Subject, case: Case, check: Callable[[Case], Verdict]
+        self, subject: Subject, declined: DeclinedForms, case: Case, check: Callable[[Case], Verdict]
     ) -> tuple[Case, Verdict] | None:
         """The program as the engine took it, without the forms that it declines, and the verdict."""
-        declined = self._declined[subject.spec]
         deadline = time.monotonic() + self._plan.hang_timeout / 6 / len(self._plan.engines)
         while offered := declined.avoided_in(case):
             verdict = None
@@ -266,7 +268,7 @@ class TaskRunner:
             check = partial(
                 subject.check, passes=passes, allocation=allocation, debug=log.debug_values, stats=stats
             )
-            taken, declined = self._offer(subject, case, check), self._declined[spec]
+            taken = self._offer(subject, declined := self._declined[spec], case, check)
             counters.declined.update(form_key(spec.label, form) for form in declined.present_in(case))
             if taken is None:
                 counters.unsupported[spec.label] += 1
@@ -314,6 +316,9 @@ class TaskRunner:
         engines = self._plan.engines
         specs = (*engines, *(each._replace(mode="stress") for each in engines if each.label == "trace"))
         spec = next((each for each in specs if each.label == finding.engine.label), None)
+        if spec and spec.varied:
+            own = finding.engine
+            return Subject(spec._replace(level=own.level, cpu=own.cpu, passes=own.passes * bool(spec.opt)))
         return self._subject(spec, finding.variant) if spec else None
 
     def _reduce(self, task: Reduce) -> Reduced:

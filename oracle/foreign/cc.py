@@ -1,17 +1,15 @@
-"""Any C compiler: build our export as a shared library, and load it."""
+"""Any C compiler: build our export as a shared library."""
 
-import ctypes
 import shlex
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
-from assay.bridges.c.export import export_c
-from assay.oracle.foreign.instance import Loaded, Rejected
-from assay.oracle.foreign.native import NativeExport
+from assay.oracle.foreign.crashes import Rejected, run_tool
+from assay.oracle.foreign.processors import processor
 from assay.runtime.processes import run_command
-from assay.spec.ir.module import Module
 
 _SECONDS = 120
 # It has something for each sanitiser to check, so that it needs the sanitiser's runtime.
@@ -19,29 +17,35 @@ _PROBE = "#include <math.h>\nint probe(int *x, int y) { return *x / y; }\n"
 _LOAD = "import ctypes, sys\ntry: ctypes.CDLL(sys.argv[1])\nexcept OSError as error: sys.exit(str(error))"
 
 
-def build(source: str, command: str, level: int, folder: Path) -> Path:
+def with_flags(command: str, level: int, cpu: str) -> list[str]:
     """Our flags follow the command, which may be a wrapper such as `ccache gcc`. Its own `-O` wins."""
-    words = shlex.split(command)
-    program = words[0]
-    path, library = folder / "module.c", folder / "module.so"
-    path.write_text(source)
+    words, (name, features) = shlex.split(command), processor(cpu)
     if not any(word.startswith("-O") for word in words):
         words.append(f"-O{level}")
-    words += ["-std=c11", "-ffp-contract=off", "-shared", "-fPIC"]
-    code, said = run_command([*words, "-o", str(library), str(path), "-lm"], _SECONDS)
-    if code is None:
-        raise Rejected(f"{program} took more than {_SECONDS} seconds")
-    if code or not library.exists():
-        raise Rejected(
-            said.replace(f"{folder}/", "") or f"{program} ended with status {code}, and made no library"
-        )
+    words += [f"-march={name}"] * bool(name) + [
+        f"-m{'no-' * (not on)}{each}" for each, on in features.items()
+    ]
+    return [*words, "-std=c11", "-ffp-contract=off"]
+
+
+def build(source: str, words: Sequence[str], folder: Path) -> Path:
+    path, library = folder / "module.c", folder / "module.so"
+    path.write_text(source)
+    said = run_tool([*words, "-shared", "-fPIC", "-o", str(library), str(path), "-lm"], _SECONDS, folder)
+    if not library.exists():
+        raise Rejected(said or f"{words[0]} made no library")
     return library
 
 
-def _probe(command: str, level: int) -> None:
+@cache
+def version(command: str) -> str:
+    return run_command([*shlex.split(command), "--version"], _SECONDS)[1].partition("\n")[0]
+
+
+def _probe(command: str, level: int, cpu: str) -> None:
     """The library is loaded in another process, because a sanitiser's runtime may end that."""
     with tempfile.TemporaryDirectory(prefix="assay-") as folder:
-        library = build(_PROBE, command, level, Path(folder))
+        library = build(_PROBE, with_flags(command, level, cpu), Path(folder))
         code, said = run_command([sys.executable, "-I", "-S", "-c", _LOAD, str(library)], _SECONDS)
         if code != 0:
             raise Rejected(
@@ -49,7 +53,8 @@ def _probe(command: str, level: int) -> None:
             )
 
 
-def usable_command(command: str, level: int) -> str:
+@cache
+def usable_command(command: str, level: int, cpu: str) -> str:
     """The command, with what a sanitiser needs in order to fail a run. Raises `Rejected` if it cannot work.
 
     By default a sanitiser only prints and goes on, and clang links no runtime into a shared library.
@@ -59,26 +64,13 @@ def usable_command(command: str, level: int) -> str:
     if sanitises and not any("sanitize-recover" in word for word in words):
         words.append("-fno-sanitize-recover=all")
     try:
-        _probe(shlex.join(words), level)
+        _probe(shlex.join(words), level, cpu)
     except Rejected as error:
         if not sanitises:
             raise
         words.append("-fsanitize-trap=undefined")
         try:
-            _probe(shlex.join(words), level)
+            _probe(shlex.join(words), level, cpu)
         except Rejected:
             raise error from None
     return shlex.join(words)
-
-
-def loader(module: Module, level: int, command: str, folder: Path) -> Callable[[], Loaded]:
-    path = build(export_c(module), command, level, folder)
-
-    def load() -> Loaded:
-        try:
-            library = ctypes.CDLL(str(path))
-        except OSError as error:
-            raise Rejected(str(error).replace(f"{folder}/", "")) from None
-        return NativeExport(module, lambda name: ctypes.addressof(ctypes.c_char.in_dll(library, name)))
-
-    return load

@@ -31,10 +31,6 @@ T = TypeVar("T")
 Host = Callable[[int, memoryview], int]  # serves an external call on its words; nonzero ends the run
 
 
-class Rejected(Exception):
-    """The compiler refused our export, or failed on it."""
-
-
 class Loaded(Protocol):
     """Compiled code with its memory. A view lasts only until memory next grows."""
 

@@ -8,8 +8,8 @@ from typing import Any
 
 from llvmlite import binding
 
-from assay.bridges.llvm.export.module import export_llvm
-from assay.oracle.foreign.instance import Loaded, Rejected
+from assay.oracle.foreign.crashes import Rejected
+from assay.oracle.foreign.instance import Loaded
 from assay.oracle.foreign.native import NativeExport
 from assay.spec.ir.module import Module
 
@@ -22,11 +22,12 @@ def _target() -> Any:
     return binding.Target.from_default_triple()
 
 
-def compile_llvm(text: str, level: int, *, vectorise: bool = True) -> Callable[[str], int]:
+def compile_llvm(text: str, level: int, *, vectorise: bool = True, cpu: str = "") -> Callable[[str], int]:
     """The addresses of the module's symbols. The code lives as long as the result does."""
+    name, _, features = cpu.partition(",")
     machine = _target().create_target_machine(
-        cpu=binding.get_host_cpu_name(),
-        features=binding.get_host_cpu_features().flatten(),
+        cpu=name or binding.get_host_cpu_name(),
+        features=features if cpu else binding.get_host_cpu_features().flatten(),
         opt=level,
         jit=True,
     )
@@ -45,7 +46,6 @@ def compile_llvm(text: str, level: int, *, vectorise: bool = True) -> Callable[[
     return lambda name: int(engine.get_global_value_address(name))
 
 
-def loader(module: Module, level: int) -> Callable[[], Loaded]:
+def loader(module: Module, text: str, level: int, cpu: str) -> Callable[[], Loaded]:
     _target()
-    text = export_llvm(module)
-    return lambda: NativeExport(module, compile_llvm(text, level))
+    return lambda: NativeExport(module, compile_llvm(text, level, cpu=cpu))

@@ -2,7 +2,9 @@
 
 import ctypes
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from assay.oracle.foreign.crashes import Rejected
 from assay.oracle.foreign.instance import STACK_BUDGET, Host
 from assay.spec.errors import ToolError
 from assay.spec.ir.module import Module, Region
@@ -69,3 +71,11 @@ class NativeExport:
 
     def grow(self, region: Region, amount: int) -> None:
         self._size(region).value += amount
+
+
+def load_library(module: Module, path: Path) -> NativeExport:
+    try:
+        library = ctypes.CDLL(str(path))
+    except OSError as error:
+        raise Rejected(str(error).replace(f"{path.parent}/", "")) from None
+    return NativeExport(module, lambda name: ctypes.addressof(ctypes.c_char.in_dll(library, name)))

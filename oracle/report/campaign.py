@@ -40,6 +40,8 @@ def _finding(state: State, entry: Entry) -> Json:
         "originals": originals if os.path.isdir(originals) else None,
         "originals_left_out": entry.left_out,
         "forms": sorted(finding.forms),
+        "compiler": finding.compiler or None,
+        "newest": finding.newest or None,
     }
 
 
@@ -173,6 +175,7 @@ def plain_lines(report: Json) -> Iterator[str]:
             cause = f"{each['engine']}: {each['kind']}" + (f", {faulty_part}" if faulty_part else "")
             sizes = f"{counted(each['instructions'], 'instruction')}, {counted(each['count'], 'program')}"
             yield f"  {label}{each['path']}: {cause} ({sizes})"
+            yield from (f"    {key}: {each[key]}" for key in ("compiler", "newest") if each[key])
             if left_out := each["originals_left_out"]:
                 yield f"    {counted(left_out, 'more program')} left out of {each['originals']}"
     for path in report["fixed"]:

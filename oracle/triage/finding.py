@@ -18,15 +18,17 @@ from itertools import takewhile
 from assay.fastimpl.passes.combine import USER_RULES
 from assay.oracle.engine_spec import (
     ADAPTER,
+    CPU,
     DEFAULT_CC,
     DEFAULT_LEVEL,
     DEFAULT_SECONDS,
     FOREIGN,
     MODES,
+    SET_UP,
     EngineSpec,
 )
 from assay.oracle.triage.forms import all_match, all_occur, matches_any, shape_of, shapes_of, works_alone
-from assay.oracle.triage.oracles import Failure, Kind, Variant
+from assay.oracle.triage.oracles import ALLOCATOR, BACK_END, Failure, Kind, Variant
 from assay.runtime.engine_names import BUILT_IN
 from assay.spec.diagnostics import shown
 from assay.spec.errors import Diagnostic, InvalidInput
@@ -58,6 +60,8 @@ class Finding:
     forms: frozenset[str] = frozenset()  # its construct: patterns for the forms that the failure needs
     trigger: str = ""  # a rule that the failure needs, but that was not shown to be wrong
     stage_forms: frozenset[str] = frozenset()  # in what the JIT's stage at fault was given; not in the file
+    compiler: str = ""  # the version and the flags of another project's
+    newest: str = ""  # what its newest release at hand does with the program
 
     def __getstate__(self) -> dict[str, object]:
         """Without what is cached: a graph is too deep to pickle."""
@@ -71,7 +75,7 @@ class Finding:
     def faulty_part(self) -> str:
         if self.rule:
             return f"the rule {self.rule}"
-        if " " in self.pass_name:  # the back end, or the register allocator
+        if self.pass_name in (BACK_END, ALLOCATOR):
             return f"the {self.pass_name}"
         return self.pass_name and f"the pass {self.pass_name}"
 
@@ -130,9 +134,7 @@ class Finding:
 
     def replay_command(self, path: str) -> str:
         safe = f"./{path}" if path.startswith("-") else path
-        return shlex.join(
-            ["assay", "replay", safe, *(self.engine.flags if runs_command(self.engine) else ())]
-        )
+        return shlex.join(["assay", "replay", safe, *(self.engine.flags if self.engine.programs else ())])
 
     def text(self, path: str) -> str:
         engine, (kind, detail, site) = self.engine, self.failure
@@ -141,10 +143,13 @@ class Finding:
             ("on", engine.on if engine.name in BUILT_IN else ""),
             ("level", str(engine.level) if engine.name in FOREIGN else ""),
             ("mode", engine.mode),
-            ("command", engine.command if runs_command(engine) else ""),
+            ("command", engine.command if engine.command in engine.programs else ""),
+            *((field, getattr(engine, field)) for field in SET_UP),
             ("fuel", str(engine.fuel or "")),
             ("timeout", "" if engine.seconds == DEFAULT_SECONDS else repr(float(engine.seconds))),
             ("variant", "" if self.variant is Variant.STANDARD else self.variant),
+            ("varied", "yes" * engine.varied),
+            ("compiler", self.compiler),
             ("kind", kind),
             ("detail", detail if len(detail) <= _MOST_DETAIL else f"{detail[:300]} ... {detail[-300:]}"),
             ("site", site),
@@ -152,6 +157,7 @@ class Finding:
             ("rule", self.rule),
             ("trigger", self.trigger),
             ("forms", ", ".join(sorted(self.forms))),
+            ("newest", self.newest),
             ("origin", self.origin),
             ("reduced", "yes" if self.reduced else "no"),
             *(("user rule", source) for source in self.user_rules),
@@ -162,11 +168,6 @@ class Finding:
 
 
 _OWN_CAUSE = (Kind.WRONG_DEBUG_VALUE, Kind.COMPILER_HANG, Kind.WORKER_CRASH, Kind.WORKER_HANG)
-
-
-def runs_command(engine: EngineSpec) -> bool:
-    """Whether the engine is a command of the user's choosing."""
-    return engine.name == ADAPTER or (engine.name == "cc" and engine.command != DEFAULT_CC)
 
 
 def _spelled(value: str) -> str:
@@ -185,10 +186,11 @@ _CHOICES: dict[str, Sequence[str]] = {
     "kind": tuple(Kind),
     "variant": tuple(Variant),
     "reduced": ("yes", "no"),
+    "varied": ("yes", "no"),
 }
 _NUMBERS = {"fuel": r"[1-9][0-9]{0,29}", "timeout": r"(?=.*[1-9])[0-9]{1,7}(\.[0-9]+)?(e-[0-9]{1,2})?"}
 _TEXTS = ("mode", "command", "detail", "site", "pass", "rule", "trigger", "forms", "origin")
-_KEYS = (*_CHOICES, *_NUMBERS, *_TEXTS)
+_KEYS = (*_CHOICES, *_NUMBERS, *_TEXTS, *SET_UP, "compiler", "newest")
 
 
 def _value(key: str, spelled: str) -> str:
@@ -201,6 +203,10 @@ def _value(key: str, spelled: str) -> str:
         raise ValueError(f"`{key}` is one of: {', '.join(_CHOICES[key])}")
     if key in _NUMBERS and not re.fullmatch(_NUMBERS[key], value):
         raise ValueError(f"`{key}` is a number above 0")
+    if key == "cpu" and not re.fullmatch(CPU, value):
+        raise ValueError("`cpu` is a name and features, as in x86-64,+avx2")
+    if key in ("opt", "llc") and not shlex.split(value):
+        raise ValueError(f"`{key}` is a command")
     return value
 
 
@@ -240,7 +246,7 @@ def read_finding(text: str, name: str) -> Finding | None:
         except ValueError as error:
             raise _malformed(str(error), name, lines, index) from None
     get = fields.get
-    for key in ("engine", "kind", *["command"] * (get("engine") == ADAPTER)):
+    for key in ("engine", "kind", *["command"] * (get("engine") == ADAPTER), *["opt"] * ("llc" in fields)):
         if key not in fields:
             raise _malformed(f"the header lacks `{key}`", name, lines, start)
     if "mode" in fields and fields["mode"] not in MODES.get(fields["engine"], ()):
@@ -256,6 +262,12 @@ def read_finding(text: str, name: str) -> Finding | None:
         int(get("fuel", 0)) or None,
         float(get("timeout", DEFAULT_SECONDS)),
         get("mode", ""),
+        opt=get("opt", ""),
+        llc=get("llc", ""),
+        passes=get("passes", ""),
+        package=get("package", ""),
+        cpu=get("cpu", ""),
+        varied=get("varied") == "yes",
     )
     return Finding(
         engine,
@@ -269,4 +281,6 @@ def read_finding(text: str, name: str) -> Finding | None:
         variant=Variant(get("variant", Variant.STANDARD)),
         forms=frozenset(filter(None, _BETWEEN_FORMS.split(get("forms", "")))),
         trigger=get("trigger", ""),
+        compiler=get("compiler", ""),
+        newest=get("newest", ""),
     )

@@ -14,11 +14,13 @@ from functools import partial
 from assay.fastimpl.config import Stats
 from assay.fastimpl.passes.pipeline import schedule
 from assay.fastimpl.x86.listing import listing
+from assay.oracle.engine_spec import FOREIGN
 from assay.oracle.generate.expect import Case
 from assay.oracle.reduce.reducer import reduce_case
 from assay.oracle.triage.execution_log import DebugValues
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
+from assay.oracle.triage.outside import with_fewest_passes, with_outside_details
 from assay.oracle.triage.rule_bisection import faulty_rule, trigger_among
 from assay.runtime.engine_names import COMPILED
 from assay.runtime.processes import Death, isolated
@@ -67,6 +69,8 @@ def describe(
         subject.spec, failure, body, origin=origin, reduced=reduced,
         user_rules=tuple(sources.values()), variant=subject.variant,
     )  # fmt: skip
+    if subject.spec.name in FOREIGN and failure.kind not in FATAL:
+        return with_outside_details(finding, subject, case)
     if subject.spec.name != "jit" or failure.kind in (*FATAL, Kind.COMPILER_HANG):
         return finding
     # A wrong debug value does not explain a failure of another kind, so those are not looked at then.
@@ -124,6 +128,8 @@ def reduce_failure(
 
     if not still_fails(case):
         return describe(subject, case, failure, origin)
+    if failure.kind not in (*FATAL, Kind.COMPILER_HANG):
+        subject = with_fewest_passes(subject, case, failure)
     case, finished = reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
     # In a smaller program, the machine code may show it too.
     if failure.kind in (Kind.WRONG_IR, Kind.WRONG_ALLOCATION):

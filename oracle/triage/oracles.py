@@ -25,6 +25,8 @@ from assay.fastimpl.x86 import backend
 from assay.fastimpl.x86.backend import Record
 from assay.oracle.allocation.checker import check_record
 from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.foreign.crashes import Rejected
+from assay.oracle.foreign.engine import ForeignEngine
 from assay.oracle.generate.expect import FUEL, Case
 from assay.oracle.triage.cpu_limit import TooSlow, cpu_limit
 from assay.oracle.triage.execution_log import DebugValues, ExecutionLog, wrong_debug_value
@@ -189,7 +191,7 @@ def _config(spec: EngineSpec, rules: tuple[Any, ...], variant: Variant) -> Confi
     )
     if spec.name == "jit" and spec.mode:
         return Config(options, passes, rules, tiers=thresholds.MODES[spec.mode])
-    return Config(options, passes, rules, tracing=MODES[spec.mode or "eager"])
+    return Config(options, passes, rules, tracing=MODES[spec.mode if spec.mode in MODES else "eager"])
 
 
 class Subject:
@@ -215,10 +217,19 @@ class Subject:
                 return backend.assemble_module(compiler.optimise(module, config), config, record)
             return compile_image(self.spec.name, module, config)
 
+    def _observe(self, case: Case) -> list[Observation]:
+        if isinstance(self.engine, ForeignEngine):
+            return self.engine.compile_and_observe(case.module, case.runs, memory=True)
+        return self.engine.observe(case.module, case.runs, memory=True)
+
     def _check_outcomes(self, case: Case) -> Verdict:
         """An engine that declines some runs is held to the others."""
         try:
-            observed = self.engine.observe(case.module, case.runs, memory=True)
+            observed = self._observe(case)
+        except Rejected as error:
+            kind = Kind.COMPILER_HANG if error.hung else Kind.COMPILER_ERROR
+            failure = Failure(kind, f"{error.cause}: {error}", error.cause)
+            return Verdict(failure, compared=list(range(len(case.runs))))
         except PartlyUnsupported as error:
             if not (compared := list(_conclusive(case, error.answers))):
                 raise

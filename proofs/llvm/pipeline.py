@@ -120,8 +120,12 @@ class Pipeline(NamedTuple):
 
     @property
     def steps(self) -> list[str]:
-        """Those of a plain list, as they were given. One that has nested passes is a single step."""
-        return [self.passes] if "(" in self.passes else self.passes.split(",")
+        """As they were given. A pass with others nested in it is a single step."""
+        steps: list[str] = []
+        for part in self.passes.split(","):
+            is_open = bool(steps) and steps[-1].count("(") > steps[-1].count(")")
+            steps.append(f"{steps.pop()},{part}" if is_open else part)
+        return steps
 
     def beyond_llvmlite(self) -> list[str]:
         return [each for each in self.steps if not optimiser.has_pass(Pipeline(each).spelt)]
@@ -138,7 +142,9 @@ class Pipeline(NamedTuple):
             raise Hang(f"{name} did not finish in {self.seconds:g} s") from None
         messages = errors.decode(errors="replace")
         if site := crash_site(child.returncode, messages) if child.returncode else "":
-            raise Crash(f"{name} crashed: {site}", site, "".join(optimiser.PASS_RUN.findall(messages)[-1:]))
+            raise Crash(
+                f"{name} crashed: {site}", site, _named("".join(optimiser.PASS_RUN.findall(messages)[-1:]))
+            )
         if child.returncode:
             raise ToolError(
                 f"{name} failed with the status {child.returncode}: {printable(messages.strip()[-600:])}"
@@ -156,12 +162,13 @@ class Pipeline(NamedTuple):
         steps = self.steps
         shorter = (self._replace(passes=",".join(steps[:count])) for count in range(1, len(steps)))
         pipeline = next((each for each in shorter if is_wrong(each, None)), self)
-        if single := re.fullmatch(r"(?!-?O[0-3sz]$|default<|lto|thinlto)([-\w]+)(<.*>)?", pipeline.steps[-1]):
+        last = re.sub(r"^(?:(?:cgscc|function|loop|loop-mssa)\()+|\)+$", "", pipeline.steps[-1])
+        if single := re.fullmatch(r"(?!-?O[0-3sz]$|default<|lto|thinlto)([-\w]+)(<.*>)?", last):
             return single[1]
         try:
             passes = pipeline.run(text, optimiser.NO_LIMIT)[1]
         except Crash as crash:
-            return _named(crash.last_pass)
+            return crash.last_pass
         right, wrong = 0, len(passes)
         while wrong - right > 1:
             middle = (right + wrong) // 2

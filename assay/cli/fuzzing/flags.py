@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from assay.bridges.loading import load_module
 from assay.cli.arguments import files_under, positive_up_to, unknown_name
@@ -75,6 +76,13 @@ def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
         help="the percentage of programs that have vectors (default: %(default)s)",
     )
     add(
+        "--expressions",
+        type=_percent,
+        default=Settings().expression_percent,
+        metavar="N",
+        help="the percentage of programs that only store deep expressions of a table (default: %(default)s)",
+    )
+    add(
         "--shard",
         type=shard,
         default=(1, 1),
@@ -82,6 +90,11 @@ def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
         help="only every Nth program, starting at the Ith",
     )
     add("--corpus", metavar="DIR", help="also mutate the .air files in this folder")
+
+
+def settings_of(options: argparse.Namespace, features: frozenset[str], rules: tuple[Any, ...]) -> Settings:
+    shares = {"vector_percent": options.vectors, "expression_percent": options.expressions}
+    return Settings(options.size, features, rules=rules, **shares)
 
 
 def seed_of(options: argparse.Namespace) -> int:

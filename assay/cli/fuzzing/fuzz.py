@@ -10,13 +10,14 @@ from pathlib import Path
 from assay.cli.arguments import add_jobs_flag, duration
 from assay.cli.common import INTERRUPTED, Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of
+from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of, settings_of
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.oracle.campaign.run import Limits
 from assay.oracle.campaign.state import State
+from assay.oracle.campaign.variation import varying
 from assay.oracle.campaign.work import Plan
+from assay.oracle.engine_spec import FOREIGN
 from assay.oracle.fuzzer import Storage, common_features, fuzz
-from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.oracle.report import campaign as reports
 from assay.oracle.triage.finding import Finding, read_finding
@@ -43,6 +44,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--scheduler", metavar="ADDRESS", help="run on the Dask cluster whose scheduler is there")
     add("--thorough", action="store_true", help="check every pass and allocation of the JIT, not a sample")
     add("--certify", action="store_true", help="also certify each program's machine code, for all inputs")
+    add("--vary", action="store_true", help="give an outside compiler other flags for each program")
     add("--out", metavar="DIR", help=f"for findings and the campaign's state (default: {_DEFAULT_OUT})")
     add("--known", metavar="DIR", help="findings whose causes do not fail the run")
     add("--resume", action="store_true", help="go on with the campaign in --out, if there is one")
@@ -67,8 +69,11 @@ def _plan(options: argparse.Namespace) -> Plan:
         raise usage_error("--rules concerns only the jit engine")
     if options.certify and all(spec.name not in COMPILERS for spec in specs):
         raise usage_error(f"--certify concerns only the engines {' and '.join(COMPILERS)}")
+    if options.vary and all(spec.name not in FOREIGN for spec in specs):
+        raise usage_error(f"--vary concerns only the engines {', '.join(FOREIGN)}")
     features = common_features(specs, options.features)
-    settings = Settings(options.size, features, rules=rules, vector_percent=options.vectors)
+    specs = list(dict.fromkeys(map(varying, specs))) if options.vary else specs
+    settings = settings_of(options, features, rules)
     source = Source(seed_of(options), settings, read_corpus(options.corpus, features))
     hang_timeout = hang_timeout_of(specs[0].seconds, options.size)
     return Plan(source, tuple(specs), hang_timeout, options.thorough, options.certify)

@@ -4,10 +4,9 @@ import argparse
 import os
 
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
-from assay.cli.fuzzing.flags import add_program_flags, read_corpus, seed_of
+from assay.cli.fuzzing.flags import add_program_flags, read_corpus, seed_of, settings_of
 from assay.fastimpl.rewrite.library import load_rules
 from assay.oracle.campaign.fingerprint import generator_fingerprint, origin_of
-from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.spec.diagnostics import counted, printable
 from assay.spec.files import write_atomically
@@ -36,7 +35,7 @@ def run(options: argparse.Namespace) -> int:
     if options.out is None and (numbers[1:] or options.json):
         raise usage_error("give --out DIR: standard output can take one program, and no report")
     rules = tuple(rule for path in options.rules for rule in load_rules(path))
-    settings = Settings(options.size, options.features, rules=rules, vector_percent=options.vectors)
+    settings = settings_of(options, options.features, rules)
     source = Source(seed_of(options), settings, read_corpus(options.corpus, options.features))
     if options.out is None:
         print("".join(_text(source, number) for number in numbers), end="")

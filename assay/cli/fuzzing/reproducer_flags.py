@@ -7,7 +7,6 @@ from assay.cli.common import usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.oracle.engine_spec import DEFAULT_CC, EngineSpec
-from assay.oracle.triage.finding import runs_command
 from assay.oracle.triage.oracles import Subject
 from assay.oracle.triage.reproducer import Reproducer
 from assay.oracle.triage.trust import is_trusted
@@ -32,10 +31,12 @@ def _specs(reproducer: Reproducer, options: argparse.Namespace) -> list[EngineSp
         chosen.engines = [own]
         if own.name != "cc" or options.cc == DEFAULT_CC:
             chosen.cc = own.command
-            if runs_command(own) and not is_trusted(own.command):
-                message = f"{reproducer.name} names a command that you have not run here; to allow it, add: "
-                raise usage_error(message + shlex.join(own.flags))
-    return engine_specs(chosen, COMPILERS)
+    specs = engine_specs(chosen, COMPILERS)
+    kept = set(own.programs).intersection(specs[0].programs) if not options.engines else set()
+    if not all(map(is_trusted, kept - {options.cc, options.opt, options.llc, options.package})):
+        message = f"{reproducer.name} names a command that you have not run here; to allow it, add: "
+        raise usage_error(message + shlex.join(own.flags))
+    return specs
 
 
 def subjects_for(reproducer: Reproducer, options: argparse.Namespace) -> list[Subject]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from assay.bridges.export.plan import Memory, Plan, Step, frame_of, may_show_nan, word_places
+from assay.bridges.export.plan import Entries, Memory, Plan, Step, frame_of, may_show_nan, word_places
 from assay.bridges.llvm.export import vectors
 from assay.bridges.llvm.export.builder import Builder
 from assay.bridges.llvm.export.numbers import NUMBERS, constant, quieted, type_name
@@ -157,9 +157,8 @@ class Writer(Builder):
             return f"@{self.plan.names[instruction.callee]}"
         index = self.value(instruction.operands[0])
         self.trap_if(self.let(f"icmp ugt i64 {index}, {len(self.plan.indices)}"), TrapKind.SIGNATURE)
-        kind, code = (
-            self.let(f"getelementptr {{i64, ptr}}, ptr @table, i64 {index}, i32 {part}") for part in (0, 1)
-        )
+        kind = self.let(f"getelementptr i8, ptr @table, i64 {self.let(f'mul i64 {index}, 16')}")
+        code = self.let(f"getelementptr i8, ptr {kind}, i64 8")
         differs = self.let(
             f"icmp ne i64 {self.let(f'load i64, ptr {kind}')}, {self.plan.signature_id(instruction.attr)}"
         )
@@ -177,7 +176,7 @@ class Writer(Builder):
     def read_words(self, types: Sequence[Type]) -> list[str]:
         values = []
         for index, type in zip(word_places(types), types, strict=False):
-            place = self.let(f"getelementptr i64, ptr %words, i64 {index}")
+            place = self.let(f"getelementptr i8, ptr %words, i64 {8 * index}")
             word = self.let(f"load i{max(type.bits, 64)}, ptr {place}, align 8")
             word = self.let(f"trunc i64 {word} to i{type.bits}") if type.bits < 64 else word
             cast = "inttoptr" if type.is_host else "bitcast"
@@ -189,7 +188,7 @@ class Writer(Builder):
             cast, name = "ptrtoint" if type.is_host else "bitcast", type_name(type)
             word = self.let(f"{cast} {name} {self.let(f'freeze {name} {value}')} to i{type.bits}")
             word = self.let(f"zext i{type.bits} {word} to i64") if type.bits < 64 else word
-            place = self.let(f"getelementptr i64, ptr %words, i64 {index}")
+            place = self.let(f"getelementptr i8, ptr %words, i64 {8 * index}")
             self.do(f"store i{max(type.bits, 64)} {word}, ptr {place}, align 8")
 
     # Instructions.
@@ -349,6 +348,9 @@ def _definitions(
         checker.ret(checker.call_function(f"@{name}.body", formals, results), results)
         writers[f"{name}.body"] = w
     rest = f"({', '.join(('i64 %stack', *formals))}){' noinline' * frame.split}"
+    texts = [writer.finish(f"{_result_type(results)} @{each}{rest}") for each, writer in writers.items()]
+    if not plan.has_entry(function):
+        return texts
 
     entry = Writer(plan, declarations, quiet_nans)
     arguments = [
@@ -356,15 +358,14 @@ def _definitions(
     ]
     entry.write_words(entry.call_function(f"@{name}", arguments, results), results)
     entry.do("ret void")
-    return [
-        *(writer.finish(f"{_result_type(results)} @{each}{rest}") for each, writer in writers.items()),
-        entry.finish(f"void @{name}.entry(i64 %stack, ptr %words)"),
-    ]
+    return [*texts, entry.finish(f"void @{name}.entry(i64 %stack, ptr %words)")]
 
 
-def export_llvm(module: Module, *, steps: Sequence[Step] = (), quiet_nans: bool = True) -> str:
+def export_llvm(
+    module: Module, *, steps: Sequence[Step] = (), entries: Entries = None, quiet_nans: bool = True
+) -> str:
     """Without `quiet_nans`, a NaN result follows LLVM's looser rule, as it would from a C front end."""
-    plan = Plan(module, vectors.has_form)
+    plan = Plan(module, vectors.has_form, entries)
     declarations = {"declare void @llvm.memset.p0.i64(ptr, i8, i64, i1)": None}
     declarations["declare void @llvm.memmove.p0.p0.i64(ptr, ptr, i64, i1)"] = None
     functions = [text for each in plan.indices for text in _definitions(plan, each, declarations, quiet_nans)]

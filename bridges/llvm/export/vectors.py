@@ -8,10 +8,10 @@ from assay.bridges.llvm.export.numbers import NUMBERS, mangled, type_name
 from assay.spec.ir.graph import Constant, Instruction
 from assay.spec.ops import table as t
 from assay.spec.ops.opcode import Form, Mode
+from assay.spec.semantics.algebra import value_range
 
-_UNROLLED = frozenset(
-    (t.UMULH, t.SMULH, t.FMIN, t.FMAX, t.AVERAGE, t.MULQ, t.DOT, t.NARROW, t.EXTRACT, t.INSERT)
-)
+_UNROLLED = frozenset((t.FMIN, t.FMAX))
+_WIDENED = frozenset((t.UMULH, t.SMULH, t.AVERAGE, t.MULQ, t.DOT))
 
 
 def has_form(instruction: Instruction) -> bool:
@@ -39,17 +39,59 @@ def _cast(w: Builder, form: Form, x: str) -> str:
     return _shuffle(w, after, x, "zeroinitializer", (min(each, count) for each in range(target.lanes)))
 
 
+def _integers(count: int, bits: int) -> str:
+    return f"<{count} x i{bits}>"
+
+
+def _uniform(count: int, bits: int, lane: int) -> str:
+    return f"<{', '.join([f'i{bits} {lane}'] * count)}>"
+
+
+def _saturated(w: Builder, x: str, count: int, bits: int, signed: bool) -> str:
+    """From signed lanes of twice so many bits."""
+    wide = _integers(count, 2 * bits)
+    for name, limit in zip(("smax", "smin"), value_range(bits, signed), strict=True):
+        limits = f"{wide} {_uniform(count, 2 * bits, limit)}"
+        x = w.intrinsic(wide, f"llvm.{name}.v{count}i{2 * bits}", f"{wide} {x}", limits)
+    return w.let(f"trunc {wide} {x} to {_integers(count, bits)}")
+
+
+def _widened(w: Builder, form: Form, x: str, y: str) -> str:
+    """In lanes of twice the width, which is how a back end knows these operations."""
+    opcode, name, count, bits = form.op.opcode, type_name(form.type), form.type.lanes, form.type.lane.bits
+    wide, extend = _integers(count, 2 * bits), "zext" if opcode in (t.UMULH, t.AVERAGE) else "sext"
+    x, y = (w.let(f"{extend} {name} {each} to {wide}") for each in (x, y))
+    exact = w.let(f"{'add' if opcode is t.AVERAGE else 'mul'} {wide} {x}, {y}")
+    if opcode is t.DOT:
+        even, odd = (_shuffle(w, wide, exact, "poison", range(start, count, 2)) for start in (0, 1))
+        return w.let(f"add {type_name(form.result_types[0])} {even}, {odd}")
+    places = {t.AVERAGE: 1, t.MULQ: bits - 1}.get(opcode, bits)
+    if places < bits:
+        exact = w.let(f"add {wide} {exact}, {_uniform(count, 2 * bits, 1 << places - 1)}")
+    shift = f"{wide} {exact}, {_uniform(count, 2 * bits, places)}"
+    if opcode is t.MULQ:
+        return _saturated(w, w.let(f"ashr {shift}"), count, bits, True)
+    return w.let(f"trunc {wide} {w.let(f'lshr {shift}')} to {name}")
+
+
 def expression(w: Builder, instruction: Instruction, values: Sequence[str]) -> str:
     form, op, place = instruction.form, instruction.op, constant_index(instruction)
     type, count = form.type, form.type.lanes
     name, truths, (x, y, z) = type_name(type), f"<{count} x i1>", (*values, "", "")[:3]
     if op.opcode is t.BLEND or op.opcode is t.BITMASK:
         x = w.let(f"icmp slt {type_name(type.integers)} {x}, zeroinitializer")
+    if op.opcode in _WIDENED:
+        return _widened(w, form, x, y)
+    if op.opcode in (t.EXTRACT, t.INSERT):
+        index = f"i8 {w.let(f'and i8 {values[-1]}, {count - 1}') if place is None else place}"
     match op.opcode:
+        case t.NARROW:
+            both = _shuffle(w, name, x, y, range(2 * count))
+            return _saturated(w, both, 2 * count, type.lane.bits // 2, op.signed)
         case t.EXTRACT:
-            return w.let(f"extractelement {name} {x}, i32 {place}")
+            return w.let(f"extractelement {name} {x}, {index}")
         case t.INSERT:
-            return w.let(f"insertelement {name} {x}, {type_name(type.lane)} {y}, i32 {place}")
+            return w.let(f"insertelement {name} {x}, {type_name(type.lane)} {y}, {index}")
         case t.SPLAT:
             first = w.let(f"insertelement {name} poison, {type_name(type.lane)} {x}, i32 0")
             return _shuffle(w, name, first, "poison", [0] * count)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from assay.bridges.export.plan import Memory, Numbering, Plan, Step, phi_moves, status_of, word_places
 from assay.bridges.wasm.export import vectors
 from assay.bridges.wasm.export.control import Nesting
+from assay.bridges.wasm.export.idioms import idiom
 from assay.bridges.wasm.export.numbers import NUMBERS, apply, constant, narrowed, type_name
 from assay.spec.abi.image import ABORTED
 from assay.spec.abi.layout import tag_pattern
@@ -184,6 +185,8 @@ class Writer:
         """The expressions for its results, unless it has assigned them itself."""
         opcode, operands = instruction.op.opcode, instruction.operands
         values = [self.value(operand) for operand in operands]
+        if found := idiom(instruction):
+            return f"({found[0]} {' '.join(map(self.value, found[1]))})"
         if instruction.is_by_lanes:
             return vectors.expression(instruction, self.value)
         if opcode in NUMBERS:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from assay.bridges.export.unroll import constant_index
+from assay.bridges.wasm.export.idioms import idiom
 from assay.bridges.wasm.export.numbers import shortened, widened
 from assay.bridges.wasm.simd import FORMS, SHAPE_OF, SHIFTS
 from assay.spec.ir.graph import Constant, Instruction, Value
@@ -31,15 +32,22 @@ def _one_count(counts: Value) -> Value | None:
 
 
 def _byte_indices(instruction: Instruction) -> list[int]:
-    """Of a shuffle. There are none unless each is constant and names a byte."""
+    """Of a shuffle. There are none unless they are constant."""
     indices, type = instruction.operands[2], instruction.type
     lanes = type.split(indices.bits) if isinstance(indices, Constant) else []
-    found = [lane * type.lane.size + byte for lane in lanes for byte in range(type.lane.size)]
-    return found if max(found, default=0) < 32 else []
+    return [lane * type.lane.size + byte for lane in lanes for byte in range(type.lane.size)]
+
+
+def _shuffle(indices: list[int], x: str, y: str) -> str:
+    moved = f"(i8x16.shuffle {' '.join(str(each % 32) for each in indices)} {x} {y})"
+    kept = [at if each < 32 else 16 for at, each in enumerate(indices)]
+    return moved if max(indices) < 32 else _shuffle(kept, moved, "(v128.const i64x2 0 0)")
 
 
 def has_form(instruction: Instruction) -> bool:
     opcode = instruction.op.opcode
+    if idiom(instruction):
+        return True
     if opcode in _SHIFTS:
         return _one_count(instruction.operands[1]) is not None
     return (
@@ -65,7 +73,7 @@ def expression(instruction: Instruction, spell: Callable[[Value], str]) -> str:
         case t.BLEND:
             return f"(v128.bitselect {y} {z} ({SHAPE_OF[type.integers]}.shr_s {x} (i32.const -1)))"
         case t.SHUFFLE:
-            return f"(i8x16.shuffle {' '.join(map(str, _byte_indices(instruction)))} {x} {y})"
+            return _shuffle(_byte_indices(instruction), x, y)
     if opcode in _SHIFTS and (count := _one_count(instruction.operands[1])):
         return f"({shape}.{_SHIFTS[opcode]} {x} {shortened(I32, widened(count.type, spell(count)))})"
     return f"({_name(instruction)} {' '.join(values)})"

@@ -1,0 +1,73 @@
+"""Another set-up of an outside compiler for each program: a level, a processor and, for `opt`, a pipeline."""
+
+import shlex
+from functools import cache
+
+from assay.oracle.engine_spec import DEFAULT_LEVEL, FOREIGN, EngineSpec
+from assay.oracle.foreign.engine import check_set_up
+from assay.oracle.foreign.llvm_tools import NO_PASSES
+from assay.oracle.foreign.processors import runnable_processors
+from assay.oracle.generate.random_source import RandomSource
+from assay.runtime.processes import run_command
+from assay.spec.errors import ToolError
+
+_LEVELS = ("O1", "O2", "O2", "O3", "O3", "Os", "Oz")
+_COMMON = "sroa early-cse instcombine instcombine simplifycfg gvn reassociate"
+# Passes that keep the meaning of any module, by what they are nested in.
+_PASSES = {
+    "{}": "attributor called-value-propagation deadargelim globalopt hotcoldsplit ipsccp iroutliner "
+    "mergefunc partial-inliner",
+    "cgscc({})": "argpromotion function-attrs inline inline",
+    "function({})": f"{_COMMON} {_COMMON} adce aggressive-instcombine bdce callsite-splitting consthoist "
+    "constraint-elimination correlated-propagation dfa-jump-threading div-rem-pairs dse float2int gvn-hoist "
+    "gvn-sink instsimplify irce jump-threading load-store-vectorizer loop-distribute loop-fusion "
+    "loop-load-elim loop-sink loop-unroll loop-vectorize loop-versioning memcpyopt mergeicmps mldst-motion "
+    "nary-reassociate newgvn reg2mem scalarizer sccp separate-const-offset-from-gep sink slp-vectorizer slsr "
+    "speculative-execution tailcallelim vector-combine",
+    "function(loop({}))": "indvars indvars loop-bound-split loop-deletion loop-flatten loop-idiom "
+    "loop-instsimplify loop-interchange loop-predication loop-reduce loop-reroll loop-rotate loop-rotate "
+    "loop-simplifycfg loop-unroll-full",
+    "function(loop-mssa({}))": "licm licm simple-loop-unswitch<nontrivial>",
+}
+
+
+@cache
+def _steps(opt: str) -> list[str]:
+    """Those that this release has."""
+    listed = {
+        each.partition("<")[0] for each in run_command([*shlex.split(opt), "--print-passes"], 60)[1].split()
+    }
+    named = ((nesting, name) for nesting, names in _PASSES.items() for name in names.split())
+    return [nesting.format(name) for nesting, name in named if name.partition("<")[0] in listed]
+
+
+def _pipeline(rng: RandomSource, opt: str) -> str:
+    kind = rng.below(10)
+    if kind < 2:
+        return NO_PASSES
+    if kind < 6 or not _steps(opt):
+        return rng.choice(_LEVELS)
+    steps = [rng.choice(_steps(opt)) for _ in range(rng.between(4, 24))]
+    if kind < 8:
+        steps.insert(rng.below(len(steps) + 1), rng.choice(_LEVELS))
+    return ",".join(steps)
+
+
+@cache
+def _knows(spec: EngineSpec, cpu: str) -> bool:
+    try:
+        check_set_up(spec._replace(cpu=cpu))
+    except ToolError:
+        return False
+    return True
+
+
+def varying(spec: EngineSpec) -> EngineSpec:
+    return spec._replace(level=DEFAULT_LEVEL, varied=True) if spec.name in FOREIGN else spec
+
+
+def varied(spec: EngineSpec, rng: RandomSource) -> EngineSpec:
+    """A processor or a pipeline that the user has chosen stays."""
+    level, cpu = rng.among(0, 1, 2, 2, 2, 3, 3), spec.cpu or rng.choice(runnable_processors() or [""])
+    passes = spec.passes or (spec.opt and _pipeline(rng, spec.opt))
+    return spec._replace(level=level, cpu=cpu if _knows(spec, cpu) else "", passes=passes)

@@ -1,0 +1,75 @@
+"""What can be learnt about a failure of another project's compiler: its set-up, its pass, and its fate."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+
+from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.foreign.engine import ForeignEngine
+from assay.oracle.foreign.llvm_tools import NO_PASSES, Tools
+from assay.oracle.generate.expect import Case
+from assay.oracle.triage.finding import Finding
+from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject
+from assay.proofs.llvm.pipeline import Pipeline, newest_on_path
+from assay.spec.errors import ToolError, Unsupported
+
+
+def _shorter(spec: EngineSpec) -> Iterator[EngineSpec]:
+    steps = Pipeline(spec.passes).steps
+    if spec.passes != NO_PASSES:
+        yield spec._replace(passes=NO_PASSES)
+    for at in reversed(range(len(steps) if len(steps) > 1 else 0)):
+        yield spec._replace(passes=",".join(steps[:at] + steps[at + 1 :]))
+
+
+def with_fewest_passes(subject: Subject, case: Case, failure: Failure) -> Subject:
+    """The same engine, without the passes of `opt` that the failure does not need."""
+    for spec in _shorter(subject.spec) if subject.spec.opt else ():
+        with suppress(ToolError):  # what is left need not be a pipeline
+            if (other := Subject(spec)).shows(case, failure):
+                return with_fewest_passes(other, case, failure)
+    return subject
+
+
+def _first_at_fault(subject: Subject, engine: ForeignEngine, tools: Tools, case: Case) -> str:
+    def is_wrong(tools: Tools) -> bool:
+        trial, trial.engine = copy(subject), engine.using(tools)
+        failure = trial.check(case).failure
+        return failure is not None and failure.kind is not Kind.COMPILER_ERROR
+
+    return tools.first_at_fault(engine.export(case.module, case.runs), is_wrong) or BACK_END
+
+
+def _newest(spec: EngineSpec) -> EngineSpec | None:
+    opt, llc = newest_on_path("opt"), newest_on_path("llc")
+    if spec.opt and opt and llc:
+        return spec._replace(opt=opt, llc=llc)
+    return spec._replace(package="") if spec.name == "wasmtime" else None
+
+
+def _on_newest(spec: EngineSpec, release: str, case: Case) -> str:
+    """Of those at hand. It is empty if there is no other."""
+    with suppress(ToolError, Unsupported):
+        newest = _newest(spec)
+        engine = newest and (subject := Subject(newest)).engine
+        if isinstance(engine, ForeignEngine) and engine.release != release:
+            failure = subject.check(case).failure
+            return f"{engine.release} {f'fails too ({failure.kind})' if failure else 'passes'}"
+    return ""
+
+
+def with_outside_details(finding: Finding, subject: Subject, case: Case) -> Finding:
+    """What takes many runs of the compiler is left until the program is reduced."""
+    engine, kind = subject.engine, finding.failure.kind
+    assert isinstance(engine, ForeignEngine)
+    finding = replace(finding, compiler=engine.description)
+    if kind is Kind.COMPILER_ERROR:
+        finding = replace(finding, pass_name=finding.failure.site.partition(", in the pass ")[2])
+    elif engine.tools and finding.reduced and kind in (Kind.WRONG_OUTCOME, Kind.CRASH, Kind.HANG):
+        finding = replace(finding, pass_name=_first_at_fault(subject, engine, engine.tools, case))
+    return (
+        replace(finding, newest=_on_newest(subject.spec, engine.release, case))
+        if finding.reduced
+        else finding
+    )
