@@ -13,6 +13,8 @@ _BASES = {ops.AT_POINTER: (), ops.AT_FRAME: ("frame",), ops.AT_CONTEXT: ("contex
 def format_operand(buffer: Buffer, ref: int) -> str:
     opcode, type = buffer.opcodes[ref], buffer.types[ref] & 15
     if ref < BIAS:
+        if type == ops.VOID:
+            return f"{buffer.bits[ref]:#x}"
         if type >= ops.IN_FRAME:
             return f"{TYPE_NAMES[type]}+{buffer.bits[ref]}"
         if type == ops.V128:

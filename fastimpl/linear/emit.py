@@ -15,6 +15,7 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE, Buffer, Cases
 from assay.fastimpl.linear.fold import Folder
+from assay.fastimpl.linear.lanes import LaneMoves
 from assay.fastimpl.linear.memory import Memory, Spaces, Writes, busiest_space
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.ops import I1, I64, TYPE_CODES, VOID
@@ -82,7 +83,8 @@ class Emitter:
         self.buffer = buffer = Buffer()
         self.folder = Folder(buffer, lambda above, below: dominators.dominates(order[above], order[below]))
         self.numbers = Numbers(self.folder, unit.config.options.features)
-        self.vectors = Vectors(self.numbers, unit.config.options.features)
+        self.moves = LaneMoves(self.numbers, "avx" in unit.config.options.features)
+        self.vectors = Vectors(self.moves, unit.config.options.features)
         self.rules = Rules(self.numbers, unit.config, rewriting)
         self.memory = Memory(self.numbers, unit.spaces)
         self.refs: dict[Value, int] = _References(self)
@@ -156,8 +158,9 @@ class Emitter:
     def select(self, instruction: Instruction) -> None:
         refs = self.refs
         condition, if_set, if_clear = instruction.operands
-        arms = refs[if_set], refs[if_clear]
-        refs[instruction] = self.rules.select(TYPE_CODES[instruction.type], refs[condition], *arms)
+        type, operands = TYPE_CODES[instruction.type], (refs[condition], refs[if_set], refs[if_clear])
+        chosen = self.moves.choose_float(type, *operands) if instruction.type.is_float else NONE
+        refs[instruction] = chosen or self.rules.select(type, *operands)
 
     # Pointers and memory.
 

@@ -4,11 +4,15 @@ from assay.fastimpl.linear import ops, sse
 from assay.fastimpl.linear.buffer import BIAS, NONE
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.ops import I8, I32, TYPE_CODES, V128
-from assay.fastimpl.linear.sse import SUFFIXES, ZERO, Permutation, in_bytes
+from assay.fastimpl.linear.sse import FLOAT_PREDICATES, SUFFIXES, ZERO, Permutation, in_bytes
 from assay.spec.ir.types import F32X4, I8X16, Type
 
 _IDENTITY = tuple(range(16))
 _CLEARS = 0x80  # as an index of `pshufb`
+_MASKING = {  # a predicate of `cmpps`, and whether that takes the operands the other way round
+    **{ops.CODES[f"fcmp.{each}"]: (each, False) for each in FLOAT_PREDICATES},
+    ops.FOGT: ("olt", True), ops.FOGE: ("ole", True), ops.FULT: ("ugt", True), ops.FULE: ("uge", True),
+}  # fmt: skip
 
 
 class LaneMoves:
@@ -48,6 +52,24 @@ class LaneMoves:
         if self.has_avx:
             return self.emit("pblendvb", mask, self.buffer.chain((if_set, if_clear)))
         return self.emit("por", self.emit("pand", mask, if_set), self.emit("pandn", mask, if_clear))
+
+    def choose_float(self, type: int, condition: int, if_set: int, if_clear: int) -> int:
+        """A `select` that compares floats of its own type, without a branch. `NONE` for any other."""
+        buffer, suffix = self.buffer, "ps" if type == ops.F32 else "pd"
+        if buffer.opcodes[condition] not in _MASKING or buffer.types[condition] >> 4 != type:
+            return NONE
+        predicate, swapped = _MASKING[buffer.opcodes[condition]]
+        x, y = buffer.first[condition], buffer.second[condition]
+        if swapped:
+            x, y = y, x
+        if predicate == "uge":
+            predicate, if_set, if_clear = "olt", if_clear, if_set
+        if predicate == "olt" and {x, y} == {if_set, if_clear}:
+            return self.emit(("min" if if_set == x else "max") + suffix, if_set, if_clear, result=type)
+        if not self.has_avx:
+            return NONE
+        mask = self.emit("cmp" + suffix, x, y, FLOAT_PREDICATES.index(predicate))
+        return self.emit("pblendvb", mask, buffer.chain((if_set, if_clear)), result=type)
 
     def permute(self, x: int, y: int, wanted: Permutation) -> int:
         sources = [ZERO if self.bits.get(each) == 0 else 0 if each == x else 16 for each in (x, y)]

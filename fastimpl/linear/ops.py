@@ -16,9 +16,10 @@ from assay.spec.ir.types import VOID as NO_TYPE
 VOID, I1, I8, I16, I32, I64, F32, F64, V128 = range(9)
 # After placement, an address at a fixed distance from the frame's slots or the context is a constant.
 IN_FRAME, IN_CONTEXT = 9, 10
+V256 = 11  # two vectors, which placement has paired
 
-TYPE_NAMES = ("void", "i1", "i8", "i16", "i32", "i64", "f32", "f64", "v128", "frame", "context")
-BITS = (0, 1, 8, 16, 32, 64, 32, 64, 128, 64, 64)
+TYPE_NAMES = ("void", "i1", "i8", "i16", "i32", "i64", "f32", "f64", "v128", "frame", "context", "v256")
+BITS = (0, 1, 8, 16, 32, 64, 32, 64, 128, 64, 64, 256)
 MASKS = tuple((1 << bits) - 1 for bits in BITS)
 SOURCE_TYPES: tuple[Type, ...] = (NO_TYPE, *NUMBERS, I8X16)
 
@@ -107,6 +108,8 @@ FPEXT, FPTRUNC, SITOFP = _ops("fpext fptrunc sitofp")
 TO_INTEGER = _op("to_integer")  # signed; anything if it does not fit
 
 VECTOR = _op("vector")  # one of the instructions of `sse.py`
+WIDE_CONSTANT = _op("constant.wide")  # its bits, as a constant of no type
+CLEAR_UPPERS = _op("vzeroupper", effect=True)
 
 # Comparisons come last. Each is in the block of the instructions that it steers.
 EQ, NE, SLT, SLE, SGT, SGE, ULT, ULE, UGT, UGE = _ops("eq ne slt sle sgt sge ult ule ugt uge", prefix="icmp.")

@@ -6,15 +6,18 @@ induction variable sinks to its first use or the end of its block: the old value
 both can have one register.
 
 Nothing moves across a block, and nothing that has an effect moves at all. A call's results stay
-right after it.
+right after it. With AVX2, `pairs.py` rewrites the vector instructions of some loops.
 """
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from assay.fastimpl.linear import flow, ops
 from assay.fastimpl.linear.buffer import BIAS, NONE, Buffer
 from assay.fastimpl.linear.flow import Block, Edge
-from assay.fastimpl.linear.ops import ADD, EDGE, HAS_EFFECT, LOAD, PHI, SUB, TRUNC
+from assay.fastimpl.linear.ops import ADD, EDGE, HAS_EFFECT, LOAD, PHI, SUB, TRUNC, V128
+from assay.fastimpl.linear.pairs import Pairs
 
 _CONSTANT_TYPES = {ops.FRAME: ops.IN_FRAME, ops.CONTEXT: ops.IN_CONTEXT}
 _CHANGED = frozenset((ADD, SUB, LOAD, ops.ZEXT, TRUNC, *_CONSTANT_TYPES))
@@ -39,22 +42,37 @@ class Placed:
             counts[buffer.second[ref]] += 1
 
 
-def place(source: Buffer) -> Placed:
+def place(source: Buffer, features: Collection[str] = ()) -> Placed:
     """The source cannot be used again."""
-    return _Placer(source).run()
+    return _Placer(source, "avx2" in features).run()
 
 
 class _Placer:
-    def __init__(self, source: Buffer) -> None:
+    def __init__(self, source: Buffer, pairing: bool) -> None:
         self._source = source
+        self._blocks = blocks = self._find_blocks(source)
+        self._live = live = self._mark(source, blocks)
+        self._pairs: dict[Block, Pairs] = {}
+        self._after_pairs: set[Block] = set()
+        for block in blocks if pairing and (source.heads[ops.VECTOR] or V128 in source.types) else ():
+            exits = [edge.target for edge in block.edges if edge.target is not block]
+            if block.loop_end == block.number + 1 and all(each.number > block.number for each in exits):
+                pairs = Pairs(source, block, live)
+                if pairs.widened:
+                    self._pairs[block] = pairs
+                    self._after_pairs.update(exits)
         self._target = source.with_constants()
         self._moved = [NONE] * source.top + list(range(source.low, NONE))  # a constant keeps its reference
         self._sinking: dict[int, None] = {}
 
     def run(self) -> Placed:
-        source, target, moved = self._source, self._target, self._moved
-        blocks = self._blocks(source)
-        live = self._mark(source, blocks)
+        source, target, moved, blocks, live = (
+            self._source,
+            self._target,
+            self._moved,
+            self._blocks,
+            self._live,
+        )
         first_phis = [block.start + 1 for block in blocks]
         for block in blocks:
             last = block.last
@@ -64,7 +82,7 @@ class _Placer:
         target.switches = {moved[ref]: cases for ref, cases in source.switches.items()}
         return Placed(target, blocks, moved)
 
-    def _blocks(self, source: Buffer) -> list[Block]:
+    def _find_blocks(self, source: Buffer) -> list[Block]:
         opcodes, first = source.opcodes, source.first
         starts = source.every(ops.BLOCK)[::-1]
         blocks = [Block(number, source.labels[start]) for number, start in enumerate(starts)]
@@ -144,6 +162,14 @@ class _Placer:
                 moved[ref] = target.append(PHI, types[ref])
         block.body = target.top
         refs = [ref for ref in range(body, block.tail) if live[ref]]
+        if block in self._after_pairs:
+            target.append(ops.CLEAR_UPPERS, ops.VOID)
+        if block in self._pairs:
+            pairs = self._pairs[block]
+            if opcodes[refs[0]] == ops.POLL:
+                moved[refs.pop(0)] = target.append(ops.POLL, ops.VOID)
+            pairs.emit(target, moved)
+            refs = [ref for ref in refs if ref not in pairs.replaced]
         condition = first[last] if opcodes[last] == ops.BRANCH else NONE
         deciding = refs[-1] if refs and refs[-1] == condition and opcodes[condition] != ops.RESULT else NONE
         for ref in refs:

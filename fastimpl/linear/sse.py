@@ -1,4 +1,4 @@
-"""The SSE instructions that a `VECTOR` of the linear IR may be. Only `pblendvb` needs AVX.
+"""The SSE instructions that a `VECTOR` of the linear IR may be. `pblendvb` needs AVX.
 
 A `VECTOR` has no lane type. Its entry in the column of types holds its result's type, and above that
 the instruction's number and its immediate.
@@ -22,6 +22,7 @@ class Shape(Enum):
     BLEND = "has a mask, and a list of what to take where it is set and where it is clear"
     FROM_INTEGER = "has an integer as its last operand"
     TO_INTEGER = "names its result last"
+    HALF = "names its result, a part of its operand, last"
     SIGNS = "names its result, an integer, first"
 
 
@@ -100,6 +101,25 @@ for _width, _insert, _extract in (
         _define(Shape.FROM_INTEGER, f"mov{_suffix} 6e", width=_width)
 _define(Shape.BLEND, "pblendvb 3a4c")
 _define(Shape.SIGNS, "pmovmskb d7, movmskps :50, movmskpd 50")
+
+# On 256 bits, these treat each half alike. Those that widen read twice so many bytes.
+WIDENING = {
+    name: 16 >> "bwdq".index(name[-1]) - "bwdq".index(name[-2])
+    for name in NAMED
+    if name.startswith(("pmovs", "pmovz"))
+}
+WIDENING |= {"cvtps2pd": 8, "cvtdq2pd": 8}
+BY_HALVES = frozenset(
+    name
+    for name, each in NAMED.items()
+    if each.shape not in (Shape.FROM_INTEGER, Shape.TO_INTEGER, Shape.SIGNS)
+    and name not in WIDENING
+    and name not in ("insertps", "cvttpd2dq", "cvtpd2ps")
+    and (each.shape is Shape.SHIFT or not name.startswith(("psll", "psr")))
+)
+_define(Shape.UNARY, "broadcastss 3818, broadcastsd 3819")  # these and the next exist only on 256 bits
+_define(Shape.BINARY, "inserti128 3a38", True)
+_define(Shape.HALF, "extracti128 3a39", True)
 
 FLOAT_PREDICATES = ("oeq", "olt", "ole", "uno", "une", "uge", "ugt", "ord")  # by the immediate of `cmpps`
 

@@ -43,10 +43,10 @@ class _Scalars:
 class Vectors:
     """`operate` is the way in. An expansion gives `NONE` for a case that it has nothing good for."""
 
-    def __init__(self, numbers: Numbers, features: Collection[str]) -> None:
-        self._numbers = numbers
-        self._buffer = numbers.folder.buffer
-        self._moves = LaneMoves(numbers, "avx" in features)
+    def __init__(self, moves: LaneMoves, features: Collection[str]) -> None:
+        self._numbers = moves.numbers
+        self._buffer = moves.buffer
+        self._moves = moves
         self._features = features
         self._comparisons: dict[int, tuple[Form, int, int]] = {}  # by their results
 

@@ -147,7 +147,7 @@ class TieredCode:
     ) -> int:
         """Gives the registers that the code may change."""
         emitter = Emitter(self._workspace.unit, function, rewriting)
-        placed = place(emitter.run())
+        placed = place(emitter.run(), linkage.features)
         fragments, clobbers = Assembler(placed, linkage, emitter.slot_bytes).run(
             start, overflow_site(function)
         )

@@ -20,7 +20,6 @@ from assay.fastimpl.linear.flow import Block
 from assay.fastimpl.linear.memory import Address, Memory, Region, Spaces
 from assay.fastimpl.linear.numbers import Numbers
 from assay.fastimpl.linear.place import Placed
-from assay.fastimpl.linear.vectors import Vectors
 from assay.fastimpl.trace.points import Point, Routine
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86.allocate.registers import Pairs
@@ -217,7 +216,7 @@ class _NotingStages(Stages):
         emitter = Emitter(unit, function)
         emitter.memory = self._memory = _NotingMemory(emitter.numbers, unit.spaces)
         # The recorder follows no instruction of three operands.
-        emitter.vectors = Vectors(emitter.numbers, unit.config.options.features - {"avx"})
+        emitter.moves.has_avx = False
         self.unit, self._function, self._blocks = unit, function, emitter.loops.order
         self._sources = [_source_of(block) for block in emitter.loops.order]
         return emitter
@@ -258,6 +257,8 @@ def _add_counters(lowered: Module, config: Config) -> Global:
 
 
 def compile_baseline(module: Module, config: Config) -> Baseline:
+    narrow = config.options.features - {"avx2"}  # the recorder reads placed code, and knows no pairs
+    config = replace(config, options=config.options._replace(features=narrow))
     tuning = config.tracing
     whole = tuning.optimised or config.passes is not None
     with collector_paused():

@@ -108,7 +108,7 @@ def assemble_module(
         emitter = stages.emitter(unit, function)
         buffer = emitter.run()
         spent("emit")
-        placed = place(buffer)
+        placed = place(buffer, linkage.features)
         spent("place")
         fragments, linkage.clobbers[index] = stages.assembler(placed, linkage, emitter.slot_bytes).run(
             start, overflow
@@ -138,7 +138,7 @@ def dump_module(module: Module, config: Config) -> str:
     sections = []
     for function in unit.functions:
         if not function.external:
-            lines = dump(place(Emitter(unit, function).run()).buffer)
+            lines = dump(place(Emitter(unit, function).run(), config.options.features).buffer)
             sections.append(
                 "\n".join((f"func @{spell_name(function.name)} ; index {unit.indices[function]}", *lines, ""))
             )

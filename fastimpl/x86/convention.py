@@ -13,7 +13,7 @@ A frame, from `rsp` up: the words that calls pass, the function's slots, and the
 
 from collections.abc import Iterable, Iterator
 
-from assay.fastimpl.linear.ops import F32, F64, V128
+from assay.fastimpl.linear.ops import F32, F64, V128, V256
 from assay.fastimpl.x86.encode import R8, R9, R10, R14, R15, RAX, RBX, RCX, RDI, RDX, RSI, RSP, XMM0
 
 CONTEXT = R15  # points to a fixed place in the context, which `Pinned` gives
@@ -26,7 +26,7 @@ WIDE = 1
 INTEGERS = 0xFFFF & ~(1 << RSP | 1 << CONTEXT)
 FLOATS = (1 << SECOND_SCRATCH) - (1 << XMM0)
 EVERY_REGISTER = INTEGERS | FLOATS
-CLASSES = [FLOATS if type in (F32, F64, V128) else INTEGERS for type in range(16)]  # by type
+CLASSES = [FLOATS if type in (F32, F64, V128, V256) else INTEGERS for type in range(16)]  # by type
 
 IN_REGISTERS = 8
 _INTEGER_ORDER = (RAX, RCX, RDX, RBX, RSI, RDI, R8, R9)

@@ -1,4 +1,4 @@
-"""The x86-64 encoder. It has the legacy encodings, and VEX for 128 bits.
+"""The x86-64 encoder. It has the legacy encodings, and VEX.
 
 A register is 0 to 15, or 16 to 31 for `xmm0` to `xmm15`. An `Operand` is a register or an address,
 split into the seven bits that reach the prefix and the ModRM byte, and the bytes that follow those.
@@ -80,11 +80,16 @@ class Form(dict[int, bytes]):
         """`reg` is a register, or the digit that completes the opcode."""
         return self[reg << 7 | operand[0]] + operand[1]
 
-    def in_avx(self, reg: int, left: int, operand: Operand) -> bytes:
-        """The same operation, with a first operand apart from its result. An unused `left` is 0."""
+    def in_avx(self, reg: int, left: int, operand: Operand, long: bool = False) -> bytes:
+        """The same operation, with a first operand apart from its result. An unused `left` is 0.
+
+        If `long`, it works on 256 bits.
+        """
         table = 1 if len(self._opcode) == 2 else 2 if self._opcode[1] == 0x38 else 3
         prefix = b"\x66\xf3\xf2".index(self._prefix) + 1 if self._prefix else 0
-        return vex((table, prefix, self._opcode[-1]), 64 if self._wide else 32, reg, operand, left)
+        return vex(
+            (table, long << 2 | prefix, self._opcode[-1]), 64 if self._wide else 32, reg, operand, left
+        )
 
     def between(self, reg: int, rm: int) -> bytes:
         return self[reg << 7 | DIRECT[rm][0]]
@@ -153,6 +158,7 @@ TO_FLOAT, TO_INTEGER = (
 )
 
 RET, UD2, REP_MOVSB, REP_STOSB = b"\xc3", b"\x0f\x0b", b"\xf3\xa4", b"\xf3\xaa"
+VZEROUPPER = b"\xc5\xf8\x77"
 SPREAD_SIGN = {32: b"\x99", 64: b"\x48\x99"}  # `cdq` and `cqo`
 # Each ends in a distance that is yet to be filled in.
 CALL, JUMP = b"\xe8" + bytes(4), b"\xe9" + bytes(4)
@@ -234,7 +240,7 @@ def swap_bytes(width: int, reg: int) -> bytes:
     return _in_opcode(0xC8, reg, width == 64, b"\x0f")
 
 
-# The opcode map, the implied prefix and the opcode.
+# The opcode map, the implied prefix with the bit for 256 bits above it, and the opcode.
 SHLX, SARX, SHRX, ANDN, RORX = (2, 1, 0xF7), (2, 2, 0xF7), (2, 3, 0xF7), (2, 0, 0xF2), (3, 3, 0xF0)
 
 

@@ -81,6 +81,8 @@ def _effect(code: bytes) -> Effect:
             copies = ((target, source), (source, target))[: 1 if instruction.code in _WHOLE_COPIES else 2]
     info = iced.InstructionInfoFactory().info(instruction)
     accessed = [each for each in info.used_registers() if not RegisterExt.is_segment_register(each.register)]
+    if instruction.code == Code.VEX_VZEROUPPER:  # no value that has an upper half lives across it
+        accessed = []
     used = [(_register(each.register), each.access) for each in accessed]
     writes = {place for place, access in used if access in _WRITING}
     cell = _in_frame(instruction)

@@ -28,6 +28,7 @@ _FEATURE_BITS = {  # leaf, register, bit
     "sse4.1": (1, _ECX, 19),
     "sse4.2": (1, _ECX, 20),
     "avx": (1, _ECX, 28),
+    "avx2": (7, _EBX, 5),
     "popcnt": (1, _ECX, 23),
     "lzcnt": (0x8000_0001, _ECX, 5),
     "bmi1": (7, _EBX, 3),
@@ -78,7 +79,7 @@ def host_features() -> frozenset[str]:
         name
         for name, (leaf, register, bit) in _FEATURE_BITS.items()
         if leaf <= cpuid(leaf & 0x8000_0000)[0] and cpuid(leaf)[register] >> bit & 1
-        if name != "avx" or system_has_avx
+        if not name.startswith("avx") or system_has_avx
     )
 
 

@@ -1,8 +1,8 @@
 """What a compiler produces, and how it is called.
 
 An image is position-independent x86-64 code that is never written to; constants and jump tables
-lie within it. It uses the baseline with SSE4.1, and whatever `Options.features` allows, but no vector
-register of more than 128 bits. It is loaded at a page boundary.
+lie within it. It uses the baseline with SSE4.1, and whatever `Options.features` allows. No vector register
+has more than 128 bits in use at a call. It is loaded at a page boundary.
 
 Each function that is not an extern has an *entry*, which follows the System V convention:
 
@@ -52,7 +52,7 @@ COMMIT = 0xFFFF_FFFF  # no function has this index
 FAULTED = 1 << 31
 STACK_SLACK = 1024
 FEATURES = frozenset(("popcnt", "lzcnt", "bmi1", "bmi2", "sse4.2"))  # unicorn lacks bzhi, pdep and blsi
-NATIVE_FEATURES = FEATURES | {"avx", "gsbase"}
+NATIVE_FEATURES = FEATURES | {"avx", "avx2", "gsbase"}
 
 
 class Options(NamedTuple):

@@ -4,13 +4,15 @@ It looks at a round of several iterations as straight code, and packs neighbouri
 of a reduction, with all that they are computed from. So a body that a front end has already unrolled, or
 that works on the fields of a record, is no different. A round makes all its loads, and then its stores.
 
+With AVX2 a round has an even number of vectors of each kind, which the back end does two at a time.
+
 A float is never reduced, since that would reassociate it.
 """
 
 from __future__ import annotations
 
 from contextlib import suppress
-from functools import reduce
+from functools import partial, reduce
 from math import gcd, lcm
 from typing import NamedTuple
 
@@ -38,6 +40,7 @@ _MOST_INSTRUCTIONS = 160
 _MOST_ALIAS_TESTS = 8
 _MOST_VECTORS = 8  # stored or reduced in a round, as all wait in registers
 _FEWEST_LANES_IN_ALL = 8  # for the guard to pay
+_MOST_PAIRED_ITERATIONS = 16  # in a round; more would leave the original loop too many
 _IDEMPOTENT = (table.AND, table.OR, table.SMIN, table.SMAX, table.UMIN, table.UMAX)
 _ASSOCIATIVE = (table.ADD, table.XOR, *_IDEMPOTENT)
 _PART: dict[int, Type] = {4: I32, 8: I64}  # the scalar that stores part of a vector
@@ -111,11 +114,12 @@ def _chunks(lanes: list[Lane], width: int) -> list[Lanes]:
 
 
 def _plan_at(
-    width: int, main: MainLoop, stores: list[list[Instruction]], reductions: list[_Reduction]
+    width: int, in_pairs: bool, main: MainLoop, stores: list[list[Instruction]], reductions: list[_Reduction]
 ) -> _Plan:
     counts = [len(each) for each in stores] + [len(each.terms) for each in reductions]
-    factor = lcm(*(width // gcd(width, each) for each in counts))
-    if sum(counts) * factor > _MOST_VECTORS * width:
+    lanes = 2 * width if in_pairs else width
+    factor = lcm(*(lanes // gcd(lanes, each) for each in counts))
+    if sum(counts) * factor > _MOST_VECTORS * width or (in_pairs and factor > _MOST_PAIRED_ITERATIONS):
         raise Unpackable
     members, packer = main.streams.members, Packer(main, factor)
     plan = _Plan(width, factor, packer, [], [])
@@ -126,7 +130,7 @@ def _plan_at(
         for chunk in _chunks([Lane(group[place], k) for _, place, k in placed], width):
             values = tuple(Lane(each.operands[0], k) for each, k in chunk if isinstance(each, Instruction))
             type = values[0].value.type
-            if width * type.size != VECTOR_BYTES and width * type.size not in _PART:
+            if width * type.size != VECTOR_BYTES and (in_pairs or width * type.size not in _PART):
                 raise Unpackable
             plan.stores.append((packer.address(chunk), packer.pack(values, type)))
     if not _in_order(main, factor):
@@ -139,7 +143,7 @@ def _plan_at(
     return plan
 
 
-def _plan(main: MainLoop, reductions: list[_Reduction]) -> _Plan:
+def _plan(main: MainLoop, reductions: list[_Reduction], has_avx2: bool) -> _Plan:
     stores: dict[Stream, list[Instruction]] = {}
     for each in main.instructions:
         if (member := main.streams.members.get(each)) is None:
@@ -150,8 +154,9 @@ def _plan(main: MainLoop, reductions: list[_Reduction]) -> _Plan:
     if not (stores or reductions):
         raise Unpackable
     for width in (16, 8, 4, 2):
-        with suppress(Unpackable):
-            return _plan_at(width, main, list(stores.values()), reductions)
+        for in_pairs in (True, False) if has_avx2 else (False,):
+            with suppress(Unpackable):
+                return _plan_at(width, in_pairs, main, list(stores.values()), reductions)
     raise Unpackable
 
 
@@ -203,18 +208,18 @@ class _Emitter:
         return emit(op, start, emit("extract", total, Constant(I8, 0)))
 
 
-def _vectorise(main: MainLoop) -> bool:
+def _vectorise(has_avx2: bool, main: MainLoop) -> bool:
     variables, count = main.induction.variables, main.count
     try:
         reductions = [_reduction(phi, main) for phi in main.header.phis if phi not in variables]
-        plan = _plan(main, reductions)
+        plan = _plan(main, reductions, has_avx2)
     except Unpackable:
         return False
     if count is None or len(tests := main.streams.apart(plan.factor, count)) > _MOST_ALIAS_TESTS:
         return False
     known = {each.next for each in variables.values()} | {main.following(each.phi) for each in reductions}
     needs = [need for each in main.streams.members.values() for need in each.needs] + plan.packer.needs
-    least = _FEWEST_LANES_IN_ALL * plan.factor // plan.width
+    least = min(_FEWEST_LANES_IN_ALL * plan.factor // plan.width, _FEWEST_LANES_IN_ALL)
     if not main.open(plan.factor, least, needs, tests, finishes=known.issuperset(main.live_out())):
         return False
     emitter = _Emitter(main)
@@ -230,7 +235,8 @@ def _vectorise(main: MainLoop) -> bool:
 
 
 def vectorise_loops(function: Function, context: Context) -> bool:
-    return add_main_loops(function, context, "vectorise", _MOST_INSTRUCTIONS, _vectorise)
+    attempt = partial(_vectorise, "avx2" in context.config.options.features)
+    return add_main_loops(function, context, "vectorise", _MOST_INSTRUCTIONS, attempt)
 
 
 VECTORISE = Pass("vectorise", vectorise_loops, needs_lowered=True)

@@ -148,7 +148,7 @@ class Allocator(Writer):
                 distance += _CHEAP
             elif ref < self.loop_start or ref in bits:  # evicting it adds no store to this loop
                 distance *= 2
-            if distance > furthest:
+            if distance > furthest and self.types[ref] & 15 != ops.V256:
                 best, furthest = register, distance
         return best
 

@@ -34,6 +34,9 @@ def compare_with_stack_limit(register: int, pinned: Pinned) -> bytes:
 
 def _load(s: Selector, ref: int) -> None:
     type = s.types[ref]
+    if type == ops.V256:
+        s.emit(x.LOAD_VECTOR.in_avx(s.result(ref), 0, s.address(s.first[ref]), True))
+        return
     form = (x.ZERO_EXTEND if type <= I64 else x.LOAD_FLOAT)[WIDTHS[type]]
     s.emit(form.of(s.result(ref), s.address(s.first[ref])))
 
@@ -41,6 +44,9 @@ def _load(s: Selector, ref: int) -> None:
 def _store(s: Selector, ref: int) -> None:
     address, value, type = s.first[ref], s.second[ref], s.types[ref] >> 4
     width = WIDTHS[type]
+    if type == ops.V256:
+        s.emit(x.STORE_VECTOR.in_avx(s.use(value), 0, s.address(address), True))
+        return
     if value < BIAS and s.types[value] == type and type != ops.V128:
         number = ops.signed(s.bits[value], type)
         if -(1 << 31) <= number < 1 << 31:

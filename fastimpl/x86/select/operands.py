@@ -21,7 +21,7 @@ from assay.fastimpl.x86.encode import RSP, Operand
 from assay.fastimpl.x86.fragments import MayFault
 from assay.fastimpl.x86.linkage import Linkage
 
-WIDTHS = (0, 32, 8, 16, 32, 64, 32, 64, 128, 64, 64)  # of the instructions that work on each type
+WIDTHS = (0, 32, 8, 16, 32, 64, 32, 64, 128, 64, 64, 256)  # of the instructions that work on each type
 _FURTHEST = 24  # instructions that a fused load may move down
 _MOST_SCALED = 3
 

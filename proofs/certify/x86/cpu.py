@@ -7,7 +7,7 @@ undefined is free: a proof must hold for either value. No modelled instruction r
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cache
 
@@ -73,10 +73,11 @@ class Cpu:
     words: list[Node]
     flags: Flags
     backwards: bool = False  # the direction flag
+    uppers: dict[int, Node] = field(default_factory=dict)  # bits 128 to 255, by a register's first word
 
     @classmethod
     def unknown(cls, a: Terms) -> Cpu:
         return cls([a.havoc(64) for _ in range(WORDS)], {flag: undefined(a) for flag in REAL_FLAGS})
 
     def copy(self) -> Cpu:
-        return replace(self, words=list(self.words))
+        return replace(self, words=list(self.words), uppers=dict(self.uppers))

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import iced_x86 as iced
 from iced_x86 import Code, CpuidFeature, EncodingKind, Mnemonic, OpKind, Register, RegisterExt
 
-from assay.proofs.certify.x86 import floats, integers, movement, vectors
+from assay.proofs.certify.x86 import floats, halves, integers, movement, vectors
 from assay.proofs.certify.x86.step import Handler, ThreeOperandStep
 
 _LONGEST = 15
@@ -37,6 +37,10 @@ HANDLERS |= {
     for name, handler in (vectors.HANDLERS | _SCALARS).items()
     if not name.startswith(_UNARY)
 }
+WIDE_HANDLERS = {getattr(Mnemonic, name.upper()): handler for name, handler in halves.HANDLERS.items()}
+_BY_IMMEDIATE, _FROM_MEMORY = (
+    _mnemonics(" ".join(each)) for each in (halves.BY_IMMEDIATE, halves.FROM_MEMORY)
+)
 _STRINGS = (Code.MOVSB_M8_M8, Code.STOSB_M8_AL)
 # With memory, these need alignment, take a lock, or reach beyond their operand.
 _REGISTERS_ONLY = _mnemonics("vinsertps movaps andps orps xorps xchg bt btc btr bts")
@@ -53,6 +57,7 @@ _STRANGE = frozenset(
 _OPTIONAL = {
     CpuidFeature.SSE4_2: "sse4.2",
     CpuidFeature.AVX: "avx",
+    CpuidFeature.AVX2: "avx2",
     CpuidFeature.POPCNT: "popcnt",
     CpuidFeature.LZCNT: "lzcnt",
     CpuidFeature.BMI1: "bmi1",
@@ -78,7 +83,7 @@ def _is_plain_operand(instruction: Any, index: int) -> bool:
     if kind == OpKind.REGISTER:
         register = instruction.op_register(index)
         high_byte = Register.AH <= register <= Register.BH
-        return RegisterExt.is_xmm(register) or (RegisterExt.is_gpr(register) and not high_byte)
+        return RegisterExt.is_vector_register(register) or (RegisterExt.is_gpr(register) and not high_byte)
     if kind == OpKind.MEMORY and instruction.mnemonic in ALIGNED:
         whole = iced.MemorySizeExt.size(instruction.memory_size) == 16
         return bool(
@@ -118,9 +123,19 @@ def _is_modelled(instruction: Any, raw: bytes, features: Collection[str]) -> boo
     )
 
 
+def _handler(instruction: Any) -> Handler | None:
+    mnemonic, kinds = instruction.mnemonic, [instruction.op_kind(at) for at in range(instruction.op_count)]
+    registers = [instruction.op_register(at) for at, kind in enumerate(kinds) if kind == OpKind.REGISTER]
+    if mnemonic != Mnemonic.VZEROUPPER and not any(map(RegisterExt.is_ymm, registers)):
+        return HANDLERS.get(mnemonic)
+    if mnemonic in _BY_IMMEDIATE and kinds[-1] not in _IMMEDIATES:
+        return None
+    return None if mnemonic in _FROM_MEMORY and kinds[-1] != OpKind.MEMORY else WIDE_HANDLERS.get(mnemonic)
+
+
 def decode(code: bytes, offset: int, features: Collection[str]) -> Decoded:
     """Addresses count from the start of the code. An instruction that needs another feature is refused."""
     raw = code[offset : offset + _LONGEST]
     instruction = iced.Decoder(64, raw, ip=offset).decode()
-    handler = HANDLERS.get(instruction.mnemonic)
+    handler = _handler(instruction)
     return Decoded(instruction, handler if handler and _is_modelled(instruction, raw, features) else None)

@@ -45,6 +45,7 @@ def _jump_if(s: Step, code: int) -> Jump:
 def _call(s: Step) -> Jump:
     target = _target(s)
     s.push(s.in_code(s.instruction.next_ip))
+    s.cpu.uppers.clear()
     return Jump(target)
 
 

@@ -62,7 +62,7 @@ class Step:
     def number(self, index: int) -> int:
         """Of a register's word, or of the low one of its two."""
         register = self.instruction.op_register(index)
-        if RegisterExt.is_xmm(register):
+        if RegisterExt.is_vector_register(register):
             return XMM + 2 * RegisterExt.number(register)
         return int(RegisterExt.number(RegisterExt.full_register(register)))
 
@@ -92,6 +92,7 @@ class Step:
     def set_register(self, number: int, value: Node) -> None:
         """32 bits of a general register clear the rest. Anything else keeps it."""
         g, words, width = self.g, self.cpu.words, value.width
+        self.cpu.uppers.pop(number & ~1, None)
         if width > 64:
             words[number : number + 2] = g.extract(value, 0, 64), g.extract(value, 64, 64)
         elif width == 64 or (width == 32 and number < XMM):

@@ -147,6 +147,7 @@ def check_generated(seed, index):
     case = generate(seed, index, Settings(size=(60, 120, 240)[index % 3])).case()
     on = best_machine()
     features = options_for(on).features if index % 5 else frozenset()
+    features -= {"avx2"} if index // 2 % 3 < 2 else set()  # its values cannot be spilled
     config = Config(Options(features, interruptible=index % 7 == 0), passes=() if index % 2 else None)
     with short_of_registers(index // 2):
         image = assembled(case.module, config, f"program {index} of seed {seed}")

@@ -7,9 +7,12 @@ import pytest
 
 from assay.fastimpl.linear.memory import MARGIN
 from assay.runtime.compiled import best_machine, load_image
+from assay.spec.ir.types import F32, F64
 from assay.spec.ops.opcode import TrapKind
+from assay.spec.ops.table import FCMP
 from assay.spec.run.assertions import Bytes, Growth, Run, ScriptedCall
 from assay.spec.run.outcome import Ending
+from assay.spec.semantics import ieee
 from assay.spec.text.parser import parse_module
 from tests.fastimpl.backend.compiling import (
     BASELINE,
@@ -288,3 +291,16 @@ def test_a_trap_names_the_line_of_its_own_instruction():
     module = parse_module("\n".join((*lines, "%c = udiv i8 %a, %b", "ret %c", "}")), "test")
     instance = load_image(module, assembled(module), best_machine()).instantiate()
     assert [instance.call("f", args).location.line for args in ([127, 127], [0, 127], [0, 255])] == [3, 4, 5]
+
+
+@pytest.mark.parametrize("type", [F32, F64])
+@pytest.mark.parametrize("config", [PLAIN, BASELINE])
+def test_a_choice_by_a_comparison_of_floats(type, config):
+    arms = ("%x, %y", "%y, %x", "%x, 1.5")
+    lines = [f"%c{at} = {op} {type} %x, %y" for at, op in enumerate(FCMP.ops)]
+    names = {f"%r{at}.{k}": f"%c{at}, {each}" for at in range(len(lines)) for k, each in enumerate(arms)}
+    lines += [f"{name} = select {type} {operands}" for name, operands in names.items()]
+    head = f"func @f(%x: {type}, %y: {type}) -> {', '.join([str(type)] * len(names))} {{\nentry:"
+    values = [ieee.encode(each, type.bits) for each in (0.0, -0.0, 1.0, -2.0)] + [type.mask >> 1]
+    runs = [Run("f", (x, y)) for x in values for y in values]
+    assert len(endings("\n".join((head, *lines, f"ret {', '.join(names)}", "}")), runs, config)) == len(runs)
