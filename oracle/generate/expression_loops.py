@@ -12,7 +12,7 @@ from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import ProgramState, Scope
 from assay.oracle.generate.settings import Settings, Style
 from assay.oracle.generate.statements.control import add_phi
-from assay.oracle.generate.statements.expressions import OPCODES, Expressions
+from assay.oracle.generate.statements.expressions import OPCODES, REDUCING, Expressions
 from assay.oracle.generate.traits import PLAIN
 from assay.spec.ir.graph import Constant, Function, Value
 from assay.spec.ir.module import Data, Space
@@ -71,6 +71,8 @@ class _Loop:
         self.on_vectors = bool(state.style.vectors) and rng.percent(85)
         self.copies = 1 if self.on_vectors else rng.among(1, 1, 4)
         self._row: Value = Constant(I64, 0)
+        self._is_irregular = not self.on_vectors and rng.percent(50)  # its iterations are not independent
+        self._carried: list[Value] = []  # from the last iteration
         self._copy = 0
         self._offsets: dict[int, Value] = {}
         self._loaded: dict[tuple[Type, int, int], Value] = {}
@@ -82,8 +84,17 @@ class _Loop:
         offset = s.emit("add", self._offsets[stride], Constant(I64, start + type.size * self._copy))
         return s.emit("addr", space, offset)
 
-    def _leaf(self, type: Type) -> Value:
-        s, index = self._s, self._s.rng.below(_COLUMNS)
+    def _leaf(self, type: Type, twin: int) -> Value:
+        s, index = self._s, (self._s.rng.below(_COLUMNS) + twin) % _COLUMNS
+        kind = s.rng.below(100) if self._is_irregular and not type.is_vector else 100
+        carried = [each for each in self._carried if each.type is type]
+        if kind < 20 and carried:
+            return s.rng.choice(carried)
+        if 20 <= kind < 28:
+            return s.convert(self._row, type)
+        if 28 <= kind < 36:  # the same in every iteration
+            start = Constant(I64, self._tables.column(type, index) + type.size * s.rng.below(_NUMBERS))
+            return s.emit(f"load{self._mode}", s.emit("addr", self._tables.inputs, start), type=type)
         if s.rng.percent(10) or (type, index, self._copy) not in self._loaded:
             pointer = self._pointer(self._tables.inputs, self._tables.column(type, index), type)
             self._loaded[type, index, self._copy] = s.emit(f"load{self._mode}", pointer, type=type)
@@ -98,38 +109,67 @@ class _Loop:
             found += [each.integers for each in found] + [each.lane for each in found] + [I32]
         return list(dict.fromkeys(found))
 
+    def _store_if(self, condition: Value, value: Value, pointer: Value) -> None:
+        s = self._s
+        inside, after = s.add_block(), s.add_block()
+        s.emit("br", condition, inside, after)
+        s.block = inside
+        s.emit(f"store{self._mode}", value, pointer)
+        s.emit("br", after)
+        s.block = after
+
     def _store(self, types: list[Type]) -> None:
         s, rng = self._s, self._s.rng
         few = [rng.choice(OPCODES) for _ in range(rng.between(6, 16))]
-        opcodes, depth, seed = (
-            few if rng.percent(40) else list(OPCODES),
-            rng.among(2, 3, 3, 4, 5),
-            rng.data(8),
-        )
-        type = types[0] if rng.percent(60) else rng.choice(types)
+        opcodes, depth = few if rng.percent(40) else list(OPCODES), rng.among(1, 2, 2, 3, 3, 4)
+        type, seed = types[0] if rng.percent(60) else rng.choice(types), rng.data(8)
         start, odd = self._tables.result(type), rng.below(4 * self.copies)
+        kind = rng.below(10) if self._is_irregular else 9
         for copy in rng.shuffled(range(self.copies)):
             s.rng, self._copy = RandomSource(seed), copy
-            value = s.settled(Expressions(s, types, opcodes, self._leaf).value(type, depth - (copy == odd)))
-            s.emit(f"store{self._mode}", value, self._pointer(self._tables.results, start, type))
+            expressions = Expressions(s, types, opcodes, self._leaf)
+            value = s.settled(expressions.value(type, max(1, depth - (copy == odd))))
+            pointer = self._pointer(self._tables.results, start, type)
+            pointer = s.emit("addr", self._tables.results, Constant(I64, start)) if kind == 0 else pointer
+            if kind in (1, 2):
+                self._store_if(expressions.value(I1, 1), value, pointer)
+            else:
+                s.emit(f"store{self._mode}", value, pointer)
         s.rng = rng
+
+    def _next(self, phi: Value, types: list[Type]) -> Value:
+        """A reduction, an induction, or any value for the next iteration to use."""
+        s, rng = self._s, self._s.rng
+        expressions, kind = Expressions(s, types, OPCODES, self._leaf), rng.below(6)
+        if kind == 0:
+            return s.emit("add", phi, expressions.constant(phi.type))
+        value = expressions.value(phi.type, rng.below(3))
+        value = s.emit(rng.choice(REDUCING), phi, value) if kind > 2 else value
+        return s.emit("select", expressions.value(I1, 0), value, phi) if kind in (2, 3) else value
 
     def emit(self, most: int) -> Function:
         """`most` is about how many instructions it may have."""
-        s = self._s
+        s, rng, types = self._s, self._s.rng, self._types()
         first, end = s.add_param(I64), s.add_param(I64)
         before, body, after = s.block, s.add_block(), s.add_block()
         s.emit("br", body)
         s.block = body
         self._row = row = add_phi(s, body, I64, PLAIN)
-        types, wanted = self._types(), min(most, s.rng.among(15, 40, 80) * (1 + self.on_vectors))
-        while s.cost < wanted:
+        kinds = rng.shuffled([each for each in types if each.is_int])[: rng.below(3) * self._is_irregular]
+        phis = [add_phi(s, body, each, PLAIN) for each in kinds]
+        self._carried = [each for each in phis if rng.percent(40)]
+        wanted = min(most, rng.among(0, 15, 40, 80) * (1 + 2 * self.on_vectors))
+        while s.cost < max(wanted, 0 if phis else 2):
             self._store(types)
-        following = s.emit("add", row, Constant(I64, 1))
-        s.emit("br", s.emit("icmp.ult", following, end), body, after)
-        row.add_incoming(first, before)
-        row.add_incoming(following, body)
+        following = [self._next(each, types) for each in phis] + [s.emit("add", row, Constant(I64, 1))]
+        s.emit("br", s.emit(rng.among("icmp.ult", "icmp.ne", "icmp.slt"), following[-1], end), body, after)
+        for phi, value in zip([*phis, row], following, strict=True):
+            phi.add_incoming(first if phi is row else Constant(phi.type, number(rng, phi.type)), before)
+            phi.add_incoming(value, s.block)
         s.block = after
+        for phi, value in zip(phis, following[:-1], strict=True):
+            pointer = s.emit("addr", self._tables.results, Constant(I64, self._tables.result(phi.type)))
+            s.emit(f"store{self._mode}", value if rng.percent(80) else phi, pointer)
         s.emit("ret")
         s.function.signature = Signature((I64, I64), ())
         return s.function

@@ -17,6 +17,9 @@ from assay.spec.ops import table
 from assay.spec.run.assertions import Bytes, Run
 from assay.spec.run.data import Buffer, Marker
 
+_MOST_CONES = 40
+_STORES_PAY = 30  # if one instruction in so many is a store
+
 
 def _retype(function: Function) -> None:
     function.signature = function.signature._replace(params=tuple(each.type for each in function.params))
@@ -46,7 +49,16 @@ def _cones(best: Best) -> list[Instruction]:
     """Only while that would be a large step."""
     if len(best.instructions) < 6 or not best.case.runs:
         return []
-    return [each for each in best.instructions if computes(each) and each in best.observed.inputs]
+    found = [each for each in best.instructions if computes(each) and each in best.observed.inputs]
+    if len(found) > _MOST_CONES:  # the others lie within these
+        return [each for each in found if not all(map(computes, each.users))]
+    return found
+
+
+def _stores(best: Best) -> list[Instruction]:
+    """Where there are many, halving them is the quickest way to lose what leads to them."""
+    found = [each for each in best.instructions if each.op.opcode is table.STORE]
+    return found[::-1] if len(found) * _STORES_PAY > len(best.instructions) else []
 
 
 def _start_at(copy: Copy, function: Function) -> None:
@@ -301,6 +313,15 @@ def _without_givens(copy: Copy) -> None:
     copy.runs = [run._replace(given=tuple[Bytes, ...](), specials=()) for run in copy.runs]
 
 
+def _data(best: Best) -> list[tuple[str, int]]:
+    return [(name, each.offset) for name, region in best.module.regions.items() for each in region.data]
+
+
+def _drop_data(copy: Copy, place: tuple[str, int]) -> None:
+    region = copy.module.regions[place[0]]
+    region.data = [each for each in region.data if each.offset != place[1]]
+
+
 def _drop_record(copy: Copy, old: Instruction) -> None:
     copy(old).debug = ()
 
@@ -358,6 +379,7 @@ _EXTRAS = (
 )
 _PREDICATED = (table.ICMP, table.FCMP, table.GRANT, table.CALL)  # their flags are no modes
 
+DROP_RUN = Edit(lambda best: best.case.runs if len(best.case.runs) > 1 else (), _drop_run)
 DELETE = Edit(_where(lambda each: not each.op.terminator), _delete)
 JUMP = Edit(_edges, _jump, in_groups=False)
 DROP_RESULT = Edit(_results, _drop_result)
@@ -366,9 +388,11 @@ DROP_DEBUG = Edit(_where(lambda each: each.debug), _drop_record)
 
 # In the order in which they tend to pay.
 EDITS = (
-    Edit(lambda best: best.case.runs if len(best.case.runs) > 1 else (), _drop_run),
+    DROP_RUN,
     Edit(lambda best: _EXTRAS, lambda copy, remove: remove(copy)),
+    Edit(_stores, _delete),
     Edit(_cones, _isolate, in_groups=False),
+    DROP_RUN,
     Edit(_callees, _start_at, in_groups=False),
     Edit(_only_edges, _jump),
     Edit(_where(lambda each: "indirect" in each.op.flags), _call_directly),
@@ -385,5 +409,6 @@ EDITS = (
     Edit(_where(lambda each: each.op.suffix and each.op.opcode not in _PREDICATED), _plain_mode),
     DROP_DEBUG,
     Edit(lambda best: list(_literals(best)), _set_operand, in_groups=False),
+    Edit(_data, _drop_data),
     Edit(_arguments, _set_argument, in_groups=False),
 )

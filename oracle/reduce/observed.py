@@ -11,7 +11,7 @@ from assay.spec.ir.graph import Block, Constant, Function, Instruction, Value
 from assay.spec.run.data import Datum
 from assay.spec.run.script import observe
 
-_MOST_SAMPLES = 6
+_MOST_SAMPLES = 36
 _CONE_DEPTH = 6
 
 

@@ -6,6 +6,7 @@ program is reduced. If it passes, that only makes the earlier cause likely: the 
 alone on the operands that it had there, or else the failure must reduce to the same construct.
 """
 
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,7 @@ from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.forms import (
     EVERY_INTEGER,
     EVERY_MODE,
+    EVERY_VECTOR,
     LITERAL,
     NO_LITERAL,
     all_match,
@@ -29,9 +31,14 @@ from assay.oracle.triage.forms import (
 from assay.oracle.triage.localisation import FATAL, check_isolated, describe, reduce_failure
 from assay.oracle.triage.oracles import ALLOCATOR, INTERNAL, Failure, Subject, every_pass, no_pass
 from assay.spec.errors import Unsupported
-from assay.spec.ir.types import I8, I16, I32, I64, NUMBERS
+from assay.spec.ir.types import I8, I16, I32, I64, NUMBERS, VECTORS
 
 _FEWEST_SIBLINGS = 2  # two forms that both fail may well be two faults
+
+
+def _words(form: str) -> list[str]:
+    """A vector's type is one."""
+    return re.findall(r"<\d+ x \w+>|\S+", form)
 
 
 class Diagnosis(NamedTuple):
@@ -87,7 +94,7 @@ class CauseAnalysis:
         for form in sorted({form_of(each) for each in case.module.instructions() if computes(each)}):
             if len(needed) > 1 and self._failure(without_forms(case, {form})):
                 needed.remove(form)
-        words, wider = {word for form in needed for word in form.split()}, {}
+        words, wider = {word for form in needed for word in _words(form)}, {}
         for op in {each.op for each in case.module.instructions() if each.op.name in words}:
             if self._all_fail(in_mode(case, op, other) for other in op.opcode.ops if other is not op):
                 wider[op.name] = op.opcode.name + EVERY_MODE
@@ -98,8 +105,12 @@ class CauseAnalysis:
             others = [other for other in (I8, I16, I32, I64) if other is not type]
             if any(self._all_fail(at_type(each, type, other) for other in others) for each in programs):
                 wider[type.name] = EVERY_INTEGER
+        for type in (each for each in VECTORS if each.name in words):
+            others = [other for other in VECTORS if other is not type]
+            if any(self._all_fail(at_type(each, type, other) for other in others) for each in programs):
+                wider[type.name] = EVERY_VECTOR
         shape = self._needed_shape(case, needed) if len(needed) == 1 else ""
-        return frozenset(" ".join(wider.get(word, word) for word in form.split()) + shape for form in needed)
+        return frozenset(" ".join(wider.get(word, word) for word in _words(form)) + shape for form in needed)
 
     def replayed(self) -> Finding | None:
         """The finding as it fails today, or None if it passes. Its construct may shrink, but never grows.

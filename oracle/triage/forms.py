@@ -1,8 +1,8 @@
 """Forms by name: an opcode in a mode at a type, such as `ashr.checked i64`. All declared spaces count as one.
 
 The shape of an operation on numbers also says whether its last operand is a literal, which compilers
-treat apart. A pattern is a form or a shape in which `.*` may stand for every mode, and `i*` for every
-integer type.
+treat apart. A pattern is a form or a shape in which `.*` may stand for every mode, `i*` for every integer
+type, and `<*>` for every vector.
 """
 
 import re
@@ -17,7 +17,7 @@ from assay.spec.ops import table
 from assay.spec.ops.opcode import Op, Role
 
 SPACE = "s"
-EVERY_MODE, EVERY_INTEGER = ".*", "i*"
+EVERY_MODE, EVERY_INTEGER, EVERY_VECTOR = ".*", "i*", "<*>"
 LITERAL, NO_LITERAL = " with a literal", " with no literal"
 
 
@@ -66,6 +66,7 @@ def matches(pattern: str, form: str) -> bool:
     """`form` may be a shape, or a pattern too, and matches one that is at least as wide."""
     expression = re.escape(pattern).replace(re.escape(EVERY_MODE), r"(\.\S+)?")
     expression = expression.replace(re.escape(EVERY_INTEGER), r"i(\d+|\*)")
+    expression = expression.replace(re.escape(EVERY_VECTOR), r"<(\d+ x \w+|\*)>")
     return any(re.fullmatch(expression, each) for each in (form, form_in(form)))
 
 

@@ -11,7 +11,7 @@ _POINTER = re.compile(r"(?<![\w.%@])ptr\b")
 _TYPE = r"(?:\[[^\]]*\]|\{[^}]*\}|<[^>]*>|\w+\*?)"
 _VARIABLE = re.compile(rf"^(@[\w.]+) = (?:\w+ )?(?:global|constant) ({_TYPE})", re.MULTILINE)
 _FUNCTION = re.compile(rf"^define (?:internal )?({_TYPE}) (@[\w.]+)\((.*)\)", re.MULTILINE)
-_ADDRESS = re.compile(r"(?:(?<=i8\* )|(?<=\[))@[\w.]+(?![\w.(])")
+_ADDRESS = re.compile(r"(?:(?<=i8\* )|(?<=\[)|(?<=, ))@[\w.]+(?![\w.(])")
 _ACCESS = re.compile(
     rf"(  (?:\S+ = load|store) (?:volatile )?({_TYPE}).*, )i8\* ([%@][\w.]+|null|poison)(.*)"
 )

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 from assay.oracle.generate.boundaries import near, number
+from assay.oracle.generate.random_source import RandomSource
 from assay.oracle.generate.scope import Scope
 from assay.oracle.generate.statements.arithmetic import NUMBER_OPCODES, can_fail, safe_operand
 from assay.oracle.generate.statements.vectors import permutation
@@ -23,7 +24,7 @@ _DIVISIONS = (table.SDIV, table.UDIV, table.SREM, table.UREM)
 _COMMON = (table.ADD, table.SUB, table.AND, table.OR, table.XOR, table.ICMP, table.SELECT, table.SHUFFLE)
 _CASTS = (table.BITCAST, table.ZEXT, table.SEXT, table.TRUNC)
 OPCODES = (*NUMBER_OPCODES, *table.ON_LANES, *_COMMON, *_COMMON, *_COUNTED[:3], *_CASTS, *_CASTS)
-_REDUCING = ("add", "add", "sub", "and", "or", "xor", "mul", "smin", "smax", "umin", "umax")
+REDUCING = ("add", "add", "sub", "and", "or", "xor", "mul", "smin", "smax", "umin", "umax")
 
 
 @cache
@@ -38,16 +39,20 @@ def _forms(opcode: Opcode, result: Type, types: tuple[Type, ...]) -> list[Form]:
 
 
 class Expressions:
-    """`leaf` gives an input of any of the types but `i1`. Every node may become an operand again."""
+    """Every node may become an operand again.
+
+    `leaf` gives an input of any of the types but `i1`, and for the same draws another if its number differs.
+    """
 
     def __init__(
-        self, s: Scope, types: Sequence[Type], opcodes: Sequence[Opcode], leaf: Callable[[Type], Value]
+        self, s: Scope, types: Sequence[Type], opcodes: Sequence[Opcode], leaf: Callable[[Type, int], Value]
     ) -> None:
         self._s = s
         self._types = tuple(dict.fromkeys([*types, I1]))
         self._numbers = [each for each in types if not each.is_vector]
         self._opcodes = opcodes
         self._leaf = leaf
+        self._twin = 0
         self._nodes: list[Value] = []
         self._lanes: list[int] = []  # of earlier constants
 
@@ -82,7 +87,7 @@ class Expressions:
         kind = rng.below(10)
         if kind < 6:
             return self._uniform(
-                type, rng.among(1, bits // 2, bits - 1, rng.below(bits), rng.below(2 * bits))
+                type, rng.among(1, 8 % bits, bits // 2, bits - 1, rng.below(bits), rng.below(2 * bits))
             )
         if type.is_vector and kind < 8:
             return self._s.emit("splat", self.value(type.lane, depth), type=type)
@@ -138,15 +143,12 @@ class Expressions:
         if kind < 2:
             negated = s.emit("sub", self._uniform(type, 0), x)
             return s.emit(rng.among("smax", "smax", "smin", "and"), x, negated) if kind else negated
-        if kind < 4:
+        if kind == 2:
             names = rng.shuffled(("shl", rng.among("lshr", "ashr")))
             first = s.emit(names[0], x, count := self._count(type, 0))
-            if kind == 2:
-                return s.emit(names[1], first, count if rng.percent(60) else self._count(type, 0))
-            rest = s.emit("sub", self._uniform(type, type.lane.bits), count)
-            return s.emit(
-                rng.among("or", "or", "add", "xor"), first, s.emit(names[1], self.value(type, 0), rest)
-            )
+            return s.emit(names[1], first, count if rng.percent(60) else self._count(type, 0))
+        if kind == 3:
+            return self._shifted_pair(x)
         inverse = s.emit("xor", x, self._uniform(type, -1))
         without = s.emit("and", self._other(type, depth), inverse) if kind > 4 else inverse
         return s.emit("or", s.emit("and", self._other(type, depth), x), without) if kind == 6 else without
@@ -192,7 +194,7 @@ class Expressions:
     def _across_lanes(self, type: Type, depth: int) -> Value:
         s, rng, count = self._s, self._s.rng, type.lanes
         x, kind = self.value(type, depth), rng.below(4)
-        name = rng.among("fadd", "fsub") if type.lane.is_float else rng.choice(_REDUCING)
+        name = rng.among("fadd", "fsub") if type.lane.is_float else rng.choice(REDUCING)
         if kind == 0:
             y = self.value(type, depth)
             return s.emit(
@@ -211,6 +213,55 @@ class Expressions:
             x = s.emit("insert", x, self._other(type.lane, min(depth, 1)), Constant(I8, at))
         return x
 
+    def _twins(self, type: Type, depth: int) -> Value:
+        """An operation on two values that were made alike, so that it may be moved to before them."""
+        s, rng, nodes, twin = self._s, self._s.rng, self._nodes, self._twin
+        seed, made, depth = rng.data(8), list[Value](), min(depth, rng.among(0, 0, 1))
+        shapes = [each for each in self._types if each.is_vector and each.lane.is_int == type.lane.is_int]
+        for at in range(2):
+            own = rng.choice(shapes) if type.is_vector and rng.percent(40) else type
+            s.rng, self._nodes, self._twin = RandomSource(seed), [], twin + at
+            made.append(s.convert(self._by_opcode(own, depth) or self.value(own, 0), type))
+        s.rng, self._nodes, self._twin = rng, nodes + made, twin
+        if type.is_vector and rng.percent(50):
+            return s.emit("shuffle", *made, self._indices(type, permutation(rng, type.lanes)))
+        if rng.percent(25) and not type.is_vector:
+            return s.emit("select", self.value(I1, 0), *made)
+        return s.emit(rng.choice(("fadd", "fmul") if type.lane.is_float else REDUCING), *made)
+
+    def _in_part(self, x: Value) -> Value:
+        """Only some of its bits or lanes, so that what makes it may be simplified."""
+        s, rng, type = self._s, self._s.rng, x.type
+        kind, bits = rng.below(4), type.lane.bits
+        if type.is_vector and (kind < 2 or type.lane.is_float):
+            few = [rng.below(type.lanes), rng.below(2 * type.lanes + 1), 2 * type.lanes]
+            lanes = [rng.among(at, rng.choice(few)) if kind else few[0] for at in range(type.lanes)]
+            return s.emit("shuffle", x, self._other(type, 0), self._indices(type, lanes))
+        narrow = [each for each in self._numbers if each.is_int and each.bits < bits]
+        if type.is_int and narrow and kind < 2:
+            return s.emit(rng.among("sext", "zext"), s.emit("trunc", x, type=rng.choice(narrow)), type=type)
+        if type.is_float:
+            return x
+        width = rng.among(1, 8, 16, bits // 2, rng.between(1, bits))
+        field = ((1 << width) - 1) << rng.among(0, 0, 8, bits // 2, rng.below(bits))
+        return s.emit(rng.among("and", "and", "or"), x, self._uniform(type, rng.among(field, field, ~field)))
+
+    def _shifted_pair(self, x: Value) -> Value:
+        """A rotation, a funnel shift or a swap of bytes, or nearly."""
+        s, rng, type = self._s, self._s.rng, x.type
+        count, parts = self._count(type, 0), []
+        whole = self._uniform(type, type.lane.bits)
+        if isinstance(count, Constant):
+            rest = self._uniform(type, type.lane.bits - (count.bits & type.lane.mask))
+        else:
+            rest = s.emit("sub", rng.among(whole, self._uniform(type, 0)), count)
+        names = rng.shuffled(("shl", rng.among("lshr", "lshr", "lshr", "ashr")))
+        for name, places in zip(names, (count, rng.among(rest, rest, count)), strict=True):
+            source = x if rng.percent(75) else self._in_part(x) if rng.percent(60) else self.value(type, 0)
+            shifted = s.emit(name, source, places)
+            parts.append(self._in_part(shifted) if rng.percent(20) else shifted)
+        return s.emit(rng.among("or", "or", "or", "add", "xor"), *parts)
+
     def _test(self, depth: int) -> Value:
         s, rng = self._s, self._s.rng
         type = rng.choice([each for each in self._types if each is not I1])
@@ -223,18 +274,16 @@ class Expressions:
         return s.emit(rng.among("icmp.eq", "icmp.ne"), s.emit("bitmask", mask), wanted)
 
     def _idiom(self, type: Type, depth: int) -> Value | None:
-        kind = self._s.rng.below(5)
-        if kind == 0:
-            return (
-                self._across_lanes(type, depth)
-                if type.is_vector
-                else self._saturated(type, depth)
-                if type.is_int
-                else None
-            )
-        if kind == 1 or type.lane.is_float:
+        kind = self._s.rng.below(8)
+        if kind < 2:
+            return self._twins(type, depth)
+        if kind == 2 and type.is_vector:
+            return self._across_lanes(type, depth)
+        if kind == 3 or type.lane.is_float:
             return self._choice(type, depth)
-        return self._widened(type, depth) if kind == 2 else self._bitwise(type, depth)
+        if kind == 2:
+            return self._saturated(type, depth)
+        return self._widened(type, depth) if kind == 4 else self._bitwise(type, depth)
 
     def _operation(self, type: Type, depth: int) -> Value | None:
         s, rng = self._s, self._s.rng
@@ -242,8 +291,12 @@ class Expressions:
             if depth == 0 or rng.percent(70):
                 return self._test(depth)
             return s.emit(rng.among("and", "or", "xor"), self.value(I1, depth), self.value(I1, depth))
-        if rng.percent(25) and (made := self._idiom(type, depth)):
+        if rng.percent(35) and (made := self._idiom(type, depth)):
             return made
+        return self._by_opcode(type, depth)
+
+    def _by_opcode(self, type: Type, depth: int) -> Value | None:
+        s, rng = self._s, self._s.rng
         for _ in range(12):
             if forms := _forms(rng.choice(self._opcodes), type, self._types):
                 form = rng.choice(forms)
@@ -261,5 +314,6 @@ class Expressions:
         made = None
         if type in self._types and (depth > 0 or type is I1):
             made = self._operation(type, max(depth - rng.among(1, 1, 1, 2), 0))
-        self._nodes.append(made or self._leaf(type))
+            made = self._in_part(made) if made and type is not I1 and rng.percent(12) else made
+        self._nodes.append(made or self._leaf(type, self._twin))
         return self._nodes[-1]
