@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace import tuning
+from assay.oracle.foreign.options import are_harmless
 from assay.runtime.engine_names import COMPILED
 from assay.spec.run.engine import Engine
 
@@ -25,6 +26,7 @@ SET_UP = {
     "passes": ("--passes", ("llvm",)),
     "package": ("--wasmtime", ("wasmtime",)),
     "cpu": ("--cpu", FOREIGN),
+    "options": ("--options", FOREIGN),
 }
 CPU = r"[a-z0-9][a-z0-9_.-]*(,[+-][a-z0-9][a-z0-9.-]*)*"
 
@@ -43,13 +45,15 @@ class EngineSpec(NamedTuple):
     passes: str = ""  # for `opt`, in place of the level's
     package: str = ""  # the folder of another wasmtime
     cpu: str = ""  # the processor that a foreign engine compiles for
-    varied: bool = False  # a campaign draws the level, the processor and the passes for each program
+    options: str = ""  # more for its compiler, with spaces between them
+    varied: bool = False  # a campaign draws the level, processor, passes and options for each program
 
     @property
     def programs(self) -> list[str]:
         """What it runs or loads that is of the user's choosing."""
         own = self.name == ADAPTER or (self.name == "cc" and self.command != DEFAULT_CC)
-        return [each for each in (self.command * own, self.opt, self.llc, self.package) if each]
+        options = self.options * (not are_harmless(self.name, self.options))
+        return [each for each in (self.command * own, self.opt, self.llc, self.package, options) if each]
 
     @property
     def label(self) -> str:
@@ -70,7 +74,8 @@ class EngineSpec(NamedTuple):
         if self.name == "cc" and self.command != DEFAULT_CC:
             words += ["--cc", self.command]
         for field, (flag, _) in SET_UP.items():
-            words += [flag, getattr(self, field)] * bool(getattr(self, field))
+            if value := getattr(self, field):
+                words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
         return words
 
     def make(self, config: Config | None = None) -> Engine:
@@ -82,7 +87,7 @@ class EngineSpec(NamedTuple):
         if self.name in FOREIGN:
             from assay.oracle.foreign.engine import ForeignEngine, check_set_up
 
-            if (self.opt or self.package or self.cpu) and not self.varied:
+            if (self.opt or self.package or self.cpu or self.options) and not self.varied:
                 check_set_up(self)
             return ForeignEngine(self)
         from assay.runtime.engines import make_engine

@@ -109,6 +109,7 @@ def add_engine_flags(
         help="another release for the wasmtime engine, from `pip install --target DIR`",
     )
     add("--cpu", type=_cpu, help="the processor that the last three engines compile for, as in x86-64,+avx2")
+    add("--options", metavar="TEXT", help="more for their compilers, as in --options=-slp-threshold=-100")
     add("--fuel", type=positive, metavar="N", help="about the most IR instructions that one run may take")
     add_timeout_flag(group, "the time for one run of an adapter or an outside engine", DEFAULT_SECONDS)
     parser.set_defaults(timeout=None)  # so that a command can tell whether it was given
@@ -139,6 +140,8 @@ def _set_up(options: argparse.Namespace, specs: list[EngineSpec]) -> list[Engine
     ]
     if any(spec.passes and not spec.opt for spec in specs):
         raise usage_error("--passes needs --opt")
+    if any(spec.name == "llvm" and spec.options and not spec.opt for spec in specs):
+        raise usage_error("with --engine llvm, --options needs --opt")
     return specs
 
 

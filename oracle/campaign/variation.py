@@ -1,4 +1,4 @@
-"""Another set-up of an outside compiler for each program: a level, a processor and, for `opt`, a pipeline."""
+"""Another set-up of an outside compiler for each program: a level, a processor, options and a pipeline."""
 
 import shlex
 from functools import cache
@@ -6,6 +6,7 @@ from functools import cache
 from assay.oracle.engine_spec import DEFAULT_LEVEL, FOREIGN, EngineSpec
 from assay.oracle.foreign.engine import check_set_up
 from assay.oracle.foreign.llvm_tools import NO_PASSES
+from assay.oracle.foreign.options import OPTIONS, are_harmless
 from assay.oracle.foreign.processors import runnable_processors
 from assay.oracle.generate.random_source import RandomSource
 from assay.runtime.processes import run_command
@@ -43,23 +44,31 @@ def _steps(opt: str) -> list[str]:
 
 def _pipeline(rng: RandomSource, opt: str) -> str:
     kind = rng.below(10)
-    if kind < 2:
+    if kind < 1:
         return NO_PASSES
-    if kind < 6 or not _steps(opt):
+    if kind < 5 or not _steps(opt):
         return rng.choice(_LEVELS)
-    steps = [rng.choice(_steps(opt)) for _ in range(rng.between(4, 24))]
+    steps = [rng.choice(_steps(opt)) for _ in range(rng.between(6, 60))]
     if kind < 8:
         steps.insert(rng.below(len(steps) + 1), rng.choice(_LEVELS))
     return ",".join(steps)
 
 
 @cache
-def _knows(spec: EngineSpec, cpu: str) -> bool:
+def _works(spec: EngineSpec) -> bool:
     try:
-        check_set_up(spec._replace(cpu=cpu))
+        check_set_up(spec)
     except ToolError:
         return False
     return True
+
+
+def _options(spec: EngineSpec, rng: RandomSource) -> str:
+    """Each at most once, since LLVM refuses a second value."""
+    own = OPTIONS[spec.name]
+    drawn = [rng.choice(own) for _ in range(rng.among(0, 0, 1, len(own) // 8, len(own) // 4))]
+    known = {each.partition("=")[0]: each for each in drawn if _works(spec._replace(options=each))}
+    return " ".join(known.values())
 
 
 def varying(spec: EngineSpec) -> EngineSpec:
@@ -67,7 +76,17 @@ def varying(spec: EngineSpec) -> EngineSpec:
 
 
 def varied(spec: EngineSpec, rng: RandomSource) -> EngineSpec:
-    """A processor or a pipeline that the user has chosen stays."""
+    """A processor, a pipeline or options that the user has chosen stay."""
     level, cpu = rng.among(0, 1, 2, 2, 2, 3, 3), spec.cpu or rng.choice(runnable_processors() or [""])
-    passes = spec.passes or (spec.opt and _pipeline(rng, spec.opt))
-    return spec._replace(level=level, cpu=cpu if _knows(spec, cpu) else "", passes=passes)
+    return spec._replace(
+        level=level,
+        cpu=cpu if _works(spec._replace(cpu=cpu)) else "",
+        passes=spec.passes or (spec.opt and _pipeline(rng, spec.opt)),
+        options=spec.options or ("" if spec.name == "llvm" and not spec.opt else _options(spec, rng)),
+    )
+
+
+def varied_like(spec: EngineSpec, other: EngineSpec) -> EngineSpec:
+    """With what was drawn for a finding, but with nothing that the finding would have run."""
+    options = other.options if are_harmless(spec.name, other.options) else spec.options
+    return spec._replace(level=other.level, cpu=other.cpu, passes=spec.opt and other.passes, options=options)

@@ -15,7 +15,7 @@ from assay.fastimpl.config import Stats
 from assay.oracle.campaign.counters import Counters, form_key
 from assay.oracle.campaign.declined import DeclinedForms
 from assay.oracle.campaign.fingerprint import origin_of
-from assay.oracle.campaign.variation import varied
+from assay.oracle.campaign.variation import varied, varied_like
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.expect import Case, expect, fuel_for
 from assay.oracle.generate.program import rng_for
@@ -317,8 +317,7 @@ class TaskRunner:
         specs = (*engines, *(each._replace(mode="stress") for each in engines if each.label == "trace"))
         spec = next((each for each in specs if each.label == finding.engine.label), None)
         if spec and spec.varied:
-            own = finding.engine
-            return Subject(spec._replace(level=own.level, cpu=own.cpu, passes=own.passes * bool(spec.opt)))
+            return Subject(varied_like(spec, finding.engine))
         return self._subject(spec, finding.variant) if spec else None
 
     def _reduce(self, task: Reduce) -> Reduced:

@@ -42,10 +42,10 @@ def version(command: str) -> str:
     return run_command([*shlex.split(command), "--version"], _SECONDS)[1].partition("\n")[0]
 
 
-def _probe(command: str, level: int, cpu: str) -> None:
+def _probe(command: str) -> None:
     """The library is loaded in another process, because a sanitiser's runtime may end that."""
     with tempfile.TemporaryDirectory(prefix="assay-") as folder:
-        library = build(_PROBE, with_flags(command, level, cpu), Path(folder))
+        library = build(_PROBE, with_flags(command, 0, ""), Path(folder))
         code, said = run_command([sys.executable, "-I", "-S", "-c", _LOAD, str(library)], _SECONDS)
         if code != 0:
             raise Rejected(
@@ -54,7 +54,7 @@ def _probe(command: str, level: int, cpu: str) -> None:
 
 
 @cache
-def usable_command(command: str, level: int, cpu: str) -> str:
+def usable_command(command: str) -> str:
     """The command, with what a sanitiser needs in order to fail a run. Raises `Rejected` if it cannot work.
 
     By default a sanitiser only prints and goes on, and clang links no runtime into a shared library.
@@ -64,13 +64,13 @@ def usable_command(command: str, level: int, cpu: str) -> str:
     if sanitises and not any("sanitize-recover" in word for word in words):
         words.append("-fno-sanitize-recover=all")
     try:
-        _probe(shlex.join(words), level, cpu)
+        _probe(shlex.join(words))
     except Rejected as error:
         if not sanitises:
             raise
         words.append("-fsanitize-trap=undefined")
         try:
-            _probe(shlex.join(words), level, cpu)
+            _probe(shlex.join(words))
         except Rejected:
             raise error from None
     return shlex.join(words)

@@ -47,7 +47,7 @@ def _c_command(spec: EngineSpec) -> str:
             "or name one with --cc"
         )
     try:
-        return cc.usable_command(spec.command, spec.level, spec.cpu)
+        return cc.usable_command(spec.command)
     except Rejected as error:
         raise ToolError(f"{spec.command!r} cannot build a shared library that loads here: {error}") from None
 
@@ -62,7 +62,7 @@ def _llvm_tools(spec: EngineSpec) -> Tools:
     if shutil.which("ld") is None:
         raise ToolError("--opt needs the linker `ld`; install it with: apt-get install binutils")
     passes = spec.passes or f"O{spec.level}"
-    return Tools(opt, llc, passes, spec.level, spec.cpu, _COMPILE_TIMEOUTS * spec.seconds)
+    return Tools(opt, llc, passes, spec.level, spec.cpu, spec.options, _COMPILE_TIMEOUTS * spec.seconds)
 
 
 def _watched(load: Callable[[], Loaded], log: Path) -> Loaded:
@@ -93,9 +93,9 @@ class ForeignEngine:
         if missing := lacking(spec.cpu):
             raise ToolError(f"--cpu {spec.cpu}: this machine lacks {', '.join(missing)}")
         if spec.name == "cc":
-            self._words = cc.with_flags(_c_command(spec), spec.level, spec.cpu)
+            self._words = [*cc.with_flags(_c_command(spec), spec.level, spec.cpu), *spec.options.split()]
         elif spec.name == "wasmtime":
-            library(spec.package).check(spec.mode, spec.cpu)
+            library(spec.package).check(spec)
         elif not spec.opt and importlib.util.find_spec("llvmlite") is None:
             raise ToolError("the llvm engine needs llvmlite; install it with: pip install llvmlite")
 
@@ -110,7 +110,7 @@ class ForeignEngine:
     @property
     def description(self) -> str:
         spec = self._spec
-        flags = f"{spec.mode or f'O{spec.level}'} for {spec.cpu or 'this processor'}"
+        flags = f"{spec.mode or f'O{spec.level}'} for {spec.cpu or 'this processor'} {spec.options}".rstrip()
         if spec.name == "cc":
             flags = shlex.join(self._words)
         return f"{self.release}, {self.tools.commands if self.tools else flags}"

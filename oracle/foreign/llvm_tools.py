@@ -47,6 +47,7 @@ class Tools(NamedTuple):
     passes: str
     level: int  # of `llc`
     cpu: str
+    options: str
     seconds: float
     opt_limit: int | None = None
     llc_limit: int | None = None
@@ -58,7 +59,7 @@ class Tools(NamedTuple):
     def _flags(self, limit: int | None) -> list[str]:
         name, _, features = self.cpu.partition(",")
         given = {"mcpu": name, "mattr": features, "opt-bisect-limit": "" if limit is None else str(limit)}
-        return [f"-{flag}={value}" for flag, value in given.items() if value]
+        return [f"-{flag}={value}" for flag, value in given.items() if value] + self.options.split()
 
     def _opt_words(self) -> list[str]:
         return [*self.opt, f"-passes={Pipeline(self.passes, self.opt).spelt}", *self._flags(self.opt_limit)]
@@ -74,7 +75,7 @@ class Tools(NamedTuple):
     def check_flags(self) -> None:
         """LLVM only warns of a processor or a feature that it does not know."""
         run_tool([*self._opt_words(), "-disable-output"], _SECONDS)
-        said = run_tool([*self._llc_words(), "-filetype=null"], _SECONDS) if self.cpu else ""
+        said = run_tool([*self._llc_words(), "-filetype=null"], _SECONDS) if self.cpu or self.options else ""
         if unknown := re.search(r".* is not a recognized \w+", said):
             raise Rejected(unknown[0])
 

@@ -20,7 +20,7 @@ _UNEXPLAINED = -1  # the status of a WebAssembly trap that the export did not as
 class _WasmExport:
     def __init__(self, plan: WasmPlan, text: str, spec: EngineSpec) -> None:
         self._library = library(spec.package)
-        self._engine = self._library.engine(spec.level, spec.mode, spec.cpu)
+        self._engine = self._library.engine(spec)
         self._code = self._library.compile(self._engine, text)
         self._plan = plan
         self._own = plan.prefix

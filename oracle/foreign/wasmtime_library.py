@@ -9,6 +9,7 @@ from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.foreign.crashes import Rejected
 from assay.oracle.foreign.processors import BASELINE, processor
 from assay.spec.errors import ToolError
@@ -17,6 +18,7 @@ WINCH = "winch"
 _OLDEST, _BARE_MEMORY_NAMES, _WITH_FLAGS, _WITH_WINCH = (0, 29), (0, 34), (13,), (45,)
 _WINCH_STRATEGY = 2
 _LEVELS = (0, 1, 1, 2)  # none, speed, and speed and size
+_FEATURES = {"bmi": "bmi1", "sse4.1": "sse41", "sse4.2": "sse42"}  # where Cranelift differs from LLVM
 _STACK_BYTES = 1 << 20
 _I32, _I64 = 0, 1
 _STACK_OVERFLOW = 0
@@ -72,11 +74,11 @@ class Library:
         if self._number < oldest:
             raise ToolError(f"{what} needs wasmtime {'.'.join(map(str, oldest))}, and this is {self.version}")
 
-    def check(self, mode: str, cpu: str) -> None:
-        if mode == WINCH:
+    def check(self, spec: EngineSpec) -> None:
+        if spec.mode == WINCH:
             self._need(_WITH_WINCH, "Winch")
-        if cpu:
-            self._need(_WITH_FLAGS, "--cpu")
+        if spec.cpu or spec.options:
+            self._need(_WITH_FLAGS, "--cpu" if spec.cpu else "--options")
 
     def call(self, name: str, *arguments: object) -> c_void_p:
         function = getattr(self._code, name)
@@ -94,27 +96,25 @@ class Library:
             return text
         return _ON_MEMORY.sub(lambda on: on[1] + "".join(f" (memory {x})" for x in on[2].split()), text)
 
-    def engine(self, level: int, mode: str, cpu: str) -> c_void_p:
+    def engine(self, spec: EngineSpec) -> c_void_p:
         config = self.call("wasm_config_new")
-        settings = {"cranelift_opt_level": _LEVELS[level], "max_wasm_stack": _STACK_BYTES}
+        settings = {"cranelift_opt_level": _LEVELS[spec.level], "max_wasm_stack": _STACK_BYTES}
         settings |= {"wasm_simd": 1, "wasm_multi_memory": 1, "wasm_bulk_memory": 1, "wasm_reference_types": 1}
         if hasattr(self._code, "wasmtime_config_parallel_compilation_set"):
             settings["parallel_compilation"] = 0
-        if mode == WINCH:
+        if spec.mode == WINCH:
             settings["strategy"] = _WINCH_STRATEGY
             del settings["wasm_reference_types"]
         for name, value in settings.items():
             self.call(f"wasmtime_config_{name}_set", config, c_size_t(value))
-        if cpu:  # naming the target stops it from taking this machine's features
+        flags = spec.options.split()
+        if spec.cpu:  # naming the target stops it from taking this machine's features
             self._checked("wasmtime_config_target_set", config, b"x86_64-unknown-linux-gnu")
-            name, features = processor(cpu)
-            if name != BASELINE:
-                self.call("wasmtime_config_cranelift_flag_enable", config, name.encode())
-            for feature, on in features.items():
-                flag = "has_" + {"bmi": "bmi1"}.get(feature, feature).replace(".", "")
-                self.call(
-                    "wasmtime_config_cranelift_flag_set", config, flag.encode(), str(on).lower().encode()
-                )
+            name, features = processor(spec.cpu)
+            flags += [name] * (name != BASELINE)
+            flags += [f"has_{_FEATURES.get(each, each)}={str(on).lower()}" for each, on in features.items()]
+        for words in (each.encode().split(b"=", 1) for each in flags):
+            self.call(f"wasmtime_config_cranelift_flag_{'set' if words[1:] else 'enable'}", config, *words)
         return self.call("wasm_engine_new_with_config", config)
 
     def compile(self, engine: c_void_p, text: str) -> c_void_p:

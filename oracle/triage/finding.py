@@ -267,6 +267,7 @@ def read_finding(text: str, name: str) -> Finding | None:
         passes=get("passes", ""),
         package=get("package", ""),
         cpu=get("cpu", ""),
+        options=get("options", ""),
         varied=get("varied") == "yes",
     )
     return Finding(

@@ -20,7 +20,7 @@ from assay.oracle.reduce.reducer import reduce_case
 from assay.oracle.triage.execution_log import DebugValues
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject, every_pass
-from assay.oracle.triage.outside import with_fewest_passes, with_outside_details
+from assay.oracle.triage.outside import with_outside_details, with_simplest_set_up
 from assay.oracle.triage.rule_bisection import faulty_rule, trigger_among
 from assay.runtime.engine_names import COMPILED
 from assay.runtime.processes import Death, isolated
@@ -128,9 +128,11 @@ def reduce_failure(
 
     if not still_fails(case):
         return describe(subject, case, failure, origin)
-    if failure.kind not in (*FATAL, Kind.COMPILER_HANG):
-        subject = with_fewest_passes(subject, case, failure)
+    can_simplify = subject.spec.name in FOREIGN and failure.kind not in (*FATAL, Kind.COMPILER_HANG)
     case, finished = reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
+    if can_simplify and finished and (other := with_simplest_set_up(subject, case, failure)) is not subject:
+        subject = other
+        case, finished = reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
     # In a smaller program, the machine code may show it too.
     if failure.kind in (Kind.WRONG_IR, Kind.WRONG_ALLOCATION):
         latest = subject.check(case).failure or latest

@@ -1,6 +1,6 @@
 """What can be learnt about a failure of another project's compiler: its set-up, its pass, and its fate."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -15,20 +15,34 @@ from assay.proofs.llvm.pipeline import Pipeline, newest_on_path
 from assay.spec.errors import ToolError, Unsupported
 
 
-def _shorter(spec: EngineSpec) -> Iterator[EngineSpec]:
-    steps = Pipeline(spec.passes).steps
-    if spec.passes != NO_PASSES:
-        yield spec._replace(passes=NO_PASSES)
-    for at in reversed(range(len(steps) if len(steps) > 1 else 0)):
-        yield spec._replace(passes=",".join(steps[:at] + steps[at + 1 :]))
+def _fewest(items: list[str], fails: Callable[[list[str]], bool]) -> list[str]:
+    """As in delta debugging, the groups that are left out halve."""
+    width = len(items)
+    while width and items:
+        at = 0
+        while at < len(items):
+            if fails(rest := items[:at] + items[at + width :]):
+                items = rest
+            else:
+                at += width
+        width = min(width // 2, len(items))
+    return items
 
 
-def with_fewest_passes(subject: Subject, case: Case, failure: Failure) -> Subject:
-    """The same engine, without the passes of `opt` that the failure does not need."""
-    for spec in _shorter(subject.spec) if subject.spec.opt else ():
+def with_simplest_set_up(subject: Subject, case: Case, failure: Failure) -> Subject:
+    """The same engine, without the passes and the options that the failure does not need."""
+
+    def fails(spec: EngineSpec) -> bool:
+        nonlocal subject
         with suppress(ToolError):  # what is left need not be a pipeline
             if (other := Subject(spec)).shows(case, failure):
-                return with_fewest_passes(other, case, failure)
+                subject = other
+        return subject.spec is spec
+
+    if subject.spec.opt and subject.spec.passes != NO_PASSES:
+        steps = Pipeline(subject.spec.passes or f"O{subject.spec.level}").steps
+        _fewest(steps, lambda rest: fails(subject.spec._replace(passes=",".join(rest) or NO_PASSES)))
+    _fewest(subject.spec.options.split(), lambda rest: fails(subject.spec._replace(options=" ".join(rest))))
     return subject
 
 

@@ -33,7 +33,9 @@ def _specs(reproducer: Reproducer, options: argparse.Namespace) -> list[EngineSp
             chosen.cc = own.command
     specs = engine_specs(chosen, COMPILERS)
     kept = set(own.programs).intersection(specs[0].programs) if not options.engines else set()
-    if not all(map(is_trusted, kept - {options.cc, options.opt, options.llc, options.package})):
+    if not all(
+        map(is_trusted, kept - {options.cc, options.opt, options.llc, options.package, options.options})
+    ):
         message = f"{reproducer.name} names a command that you have not run here; to allow it, add: "
         raise usage_error(message + shlex.join(own.flags))
     return specs
