@@ -8,6 +8,7 @@ from pathlib import Path
 from assay.proofs.llvm.pipeline import crash_site
 from assay.runtime.processes import run_command
 
+QUICK_CRASHES = {"LLVM_DISABLE_SYMBOLIZATION": "1"}  # naming every frame would take seconds
 _MESSAGE_CHARS = 600
 _MESSAGES = (
     r"internal compiler error: (.*)",
@@ -50,8 +51,7 @@ def _cause(said: str, code: int) -> str:
 
 def run_tool(words: Sequence[str], seconds: float, folder: Path | None = None) -> str:
     """What it wrote, without the name of the folder that its files are in. Raises `Rejected`."""
-    # LLVM would take seconds to name the frames of a crash with `llvm-symbolizer`.
-    code, said = run_command(words, seconds, environment={"LLVM_DISABLE_SYMBOLIZATION": "1"})
+    code, said = run_command(words, seconds, environment=QUICK_CRASHES)
     said = said.replace(f"{folder}/", "") if folder else said
     if code is None:
         raise Rejected(f"{words[0]} took more than {seconds:g} seconds\n{said}".strip(), hung=True)

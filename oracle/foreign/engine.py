@@ -35,7 +35,7 @@ from assay.spec.run.outcome import Ending, Observation, Outcome
 from assay.spec.text.parser import parse_module
 
 _TARGET_OF = {"llvm": "llvm", "cc": "c", "wasmtime": "wasm"}
-_COMPILE_TIMEOUTS = 2  # the time for `opt`, and for `llc`, in time limits of one run
+_USUAL_CHARS = 200_000  # `opt` and `llc` each get the time of one run, or more for a longer export
 _TRIVIAL = ";! run @f() => 1\nfunc @f() -> i32 {\nentry:\n  ret 1\n}\n"
 
 
@@ -62,7 +62,7 @@ def _llvm_tools(spec: EngineSpec) -> Tools:
     if shutil.which("ld") is None:
         raise ToolError("--opt needs the linker `ld`; install it with: apt-get install binutils")
     passes = spec.passes or f"O{spec.level}"
-    return Tools(opt, llc, passes, spec.level, spec.cpu, spec.options, _COMPILE_TIMEOUTS * spec.seconds)
+    return Tools(opt, llc, passes, spec.level, spec.cpu, spec.options, spec.seconds)
 
 
 def _watched(load: Callable[[], Loaded], log: Path) -> Loaded:
@@ -133,7 +133,8 @@ class ForeignEngine:
         if spec.name == "cc":
             return partial(load_library, module, cc.build(text, self._words, folder))
         if self.tools:
-            return partial(load_library, module, self.tools.build(text, folder))
+            tools = self.tools._replace(seconds=spec.seconds * max(1, len(text) / _USUAL_CHARS))
+            return partial(load_library, module, tools.build(text, folder))
         from assay.oracle.foreign import llvm
 
         return llvm.loader(module, text, spec.level, spec.cpu)

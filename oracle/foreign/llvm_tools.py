@@ -7,17 +7,15 @@ import shlex
 import tempfile
 from bisect import bisect_left
 from collections.abc import Callable
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from assay.bridges.llvm.export.typed_pointers import with_typed_pointers
 from assay.bridges.llvm.optimiser import NO_LIMIT, PASS_RUN
-from assay.oracle.foreign.crashes import Rejected, run_tool
-from assay.proofs.llvm.pipeline import Crash, Pipeline, version_of
+from assay.oracle.foreign.crashes import QUICK_CRASHES, Rejected, run_tool
+from assay.proofs.llvm.pipeline import Pipeline, named, version_of
 from assay.runtime.processes import run_command
-from assay.spec.errors import ToolError
 
 NO_PASSES = "verify"
 SELECTION = "instruction selection"
@@ -84,48 +82,42 @@ class Tools(NamedTuple):
         typed = Pipeline("", self.opt).release < _OPAQUE_POINTERS
         return _target(*self.llc) + (with_typed_pointers(text) if typed else text)
 
-    def _pipeline(self, *flags: str) -> Pipeline:
-        return Pipeline(self.passes, (*self.opt, *self._flags(None), *flags), self.seconds)
+    def _passes_run(self, words: list[str], source: Path, seconds: float) -> list[str]:
+        """As `-opt-bisect-limit` counts them, up to any that fails or outlasts the time."""
+        words = [*words, f"-opt-bisect-limit={NO_LIMIT}", str(source), "-o", f"{source}.unused"]
+        said = run_command(words, seconds, environment=QUICK_CRASHES, most=1 << 26)[1]
+        return [_back_end_pass(named(each)) for each in PASS_RUN.findall(said)]
 
-    def _failing_pass(self, text: str) -> str:
-        with suppress(ToolError):
-            try:
-                self._pipeline("-verify-each").run(text, NO_LIMIT)
-            except Crash as crash:
-                return crash.last_pass
-        return ""
-
-    def _optimised(self, text: str, folder: Path) -> Path:
-        source, result = folder / "module.ll", folder / "optimised.bc"
-        source.write_text(text := self.suited(text))
-        if self.passes == NO_PASSES:
-            return source
+    def _run(self, words: list[str], source: Path, result: Path, *checks: str) -> Path:
+        """A failure is repeated with the `checks`, to learn its pass."""
         try:
-            run_tool([*self._opt_words(), str(source), "-o", str(result)], self.seconds, folder)
+            run_tool([*words, str(source), "-o", str(result)], self.seconds, source.parent)
         except Rejected as error:
-            error.pass_name = "" if error.hung else self._failing_pass(text)
+            ran = [_back_end_pass(each) for each in _LAST_PASS.findall(error.said) if not checks]
+            if not ran and (error.hung or error.code < 0):
+                ran = self._passes_run([*words, *checks], source, self.seconds / (2 if error.hung else 1))
+            error.pass_name = "".join(ran[-1:])
             raise
         return result
 
+    def _optimised(self, text: str, folder: Path) -> Path:
+        source = folder / "module.ll"
+        source.write_text(self.suited(text))
+        if self.passes == NO_PASSES:
+            return source
+        return self._run(self._opt_words(), source, folder / "optimised.bc", "-verify-each")
+
     def build(self, text: str, folder: Path) -> Path:
-        source, code, library = self._optimised(text, folder), folder / "module.o", folder / "module.so"
-        try:
-            run_tool(
-                [*self._llc_words(), "-filetype=obj", str(source), "-o", str(code)], self.seconds, folder
-            )
-        except Rejected as error:
-            error.pass_name = _back_end_pass("".join(_LAST_PASS.findall(error.said)[-1:]))
-            raise
+        words, library = [*self._llc_words(), "-filetype=obj"], folder / "module.so"
+        code = self._run(words, self._optimised(text, folder), folder / "module.o")
         run_tool(["ld", "-shared", "-o", str(library), str(code)], _SECONDS, folder)
         return library
 
     def _first_in_back_end(self, text: str, is_wrong: Callable[[Tools], bool]) -> str:
         with tempfile.TemporaryDirectory(prefix="assay-") as folder:
-            source = str(self._optimised(text, Path(folder)))
-            words = [*self._replace(llc_limit=NO_LIMIT)._llc_words(), source, "-o", f"{folder}/module.s"]
-            passes = PASS_RUN.findall(run_command(words, self.seconds, most=1 << 26)[1])
+            passes = self._passes_run(self._llc_words(), self._optimised(text, Path(folder)), self.seconds)
         count = bisect_left(range(len(passes)), True, key=lambda n: is_wrong(self._replace(llc_limit=n)))
-        return _back_end_pass(passes[count - 1]) if count else ""
+        return passes[count - 1] if count else ""
 
     def first_at_fault(self, text: str, is_wrong: Callable[[Tools], bool]) -> str:
         """The pass, or none if the fault is in a part of the back end that cannot be skipped.
@@ -136,7 +128,7 @@ class Tools(NamedTuple):
         other = self._replace(level=0 if self.level else 1)
         if self.passes == NO_PASSES or not is_wrong(other) or is_wrong(other._replace(passes=NO_PASSES)):
             return self._first_in_back_end(text, is_wrong)
-        return self._pipeline().first_at_fault(
+        return Pipeline(self.passes, (*self.opt, *self._flags(None)), self.seconds).first_at_fault(
             self.suited(text),
             lambda pipeline, limit: is_wrong(other._replace(passes=pipeline.passes, opt_limit=limit)),
         )

@@ -69,9 +69,9 @@ class CauseAnalysis:
             return self._check(case) if case else None
         return None
 
-    def _described(self, case: Case | None) -> Finding | None:
-        failure = self._failure(case)
-        return describe(self._subject, case, failure, self._finding.origin) if case and failure else None
+    def _described(self, case: Case | None, *, reduced: bool = False) -> Finding | None:
+        failure, origin = self._failure(case), self._finding.origin
+        return describe(self._subject, case, failure, origin, reduced=reduced) if case and failure else None
 
     def _all_fail(self, siblings: Iterable[Case | None]) -> bool:
         cases = list(filter(None, siblings))
@@ -131,7 +131,8 @@ class CauseAnalysis:
     def _failing_alone(self, case: Case, candidates: Sequence[Finding]) -> Finding | None:
         """One whose operation fails on the operands that it has in this program."""
         for candidate in (each for each in candidates if each.is_one_operation):
-            alone = self._described(on_own_inputs(case, candidate.forms))
+            blames = bool(self._subject.spec.opt)  # LLVM's pass is looked for only in a reduced program
+            alone = self._described(on_own_inputs(case, candidate.forms), reduced=blames)
             if alone and alone.place == candidate.place:
                 return candidate
         return None

@@ -97,7 +97,12 @@ class Finding:
     @property
     def is_pinned(self) -> bool:
         """Whether the place alone settles the cause."""
-        return bool(self.rule) or self.failure.kind is Kind.COMPILER_ERROR
+        kind = self.failure.kind
+        return (
+            bool(self.rule)
+            or kind is Kind.COMPILER_ERROR
+            or (kind is Kind.COMPILER_HANG and bool(self.pass_name))
+        )
 
     @property
     def has_construct(self) -> bool:

@@ -29,6 +29,7 @@ from assay.spec.ir.module import Module
 from assay.spec.text.printer import print_module
 
 FATAL = (Kind.WORKER_CRASH, Kind.WORKER_HANG)
+_IMPATIENCE = 16
 _WITHOUT_CODE = (*FATAL, Kind.COMPILER_ERROR, Kind.COMPILER_HANG, Kind.INVALID_IR)
 
 
@@ -126,13 +127,23 @@ def reduce_failure(
         latest = found
         return True
 
+    def reduced(case: Case) -> tuple[Case, bool]:
+        return reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
+
+    given, seconds = subject, subject.spec.seconds
+    is_outside = subject.spec.name in FOREIGN and failure.kind not in FATAL
+    if is_outside and failure.kind is Kind.COMPILER_HANG:  # each candidate that fails takes the whole limit
+        subject = Subject(subject.spec._replace(seconds=seconds / _IMPATIENCE))
     if not still_fails(case):
-        return describe(subject, case, failure, origin)
-    can_simplify = subject.spec.name in FOREIGN and failure.kind not in (*FATAL, Kind.COMPILER_HANG)
-    case, finished = reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
-    if can_simplify and finished and (other := with_simplest_set_up(subject, case, failure)) is not subject:
+        return describe(given, case, failure, origin)
+    original, (case, finished) = case, reduced(case)
+    if is_outside and finished and (other := with_simplest_set_up(subject, case, failure)) is not subject:
         subject = other
-        case, finished = reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
+        case, finished = reduced(case)
+    if subject.spec.seconds != seconds:
+        subject = Subject(subject.spec._replace(seconds=seconds))
+        if not still_fails(case):
+            return describe(given, original, failure, origin)
     # In a smaller program, the machine code may show it too.
     if failure.kind in (Kind.WRONG_IR, Kind.WRONG_ALLOCATION):
         latest = subject.check(case).failure or latest

@@ -78,7 +78,7 @@ def with_outside_details(finding: Finding, subject: Subject, case: Case) -> Find
     engine, kind = subject.engine, finding.failure.kind
     assert isinstance(engine, ForeignEngine)
     finding = replace(finding, compiler=engine.description)
-    if kind is Kind.COMPILER_ERROR:
+    if kind in (Kind.COMPILER_ERROR, Kind.COMPILER_HANG):
         finding = replace(finding, pass_name=finding.failure.site.partition(", in the pass ")[2])
     elif engine.tools and finding.reduced and kind in (Kind.WRONG_OUTCOME, Kind.CRASH, Kind.HANG):
         finding = replace(finding, pass_name=_first_at_fault(subject, engine, engine.tools, case))

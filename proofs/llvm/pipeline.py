@@ -50,7 +50,8 @@ class Hang(ToolError):
     """The optimiser did not finish."""
 
 
-def _named(reported: str) -> str:
+def named(reported: str) -> str:
+    """A pass as `-passes` has it, from what `-opt-bisect-limit` calls it."""
     return printable(_NAMES.get(reported.removesuffix("Pass"), reported))
 
 
@@ -143,7 +144,7 @@ class Pipeline(NamedTuple):
         messages = errors.decode(errors="replace")
         if site := crash_site(child.returncode, messages) if child.returncode else "":
             raise Crash(
-                f"{name} crashed: {site}", site, _named("".join(optimiser.PASS_RUN.findall(messages)[-1:]))
+                f"{name} crashed: {site}", site, named("".join(optimiser.PASS_RUN.findall(messages)[-1:]))
             )
         if child.returncode:
             raise ToolError(
@@ -173,4 +174,4 @@ class Pipeline(NamedTuple):
         while wrong - right > 1:
             middle = (right + wrong) // 2
             right, wrong = (right, middle) if is_wrong(pipeline, middle) else (middle, wrong)
-        return "" if not passes or (wrong == 1 and is_wrong(pipeline, 0)) else _named(passes[wrong - 1])
+        return "" if not passes or (wrong == 1 and is_wrong(pipeline, 0)) else named(passes[wrong - 1])
