@@ -30,6 +30,7 @@ _NAMES = {
     "LoopDeletion": "loop-deletion", "LoopIdiomRecognize": "loop-idiom", "LoopRotate": "loop-rotate",
     "LoopUnroll": "loop-unroll", "LoopFullUnroll": "loop-unroll-full", "LoopVectorize": "loop-vectorize",
     "PostOrderFunctionAttrs": "function-attrs", "SimpleLoopUnswitch": "simple-loop-unswitch",
+    "GVNHoist": "gvn-hoist", "GVNSink": "gvn-sink", "IROutliner": "iroutliner", "NewGVN": "newgvn",
     "SLPVectorizer": "slp-vectorizer", "VectorCombine": "vector-combine",
     **{each: each.lower() for each in (
         "ADCE", "BDCE", "DSE", "Float2Int", "GVN", "InstCombine", "InstSimplify", "IPSCCP", "LICM",
