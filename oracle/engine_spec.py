@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FOREIGN = ("llvm", "cc", "wasmtime")
 ADAPTER = "adapter"
+EQUIV = "equiv"  # the mode of `llvm` that proves instead of running; its `passes` may be several pipelines
 MODES = {"jit": tuple(thresholds.MODES), "trace": tuple(tuning.MODES), "wasmtime": ("winch",)}
 DEFAULT_LEVEL = 2
 DEFAULT_CC = "cc"

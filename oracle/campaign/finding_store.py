@@ -74,8 +74,8 @@ class FindingStore:
         """With `rename`, under a name that nothing has yet."""
         earlier, entry.written = entry.path, False
         with self.writing():
-            taken = {each.path for each in self.entries}
-            paths = (os.path.join(self.folder, f"{self._stem(entry.finding)}-{n}.air") for n in count(1))
+            taken, suffix = {each.path for each in self.entries}, entry.finding.suffix
+            paths = (os.path.join(self.folder, f"{self._stem(entry.finding)}-{n}{suffix}") for n in count(1))
             if rename:
                 entry.path = next(each for each in paths if each not in taken and not os.path.lexists(each))
             write_atomically(entry.path, entry.finding.text(entry.path))
@@ -142,7 +142,7 @@ class FindingStore:
             entry.settled = True
             return True
         self._keep(original, other)
-        smaller = finding.module.instruction_count() < other.finding.module.instruction_count()
+        smaller = finding.instructions < other.finding.instructions
         if smaller and not other.known and other.finding.is_pinned:
             self.update(other, reduced)
         self.entries.remove(entry)

@@ -2,6 +2,7 @@
 
 import gc
 from collections import deque
+from collections.abc import Callable
 from functools import cached_property
 from typing import Protocol
 
@@ -37,15 +38,19 @@ class _Service:
         self._done = 0
 
     @cached_property
-    def _runner(self) -> TaskRunner:
+    def _do(self) -> Callable[[Task], Answer]:
         gc.freeze()
-        return TaskRunner(self._plan)
+        if self._plan.validates:
+            from assay.oracle.validation.runner import ValidationRunner
+
+            return ValidationRunner(self._plan).do
+        return TaskRunner(self._plan).do
 
     def __call__(self, task: Task) -> Answer:
         if isinstance(task, Examine):
             gc.disable()
         try:
-            return self._runner.do(task)
+            return self._do(task)
         except Exception as error:
             return Death(f"raised {of_exception(error).detail}")
         finally:

@@ -16,7 +16,7 @@ from assay.oracle.campaign.counters import Counters, form_key
 from assay.oracle.campaign.declined import DeclinedForms
 from assay.oracle.campaign.fingerprint import origin_of
 from assay.oracle.campaign.variation import varied, varied_like
-from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.engine_spec import EQUIV, EngineSpec
 from assay.oracle.generate.expect import Case, expect, fuel_for
 from assay.oracle.generate.program import rng_for
 from assay.oracle.generate.source import Source
@@ -57,6 +57,11 @@ class Plan:
     hang_timeout: float
     thorough: bool = False
     certify: bool = False
+
+    @property
+    def validates(self) -> bool:
+        """Whether its programs are functions of LLVM IR, for `oracle/validation`."""
+        return self.engines[0].mode == EQUIV
 
 
 class Examine(NamedTuple):
@@ -140,7 +145,7 @@ def uninvestigated(plan: Plan, program: int, death: Death) -> Finding:
         return describe(subject, case, failure._replace(detail=detail), origin_of(source, program))
 
     with suppress(Exception):  # making the program may be what kills
-        if isinstance(found := isolated(finding, _MAKE_SECONDS), Finding):
+        if not plan.validates and isinstance(found := isolated(finding, _MAKE_SECONDS), Finding):
             return found
     return without_program(plan, program, failure)
 

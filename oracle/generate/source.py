@@ -18,19 +18,19 @@ class Source:
     settings: Settings
     corpus: tuple[tuple[str, str], ...] = ()
 
-    def _parent(self, number: int) -> tuple[str, str] | None:
+    def parent(self, number: int) -> tuple[str, str] | None:
         rng = rng_for(self.seed, number, "parent")
         return rng.choice(self.corpus) if self.corpus and rng.percent(_MUTANTS) else None
 
     def is_mutant(self, number: int) -> bool:
-        return self._parent(number) is not None
+        return self.parent(number) is not None
 
     def program(self, number: int) -> Generated:
-        if parent := self._parent(number):
+        if parent := self.parent(number):
             return mutant(rng_for(self.seed, number), *parent, self.settings)
         return generate(self.seed, number, self.settings)
 
     def origin(self, number: int) -> str:
-        parent = self._parent(number)
+        parent = self.parent(number)
         mutated = f", a mutant of {parent[0]}" if parent else ""
         return f"program {number} of seed {self.seed} at size {self.settings.size}{mutated}"

@@ -11,6 +11,7 @@ from assay.oracle.campaign.counters import form_key
 from assay.oracle.campaign.coverage import all_forms
 from assay.oracle.campaign.finding_store import Entry
 from assay.oracle.campaign.state import State
+from assay.oracle.engine_spec import EQUIV
 from assay.oracle.report.junit import Result, Suite, Test, junit_xml
 from assay.proofs.report import Verdict
 from assay.spec.diagnostics import counted
@@ -30,7 +31,7 @@ def _finding(state: State, entry: Entry) -> Json:
         "pass": finding.pass_name or None,
         "rule": finding.rule or None,
         "trigger": finding.trigger or None,
-        "instructions": finding.module.instruction_count(),
+        "instructions": finding.instructions,
         "reduced": finding.reduced,
         "count": entry.count,
         "seconds": entry.seconds,
@@ -80,6 +81,14 @@ def _by_operation(forms: list[str]) -> str:
     return ", ".join(f"{op} ({', '.join(each)})" if any(each) else op for op, each in typings.items())
 
 
+def _validation(state: State) -> Json | None:
+    totals, verdicts = state.counters.totals, state.counters.outcomes
+    if state.identity["engines"] != [f"llvm:{EQUIV}"]:
+        return None
+    counts = {key: totals[key] for key in ("functions", "mutated", "refused")}
+    return counts | {"changed": verdicts.total(), "verdicts": dict(verdicts.most_common())}
+
+
 def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
     counters, identity = state.counters, state.identity
     totals = counters.totals
@@ -109,7 +118,8 @@ def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
         "allocations_checked": totals["allocations_checked"],
         "certified": certified if any(certified.values()) else None,
         "tracing": {key: totals[key] for key in _TRACING} if traced else None,
-        "coverage": _coverage(state),
+        "validation": (validation := _validation(state)),
+        "coverage": None if validation else _coverage(state),
         "rules": dict(counters.rules.most_common()),
         "findings": [_finding(state, each) for each in state.store.entries],
         "known": [_finding(state, each) for each in known_seen(state)],
@@ -132,12 +142,8 @@ def idle_engines(report: Json) -> list[str]:
     return [engine for engine, runs in report["compared"].items() if not runs]
 
 
-def plain_lines(report: Json) -> Iterator[str]:
+def _run_lines(report: Json) -> Iterator[str]:
     coverage = report["coverage"]
-    yield (
-        f"{report['programs']:,} programs on {', '.join(report['engines'])} in {report['seconds']:.1f} s "
-        f"({report['programs_per_second']:.1f} a second), seed {report['seed']}"
-    )
     yield (
         f"  {report['average_instructions']:.0f} instructions on average; "
         f"{report['loop_share']:.0%} execute a loop"
@@ -166,6 +172,25 @@ def plain_lines(report: Json) -> Iterator[str]:
     for engine, programs in report["unsupported"].items():
         if programs:
             yield f"  {engine} does not support {counted(programs, 'program')}"
+
+
+def _validation_lines(counts: Json, seconds: float) -> Iterator[str]:
+    functions, refused = (
+        counts["functions"],
+        f", {counts['refused']:,} without a result" * bool(counts["refused"]),
+    )
+    yield f"  {functions:,} functions ({functions / max(seconds, 1e-3):,.0f} a second){refused}"
+    verdicts = ", ".join(f"{count:,} {name}" for name, count in counts["verdicts"].items())
+    yield f"  the passes changed {counts['changed']:,}{': ' * bool(verdicts)}{verdicts}"
+
+
+def plain_lines(report: Json) -> Iterator[str]:
+    yield (
+        f"{report['programs']:,} programs on {', '.join(report['engines'])} in {report['seconds']:.1f} s "
+        f"({report['programs_per_second']:.1f} a second), seed {report['seed']}"
+    )
+    counts = report["validation"]
+    yield from _validation_lines(counts, report["seconds"]) if counts else _run_lines(report)
     if report["unfinished"] and not report["interrupted"]:
         yield f"  {counted(report['unfinished'], 'program')} had no answer when the time was up"
     yield verdict(report) + (" (interrupted)" if report["interrupted"] else "")

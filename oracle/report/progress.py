@@ -55,7 +55,9 @@ class Display:
             return
         self._shown, programs = now, state.counters.totals["programs"]
         settled = sum(each.settled for each in state.store.entries)
-        status = f"{programs:,} programs, {programs / state.seconds:.0f}/s, {counted(settled, 'finding')}"
+        functions = state.counters.totals["functions"]
+        count, unit = (functions, "functions") if functions else (programs, "programs")
+        status = f"{count:,} {unit}, {count / state.seconds:.0f}/s, {counted(settled, 'finding')}"
         status += ", reducing" * (settled < len(state.store.entries))
         if self._bar is None:
             self.say(f"{state.seconds:.0f} s: {status}")

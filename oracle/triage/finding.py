@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import takewhile
 
+from assay.bridges.llvm.read.load import read_module
 from assay.fastimpl.passes.combine import USER_RULES
 from assay.oracle.engine_spec import (
     ADAPTER,
@@ -22,6 +23,7 @@ from assay.oracle.engine_spec import (
     DEFAULT_CC,
     DEFAULT_LEVEL,
     DEFAULT_SECONDS,
+    EQUIV,
     FOREIGN,
     MODES,
     SET_UP,
@@ -70,6 +72,14 @@ class Finding:
     @cached_property
     def module(self) -> Module:
         return parse_module(self.body, "<finding>")
+
+    @property
+    def instructions(self) -> int:
+        return self.module.instruction_count()
+
+    @property
+    def suffix(self) -> str:
+        return ".air"
 
     @property
     def faulty_part(self) -> str:
@@ -146,7 +156,7 @@ class Finding:
         fields = [
             ("engine", engine.name),
             ("on", engine.on if engine.name in BUILT_IN else ""),
-            ("level", str(engine.level) if engine.name in FOREIGN else ""),
+            ("level", str(engine.level) if engine.name in FOREIGN and engine.mode != EQUIV else ""),
             ("mode", engine.mode),
             ("command", engine.command if engine.command in engine.programs else ""),
             *((field, getattr(engine, field)) for field in SET_UP),
@@ -170,6 +180,39 @@ class Finding:
         ]
         header = "".join(f"; {key}: {_spelled(value)}\n" for key, value in fields if value)
         return f"{_OPENING}{VERSION}\n{header}\n{self.body}"
+
+
+class FunctionFinding(Finding):
+    """One of `--equiv`, whose `body` is LLVM IR. Its `forms` are its parts, and what the passes bring in."""
+
+    @property
+    def instructions(self) -> int:
+        return len(re.findall(r"^\s+[%a-z]", self.body, re.MULTILINE))
+
+    @property
+    def suffix(self) -> str:
+        return ".ll"
+
+    @property
+    def is_pinned(self) -> bool:
+        return False
+
+    def explains(self, other: Finding, *, strictly: bool = False) -> bool:
+        """Unless `strictly`, equal parts are enough, or all the other's forms, or an `undef` in both."""
+        if not isinstance(other, FunctionFinding) or not self.failure.same_as(other.failure):
+            return False
+        if self.pass_name != other.pass_name:
+            return not other.pass_name and bool(self.forms) and self.forms == other.forms
+        if self.failure.kind is not Kind.WRONG_IR or self.body == other.body:
+            return True
+        ours, theirs = self.forms, other.forms
+        same_parts = all(each.startswith("to ") for each in ours ^ theirs)
+        is_alike = same_parts or ours <= theirs or theirs <= ours or "undef" in ours & theirs
+        return bool(ours and theirs) and (ours == theirs if strictly else is_alike)
+
+    def replay_command(self, path: str) -> str:
+        safe = f"./{path}" if path.startswith("-") else path
+        return shlex.join(["assay", "replay", safe, *["--opt", self.engine.opt] * bool(self.engine.opt)])
 
 
 _OWN_CAUSE = (Kind.WRONG_DEBUG_VALUE, Kind.COMPILER_HANG, Kind.WORKER_CRASH, Kind.WORKER_HANG)
@@ -229,6 +272,11 @@ def _opening(comments: Sequence[str], name: str) -> int | None:
     return None
 
 
+def is_function_finding(text: str) -> bool:
+    """Whether it looks like one, which needs no more of the text than its start."""
+    return re.search(rf"^{_OPENING}.*\n(?:;.*\n)*?; mode: {EQUIV}$", text, re.MULTILINE) is not None
+
+
 def read_finding(text: str, name: str) -> Finding | None:
     """None if the text has no header. The module is checked too."""
     lines = split_lines(text)
@@ -254,11 +302,15 @@ def read_finding(text: str, name: str) -> Finding | None:
     for key in ("engine", "kind", *["command"] * (get("engine") == ADAPTER), *["opt"] * ("llc" in fields)):
         if key not in fields:
             raise _malformed(f"the header lacks `{key}`", name, lines, start)
-    if "mode" in fields and fields["mode"] not in MODES.get(fields["engine"], ()):
+    is_llvm_ir = (fields["engine"], get("mode")) == ("llvm", EQUIV)
+    if "mode" in fields and not is_llvm_ir and fields["mode"] not in MODES.get(fields["engine"], ()):
         raise _malformed(f"{fields['engine']} has no mode {shown(fields['mode'])}", name, lines, start)
     if get("pass") == USER_RULES.name and not rules:
         raise _malformed("the header lacks `user rule`", name, lines, start)
-    parse_module(text, name)
+    if is_llvm_ir:
+        read_module(text.encode(), name)
+    else:
+        parse_module(text, name)
     engine = EngineSpec(
         fields["engine"],
         get("on", "unicorn"),
@@ -275,7 +327,7 @@ def read_finding(text: str, name: str) -> Finding | None:
         options=get("options", ""),
         varied=get("varied") == "yes",
     )
-    return Finding(
+    return (FunctionFinding if is_llvm_ir else Finding)(
         engine,
         Failure(Kind(fields["kind"]), get("detail", ""), get("site", "")),
         "\n".join(lines[end:]).strip("\n") + "\n",

@@ -27,7 +27,7 @@ from assay.proofs.llvm.opaque import indirect_obstacle, may_stay_opaque
 from assay.proofs.llvm.quantifiers import Found, Quantified
 from assay.proofs.llvm.refinement import Refinement
 from assay.proofs.llvm.replay import replay
-from assay.proofs.llvm.run import Run
+from assay.proofs.llvm.run import Run, model_of_arguments
 from assay.proofs.loops.attempts import Attempts
 from assay.proofs.report import DEFAULT_UNROLL, Counterexample, Kind, Report, Verdict
 from assay.spec.collector import collector_paused
@@ -42,9 +42,12 @@ _UNCONFIRMED = "the solver found a difference that depends on more than the mode
 
 
 class Settings(NamedTuple):
+    """`suspect` is an input to try first: for each parameter the bits of its lanes, or None for poison."""
+
     seconds: float
     unroll: int = DEFAULT_UNROLL
     undef_inputs: bool = True
+    suspect: Sequence[Sequence[int | None]] = ()
 
 
 class _Outcome(NamedTuple):
@@ -65,8 +68,9 @@ class _Claim:
         refutes: bool,
         steps: set[str],
         by_words: bool = False,
+        suspect: Sequence[Sequence[int | None]] = (),
     ) -> None:
-        self._solver, self._steps = solver, steps
+        self._solver, self._steps, self._suspect = solver, steps, model_of_arguments(suspect)
         self.environment = e = Environment(Algebra(solver.poll), pair, refutes, undef, by_words)
         self.source, self.target = (Run(e, each, unroll) for each in (pair.source, pair.target))
         self.refinement = Refinement(self.source, self.target)
@@ -80,9 +84,8 @@ class _Claim:
 
     def question(self, truth: Truth) -> Quantified:
         """Whether it can hold in a run that the source defines."""
-        return Quantified(
-            self.source, self.target, self._solver, self.environment.a.unless(truth, self._undefined)
-        )
+        defined = self.environment.a.unless(truth, self._undefined)
+        return Quantified(self.source, self.target, self._solver, defined, self._suspect)
 
     def find(self, truth: Truth) -> Found:
         found = (question := self.question(truth)).solve()
@@ -122,7 +125,7 @@ class _Comparison:
         self.so_far = self.left_open = self.no_induction = ""
 
     def _refute(self, pair: Pair, unroll: int, undef: bool) -> Counterexample | None:
-        claim = _Claim(pair, self._solver, unroll, undef, True, self.steps)
+        claim = _Claim(pair, self._solver, unroll, undef, True, self.steps, suspect=self._settings.suspect)
         a = claim.environment.a
         question = claim.question(
             a.unless(claim.differs, a.any_of(truth for truth, _ in claim.refinement.doubts))
@@ -130,7 +133,8 @@ class _Comparison:
         if (world := question.solve().world) is None:
             return None
         if (
-            not world.where(plain := a.all_of(claim.environment.plain))
+            not self._settings.suspect
+            and not world.where(plain := a.all_of(claim.environment.plain))
             and self._solver.seconds_spent < self._solver.seconds / 4
         ):
             with suppress(TimeIsUp):
@@ -211,6 +215,8 @@ class _Comparison:
 
     def _search(self, opaque: Mapping[str, syntax.Function]) -> _Outcome:
         pair, settings, undef = translate_pair(*self._sides, opaque), self._settings, self._undef
+        if settings.suspect and not opaque and (found := self._refute(pair, settings.unroll, False)):
+            return _Outcome(Verdict.REFUTED, "", found)
         if repeats(pair) and self._by_induction(opaque, undef):
             return _Outcome(Verdict.PROVED)
         for bound in dict.fromkeys((min(_FIRST_BOUND, settings.unroll), settings.unroll)):

@@ -21,7 +21,7 @@ from assay.spec.errors import ToolError
 _VERSION_SECONDS = 60
 _CHECKS_FIXPOINT = 18  # from this release on, a plain `instcombine` aborts if a second run would do more
 _COMPLAINT = re.compile(r"LLVM ERROR: (.*)|(Assertion .*) failed|(UNREACHABLE executed.*)")
-_FRAME = re.compile(r"^ *#?\d+ .*?(?:0x\w+ (llvm::[\w:]+)|\((_ZN\w+)\+0x)", re.MULTILINE)
+_FRAME = re.compile(r"0x\w+ (llvm::[\w:]+)|\((_ZN\w+)\+0x")
 # Older releases report a pass by its class. These are the commonest, by their names in `-passes`.
 _NAMES = {
     "AggressiveInstCombine": "aggressive-instcombine", "ConstraintElimination": "constraint-elimination",
@@ -129,6 +129,14 @@ class Pipeline(NamedTuple):
             steps.append(f"{steps.pop()},{part}" if is_open else part)
         return steps
 
+    @property
+    def single_pass(self) -> str:
+        """Its name, if the pipeline is no more than one pass."""
+        found = re.fullmatch(
+            r"(?:[-\w]+\()*(?!-?O[0-3sz]\b|default<|lto|thinlto)([-\w]+)(<[^<>]*>)?\)*", self.passes
+        )
+        return found[1] if found else ""
+
     def beyond_llvmlite(self) -> list[str]:
         return [each for each in self.steps if not optimiser.has_pass(Pipeline(each).spelt)]
 
@@ -165,8 +173,8 @@ class Pipeline(NamedTuple):
         shorter = (self._replace(passes=",".join(steps[:count])) for count in range(1, len(steps)))
         pipeline = next((each for each in shorter if is_wrong(each, None)), self)
         last = re.sub(r"^(?:(?:cgscc|function|loop|loop-mssa)\()+|\)+$", "", pipeline.steps[-1])
-        if single := re.fullmatch(r"(?!-?O[0-3sz]$|default<|lto|thinlto)([-\w]+)(<.*>)?", last):
-            return single[1]
+        if last := Pipeline(pipeline.steps[-1]).single_pass:
+            return last
         try:
             passes = pipeline.run(text, optimiser.NO_LIMIT)[1]
         except Crash as crash:

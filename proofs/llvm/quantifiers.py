@@ -30,6 +30,7 @@ _SAMPLES = 24
 _MOST_ROUNDS, _ROUNDS_BEFORE_QUANTIFYING = 40, 4
 _QUANTIFIED_WORK, _CUT_WORK = 4_000_000, 2_000_000
 _FIRST_LOCAL_PLACE = 1 << 13
+_NO_MODEL = Model({})
 Images = dict[Node, Node]
 
 
@@ -59,7 +60,10 @@ def _inputs(roots: Sequence[Any]) -> list[Node]:
 
 
 class Quantified:
-    def __init__(self, source: Run, target: Run, solver: Solver, truth: Truth) -> None:
+    def __init__(
+        self, source: Run, target: Run, solver: Solver, truth: Truth, suspect: Model = _NO_MODEL
+    ) -> None:
+        """The first samples have the arguments in `suspect`, and all zeros or all ones for each choice."""
         self._source, self._target, self._solver = source, target, solver
         self._e, self._a, self._g = source.e, source.a, source.e.g
         self._truth = truth
@@ -84,7 +88,9 @@ class Quantified:
         self._their_locals = list(target.objects.locals.values())
         self._tries_spreading = True
         self._tries_cutting = not self._e.refutes
-        self._samples = Samples(_draw, [Model({})] * _SAMPLES)
+        flipped = Model({**suspect.variables, **{x.data: x.most for x in self._peers}})
+        first = [suspect, flipped] if suspect.variables else []
+        self._samples = Samples(_draw, [*first, *[_NO_MODEL] * (_SAMPLES - len(first))])
         self._search = Search(self._g, self._samples, solver, list(target.state.values))
         self.steps = self._search.steps
 

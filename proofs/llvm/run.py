@@ -13,6 +13,7 @@ from assay.proofs.core.state import environment as core
 from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth
+from assay.proofs.core.terms.samples import Model
 from assay.proofs.ir.executor import Executor, Returned
 from assay.proofs.llvm.aliasing import Access, Aliasing
 from assay.proofs.llvm.calls import Outside, Seen, View
@@ -46,6 +47,15 @@ def _terms(values: Sequence[Value]) -> list[Any]:
 
 def _values(terms: Sequence[Any]) -> list[Value]:
     return [Value((bits,), poison) for bits, poison in zip(terms[::2], terms[1::2], strict=True)]
+
+
+def model_of_arguments(arguments: Sequence[Sequence[int | None]]) -> Model:
+    """From the bits of each lane of each, or None for poison."""
+    variables = {}
+    for index, lanes in enumerate(arguments):
+        for lane, bits in enumerate(lanes):
+            variables[f"argument!{index}!{lane}{'!poison' * (bits is None)}"] = 1 if bits is None else bits
+    return Model(variables)
 
 
 class Run(Executor):

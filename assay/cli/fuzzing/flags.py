@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from assay.bridges.loading import load_module
@@ -11,9 +11,11 @@ from assay.cli.arguments import files_under, positive_up_to, unknown_name
 from assay.cli.common import note, positive, usage_error
 from assay.oracle.generate.mutate import can_mutate
 from assay.oracle.generate.settings import MOST_SIZE, Settings, usable, with_prerequisites
+from assay.oracle.triage.finding import is_function_finding
 from assay.spec.diagnostics import counted
 from assay.spec.features import ALL_FEATURES, FEATURES
 from assay.spec.text.printer import print_module
+from assay.spec.text.source import read_text
 
 _SIZE = positive_up_to(MOST_SIZE)
 
@@ -89,7 +91,11 @@ def add_program_flags(parser: argparse.ArgumentParser, count: str) -> None:
         metavar="I/N",
         help="only every Nth program, starting at the Ith",
     )
-    add("--corpus", metavar="DIR", help="also mutate the .air files in this folder")
+    add(
+        "--corpus",
+        metavar="DIR",
+        help="also mutate the .air files in this folder, or with --equiv the .ll files",
+    )
 
 
 def settings_of(options: argparse.Namespace, features: frozenset[str], rules: tuple[Any, ...]) -> Settings:
@@ -103,10 +109,17 @@ def seed_of(options: argparse.Namespace) -> int:
     return int.from_bytes(os.urandom(4), "little")
 
 
-def air_files(folder: str, flag: str) -> Iterator[str]:
+def existing_folder(folder: str, flag: str) -> str:
     if not os.path.isdir(folder):
         raise usage_error(f"{flag}: {folder} is not a folder")
-    return files_under([folder], ".air")
+    return folder
+
+
+def finding_files(paths: Sequence[str], *suffixes: str) -> Iterator[str]:
+    """A folder's `.ll` files count if they are findings of `--equiv`. Others are what findings come with."""
+    for path in files_under(paths, ".air", ".ll", *suffixes):
+        if path in paths or not path.lower().endswith(".ll") or is_function_finding(read_text(path)):
+            yield path
 
 
 def read_corpus(folder: str | None, features: frozenset[str]) -> tuple[tuple[str, str], ...]:
@@ -114,7 +127,7 @@ def read_corpus(folder: str | None, features: frozenset[str]) -> tuple[tuple[str
     if folder is None:
         return ()
     corpus, skipped = [], 0
-    for path in air_files(folder, "--corpus"):
+    for path in files_under([existing_folder(folder, "--corpus")], ".air"):
         module = load_module(path)
         if can_mutate(module, features):
             corpus.append((os.path.relpath(path, folder), print_module(module)))

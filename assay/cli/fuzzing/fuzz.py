@@ -10,7 +10,15 @@ from pathlib import Path
 from assay.cli.arguments import add_jobs_flag, duration
 from assay.cli.common import INTERRUPTED, Exit, add_json_flag, note, print_json, usage_error
 from assay.cli.engine_flags import add_engine_flags, engine_specs
-from assay.cli.fuzzing.flags import add_program_flags, air_files, read_corpus, seed_of, settings_of
+from assay.cli.fuzzing.equiv_flags import equiv_plan
+from assay.cli.fuzzing.flags import (
+    add_program_flags,
+    existing_folder,
+    finding_files,
+    read_corpus,
+    seed_of,
+    settings_of,
+)
 from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.oracle.campaign.run import Limits
 from assay.oracle.campaign.state import State
@@ -27,7 +35,7 @@ from assay.spec.diagnostics import printable
 from assay.spec.files import write_atomically
 from assay.spec.text.source import read_text
 
-_DEFAULT_OUT, _DEFAULT_COUNT = "findings", 1000
+_DEFAULT_OUT, _DEFAULT_COUNT, _DEFAULT_EQUIV_COUNT = "findings", 1000, 20
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -45,6 +53,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--thorough", action="store_true", help="check every pass and allocation of the JIT, not a sample")
     add("--certify", action="store_true", help="also certify each program's machine code, for all inputs")
     add("--vary", action="store_true", help="give an outside compiler other flags for each program")
+    add(
+        "--equiv",
+        action="store_true",
+        help="run nothing, but send small functions through LLVM's passes and check them as `equiv` does; "
+        f"it takes --opt and any number of --passes (default count: {_DEFAULT_EQUIV_COUNT})",
+    )
     add("--out", metavar="DIR", help=f"for findings and the campaign's state (default: {_DEFAULT_OUT})")
     add("--known", metavar="DIR", help="findings whose causes do not fail the run")
     add("--resume", action="store_true", help="go on with the campaign in --out, if there is one")
@@ -56,7 +70,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def _known(folder: str | None) -> Iterator[tuple[str, Finding]]:
-    for path in air_files(folder, "--known") if folder else ():
+    for path in finding_files([existing_folder(folder, "--known")]) if folder else ():
         finding = read_finding(read_text(path), path)
         if finding is None:
             raise usage_error(f"--known: {path} lacks the header of a finding")
@@ -122,8 +136,10 @@ def _publish(state: State, report: reports.Json, options: argparse.Namespace) ->
 def run(options: argparse.Namespace) -> int:
     started, out = time.monotonic(), options.out or _DEFAULT_OUT
     _check_usage(options, out)
-    plan = _plan(options)
-    count = options.count or (None if options.time else _DEFAULT_COUNT)
+    plan = equiv_plan(options) if options.equiv else _plan(options)
+    count = options.count or (
+        None if options.time else _DEFAULT_EQUIV_COUNT if options.equiv else _DEFAULT_COUNT
+    )
     limits = Limits(count, options.time, options.shard[0] - 1, options.shard[1])
     keep = bool(options.out or options.resume or os.path.isdir(out))
     storage = Storage(out, list(_known(options.known)), keep, options.resume, any_seed=options.seed is None)

@@ -8,8 +8,10 @@ import time
 
 from assay.cli.arguments import add_output_flag, duration
 from assay.cli.common import Exit, add_json_flag, note, print_json, progress, usage_error
+from assay.cli.fuzzing.equiv_flags import triage_of
 from assay.cli.fuzzing.reproducer_flags import add_reproducer_flags, subjects_for
 from assay.oracle.engine_spec import DEFAULT_SECONDS
+from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.reproducer import Reproducer
 from assay.spec.diagnostics import printable
 from assay.spec.errors import ToolError
@@ -31,6 +33,27 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json_flag(parser)
 
 
+def _reduced(
+    options: argparse.Namespace, output: str | None, deadline: float
+) -> tuple[int, int, str, bool, Finding | None, str | None]:
+    """The sizes before and after, the text, whether it is finished, the finding and its stand-alone file."""
+    reproducer = Reproducer(options.file, options.fuel)
+    case, before = reproducer.case(), reproducer.module.instruction_count()
+    if case.discarded and not case.runs:
+        raise ToolError(f"no run of {reproducer.name} is defined and conclusive, so nothing can be kept so")
+    if options.test is not None:
+        seconds = options.timeout or DEFAULT_SECONDS
+        with progress("reducing", None) as advance:
+            case, finished = reproducer.reduce_by_command(options.test, seconds, case, deadline, advance)
+        return before, case.module.instruction_count(), print_module(case.asserted()), finished, None, None
+    subjects, standalone = subjects_for(reproducer, options), None
+    with progress("reducing", None) as advance:
+        finding, attached = reproducer.reduce_on(subjects, case, deadline, advance)
+    if attached and output and not os.path.lexists(beside := os.path.splitext(output)[0] + attached[0]):
+        write_atomically(standalone := beside, attached[1])
+    return before, finding.instructions, finding.text(output or "FILE"), finding.reduced, finding, standalone
+
+
 def run(options: argparse.Namespace) -> int:
     deadline = time.monotonic() + (options.time or math.inf)
     output = None if options.output == "-" else options.output
@@ -38,24 +61,14 @@ def run(options: argparse.Namespace) -> int:
         raise usage_error("--test takes a command, which stands in place of any engine")
     if output and (os.path.isdir(output) or not os.path.isdir(os.path.dirname(output) or ".")):
         raise usage_error(f"-o: no file can be written at {output}")
-    reproducer = Reproducer(options.file, options.fuel)
-    case, before = reproducer.case(), reproducer.module.instruction_count()
-    if case.discarded and not case.runs:
-        raise ToolError(f"no run of {reproducer.name} is defined and conclusive, so nothing can be kept so")
-    finding = standalone = None
-    if options.test is not None:
-        seconds = options.timeout or DEFAULT_SECONDS
-        with progress("reducing", None) as advance:
-            case, finished = reproducer.reduce_by_command(options.test, seconds, case, deadline, advance)
-        text, after = print_module(case.asserted()), case.module.instruction_count()
+    finding: Finding | None
+    if triage := triage_of(options.file, options):
+        if options.test is not None:
+            raise usage_error("--test does not take LLVM IR; `llvm-reduce` does")
+        before, finding, standalone = triage.instructions, triage.reduced_again(deadline), None
+        text, after, finished = finding.text(output or "FILE"), finding.instructions, finding.reduced
     else:
-        subjects = subjects_for(reproducer, options)
-        with progress("reducing", None) as advance:
-            finding, attached = reproducer.reduce_on(subjects, case, deadline, advance)
-        text, after = finding.text(output or "FILE"), finding.module.instruction_count()
-        finished = finding.reduced
-        if attached and output and not os.path.lexists(beside := os.path.splitext(output)[0] + attached[0]):
-            write_atomically(standalone := beside, attached[1])
+        before, after, text, finished, finding, standalone = _reduced(options, output, deadline)
     if output:
         write_atomically(output, text)
     if options.json:

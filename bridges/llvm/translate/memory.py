@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from math import gcd
 
-from assay.bridges.llvm.read.syntax import Attributes
+from assay.bridges.llvm.read.syntax import ALWAYS_IN_BOUNDS, Attributes
 from assay.bridges.llvm.read.types import (
     PTR,
     Array,
@@ -210,7 +210,8 @@ def element_pointer(
     outer: Type = Array(0, type)
     start = p.offset
     limit, total = m.describe(p.object).size, m.constant(container(bits), 0)
-    moves, outside, wraps = m.truth(False), m.op("icmp.ugt", p.offset, limit), m.truth(False)
+    moves, wraps = m.truth(ALWAYS_IN_BOUNDS in flags), m.truth(False)
+    outside = m.op("icmp.ugt", p.offset, limit)
     for index, width in indices:
         assert isinstance(outer, Struct | Array | Vector)
         field = (bits_of(index) or 0) if isinstance(outer, Struct) else 0

@@ -1,0 +1,1 @@
+"""Campaigns that send small functions through LLVM's passes, and check the results with `equiv`."""

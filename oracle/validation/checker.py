@@ -1,0 +1,219 @@
+"""Sending many functions through one run of the optimiser, and judging what becomes of each."""
+
+from __future__ import annotations
+
+import re
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import islice
+from typing import Any, NamedTuple
+
+from assay.bridges.llvm.read.lines import (
+    DEFINITION,
+    PREDICATES,
+    Body,
+    Context,
+    Line,
+    body_of,
+    shape_of,
+    with_nodes_in_place,
+)
+from assay.bridges.llvm.read.load import read_module
+from assay.bridges.llvm.read.releases import as_of
+from assay.oracle.triage.oracles import Failure, Kind
+from assay.oracle.validation.generate.functions import module_of
+from assay.oracle.validation.screen.sampling import Screened, Screening, Tables, screen, tables_in
+from assay.proofs.llvm.compare import Settings
+from assay.proofs.llvm.passes import compared
+from assay.proofs.llvm.pipeline import Crash, Hang, Pipeline
+from assay.proofs.llvm.reduction import Reduction
+from assay.proofs.report import Kind as ReportKind
+from assay.proofs.report import Report, Verdict
+from assay.spec.errors import InvalidInput, ToolError, Unsupported
+
+_UNROLL = 8
+_AT_ONCE, _REDUCING_EFFORT = 12, 3  # candidates for each function in one run, and how hard each is screened
+_NOTABLE = re.compile(r"\b(?:range|nofpclass|noundef|nonnull|dereferenceable)\b|(?<!i32 )\bundef\b")
+_FAMILY = re.compile(
+    r"(?P<minmax>\b[su]m(?:in|ax))|(?P<funnel>fsh[lr])|(?P<rounding>floor|ceil|rint|roundeven)"
+)
+_IN_ANY = {"ret", "label", "to ret", "to label", "to br"}
+_LAST_SEMANTIC_CHANGE = 17  # see `as_of`
+# A search for the function that hangs gives a run this share of the time limit, and more for each function.
+_LEAST_SHARE, _SHARE_OF_A_FUNCTION = 0.1, 0.002
+
+
+class _Output:
+    """Of one run."""
+
+    def __init__(self, text: str) -> None:
+        self.text = with_nodes_in_place(text)
+        self.definitions = {each[1]: each[0] for each in DEFINITION.finditer(self.text)}
+
+    @cached_property
+    def context(self) -> Context:
+        return Context(self.text)
+
+    @cached_property
+    def tables(self) -> Tables:
+        return tables_in(self.text) if " constant " in self.text else Tables()
+
+
+class Pair(NamedTuple):
+    """A function before and after the passes, under the name that it had in that run."""
+
+    source: Body
+    target: Body
+    output: _Output
+
+    def screened(self, effort: int = 1) -> Screening:
+        return screen(self.source, self.target, self.output.tables, effort)
+
+
+class Suspect(NamedTuple):
+    body: Body
+    pair: Pair
+    screening: Screening
+    is_reduced: bool = False
+
+
+Change = tuple[frozenset[str], frozenset[str]]  # the opcodes that went, and those that came
+
+
+def _essence(line: Line) -> object:
+    """Without what any run of the optimiser may spell otherwise."""
+    return line.name, line.opcode, line.flags, *(use.value for use in line.operands), bool(line.promises)
+
+
+def change_of(pair: Pair) -> Change | None:
+    if pair.source.texts == pair.target.texts and pair.source.header == pair.target.header:
+        return None
+    before, after = ({_essence(x): x.opcode for x in body.lines} for body in (pair.source, pair.target))
+    if before == after and pair.source.header.before == pair.target.header.before:
+        return None
+    went, came = before.keys() - after.keys(), after.keys() - before.keys()
+    return frozenset(before[each] for each in went), frozenset(after[each] for each in came)
+
+
+Result = Pair | Failure | None  # None if the optimiser does not take the function
+
+
+class Checker:
+    """The functions belong to `context`. `limit` is for `-opt-bisect-limit`."""
+
+    def __init__(self, pipeline: Pipeline, context: Context, limit: int | None = None) -> None:
+        self.pipeline, self.context, self._limit = pipeline, context, limit
+
+    def _run(self, bodies: Sequence[Body], pipeline: Pipeline) -> list[Result]:
+        named = [each._replace(header=each.header._replace(name=f"f.{at}")) for at, each in enumerate(bodies)]
+        named = named if bodies[1:] else list(bodies)
+        output = _Output(
+            pipeline.run(module_of(self.context, named), self._limit)[0].decode(errors="replace")
+        )
+        after = (body_of(output.definitions.get(each.header.name, "\n")) for each in named)
+        return [target and Pair(source, target, output) for source, target in zip(named, after, strict=True)]
+
+    def alone(self, body: Body) -> Result:
+        try:
+            return self._run([body], self.pipeline)[0]
+        except Hang as error:
+            return Failure(Kind.COMPILER_HANG, str(error))
+        except ToolError as error:
+            refusal = error
+        try:
+            self.pipeline._replace(passes="default<O0>").run(module_of(self.context, [body]))
+        except ToolError:
+            return None
+        if isinstance(refusal, Crash):
+            return Failure(Kind.COMPILER_ERROR, f"{refusal.site}: the optimiser crashes", refusal.site)
+        raise refusal
+
+    def optimised(self, bodies: Sequence[Body]) -> list[Result]:
+        """If the run fails, each half is tried again, until a first function is found that makes it fail.
+
+        The functions beside that one then go without a result, so that a common crash costs little.
+        """
+        if len(bodies) <= 1:
+            return list(map(self.alone, bodies))
+        share = min(_LEAST_SHARE + _SHARE_OF_A_FUNCTION * len(bodies), 1)
+        try:
+            return self._run(bodies, self.pipeline._replace(seconds=self.pipeline.seconds * share))
+        except ToolError:
+            middle = len(bodies) // 2
+        first = self.optimised(bodies[:middle])
+        if all(isinstance(each, Pair) for each in first):
+            return first + self.optimised(bodies[middle:])
+        try:
+            return first + self._run(
+                bodies[middle:], self.pipeline._replace(seconds=self.pipeline.seconds * share)
+            )
+        except ToolError:
+            return first + [None] * (len(bodies) - middle)
+
+    def proof(self, pair: Pair, seconds: float, arguments: Sequence[Any] = ()) -> Report:
+        """It is refuted only if both today's Language Reference and the release's own say so.
+
+        Where the two differ, LLVM changed the text in order to allow what its passes did. The prover tries
+        the `arguments` of a screening first.
+        """
+        are_numbers = all(shape_of(each.type).bits for each in pair.source.header.uses)
+        suspect = [each if isinstance(each, tuple) else (each,) for each in arguments if are_numbers]
+        name, settings = pair.source.header.name, Settings(seconds, _UNROLL, False, suspect)
+        after = pair.output.definitions[name]
+        texts = (
+            module_of(self.context, [pair.source]),
+            "\n".join((*pair.output.context.needed_by(after), after)),
+        )
+        try:
+            source, target = (
+                read_module(x.encode(), f"<{y}>") for x, y in zip(texts, ("source", "target"), strict=True)
+            )
+        except (InvalidInput, Unsupported) as error:
+            return Report(name, ReportKind.FUNCTION, Verdict.UNKNOWN, str(error))
+        report, release = compared(source, target, name, settings), self.pipeline.release
+        if report.counterexample and release < _LAST_SEMANTIC_CHANGE:
+            return compared(as_of(source, release), as_of(target, release), name, settings)
+        return report
+
+    def shrunk(self, suspects: Sequence[Suspect], deadline: float) -> list[Suspect]:
+        """Each reduced for as long as the screen suspects it. They share the runs of the optimiser."""
+        reductions = {Reduction(each.body.renamed()): each for each in suspects}
+        while time.monotonic() < deadline:
+            offered = {each: each.candidates(_AT_ONCE) for each, x in reductions.items() if not x.is_reduced}
+            if not offered:
+                break
+            results = iter(self.optimised([body for bodies in offered.values() for body in bodies]))
+            for reduction, bodies in offered.items():
+                found, before = None, reductions[reduction]
+                for at, result in enumerate(list(islice(results, len(bodies)))):
+                    if isinstance(result, Pair) and change_of(result):
+                        screening = result.screened(_REDUCING_EFFORT)
+                        if screening.verdict in (before.screening.verdict, Screened.DIFFERS):
+                            found, reductions[reduction] = at, Suspect(bodies[at], result, screening)
+                            break
+                reduction.settle(found)
+                if not bodies:
+                    reductions[reduction] = before._replace(is_reduced=True)
+        return list(reductions.values())
+
+
+def failure_of(report: Report) -> Failure | None:
+    if (example := report.counterexample) is None:
+        return None
+    inputs = ", ".join(f"{name} = {value}" for name, value in example.inputs.items())
+    return Failure(
+        Kind.WRONG_IR,
+        f"at {inputs} " * bool(inputs) + f"it gives {example.source}; after the passes, {example.target}",
+    )
+
+
+def forms_of(pair: Pair) -> frozenset[str]:
+    """What tells the causes of reduced failures apart: the function's parts, and what the passes bring in."""
+    source, text = pair.source, str(pair.source)
+    forms = {each.opcode for each in source.lines} | {
+        f"to {each}" for each in (change_of(pair) or ((), ()))[1]
+    }
+    forms |= {f"{x.opcode} {flag}" for x in source.lines for flag in x.flags if flag not in PREDICATES}
+    forms |= set(_NOTABLE.findall(text))
+    return frozenset(_FAMILY.sub(lambda x: x.lastgroup or "", each) for each in forms - _IN_ANY)
