@@ -6,6 +6,7 @@ One idea has one flag, one spelling of its value and one wording, on every comma
 import argparse
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -132,6 +133,15 @@ def add_sanitize_flag(parser: Flags) -> None:
 
 def add_output_flag(parser: Flags) -> None:
     parser.add_argument("-o", "--output", metavar="OUT", help="the file to write (default: standard output)")
+
+
+def command_line(text: str) -> str:
+    try:
+        if shlex.split(text):
+            return text
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text!r}: {str(error).lower()}") from None
+    raise argparse.ArgumentTypeError("the command is empty")
 
 
 def files_under(paths: Iterable[str], *suffixes: str) -> Iterator[str]:

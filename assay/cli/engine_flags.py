@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
-from assay.cli.arguments import add_timeout_flag, unknown_name
+from assay.cli.arguments import add_timeout_flag, command_line, unknown_name
 from assay.cli.common import positive, usage_error
 from assay.oracle.engine_spec import (
     ADAPTER,
@@ -40,15 +40,6 @@ def _engine(text: str) -> EngineSpec:
     return EngineSpec(name, level=int(level[1]) if colon else DEFAULT_LEVEL)
 
 
-def _command(text: str) -> str:
-    try:
-        if shlex.split(text):
-            return text
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"{text!r}: {str(error).lower()}") from None
-    raise argparse.ArgumentTypeError("the command is empty")
-
-
 def _cpu(text: str) -> str:
     if not re.fullmatch(CPU, text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a name and features, as in x86-64,+avx2,-bmi")
@@ -56,7 +47,7 @@ def _cpu(text: str) -> str:
 
 
 def _adapter(text: str) -> EngineSpec:
-    return EngineSpec(ADAPTER, command=_command(text))
+    return EngineSpec(ADAPTER, command=command_line(text))
 
 
 def add_engine_flags(
@@ -93,13 +84,18 @@ def add_engine_flags(
     )
     add(
         "--cc",
-        type=_command,
+        type=command_line,
         default=DEFAULT_CC,
         metavar="CMD",
         help="the cc engine's compiler and flags (default: %(default)s)",
     )
-    add("--opt", type=_command, metavar="CMD", help="an `opt` for the llvm engine, in place of llvmlite")
-    add("--llc", type=_command, metavar="CMD", help="its `llc` (default: the one that is named like --opt)")
+    add("--opt", type=command_line, metavar="CMD", help="an `opt` for the llvm engine, in place of llvmlite")
+    add(
+        "--llc",
+        type=command_line,
+        metavar="CMD",
+        help="its `llc` (default: the one that is named like --opt)",
+    )
     add("--passes", action="append", metavar="LIST", help="the pipeline for --opt, as in 'sroa,gvn' or Oz")
     add(
         "--wasmtime",

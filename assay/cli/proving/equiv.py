@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 
 from assay.bridges.loading import module_from, read_source
+from assay.cli.arguments import command_line
 from assay.cli.common import usage_error
 from assay.cli.proving import functions
 from assay.proofs.core.solving.solver import Query
@@ -23,7 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="LIST",
         help="make the target with LLVM's passes, as in 'instcombine,gvn' or O2",
     )
-    add("--opt", metavar="COMMAND", help="the `opt` program that runs them (default: llvmlite)")
+    add(
+        "--opt", type=command_line, metavar="CMD", help="the `opt` program that runs them (default: llvmlite)"
+    )
     add("--no-undef-inputs", action="store_true", help="assume that no argument is undef")
 
 

@@ -18,10 +18,7 @@ from assay.proofs.report import Kind
 
 
 def _pipeline(options: argparse.Namespace) -> Pipeline:
-    try:
-        pipeline = Pipeline(options.passes, shlex.split(options.opt or ""))
-    except ValueError as error:
-        raise usage_error(f"--opt is no command: {error}") from None
+    pipeline = Pipeline(options.passes, shlex.split(options.opt or ""))
     if pipeline.program or not (lacking := pipeline.beyond_llvmlite()):
         return pipeline
     if (program := shutil.which("opt")) is None:
