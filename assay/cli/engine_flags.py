@@ -94,7 +94,7 @@ def add_engine_flags(
         "--llc",
         type=command_line,
         metavar="CMD",
-        help="its `llc` (default: the one that is named like --opt)",
+        help="its `llc` (default: the one named like --opt)",
     )
     add("--passes", action="append", metavar="LIST", help="the pipeline for --opt, as in 'sroa,gvn' or Oz")
     add(

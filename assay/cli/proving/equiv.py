@@ -24,9 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="LIST",
         help="make the target with LLVM's passes, as in 'instcombine,gvn' or O2",
     )
-    add(
-        "--opt", type=command_line, metavar="CMD", help="the `opt` program that runs them (default: llvmlite)"
-    )
+    add("--opt", type=command_line, metavar="CMD", help="the `opt` that runs them (default: llvmlite)")
     add("--no-undef-inputs", action="store_true", help="assume that no argument is undef")
 
 
