@@ -81,9 +81,9 @@ def _removals(body: Body, at: int, line: Line) -> Iterator[Body]:
         if line.type and line.type[0] != "{":
             parameters = (f"{line.type} {line.name}", *body.header.parameters)
             yield rest._replace(header=body.header._replace(parameters=parameters))
-        alike = (
-            each.value for each in line.operands if line.type in ("", each.type) and each.value != line.name
-        )
+        operands = line.operands if line.type else line.operands[:1] * (len(line.operands) == 2)
+        defined = {each.name for each in body.lines} if line.opcode == "phi" and line.labels[1:] else ()
+        alike = (x.value for x in operands if line.type in ("", x.type) and x.value not in defined)
         for value in list(dict.fromkeys(alike))[:3] or [
             "0" if line.type[1:].isdigit() else "zeroinitializer"
         ]:
