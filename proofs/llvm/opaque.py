@@ -6,7 +6,7 @@ a body may do otherwise. Only the target's bodies matter, since they are judged 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from assay.bridges.llvm.read.syntax import Function, Global, Instruction, Operand, Special
@@ -113,6 +113,17 @@ class _Callees:
             or any(map(_makes_undef, _instructions(self._target, everything)))
         )
 
+    def passed_on(self) -> Iterator[tuple[Instruction, Function]]:
+        """Each call of a declared function that may hand on an `undef` from a callback, and that callback."""
+        target, functions = self._target, self._target.module.functions
+        taken = dict.fromkeys(name for x in self.theirs for name in x.addresses())
+        calls = [x for x in self.theirs if x.callee and not x.callee.startswith("llvm.")]
+        for callback in (functions[name] for name in taken if name in functions and functions[name].blocks):
+            inside = self._reachable(callback.name)
+            if _has_undef_constant(target, inside) or any(map(_makes_undef, _instructions(target, inside))):
+                declared = (x for x in calls if x.callee in functions and not functions[x.callee].blocks)
+                yield from ((x, callback) for x in declared if self.may_show(callback, [x], ()))
+
     def may_show(self, callee: Function, calls: Sequence[Instruction], others: Sequence[Instruction]) -> bool:
         """An `undef` or a second choice, at these calls of the target. `others` are the source's."""
         used = [each for each in calls if each.name in self._used]
@@ -148,7 +159,7 @@ def may_stay_opaque(
 def indirect_obstacle(
     source: Side, target: Side, opaque: Mapping[str, Function], undef_arguments: bool
 ) -> str:
-    """An indirect call is never followed. This is why one of the target may not be taken for unknown."""
+    """An indirect call or a callback is never followed. This is why one may not be taken for unknown."""
     callees = _Callees(source, target, opaque, undef_arguments)
     others = [x for x in callees.ours if _is_indirect(source, x)]
     for call in (x for x in callees.theirs if _is_indirect(target, x)):
@@ -158,4 +169,9 @@ def indirect_obstacle(
                     f"an indirect call of @{callee.name}, which may give `undef` or make a choice,"
                     f" is not modelled ({target.module.file}:{call.line})"
                 )
+    for call, callback in callees.passed_on():
+        return (
+            f"whether @{call.callee} hands on an `undef` from @{callback.name} is not modelled"
+            f" ({target.module.file}:{call.line})"
+        )
     return ""

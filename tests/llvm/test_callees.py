@@ -12,6 +12,12 @@ MODULE = """
 @one = constant i8 1
 @alike = unnamed_addr constant i8 1
 @two = unnamed_addr constant i8 2
+@long = unnamed_addr constant [3 x i8] c"ab\\00"
+@end = unnamed_addr constant [2 x i8] c"b\\00"
+@start = unnamed_addr constant [2 x i8] c"a\\00"
+define void @nothing() unnamed_addr { ret void }
+define void @twin() unnamed_addr { ret void }
+declare i8 @apply(ptr)
 declare ptr @find(ptr)
 declare i8 @get(i8)
 declare ptr @malloc(i64)
@@ -186,3 +192,32 @@ def test_a_library_function_has_only_its_own_attributes(verdict, call, right, wr
 def test_equal_constants_may_share_an_address(verdict, other, expected):
     compares = f"%e = icmp eq ptr @one, {other} | %r = zext i1 %e to i8 | ret i8 %r"
     assert verdict("ret i8 0", compares) == expected
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "expected"),
+    [
+        ("getelementptr (i8, ptr @long, i64 1)", "@end", "unknown"),
+        ("@long", "@start", "proved"),
+        ("@nothing", "@twin", "unknown"),
+        ("@nothing", "@g", "proved"),
+    ],
+)
+def test_functions_and_the_ends_of_strings_may_share_an_address(verdict, one, other, expected):
+    assert (
+        verdict("ret i8 0", f"%e = icmp eq ptr {one}, {other} | %r = zext i1 %e to i8 | ret i8 %r")
+        == expected
+    )
+
+
+@pytest.mark.parametrize(
+    ("call", "expected"),
+    [
+        ("%v = call i8 @apply(ptr @undefined)", "unknown"),
+        ("call i8 @apply(ptr @spoil) | %v = load i8, ptr @g", "unknown"),
+        ("%v = call i8 @apply(ptr @same)", "proved"),
+    ],
+)
+def test_a_declared_function_may_hand_on_the_undef_of_a_callback(verdict, call, expected):
+    once, twice = (f"{call} | %r = {x} | ret i8 %r" for x in ("shl i8 %v, 1", "add i8 %v, %v"))
+    assert verdict(once, twice) == expected

@@ -85,6 +85,21 @@ class Instruction:
         target = self.operands[0].value if self.operands and self.opcode in ("call", "invoke") else None
         return target.name if isinstance(target, Symbol) else ""
 
+    def addresses(self) -> list[str]:
+        """The symbols that it uses otherwise than as its callee."""
+        found, pending = [], self.operands[bool(self.callee) :]
+        for value in (each.value for each in pending):
+            if isinstance(value, Symbol):
+                found.append(value.name)
+            pending += (
+                value.operands
+                if isinstance(value, Instruction)
+                else value
+                if isinstance(value, tuple)
+                else ()
+            )
+        return found
+
     def locals(self) -> list[str]:
         """The names of the values that it uses, as often as it does."""
         operands = (*self.operands, *(each for _, bundle in self.bundles for each in bundle))

@@ -7,7 +7,7 @@ from itertools import permutations
 from typing import NamedTuple
 
 from assay.bridges.llvm.read import syntax
-from assay.bridges.llvm.read.types import PTR, DataLayout, Other, Unmodelled, element_of, lane_types
+from assay.bridges.llvm.read.types import PTR, Array, DataLayout, Other, Unmodelled, element_of, lane_types
 from assay.bridges.llvm.translate import attributes, floats, memory, values
 from assay.bridges.llvm.translate.attributes import Use, forbidden_uses, numbers
 from assay.bridges.llvm.translate.body import Body, parameter_lanes
@@ -228,16 +228,43 @@ def _sees_addresses(x: syntax.Instruction) -> bool:
     return compares or x.opcode in ("ptrtoint", "ptrtoaddr") or any(map(_sees_addresses, inner))
 
 
+def _may_merge(layout: DataLayout, x: syntax.Global, y: syntax.Global) -> bool:
+    """A linker also lets a string be the end of another."""
+    assert x.fixed_value and y.fixed_value
+    if x.fixed_value == y.fixed_value:
+        return True
+    if not (isinstance(x.type, Array) and isinstance(y.type, Array) and x.type.element == y.type.element):
+        return False
+    ours, theirs = (bytearray(layout.size(each.type)) for each in (x, y))
+    for data, value in ((ours, x.fixed_value), (theirs, y.fixed_value)):
+        for offset, piece in values.initial_pieces(layout, value):
+            if not isinstance(piece, bytes):
+                return False
+            data[offset : offset + len(piece)] = piece
+    return ours.endswith(theirs) or theirs.endswith(ours)
+
+
 def _check_distinct(side: Side, opaque: Mapping[str, syntax.Function]) -> None:
-    """Objects have distinct addresses here, but an `unnamed_addr` constant may be merged with its like."""
+    """Objects have distinct addresses here, but one that is `unnamed_addr` may be merged with its like."""
     module, names = side.module, side.reachable(opaque)
-    bodies = (module.functions[name] for name in names if name in module.functions and name not in opaque)
+    bodies = [module.functions[name] for name in names if name in module.functions and name not in opaque]
     if not any(_sees_addresses(x) for each in bodies for x in each.instructions()):
         return
     constants = [x for name in names if (x := module.globals.get(name)) and x.fixed_value]
-    for x, y in permutations(constants, 2):
-        if "unnamed_addr" in x.words and x.fixed_value == y.fixed_value:
-            raise Unmodelled(f"whether `unnamed_addr` merges @{x.name} with @{y.name}")
+    small = [each for each in constants if not each.problem and module.layout.size(each.type) <= _MOST_DATA]
+    taken = [name for each in bodies for x in each.instructions() for name in x.addresses()]
+    taken += (name for each in constants for name in each.references)
+    functions = [module.functions[name] for name in dict.fromkeys(taken) if name in module.functions]
+    merged = [
+        *((x.name, y.name) for x, y in permutations(functions, 2) if "unnamed_addr" in x.attributes),
+        *(
+            (x.name, y.name)
+            for x, y in permutations(small, 2)
+            if "unnamed_addr" in x.words and _may_merge(module.layout, x, y)
+        ),
+    ]
+    for one, other in merged:
+        raise Unmodelled(f"whether `unnamed_addr` merges @{one} with @{other}")
 
 
 def translate_pair(source: Side, target: Side, opaque: Mapping[str, syntax.Function]) -> Pair:
