@@ -31,12 +31,12 @@ def pipeline_of(spec: EngineSpec) -> Pipeline:
 def described(
     spec: EngineSpec, context: Context, body: Body, failure: Failure, forms: frozenset[str], origin: str
 ) -> FunctionFinding:
-    """It is reduced if it has `forms`."""
+    """It has `forms` if the search has reduced it, but counts as reduced only once it is diagnosed."""
     pipeline = pipeline_of(spec)
     command = shlex.join([*(pipeline.program or ["opt"]), "-S", f"-passes={pipeline.spelt}"])
     compiler = f"LLVM {pipeline.version or '?'}{'' if spec.opt else ' in llvmlite'}: {command}"
     return FunctionFinding(
-        spec, failure, module_of(context, [body]), pipeline.single_pass, origin=origin, reduced=bool(forms),
+        spec, failure, module_of(context, [body]), pipeline.single_pass, origin=origin,
         forms=forms, compiler=compiler,
     )  # fmt: skip
 
@@ -144,7 +144,7 @@ class Triage:
 
     def diagnosed(self, earlier: Sequence[Finding], deadline: float) -> Finding:
         """Until a `time.monotonic()`. The newest release is not asked if an earlier finding explains it."""
-        is_reduced = self._finding.reduced or self._reduce(deadline)
+        is_reduced = bool(self._finding.forms) or self._reduce(deadline)
         passes, culprit = (
             self._spec.passes,
             self._blame() if time.monotonic() < deadline else self._finding.pass_name,
@@ -165,5 +165,5 @@ class Triage:
     def reduced_again(self, deadline: float) -> Finding:
         if (failure := self.replayed()) is None:
             raise ToolError("the passes no longer get it wrong, so there is nothing to reduce")
-        self._finding = replace(self._finding, failure=failure, reduced=False)
+        self._finding = replace(self._finding, failure=failure, forms=frozenset())
         return self.diagnosed((), deadline)
