@@ -9,6 +9,7 @@ from assay.oracle.generate.random_source import RandomSource
 from assay.proofs.llvm.pipeline import Pipeline
 
 _X86 = 'target datalayout = "e-m:e-i64:64-n8:16:32:64-S128"\ntarget triple = "x86_64-unknown-linux-gnu"'
+_CHAINS = 10  # percent of programs
 # For each theme, its share of the programs and the pipelines that have something to do, each with its share.
 _THEMES = {
     "integers": (36, {
@@ -27,6 +28,8 @@ _THEMES = {
         "instcombine": 4, "O2": 3, "simplifycfg": 3, "correlated-propagation": 3, "jump-threading": 2,
         "gvn": 1, "simplifycfg<switch-to-lookup;hoist-common-insts;sink-common-insts;forward-switch-cond>": 2,
         "sccp": 1, "ipsccp": 1, "newgvn": 1, "constraint-elimination": 2, "gvn-hoist,gvn-sink": 1,
+        "flattencfg,speculative-execution": 1,
+
         "early-cse": 1,
     }),
     "loops": (9, {
@@ -61,4 +64,9 @@ def _weighted(given: tuple[str, ...], has_opt: bool) -> Sequence[tuple[str, str]
 def drawn(rng: RandomSource, given: tuple[str, ...], has_opt: bool) -> tuple[str, str, str]:
     """A theme, a pipeline, and the lines that name a target, without which no integer type is preferred."""
     theme, passes = rng.choice(_weighted(given, has_opt))
+    if not given and rng.percent(_CHAINS):  # one pass makes what another expects
+        names = [
+            each for own, each in _weighted((), has_opt) if own == theme and each.replace("-", "").isalpha()
+        ]
+        passes = ",".join(rng.choice([each for each in names if each != "ipsccp"]) for _ in range(3))
     return theme, passes, _X86 * rng.percent(75 if theme in ("vectors", "branches", "loops") else 40)

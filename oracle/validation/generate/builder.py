@@ -92,8 +92,12 @@ class Builder(Emitter):
             tree = self._chosen(tree) if "|" in tree else tree
             if is_constant(tree):
                 return self.constant(tree, type or self.type_of("main"))
+            if tree in "xyz" and self.rng.percent(
+                self.style.noise
+            ):  # a near miss of an idiom that repeats it
+                tree = self.rng.choice("xyz")
             return self.known.get(tree) or self._leaf(tree)
-        if tree not in self.known:
+        if tree not in self.known or self.rng.percent(self.style.noise):
             self.known[tree] = self.computed(tree)
         return self.known[tree]
 

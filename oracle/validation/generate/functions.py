@@ -63,6 +63,21 @@ def composed(rng: RandomSource, theme: str) -> Tree:
     return _outer(rng, tree, theme * rng.percent(25)) if rng.percent(30) else tree
 
 
+def _with_early_returns(body: Body) -> Body:
+    """If it only returns a phi, each block that jumps there returns instead."""
+    if len(body.texts) < 3 or (lines := body.lines)[-3].opcode != "label" or lines[-2].opcode != "phi":
+        return body
+    (join, phi, _), texts, block = lines[-3:], [], ""
+    values, kept = dict(zip(phi.labels, phi.operands, strict=True)), list(phi.labels)
+    for line in lines[:-3]:
+        block = line.name if line.opcode == "label" else block
+        returns = line.text == f"br label {join.name}" and body.texts[-1].endswith(phi.name) and kept[1:]
+        texts.append(f"ret {phi.type} {values[block].value}" if returns else line.text)
+        kept = [each for each in kept if not (returns and each == block)]
+    incoming = ", ".join(f"[ {values[each].value}, {each} ]" for each in kept)
+    return body._replace(texts=(*texts, join.text, f"{phi.name} = phi {phi.type} {incoming}", body.texts[-1]))
+
+
 def generated(rng: RandomSource, release: int, theme: str) -> Body:
     style = Style(rng, release, theme)
     builder, tree = FunctionBuilder(style), composed(rng, theme)
@@ -79,9 +94,10 @@ def generated(rng: RandomSource, release: int, theme: str) -> Body:
     )
     before = style.attribute(result.type) if result.type[0] != "{" and result.type[-1] != "*" else ""
     lines = (f"{ENTRY[1:]}:", *builder.prologue, *builder.lines, f"ret {result}")
-    return Body(
+    body = Body(
         Header(before, builder.spelt(result.type), NAME, parameters, " {"), tuple(map(builder.spelt, lines))
     )
+    return _with_early_returns(body) if theme == "branches" and rng.percent(25) else body
 
 
 def _table(element: str, number: str) -> str:

@@ -163,7 +163,12 @@ _INTEGERS = """
 (value (checked (ext a) (ext b))) (freeze (op x C)) (op (freeze (op x C)) x) (freeze (select p (op x C) D))
 (freeze (unary x)) (threeway x y) (seq (use (op' x y)) (again (op' x y))) (op (op' x y) (op' y x))
 (seq (use (add x y)) (add (add x z) y)) (seq (use (mul x y)) (mul (add x 1) y))
-(seq (use (add x (mul y C))) (add x (mul y D))) (assume (cmp x C) (op x D)) (assume (cmp x y) (op x y))
+(seq (use (add x (mul y C))) (add x (mul y D))) (assume (cmp x C) (op x D)) (funnel x x (op C y))
+(funnel x x (unary y)) (select (cmp x C) (shl 1 (sub W (ctlz (op x D)))) 1)
+(select (cmp x C) (shl 1 (sub W (ctlz (op D x)))) 1) (trunc (funnel (select p C D) (op x E) S))
+(cmp (funnel' x x z) (funnel y y (op z C))) (eqne (funnel' x x y) (funnel' z z (ext a))) (shift C (ext a))
+(op (select p C (freeze (op (ext p) x))) (freeze (op (ext p) x)))
+(op (freeze x) (select (eqne (freeze x) C) y x)) (assume (cmp x y) (op x y))
 (assume (eqne (op x C) D) (op x E)) (assume (andor p q) (select p x y))
 
 (cmp (op x C) D) (cmp (op C x) D) (cmp (bin x C) D) (cmp (op x y) x) (cmp (op x y) y) (cmp (op x C) x)
@@ -270,10 +275,13 @@ _VECTORS = """
 """
 
 _BRANCHES = """
-(if (cmp x C) (op x D) E) (if (cmp x y) (op x y) C) (if (cmp x C) (cmp x D) p)
-(if (cmp x y) (cmp (op x C) y) p) (if p x y) (if (cmp (op x C) D) (op x E) y)
-(if (andor (cmp x C) (cmp y D)) (op x y) E) (if (andor p (cmp x C)) (cmp x D) q) (if (cmp x C) (ext x) D)
-(if (cmp x C) (unary x) D) (if (cmp x C) (trunc x) D) (if (cmp (trunc x) C) (op x D) E) (if (eqne x C) C x)
+(if (cmp x C) (if (andor (cmp y D) (again (cmp x C))) z E) E) (if (cmp x y) (threeway x y) C)
+(if (cmp x C) (threeway D x) E) (if (cmp x C) (minmax x D) E) (if (cmp x y) (sat x y) C) (if 0|1 (op x y) z)
+(if (cmp x C) (if (cmp (op y D) E) x z) z) (if p (divrem x y) (if q (divrem y x) C)) (if (cmp x C) (op x D) E)
+(if (cmp x y) (op x y) C) (if (cmp x C) (cmp x D) p) (if (cmp x y) (cmp (op x C) y) p) (if p x y)
+(if (cmp (op x C) D) (op x E) y) (if (andor (cmp x C) (cmp y D)) (op x y) E)
+(if (andor p (cmp x C)) (cmp x D) q) (if (cmp x C) (ext x) D) (if (cmp x C) (unary x) D)
+(if (cmp x C) (trunc x) D) (if (cmp (trunc x) C) (op x D) E) (if (eqne x C) C x)
 (if (cmp x C) (value (checked x D)) E) (if (cmp x C) (flag (checked x D)) p)
 (if (flag (checked' x C)) D (op x E)) (if p (op' x y) (op' x z)) (if p (op' x C) (op' y C))
 (if p (op' x y) (again (op' x y))) (if p (ext' a) (ext' b)) (if p (unary' x) (unary' y))
@@ -301,12 +309,17 @@ _BRANCHES = """
 
 # (loop START NEXT FIRST UPDATE CONDITION) has a counter and an accumulator.
 _LOOPS = """
-(loop C (add i 1) x (op r i) (cmp j D)) (loop 0 (add i 1) x (op r y) (cmp j z))
-(loop x (addsub i L) C (op r D) (cmp i|j y)) (loop x (op i C) y (op r i) (cmp i|j D))
-(loop C (add i D) E (arith r i) (cmp i|j x)) (loop 0 (add i 1) C (op r (op i D)) (ult j L))
-(loop x (add i -1) y (op r (ext (cmp i C))) (cmp i|j 0)) (loop C (add i L) x (select (cmp i D) r y) (cmp j z))
-(loop 0 (add i 1) x (op (op r y) z) (ult j L)) (loop 0 (add i 1) x (op r (op (op i y) z)) (ult j L))
-(loop C (add i 1) x (op (op i D) E) (cmp j y)) (loop x (add i 1) C (if (cmp (op i y) D) (op r E) r) (cmp j z))
+(loop C (addsub i L) x (ext (op (ext i) (again (ext i)))) 0|p) (loop C D x (op r (op i E)) (cmp i|j y))
+(loop C (addsub i L) D (add r E) (cmp j (minmax i x)))
+(loop C (addsub i D) x (seq (use (minmax i E)) r) (cmp j y))
+(loop C (sub i D) x (if (cmp i E) (seq (use r) y) r) (eqne j z))
+(loop x (op i y) z (freeze r) (cmp (freeze j) C)) (loop C (add i 1) x (op r i) (cmp j D))
+(loop 0 (add i 1) x (op r y) (cmp j z)) (loop x (addsub i L) C (op r D) (cmp i|j y))
+(loop x (op i C) y (op r i) (cmp i|j D)) (loop C (add i D) E (arith r i) (cmp i|j x))
+(loop 0 (add i 1) C (op r (op i D)) (ult j L)) (loop x (add i -1) y (op r (ext (cmp i C))) (cmp i|j 0))
+(loop C (add i L) x (select (cmp i D) r y) (cmp j z)) (loop 0 (add i 1) x (op (op r y) z) (ult j L))
+(loop 0 (add i 1) x (op r (op (op i y) z)) (ult j L)) (loop C (add i 1) x (op (op i D) E) (cmp j y))
+(loop x (add i 1) C (if (cmp (op i y) D) (op r E) r) (cmp j z))
 (loop 0 (add i 1) x (if p (op r y) (op r C)) (cmp j z))
 (loop 0 (add i 1) x (if (cmp i y) (seq (use i) r) (op y z)) (ult j L))
 (loop a (add i 1) x (op r (ext i)) (cmp j b)) (loop a (addsub i C) x (op r (ext (op i b))) (cmp (ext j) y))
@@ -322,6 +335,7 @@ _LOOPS = """
 """
 
 _MEMORY = """
+(select (eqne m 0|n) (load m) C) (select (eqne m n) (gep m x) n) (if (eqne m n) (load m) C)
 (seq (store x m) (load m)) (seq (store x m) (store y n) (load m)) (seq (store x m) (load (cast m)))
 (seq (store x m) (store y (cast m)) (load m)) (seq (store x (gep m C)) (store y (gep m z)) (load (gep m C)))
 (seq (store x (gep m y)) (store C (gep m (op y D))) (load (gep m y)))

@@ -61,6 +61,10 @@ class _Mutation:
         self._at = rng.choice([at for at, each in enumerate(self._lines) if each.opcode != "label"])
         self._line = line = self._lines[self._at]
         uses = line.operands[:2] if line.opcode == "shufflevector" else line.operands
+        if line.opcode == "phi":  # two edges from one block must have one value
+            uses = tuple(
+                x for x, label in zip(uses, line.labels, strict=False) if line.labels.count(label) == 1
+            )
         is_fixed = line.opcode in _FIXED or (bool(line.subject) and line.opcode != "load")
         self._uses = [
             each

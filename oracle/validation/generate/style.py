@@ -13,7 +13,7 @@ from assay.oracle.validation.constants import Lane, bits_of_real, corners, real_
 
 # The first release that has each.
 OPAQUE_POINTERS, IS_CLASS, THREE_WAY = 15, 15, 19
-_NOFPCLASS, _POISON_MASKS, _RANGE_ATTRIBUTE, _FLOAT_CASTS = 17, 17, 19, 20
+_NOFPCLASS, _POISON_MASKS, _VECTOR_RANGES, _RANGE_ATTRIBUTE, _FLOAT_CASTS = 17, 17, 17, 19, 20
 _WRAPS = (("nsw", 0), ("nuw", 0))
 # The flags of each opcode, each with the first release that has it.
 _FLAGS = {
@@ -28,7 +28,7 @@ _FLAGS = {
 }
 _FAST_MATH = ("nnan", "ninf", "nsz")
 _REWRITING = ("reassoc", "arcp", "contract")
-_WIDTHS = (8, 8, 8, 8, 8, 8, 8, 4, 4, 4, 2, 3, 5, 6, 7, 9, 16, 16, 32, 32, 32, 64, 13, 33, 1, 128)
+_WIDTHS = (8, 8, 8, 8, 8, 8, 8, 4, 4, 4, 2, 3, 5, 6, 7, 9, 16, 16, 32, 32, 32, 64, 13, 33, 1, 128, 12, 24)
 _CLASSES = ("nan", "inf", "ninf", "pinf", "zero", "nzero", "pzero", "sub", "nnorm nsub nzero ninf", "nan inf")
 
 
@@ -55,6 +55,7 @@ class Style:
         self.main = main
         self.narrow = max(main // 2 if in_memory or rng.percent(60) else rng.between(1, main) - 1, 1)
         self.wide = 2 * main if in_memory or rng.percent(70) else main + rng.between(1, 2 * main)
+        self.wide = max(self.wide, 256 * (not in_memory and rng.percent(3)))
         self.real, self.other_real = rng.shuffled(rng.among(("half", "float"), ("float", "double")))
         self.lanes = rng.among(2, 2, 2, 3, 4) * (theme in ("integers", "floats") and rng.percent(14))
         self.vector_lanes = self.lanes or rng.among(2, 2, 4, 4, 4, 3)
@@ -163,7 +164,8 @@ class Style:
 
     def metadata(self, type: str, is_load: bool) -> str:
         """Of a load or a call. It is often none."""
-        is_integer = type[0] == "i" and type[-1] != "*"
-        span = is_integer and self.rng.percent(self.promises) and self._span(type)
-        ranged = f", !range !{{{type} {span[0]}, {type} {span[1]}}}" if span else ""
+        lanes, element, bits, is_float = shape_of(type)
+        is_integer = bits and not is_float and (not lanes or self.release >= _VECTOR_RANGES)
+        span = self._span(element) if is_integer and self.rng.percent(self.promises) else None
+        ranged = f", !range !{{{element} {span[0]}, {element} {span[1]}}}" if span else ""
         return ranged + ", !noundef !{}" * (is_load and self.rng.percent(self.promises // 2))
