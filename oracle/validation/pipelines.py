@@ -29,7 +29,6 @@ _THEMES = {
         "gvn": 1, "simplifycfg<switch-to-lookup;hoist-common-insts;sink-common-insts;forward-switch-cond>": 2,
         "sccp": 1, "ipsccp": 1, "newgvn": 1, "constraint-elimination": 2, "gvn-hoist,gvn-sink": 1,
         "flattencfg,speculative-execution": 1,
-
         "early-cse": 1,
     }),
     "loops": (9, {
