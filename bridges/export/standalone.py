@@ -29,6 +29,7 @@ class _Harness:
         self.module = copy_module(without_fat_pointers(module))
         self.cursor: Cursor
         self.position = self._global(bytes(8))  # of the next scripted call
+        self.zero, self.scratch = self._global(bytes(8)), self._global(bytes(32))
         self.specials = {opcode: self._global(bytes(8)) for opcode in table.SPECIALS}
         for function in self.module.functions.values():
             for instruction in function.instructions():
@@ -78,6 +79,19 @@ class _Harness:
                 words = list(map(Constant, type.words, bits))
             groups.append(words)
         return groups
+
+    def _hidden(self, value: Value) -> Value:
+        """The same, by way of memory, so that a compiler knows no more of it than in a campaign."""
+        emit, type = self.cursor.emit, value.type
+        if type is I1:
+            return emit("trunc", self._hidden(emit("zext", value, type=I8)), type=I1)
+        if not type.lane.is_number:
+            return value
+        there, back = (
+            emit("offset", self.scratch, emit("load.volatile", self.zero, type=I64)) for _ in range(2)
+        )
+        emit("store", value, there)
+        return emit("load", back, type=type)
 
     def _pointer(self, target: str | int, offset: int, arguments: Sequence[Sequence[Value]]) -> Value:
         if isinstance(target, str) and target in self.module.spaces:
@@ -129,11 +143,9 @@ class _Harness:
         arguments = self._words(run.args, function.signature.params)
         for write in run.given:
             self._write(write, arguments)
-        call = emit("call", function, *(word for words in arguments for word in words))
-        trap = run.expected.trap
-        self._give(
-            [] if trap else self._matches(call.results, run.expected.values, function.signature.results)
-        )
+        call = emit("call", function, *(self._hidden(word) for words in arguments for word in words))
+        trap, results = run.expected.trap, list(map(self._hidden, call.results))
+        self._give([] if trap else self._matches(results, run.expected.values, function.signature.results))
 
         second = self._function("check")
         emit = self.cursor.emit

@@ -14,7 +14,7 @@ def form_key(engine: str, form: str) -> str:
 @dataclass
 class Counters:
     # programs, mutants, instructions, looping, runs, discarded, passes_interpreted, allocations_checked,
-    # ran_a_trace, took_a_side_exit, grew_a_side_trace, and each verdict of certification
+    # ran_a_trace, took_a_side_exit, grew_a_side_trace, kept, and each verdict of certification
     totals: Counter[str] = field(default_factory=Counter)
     outcomes: Counter[str] = field(default_factory=Counter)  # of the runs that were compared
     discards: Counter[str] = field(default_factory=Counter)  # by reason

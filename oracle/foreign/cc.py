@@ -9,6 +9,7 @@ from pathlib import Path
 
 from assay.oracle.foreign.crashes import Rejected, run_tool
 from assay.oracle.foreign.processors import processor
+from assay.oracle.foreign.reached import CODE
 from assay.runtime.processes import run_command
 
 _SECONDS = 120
@@ -29,7 +30,7 @@ def with_flags(command: str, level: int, cpu: str) -> list[str]:
 
 
 def build(source: str, words: Sequence[str], folder: Path) -> Path:
-    path, library = folder / "module.c", folder / "module.so"
+    path, library = folder / "module.c", folder / CODE
     path.write_text(source)
     said = run_tool([*words, "-shared", "-fPIC", "-o", str(library), str(path), "-lm"], _SECONDS, folder)
     if not library.exists():

@@ -24,6 +24,7 @@ from assay.oracle.foreign.instance import ForeignProgram, Loaded
 from assay.oracle.foreign.llvm_tools import Tools
 from assay.oracle.foreign.native import load_library
 from assay.oracle.foreign.processors import lacking
+from assay.oracle.foreign.reached import CODE, reached_in
 from assay.oracle.foreign.wasmtime_library import library
 from assay.proofs.llvm.pipeline import version_of
 from assay.runtime.isolation import observe_in_worker
@@ -125,16 +126,19 @@ class ForeignEngine:
         entries = None if runs is None else {run.function for run in runs}
         return (export_c if self._spec.name == "cc" else export_llvm)(module, entries=entries)
 
-    def _loader(self, module: Module, runs: Sequence[Run] | None, folder: Path) -> Callable[[], Loaded]:
+    def _loader(
+        self, module: Module, runs: Sequence[Run] | None, folder: Path, surveyed: bool = False
+    ) -> Callable[[], Loaded]:
+        """If `surveyed`, it leaves in the folder what `reached_in` reads."""
         spec = self._spec
         if spec.name == "wasmtime":
-            return wasm.loader(module, spec)
+            return wasm.loader(module, spec, folder / CODE if surveyed else None)
         text = self.export(module, runs)
         if spec.name == "cc":
             return partial(load_library, module, cc.build(text, self._words, folder))
         if self.tools:
             tools = self.tools._replace(seconds=spec.seconds * max(1, len(text) / _USUAL_CHARS))
-            return partial(load_library, module, tools.build(text, folder))
+            return partial(load_library, module, tools.build(text, folder, surveyed))
         from assay.oracle.foreign import llvm
 
         return llvm.loader(module, text, spec.level, spec.cpu)
@@ -148,16 +152,23 @@ class ForeignEngine:
             except Rejected as error:
                 raise ToolError(f"the compiler failed: {error}") from None
 
-    def compile_and_observe(self, module: Module, runs: Sequence[Run], memory: bool) -> list[Observation]:
+    def compile_and_observe(
+        self, module: Module, runs: Sequence[Run], memory: bool, reached: set[str] | None = None
+    ) -> list[Observation]:
         """Raises `Rejected`."""
         with tempfile.TemporaryDirectory(prefix="assay-") as folder:
-            load, log = self._loader(module, runs, Path(folder)), Path(folder, "compiling")
+            load, log = (
+                self._loader(module, runs, Path(folder), reached is not None),
+                Path(folder, "compiling"),
+            )
             program = ForeignProgram(module, partial(_watched, load, log))
             seen = observe_in_worker(program, runs, memory=memory, seconds=self.isolation)
             if log.exists():
                 first = seen[0].outcome
                 said = log.read_text(errors="replace").strip() or first.reason.replace("code", "compiler", 1)
                 raise Rejected(said, hung=first.ending is Ending.NO_FUEL)
+            if reached is not None:
+                reached |= reached_in(Path(folder), has_data=self._spec.name == "wasmtime")
             return seen
 
     def observe(self, module: Module, runs: Sequence[Run], *, memory: bool = False) -> list[Observation]:
@@ -170,9 +181,12 @@ class ForeignEngine:
         """The suffix and text of a file that checks these runs without Assay. They carry their outcomes."""
         target = TARGETS[_TARGET_OF[self._spec.name]]
         harness, steps = self_checking(module, runs)
-        text = target.export(harness, steps=steps)
         if self._spec.name == "wasmtime":
-            text = library(self._spec.package).suited(text)
+            return target.suffix, library(self._spec.package).suited(target.export(harness, steps=steps))
+        names = list(harness.functions)
+        text = target.export(
+            harness, steps=steps, entries={names[x.function - 1] for x in steps if x.function}
+        )
         return target.suffix, self.tools.suited(text) if self.tools else text
 
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from assay.bridges.llvm.export.typed_pointers import with_typed_pointers
 from assay.bridges.llvm.optimiser import NO_LIMIT, PASS_RUN
 from assay.oracle.foreign.crashes import QUICK_CRASHES, Rejected, run_tool
+from assay.oracle.foreign.reached import CODE, REMARKS
 from assay.proofs.llvm.pipeline import Pipeline, named, version_of
 from assay.runtime.processes import run_command
 
@@ -100,16 +101,17 @@ class Tools(NamedTuple):
             raise
         return result
 
-    def _optimised(self, text: str, folder: Path) -> Path:
+    def _optimised(self, text: str, folder: Path, remarks: bool = False) -> Path:
         source = folder / "module.ll"
         source.write_text(self.suited(text))
         if self.passes == NO_PASSES:
             return source
-        return self._run(self._opt_words(), source, folder / "optimised.bc", "-verify-each")
+        words = self._opt_words() + [f"-pass-remarks-output={folder / REMARKS}"] * remarks
+        return self._run(words, source, folder / "optimised.bc", "-verify-each")
 
-    def build(self, text: str, folder: Path) -> Path:
-        words, library = [*self._llc_words(), "-filetype=obj"], folder / "module.so"
-        code = self._run(words, self._optimised(text, folder), folder / "module.o")
+    def build(self, text: str, folder: Path, remarks: bool = False) -> Path:
+        words, library = [*self._llc_words(), "-filetype=obj"], folder / CODE
+        code = self._run(words, self._optimised(text, folder, remarks), folder / "module.o")
         run_tool(["ld", "-shared", "-o", str(library), str(code)], _SECONDS, folder)
         return library
 

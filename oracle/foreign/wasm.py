@@ -1,6 +1,7 @@
 """wasmtime: compile our export, and instantiate it afresh at each reset."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from assay.bridges.export.plan import status_of
 from assay.bridges.wasm.export.module import PAGE, WORDS, WasmPlan, wat_of
@@ -18,10 +19,12 @@ _UNEXPLAINED = -1  # the status of a WebAssembly trap that the export did not as
 
 
 class _WasmExport:
-    def __init__(self, plan: WasmPlan, text: str, spec: EngineSpec) -> None:
+    def __init__(self, plan: WasmPlan, text: str, spec: EngineSpec, saved: Path | None) -> None:
         self._library = library(spec.package)
         self._engine = self._library.engine(spec)
         self._code = self._library.compile(self._engine, text)
+        if saved:
+            saved.write_bytes(self._library.object_file(self._code))
         self._plan = plan
         self._own = plan.prefix
         self._places = {name: place for place, name in enumerate(plan.memories)}
@@ -77,7 +80,8 @@ class _WasmExport:
         self._instance.invoke(f"{self._own}grow{self._places[region.name]}", [amount], wide=True, results=1)
 
 
-def loader(module: Module, spec: EngineSpec) -> Callable[[], Loaded]:
+def loader(module: Module, spec: EngineSpec, saved: Path | None) -> Callable[[], Loaded]:
+    """Loading writes the code to `saved`."""
     plan = WasmPlan(module)
     text = wat_of(plan)
-    return lambda: _WasmExport(plan, text, spec)
+    return lambda: _WasmExport(plan, text, spec, saved)

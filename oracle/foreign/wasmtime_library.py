@@ -127,6 +127,12 @@ class Library:
         self.call("wasm_byte_vec_delete", byref(binary))
         return module
 
+    def object_file(self, module: c_void_p) -> bytes:
+        """Older releases put a header of their own before it."""
+        self.call("wasm_module_serialize", module, byref(serialised := _Vector()))
+        data = ctypes.string_at(serialised.data, serialised.size)
+        return data[data.find(b"\x7fELF") :]
+
 
 library = cache(Library)
 

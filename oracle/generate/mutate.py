@@ -28,6 +28,7 @@ from assay.spec.text.parser import parse_module
 from assay.spec.verify.module import verify
 
 _TRIES = 6
+_LARGE, _SPARSENESS = 100, 8  # in a large program, which is slow to compile, one in so many changes too
 _FUEL = 20_000  # a mutated loop is often endless
 
 Mutation = Callable[[RandomSource, Instruction, Sequence[Op]], None]
@@ -151,6 +152,24 @@ def _reached(module: Module, name: str) -> list[Instruction]:
     return [each for function in functions for each in function.instructions()]
 
 
+def _free(instructions: Sequence[Instruction]) -> list[Instruction]:
+    """The computations that lead to no address and steer nothing, and so can change without harm."""
+    waiting = [
+        operand
+        for each in instructions
+        if each.op.terminator or each.op.opcode is table.CALL or any(x.type.is_pointer for x in each.results)
+        for operand in each.operands
+    ]
+    bound: set[Value] = set()
+    while waiting:
+        if isinstance(value := waiting.pop(), Instruction) and value not in bound:
+            bound.add(value)
+            waiting += value.operands
+    return [
+        each for each in instructions if each not in bound and (each.is_by_lanes or each.op.opcode.meaning)
+    ]
+
+
 _parsed = lru_cache(maxsize=64)(parse_module)
 
 
@@ -171,6 +190,9 @@ def mutant(rng: RandomSource, name: str, text: str, settings: Settings) -> Gener
         runs, module.runs = _runs(rng, module, entry, settings.runs), []
         for _ in range(rng.between(1, 4) if tries_left else 0):
             rng.choice(_MUTATIONS)(rng, rng.choice(_reached(module, entry)), ops)
+        free = _free(_reached(module, entry))
+        for _ in range(len(free) * tries_left // _TRIES // _SPARSENESS if len(free) > _LARGE else 0):
+            rng.choice(_MUTATIONS)(rng, rng.choice(free), ops)
         try:
             verify(module)
         except InvalidInput:

@@ -103,6 +103,7 @@ def summary(state: State, *, interrupted: bool, unfinished: int = 0) -> Json:
         "unfinished": unfinished,
         "programs_per_second": round(totals["programs"] / max(state.seconds, 1e-3), 2),
         "mutants": totals["mutants"],
+        "kept": totals["kept"],
         "average_instructions": round(counters.share("instructions", "programs"), 2),
         "loop_share": round(counters.share("looping", "programs"), 4),
         "runs": totals["runs"],
@@ -161,6 +162,8 @@ def _run_lines(report: Json) -> Iterator[str]:
             yield f"  {engine} executed {own['executed']} of them"
         if own["declined"]:
             yield f"  {engine} declines, so its programs avoid: {_by_operation(own['declined'])}"
+    if report["kept"]:
+        yield f"  kept {counted(report['kept'], 'program')} for reaching something new"
     if certified := report["certified"]:
         yield f"  certified: {', '.join(f'{count:,} {name}' for name, count in certified.items())}"
     if tracing := report["tracing"]:

@@ -135,8 +135,8 @@ class Finding:
             return False
         if self.is_pinned or self.body == other.body:
             return True
-        if not (self.forms and other.forms):
-            return False
+        if not (self.forms and other.forms):  # if neither does anything, the fault is in setting them up
+            return self.reduced and other.reduced and not (shapes_of(self.module) or shapes_of(other.module))
         if self.stage_forms and self.stage_forms == other.stage_forms:
             return True
         forms = shapes_of(other.module)

@@ -1,0 +1,13 @@
+// The vectoriser takes the high half of a product of sign-extended values for an unsigned one (pmulhuw).
+// run: gcc -O3
+// shows: exit
+unsigned short x[8] = {-9}, high[8];
+
+__attribute__((noipa)) void f(void) {
+    for (int i = 0; i < 8; i++) high[i] = (unsigned long)(short)x[i] * 7 >> 16;
+}
+
+int main(void) {
+    f();
+    return high[0] != 0xffff;
+}

@@ -1,0 +1,9 @@
+;; `i8x16.shuffle` of a value with itself is off by one for each index from 16 on.
+;; run: wasmtime --invoke main
+;; shows: exit
+(module
+  (func $same (param $x v128) (result v128)
+    (i8x16.shuffle 16 17 18 19 20 21 22 23 8 9 10 11 12 13 14 15 (local.get $x) (local.get $x)))
+  (func (export "main")
+    (call $same (v128.const i64x2 1 0))
+    (if (i64.ne (i64x2.extract_lane 0) (i64.const 1)) (then unreachable))))

@@ -1,0 +1,11 @@
+;; `i8x16.swizzle` overwrites its indices, adding 0x70 to each.
+;; run: wasmtime --invoke main
+;; shows: exit
+(module
+  (memory 1)
+  (func $indices (param $x v128) (param $indices v128) (result v128)
+    (v128.store (i32.const 0) (i8x16.swizzle (local.get $x) (local.get $indices)))
+    (local.get $indices))
+  (func (export "main")
+    (call $indices (v128.const i64x2 0 0) (v128.const i64x2 0 0))
+    (if (v128.any_true) (then unreachable))))

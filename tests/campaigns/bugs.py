@@ -1,0 +1,133 @@
+"""Replay the reproducers in `tests/bugs` on every release that is installed, and hold each to its header.
+
+    python -m tests.campaigns.bugs [--wheels DIR] [FILE...]
+
+A release is `opt-N` with `llc-N`, `gcc-N` or `clang-N` on the path, the installed wasmtime, or a folder in
+`--wheels`. The header's `run` is the command without its version, and `shows` is one of:
+
+    exit      `main` does not give 0
+    crash     the compiler dies
+    hang      the compiler does not finish
+    refuted   `assay equiv` refutes what `opt` makes
+"""
+
+import argparse
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.foreign.crashes import Rejected, run_tool
+from assay.oracle.foreign.processors import lacking
+from assay.oracle.foreign.wasmtime_library import Instance, Trap, library
+from assay.proofs.llvm.pipeline import Pipeline
+from assay.runtime.processes import isolated
+from tests.campaigns.hunt import on_path
+from tests.support import ROOT, command
+
+FILES = sorted((ROOT / "tests/bugs").iterdir())
+_HANG_SECONDS, _SECONDS = 3, 120
+
+
+def header(path):
+    return dict(re.findall(r"^(?:;+|//) ([a-z ]+): (.*)$", path.read_text(), re.MULTILINE))
+
+
+def releases(path, wheels=None):
+    """Each installed one, as the header spells it, with its number or its folder."""
+    tool, *flags = shlex.split(header(path)["run"])
+    if any(lacking(each.partition("=")[2]) for each in flags if each.startswith(("-mcpu=", "-march="))):
+        return {}
+    if tool == "wasmtime":
+        folders = [*sorted(map(str, Path(wheels).iterdir() if wheels else ())), ""]
+        return {library(each).version: each for each in folders}
+    return {name.partition("-")[2]: name.partition("-")[2] for name in on_path(tool)}
+
+
+def _wasm_fails(path, folder, level):
+    def fails():
+        own = library(folder)
+        engine = own.engine(EngineSpec("wasmtime", level=level))
+        try:
+            Instance(own, engine, own.compile(engine, path.read_text()), None).invoke("main", [])
+        except Trap:
+            return True
+        return False
+
+    return isolated(fails, _SECONDS) is not False
+
+
+def _spelt(words, number):
+    """With the version in the name of the program, and the passes as that version has them."""
+    program = f"{words[0]}-{number}"
+    flags = [
+        re.sub("(?<=^-passes=).*", lambda x: Pipeline(x[0], [program]).spelt, each) for each in words[1:]
+    ]
+    typed = words[0] in ("opt", "llc") and int(number) < 15
+    return [program, *flags], typed
+
+
+def _program_fails(path, steps, number, shows, folder):
+    source = str(path)
+    for at, step in enumerate(steps):
+        words, is_old = _spelt(step, number)
+        words += ["-opaque-pointers"] * (is_old and bool(re.search(r"\bptr\b", path.read_text())))
+        words += ["-filetype=obj", "-relocation-model=pic"] * (step[0] == "llc")
+        try:
+            seconds = _HANG_SECONDS if shows == "hang" else _SECONDS
+            run_tool([*words, source, "-o", source := f"{folder}/step{at}"], seconds)
+        except Rejected as error:
+            if shows == "exit" or not (error.hung or error.code < 0 or "internal compiler" in error.said):
+                raise
+            return True
+    if shows != "exit":
+        return False
+    if steps[-1][0] == "llc":
+        run_tool(["cc", "-o", f"{folder}/linked", source, "-lm"], _SECONDS)
+        source = f"{folder}/linked"
+    return subprocess.run([source], timeout=_SECONDS).returncode != 0
+
+
+def fails(path, release):
+    """`release` is a value of `releases`."""
+    fields = header(path)
+    steps = [shlex.split(each) for each in fields["run"].split(" | ")]
+    if steps[0][0] == "wasmtime":
+        return _wasm_fails(path, release, 0 if "opt-level=0" in steps[0] else 2)
+    if fields["shows"] == "refuted":
+        passes = next(each for each in steps[0] if each.startswith("-passes=")).partition("=")[2]
+        done = command("assay", "equiv", path, "--passes", passes, "--opt", f"opt-{release}")
+        assert done.returncode in (0, 1, 4), done.stderr
+        return done.returncode == 1
+    with tempfile.TemporaryDirectory() as folder:
+        return _program_fails(path, steps, release, fields["shows"], folder)
+
+
+def stated(path):
+    """Whether it fails, for each release that the header names."""
+    fields = header(path)
+    return {
+        each: key == "wrong in" for key in ("wrong in", "right in") for each in fields.get(key, "").split()
+    }
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("files", nargs="*", type=Path, default=FILES)
+    parser.add_argument("--wheels", help="a folder of folders, each with a release of wasmtime")
+    options, surprises = parser.parse_args(), 0
+    for path in options.files:
+        seen = {name: fails(path, release) for name, release in releases(path, options.wheels).items()}
+        names = sorted(seen, key=lambda name: list(map(int, name.split("."))))
+        odd = [name for name in names if stated(path).get(name, seen[name]) != seen[name]]
+        surprises += len(odd)
+        wrong, right = (" ".join(x for x in names if seen[x] is failed) or "none" for failed in (True, False))
+        print(f"{path.name}: wrong in {wrong}; right in {right}" + f"; NOT AS STATED: {odd}" * bool(odd))
+    return 1 if surprises else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,216 @@
+"""Other releases of outside compilers, under other flags: what is run, and what a finding says of them."""
+
+import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from assay.bridges.llvm.export.module import export_llvm
+from assay.bridges.llvm.export.typed_pointers import with_typed_pointers
+from assay.bridges.wasm.export.module import export_wat
+from assay.oracle.campaign.variation import varied, varied_like, varying
+from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.foreign.crashes import Rejected
+from assay.oracle.generate.expect import Generated
+from assay.oracle.generate.program import generate, rng_for
+from assay.oracle.generate.settings import Settings
+from assay.oracle.generate.source import Source
+from assay.oracle.triage.finding import Finding, read_finding
+from assay.oracle.triage.oracles import Failure, Kind, Subject
+from assay.spec.text.parser import parse_module
+from assay.spec.verify.module import verify
+from tests.campaigns import bugs
+from tests.campaigns.hunt import on_path
+from tests.support import need, need_module, need_tool
+
+CHOICE = """
+;! run @f(0.0) => 0.0
+func @f(%x: f64) -> f64 {
+entry:
+  %negative = fcmp.olt f64 %x, 0.0
+  %chosen = select f64 %negative, -0.0, %x
+  ret %chosen
+}
+"""
+ABSORBING = """
+;! run @f(0, 0) => void
+func @f(%again: i1, %x: i16) {
+entry:
+  br loop
+loop:
+  %phi = phi i16 [1, entry], [%or, loop]
+  %and = and i16 %phi, %x
+  %or = or i16 %phi, %and
+  br %again, loop, end
+end:
+  ret
+}
+"""
+EXPRESSIONS = Settings(150, vector_percent=70, expression_percent=100)
+
+
+@pytest.fixture
+def opt():
+    need(on_path("opt"), "opt", "apt-get install llvm")
+    return on_path("opt")[0]
+
+
+@pytest.fixture
+def fuzz_one(fuzz, monkeypatch):
+    def run(text, *words):
+        module = parse_module(text, "program")
+        monkeypatch.setattr(Source, "program", lambda *_: Generated(module, module.runs))
+        return fuzz("--count", 1, *words)
+
+    return run
+
+
+def test_expression_loops_are_valid_and_defined():
+    for number in range(8):
+        generated = generate(1, number, EXPRESSIONS)
+        verify(generated.module)
+        assert len(generated.case().runs) == 4
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["jit", "llvm", "cc:O0", "wasmtime", "wasmtime:winch"])
+def test_expression_loops_run_alike_everywhere(fuzz, engine):
+    need_module("wasmtime", "pip install wasmtime")
+    need_module("llvmlite", "pip install llvmlite")
+    code, report = fuzz(
+        "--engine", engine, "--expressions", 100, "--vectors", 80, "--size", 250, "--count", 3
+    )
+    assert (code, report["compared"]) == (0, {engine: 12})
+
+
+def test_the_export_to_webassembly_uses_its_compound_instructions():
+    settings = replace(EXPRESSIONS, size=2500, vector_percent=100)
+    text = "".join(export_wat(generate(1, number, settings).module) for number in range(2))
+    names = "bitselect andnot not abs neg swizzle extend_high extmul_low extadd_pairwise all_true eqz"
+    assert [name for name in names.split() if f".{name}" not in text] == []
+
+
+@pytest.mark.slow
+def test_an_old_release_reads_the_export(opt):
+    subject = Subject(EngineSpec("llvm", level=0, opt=opt, llc=opt.replace("opt", "llc"), passes="verify"))
+    for number in range(6):
+        assert subject.check(generate(1, number, Settings(200)).case()).failure is None
+
+
+def test_typed_pointers_leave_no_opaque_one():
+    text = "".join(with_typed_pointers(export_llvm(generate(1, n, Settings()).module)) for n in range(3))
+    assert not re.search(r"\bptr\b|\.p0\b", text)
+
+
+@pytest.mark.slow
+def test_a_finding_names_the_release_the_pass_and_whether_the_newest_fails(fuzz_one, assay):
+    need_tool("opt-14", "apt-get install llvm-14")
+    code, report = fuzz_one(CHOICE, "--engine", "llvm", "--opt", "opt-14", "--passes", "sroa,instcombine,gvn")
+    (found,) = report["findings"]
+    assert (code, found["kind"], found["pass"]) == (1, "wrong outcome", "instcombine")
+    assert re.fullmatch(r"LLVM 14\.\S+, opt-14 -passes=instcombine \| llc-14 -O2 .*", found["compiler"])
+    newer = [name for name in on_path("opt") if int(name.partition("-")[2]) > 15]
+    assert not newer or found["newest"].endswith(" passes")
+    assert assay(*shlex.split(found["replay"])[1:])[0] == 1
+    assert assay("replay", found["path"], "--passes", "gvn")[0] == 0
+    standalone = Path(found["standalone"])
+    standalone.write_text(f"; run: opt -passes=instcombine | llc\n; shows: exit\n{standalone.read_text()}")
+    assert bugs.fails(standalone, "14")  # so the compiler could not fold the call away
+
+
+def test_a_hang_is_pinned_to_its_pass(opt):
+    spec = EngineSpec("llvm", seconds=1, opt=opt, llc=opt.replace("opt", "llc"), passes="sroa,newgvn,dce")
+    module = parse_module(ABSORBING)
+    failure = Subject(spec).check(Generated(module, module.runs).case()).failure
+    assert (failure.kind, failure.site) == (Kind.COMPILER_HANG, "no end, in the pass newgvn")
+
+
+def test_crashes_of_a_compiler_are_merged_by_what_it_says(fuzz):
+    need_tool("cc", "apt-get install gcc")
+    said = "$8:$$: internal compiler error: in fold, at fold.cc:7"
+    script = f'if grep -qs assay_call "$8"; then echo "{said}" >&2; exit 4; fi; exec cc "$@"'
+    _, report = fuzz(
+        "--engine", "cc", "--cc", shlex.join(["sh", "-c", script, "sh"]), "--count", 3, "--size", 5
+    )
+    (found,) = report["findings"]
+    assert (found["kind"], found["count"]) == ("compiler error", 3)
+    assert found["detail"].startswith("in fold, at fold.cc:7: ")
+
+
+@pytest.mark.parametrize(
+    ("said", "cause"),
+    [
+        ("thread 'a' panicked at 'no 7', cranelift/src/x64/lower.rs:57:14", "x64/lower.rs:57"),
+        ("thread 'a' panicked at /build/cranelift/src/x64/lower.rs:57:14:\nno 7", "x64/lower.rs:57"),
+        (
+            "LLVM ERROR: Cannot select: 0x55d0: v4i32 = X86ISD::VSHL 0x55e8",
+            "Cannot select v4i32 = X86ISD::VSHL",
+        ),
+        ("Instruction does not dominate all uses!\n  %t7 = add", "Instruction does not dominate all uses!"),
+    ],
+)
+def test_a_cause_leaves_out_what_differs_between_programs(said, cause):
+    assert Rejected(said).cause == cause
+
+
+@pytest.mark.parametrize(
+    ("words", "code", "message"),
+    [
+        ("--opt opt-14", 2, "--opt needs --engine llvm"),
+        ("--engine llvm --passes gvn", 2, "--passes needs --opt"),
+        ("--engine llvm --opt ./tool", 2, "give one with --llc"),
+        ("--engine cc --cpu=-fplugin=x", 2, "is not a name and features"),
+        ("--vary", 2, "--vary concerns only"),
+        ("--engine llvm --opt ./opt", 3, "cannot be run"),
+        ("--engine wasmtime --wasmtime .", 3, "pip install --target"),
+        ("--engine cc --cpu nonesuch", 3, "does not work"),
+    ],
+)
+def test_a_set_up_that_cannot_work_is_an_error_and_no_finding(assay, words, code, message):
+    status, _, errors = assay("fuzz", "--count", 1, *words.split())
+    assert status == code and message in errors
+
+
+def test_a_pass_that_the_release_lacks_is_an_error(assay, opt):
+    status, _, errors = assay("fuzz", "--count", 1, "--engine", "llvm", "--opt", opt, "--passes", "nonesuch")
+    assert status == 3 and "nonesuch" in errors
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        EngineSpec("llvm", opt="touch ran", llc="touch ran"),
+        EngineSpec("wasmtime", package="/elsewhere"),
+        EngineSpec("cc", options="-fplugin=./plugin.so"),
+    ],
+    ids=["opt", "package", "options"],
+)
+def test_a_finding_runs_and_loads_nothing_of_its_own_choice(assay, spec):
+    finding = Finding(spec, Failure(Kind.CRASH, "lost"), CHOICE.lstrip(), compiler="some 1.0", newest="none")
+    Path("f.air").write_text(finding.text("f.air"))
+    assert read_finding(finding.text("f.air"), "f.air") == finding
+    status, _, errors = assay("replay", "f.air")
+    assert status == 2 and "not run here" in errors and not Path("ran").exists()
+    assert varied_like(varying(EngineSpec(spec.name)), spec).programs == []
+
+
+def test_each_program_gets_its_own_set_up_and_always_the_same():
+    need_module("wasmtime", "pip install wasmtime")
+    spec = varying(EngineSpec("wasmtime"))
+    first, second = ([varied(spec, rng_for(1, number)) for number in range(12)] for _ in range(2))
+    assert first == second and {each.label for each in first} == {"wasmtime"}
+    assert len({each.level for each in first}) > 1 and any(each.options for each in first)
+    assert {varied(spec._replace(cpu="x86-64"), rng_for(1, number)).cpu for number in range(4)} == {"x86-64"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", bugs.FILES, ids=lambda path: path.name)
+def test_a_reproducer_fails_in_the_first_release_that_it_blames_and_not_in_the_last_that_it_clears(path):
+    need_module("wasmtime", "pip install wasmtime")
+    stated, installed = bugs.stated(path), bugs.releases(path)
+    wrong, right = ([x for x in stated if x in installed and stated[x] is fails] for fails in (True, False))
+    need(wrong or right, f"a release that {path.name} names", "apt-get, or pip for wasmtime")
+    tried = [*wrong[:1], *right[-1:]]
+    assert [bugs.fails(path, installed[each]) for each in tried] == [stated[each] for each in tried]
