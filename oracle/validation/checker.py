@@ -20,7 +20,6 @@ from assay.bridges.llvm.read.lines import (
     with_nodes_in_place,
 )
 from assay.bridges.llvm.read.load import read_module
-from assay.bridges.llvm.read.releases import as_of
 from assay.oracle.triage.oracles import Failure, Kind
 from assay.oracle.validation.generate.functions import module_of
 from assay.oracle.validation.screen.sampling import Screened, Screening, Tables, screen, tables_in
@@ -36,10 +35,10 @@ _UNROLL = 8
 _AT_ONCE, _REDUCING_EFFORT = 12, 3  # candidates for each function in one run, and how hard each is screened
 _NOTABLE = re.compile(r"\b(?:range|nofpclass|noundef|nonnull|dereferenceable)\b|(?<!i32 )\bundef\b")
 _FAMILY = re.compile(
-    r"(?P<minmax>\b[su]m(?:in|ax))|(?P<funnel>fsh[lr])|(?P<rounding>floor|ceil|rint|roundeven)"
+    r"(?P<minmax>\b[su]m(?:in|ax))|(?P<funnel>fsh[lr])|(?P<division>[su](?:div|rem))"
+    r"|(?P<float_arithmetic>f(?:add|sub|mul|div))|(?P<rounding>floor|ceil|rint|roundeven)|(?P<nnan_or_ninf>nnan|ninf)"
 )
 _IN_ANY = {"ret", "label", "to ret", "to label", "to br"}
-_LAST_SEMANTIC_CHANGE = 17  # see `as_of`
 # A search for the function that hangs gives a run this share of the time limit, and more for each function.
 _LEAST_SHARE, _SHARE_OF_A_FUNCTION = 0.1, 0.002
 
@@ -152,11 +151,7 @@ class Checker:
             return first + [None] * (len(bodies) - middle)
 
     def proof(self, pair: Pair, seconds: float, arguments: Sequence[Any] = ()) -> Report:
-        """It is refuted only if both today's Language Reference and the release's own say so.
-
-        Where the two differ, LLVM changed the text in order to allow what its passes did. The prover tries
-        the `arguments` of a screening first.
-        """
+        """The prover tries the `arguments` of a screening first."""
         are_numbers = all(shape_of(each.type).bits for each in pair.source.header.uses)
         suspect = [each if isinstance(each, tuple) else (each,) for each in arguments if are_numbers]
         name, settings = pair.source.header.name, Settings(seconds, _UNROLL, False, suspect)
@@ -171,10 +166,7 @@ class Checker:
             )
         except (InvalidInput, Unsupported) as error:
             return Report(name, ReportKind.FUNCTION, Verdict.UNKNOWN, str(error))
-        report, release = compared(source, target, name, settings), self.pipeline.release
-        if report.counterexample and release < _LAST_SEMANTIC_CHANGE:
-            return compared(as_of(source, release), as_of(target, release), name, settings)
-        return report
+        return compared(source, target, name, settings, self.pipeline.release)
 
     def shrunk(self, suspects: Sequence[Suspect], deadline: float) -> list[Suspect]:
         """Each reduced for as long as the screen suspects it. They share the runs of the optimiser."""
@@ -216,4 +208,6 @@ def forms_of(pair: Pair) -> frozenset[str]:
     }
     forms |= {f"{x.opcode} {flag}" for x in source.lines for flag in x.flags if flag not in PREDICATES}
     forms |= set(_NOTABLE.findall(text))
-    return frozenset(_FAMILY.sub(lambda x: x.lastgroup or "", each) for each in forms - _IN_ANY)
+    return frozenset(
+        _FAMILY.sub(lambda x: str(x.lastgroup).replace("_", " "), each) for each in forms - _IN_ANY
+    )

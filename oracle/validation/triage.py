@@ -15,6 +15,8 @@ from assay.oracle.triage.finding import Finding, FunctionFinding
 from assay.oracle.triage.oracles import Failure, Kind
 from assay.oracle.validation.checker import Checker, Pair, Suspect, change_of, failure_of, forms_of
 from assay.oracle.validation.generate.functions import module_of
+from assay.oracle.validation.screen.sampling import Screened
+from assay.oracle.validation.search import AGREED
 from assay.proofs.llvm.pipeline import Pipeline, newest_on_path
 from assay.proofs.llvm.reduction import Reduction
 from assay.proofs.report import Verdict
@@ -22,6 +24,7 @@ from assay.spec.errors import ToolError
 
 _EFFORT = 20  # of the screen, for one function
 _PROOF_SHARE, _HANG_SHARE = 0.2, 0.1  # of the time limit, for a step of a reduction
+_ON_NEWEST: dict[str, str] = {Verdict.UNKNOWN: "could not be judged", AGREED: "passes on samples"}
 
 
 def pipeline_of(spec: EngineSpec) -> Pipeline:
@@ -54,12 +57,15 @@ class Triage:
 
     def _judged(
         self, body: Body, pipeline: Pipeline, seconds: float, limit: int | None = None
-    ) -> Failure | Verdict:
+    ) -> Failure | str:
+        """Or else a verdict, or `AGREED`."""
         checker = Checker(pipeline, self._context, limit)
         if not isinstance(result := checker.alone(body), Pair):
             return result or Verdict.UNKNOWN
         screening = result.screened(_EFFORT)
         report = checker.proof(result, seconds, screening.arguments) if change_of(result) else None
+        if report and report.verdict is Verdict.UNKNOWN and screening.verdict is Screened.AGREES:
+            return AGREED
         return Verdict.PROVED if report is None else failure_of(report) or report.verdict
 
     def _fails(self, body: Body, pipeline: Pipeline, limit: int | None = None) -> bool:
@@ -119,10 +125,7 @@ class Triage:
             newest = own._replace(program=(name,) if name else ())
             if newest.release > own.release and (name or not newest.beyond_llvmlite()):
                 found = self._judged(self._body, newest, own.seconds * _PROOF_SHARE)
-                verdict = "fails too" if isinstance(found, Failure) else "passes"
-                return (
-                    f"LLVM {newest.version} {'could not be judged' if found is Verdict.UNKNOWN else verdict}"
-                )
+                return f"LLVM {newest.version} {_ON_NEWEST.get(found, 'passes') if isinstance(found, str) else 'fails too'}"
         return ""
 
     def _described(self, is_reduced: bool, culprit: str) -> tuple[FunctionFinding, str]:

@@ -14,7 +14,7 @@ from assay.bridges.llvm.read import syntax
 from assay.bridges.llvm.read.lines import DEFINITION, Context, body_of
 from assay.bridges.llvm.read.load import BITCODE, read_module
 from assay.bridges.llvm.read.parser import NAME
-from assay.bridges.llvm.read.releases import as_of
+from assay.bridges.llvm.read.releases import LAST_CHANGE, as_of
 from assay.bridges.llvm.translate.known_functions import KNOWN_TO_LLVM
 from assay.bridges.llvm.translate.pair import Side
 from assay.proofs.core.solving.solver import Query
@@ -70,9 +70,14 @@ def compared(
     target: syntax.Module,
     name: str,
     settings: Settings,
+    release: int = LAST_CHANGE,
     queries: list[Query] | None = None,
 ) -> Report:
-    """Of one function, before and after some passes."""
+    """Of one function, before and after some passes of that release.
+
+    It is refuted only if both today's Language Reference and the release's own say so. Where the two
+    differ, LLVM changed the text in order to allow what its passes did.
+    """
     if name not in target.functions or not target.functions[name].blocks:
         return Report(name.strip('"'), Kind.FUNCTION, Verdict.UNKNOWN, "the passes removed it")
     # The passes add what they know of the C library to its declarations. That is taken on trust.
@@ -83,12 +88,19 @@ def compared(
         if not source.functions[key].blocks
     }
     source = replace(source, functions=source.functions | known)
-    ours, theirs = (Side(each, each.functions[name]) for each in (source, target))
-    return compare(ours, theirs, settings, queries)
+    report = compare(
+        Side(source, source.functions[name]), Side(target, target.functions[name]), settings, queries
+    )
+    if report.counterexample is None or release >= LAST_CHANGE:
+        return report
+    before, after = as_of(source, release), as_of(target, release)
+    return compare(
+        Side(before, before.functions[name]), Side(after, after.functions[name]), settings, queries
+    )
 
 
 class Validation:
-    """Of one module under one pipeline, by the Language Reference of the optimiser's own release."""
+    """Of one module under one pipeline."""
 
     def __init__(self, data: bytes, file: str, pipeline: Pipeline, settings: Settings) -> None:
         self._pipeline, self._settings, self._file = pipeline, settings, file
@@ -97,17 +109,20 @@ class Validation:
         self._target = self._read(pipeline.run(self._text)[0])
 
     def _read(self, data: bytes, file: str = "") -> syntax.Module:
-        return as_of(read_module(data, file or f"<{self._file} after the passes>"), self._pipeline.release)
+        return read_module(data, file or f"<{self._file} after the passes>")
 
     def _is_refuted(self, text: str, name: str, pipeline: Pipeline, limit: int | None = None) -> bool:
         with suppress(AssayError):
             source = self._read(text.encode(), self._file)
             target = self._read(pipeline.run(text, limit)[0])
-            return compared(source, target, name, self._settings).verdict is Verdict.REFUTED
+            return (
+                compared(source, target, name, self._settings, self._pipeline.release).verdict
+                is Verdict.REFUTED
+            )
         return False
 
     def judge(self, name: str, queries: list[Query] | None = None) -> Report:
-        report = compared(self.source, self._target, name, self._settings, queries)
+        report = compared(self.source, self._target, name, self._settings, self._pipeline.release, queries)
         if report.counterexample is None:
             return report
         small = _smaller(
@@ -120,7 +135,7 @@ class Validation:
         blame = f"the first pass at fault is {culprit}" if culprit else _UNSKIPPABLE
         output = self._pipeline.run(small)[0]
         source = self._read(small.encode(), "<this file, without these comments>")
-        again = compared(source, self._read(output), name, self._settings)
+        again = compared(source, self._read(output), name, self._settings, self._pipeline.release)
         example = again.counterexample or report.counterexample
         after = next((x[0] for x in DEFINITION.finditer(output.decode(errors="replace")) if x[1] == name), "")
         program = shlex.join(self._pipeline.program) or "opt"

@@ -144,8 +144,14 @@ def test_the_screen(name):
             "%r = getelementptr inbounds i8, ptr %p, i64 0",
             {16: "refuted", 17: "proved"},
         ),
+        (
+            "half @f(i1 %p, half noundef %x)",
+            "%r = select nnan i1 %p, half %x, half 1.0",
+            "%n = fcmp nnan ord half %x, %x | %c = and i1 %p, %n | %r = select i1 %c, half %x, half 1.0",
+            {20: "proved", 21: "refuted"},
+        ),
     ],
-    ids=["a mask's open lane", "a broken range", "the count of zero", "an offset of zero"],
+    ids=["a mask's open lane", "a broken range", "the count of zero", "an offset of zero", "the other arm"],
 )
 def test_a_release_is_judged_by_its_own_reference(signature, source, target, verdicts):
     bodies = [function(signature, f"{x} | ret {signature.partition(' @')[0]} %r") for x in (source, target)]

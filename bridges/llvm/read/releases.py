@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from assay.bridges.llvm.read.syntax import ALWAYS_IN_BOUNDS, Instruction, Local, Module, Operand, Special
+from assay.bridges.llvm.read.syntax import (
+    ALWAYS_IN_BOUNDS,
+    ON_BOTH_ARMS,
+    Instruction,
+    Local,
+    Module,
+    Operand,
+    Special,
+)
 from assay.bridges.llvm.read.types import Int, Vector
 
 # The first release in which each of these gives poison.
@@ -13,6 +21,8 @@ _COUNT_OF_ZERO = 14  # before, `undef`
 _BROKEN_METADATA = 16  # before, undefined behaviour
 _OPEN_MASK_LANE = 17  # before, `undef`
 _ZERO_OFFSET = 17  # the first in which `inbounds` holds of any pointer that does not move
+_CHOSEN_ARM = 21  # the first in which `nnan` and `ninf` on a `select` speak only of the arm that it takes
+LAST_CHANGE = _CHOSEN_ARM
 _BIT = Int(1)
 
 
@@ -60,6 +70,8 @@ def _as_of(x: Instruction, release: int) -> Iterator[Instruction]:
         x = replace(x, metadata=x.metadata | {"noundef": "!{}"})
     if release < _ZERO_OFFSET and "inbounds" in x.flags:
         x = replace(x, flags=x.flags | {ALWAYS_IN_BOUNDS})
+    if release < _CHOSEN_ARM and x.opcode == "select" and x.flags:
+        x = replace(x, flags=x.flags | {ON_BOTH_ARMS})
     if release < _OPEN_MASK_LANE and x.opcode == "shufflevector":
         yield from _shuffle(x)
     elif (

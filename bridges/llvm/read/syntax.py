@@ -10,7 +10,8 @@ from typing import NamedTuple, TypeAlias
 from assay.bridges.llvm.read.types import VOID, DataLayout, Type
 
 Attributes: TypeAlias = Mapping[str, str]  # each with the text of its argument; for a type, with its size
-ALWAYS_IN_BOUNDS = "inbounds at 0"  # a flag for what `inbounds` meant in older releases
+# Flags for what others meant in older releases.
+ALWAYS_IN_BOUNDS, ON_BOTH_ARMS = "inbounds at 0", "on both arms"
 _REPLACEABLE = frozenset(("weak", "linkonce", "common", "extern_weak", "externally_initialized"))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 from assay.bridges.llvm.read.parser import BINARY
-from assay.bridges.llvm.read.syntax import Instruction, Operand, Special, Symbol
+from assay.bridges.llvm.read.syntax import ON_BOTH_ARMS, Instruction, Operand, Special, Symbol
 from assay.bridges.llvm.read.tokens import CASTS
 from assay.bridges.llvm.read.types import (
     PTR,
@@ -176,6 +176,19 @@ def flagged(m: Machine, instruction: Instruction, lanes: Lanes, type: Type) -> L
     ]
 
 
+def _selected(m: Machine, select: Instruction, condition: Word, x: Lane, y: Lane) -> Lane:
+    chosen = m.select(condition, x, y)
+    classes = sum(floats.CLASSES[flag[1:]] for flag in ("nnan", "ninf") if select.flags & {flag, "fast"})
+    if (
+        ON_BOTH_ARMS in select.flags
+        and classes
+        and isinstance(type := element_of(select.operands[1].type), Float)
+    ):
+        broken = (m.without_poison(floats.in_classes(m, number(each), type, classes)) for each in (x, y))
+        return m.poisoned(m.either(*broken), chosen, "an argument breaks a flag")
+    return chosen
+
+
 def _lane(m: Machine, instruction: Instruction, row: Sequence[Lane]) -> Lane:
     opcode, flags, type = instruction.opcode, instruction.flags, element_of(instruction.operands[0].type)
     if opcode == "getelementptr":
@@ -213,7 +226,8 @@ def compute(m: Machine, instruction: Instruction, operands: Sequence[Lanes]) -> 
         case "select":
             conditions = operands[0] if isinstance(types[0], Vector) else [*operands[0]] * len(operands[1])
             arms = zip(conditions, operands[1], operands[2], strict=True)
-            return flagged(m, instruction, [m.select(number(c), x, y) for c, x, y in arms], types[1])
+            chosen = [_selected(m, instruction, number(c), x, y) for c, x, y in arms]
+            return flagged(m, instruction, chosen, types[1])
         case _ if opcode in BINARY or opcode in CASTS or opcode in ("fneg", "getelementptr"):
             count = max(map(len, operands))
             return [_lane(m, instruction, [each[at % len(each)] for each in operands]) for at in range(count)]
