@@ -125,7 +125,8 @@ class Triage:
             newest = own._replace(program=(name,) if name else ())
             if newest.release > own.release and (name or not newest.beyond_llvmlite()):
                 found = self._judged(self._body, newest, own.seconds * _PROOF_SHARE)
-                return f"LLVM {newest.version} {_ON_NEWEST.get(found, 'passes') if isinstance(found, str) else 'fails too'}"
+                verdict = _ON_NEWEST.get(found, "passes") if isinstance(found, str) else "fails too"
+                return f"LLVM {newest.version} {verdict}"
         return ""
 
     def _described(self, is_reduced: bool, culprit: str) -> tuple[FunctionFinding, str]:

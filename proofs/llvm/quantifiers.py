@@ -26,7 +26,7 @@ from assay.proofs.llvm.linear_terms import LinearTerms
 from assay.proofs.llvm.memory import LocalObject
 from assay.proofs.llvm.run import Run
 
-_SAMPLES = 24
+_SAMPLES, _SUSPECT_SAMPLES = 24, 8
 _MOST_ROUNDS, _ROUNDS_BEFORE_QUANTIFYING = 40, 4
 _QUANTIFIED_WORK, _CUT_WORK = 4_000_000, 2_000_000
 _FIRST_LOCAL_PLACE = 1 << 13
@@ -88,8 +88,11 @@ class Quantified:
         self._their_locals = list(target.objects.locals.values())
         self._tries_spreading = True
         self._tries_cutting = not self._e.refutes
-        flipped = Model({**suspect.variables, **{x.data: x.most for x in self._peers}})
-        first = [suspect, flipped] if suspect.variables else []
+        patterns = range(_SUSPECT_SAMPLES * bool(suspect.variables))
+        chosen = (
+            {x.data: x.most * (bits >> at % 3 & 1) for at, x in enumerate(self._peers)} for bits in patterns
+        )
+        first = [Model({**suspect.variables, **each}) for each in chosen]
         self._samples = Samples(_draw, [*first, *[_NO_MODEL] * (_SAMPLES - len(first))])
         self._search = Search(self._g, self._samples, solver, list(target.state.values))
         self.steps = self._search.steps
