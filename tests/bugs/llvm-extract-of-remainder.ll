@@ -1,0 +1,12 @@
+; A remainder is taken after its lane is extracted.
+; At %i = 2, poison becomes undefined behaviour.
+; run: opt -passes=instcombine
+; shows: refuted
+; wrong in: 13 14 15 16
+; right in: 19 22
+define i8 @f(<2 x i8> %v, i8 %i) {
+entry:
+  %a = urem <2 x i8> <i8 7, i8 7>, %v
+  %r = extractelement <2 x i8> %a, i8 %i
+  ret i8 %r
+}

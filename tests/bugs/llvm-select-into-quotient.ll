@@ -1,0 +1,12 @@
+; `nsz` moves from a `select` of a quotient to one of its divisor.
+; At %p = false, %x = -1.0, %y = -0.0, the infinity may have either sign.
+; run: opt -passes=instcombine
+; shows: refuted
+; wrong in: 15 16 19 22
+; right in: 13
+define half @f(i1 %p, half %x, half %y) {
+entry:
+  %q = fdiv half %x, %y
+  %r = select nnan nsz i1 %p, half %x, half %q
+  ret half %r
+}
