@@ -45,12 +45,11 @@ STANDARD = (
     SINK,
     SELECT,
     CFG,
+    VECTORISE,
+    UNROLL,
 )
 
-# `certify` and `--validate` seldom prove the loops that the last two make, so those run only when named.
-WITH_MAIN_LOOPS = tuple(each.name for each in (*STANDARD, VECTORISE, UNROLL))
-
-PASSES = {each.name: each for each in (*STANDARD, VECTORISE, UNROLL, MARK_FLOW)}
+PASSES = {each.name: each for each in (*STANDARD, MARK_FLOW)}
 REQUIRED = frozenset((LOWER.name, MARK_FLOW.name))  # the back end needs these, so they cannot be disabled
 # A copy of a check may fail where the original need not, so warnings come from these alone.
 WITHOUT_COPIES = tuple(each.name for each in (PROMOTE, LOWER, CONSTANTS, NUMBER, CONSTANTS, CHECKS))

@@ -45,7 +45,7 @@ _STRESSED = 40  # percent
 _CERTIFY_SECONDS = 3.0  # of processor time, for each program and compiler
 _MAKE_SECONDS = 2.0  # for one program, in a child process
 _MOST_CHANGES = 10  # about how many passes change a program
-_VARIANTS = (*[*Variant][:-1], Variant.UNOPTIMISED, *[Variant.STANDARD] * 4, Variant.MAIN_LOOPS)
+_VARIANTS = (*Variant, Variant.UNOPTIMISED, *[Variant.STANDARD] * 5)
 
 
 @dataclass(frozen=True)

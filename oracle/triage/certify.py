@@ -22,7 +22,13 @@ def certify_case(subject: Subject, case: Case, seconds: float) -> Certified:
     """The verdict on the function that the first run calls."""
     module, features = case.module, subject.config.options.features
     report = certify_image(
-        module, subject.image(module), case.runs[0].function, seconds, unroll=_UNROLL, features=features
+        module,
+        subject.image(module),
+        case.runs[0].function,
+        seconds,
+        unroll=_UNROLL,
+        features=features,
+        config=subject.config,
     )
     if (example := report.counterexample) is None:
         return Certified(report.verdict)

@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 from assay.fastimpl import compiler
 from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.passes.manager import BrokenPass
-from assay.fastimpl.passes.pipeline import WITH_MAIN_LOOPS
 from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace.tuning import MODES
 from assay.fastimpl.x86 import backend
@@ -69,7 +68,6 @@ class Variant(StrEnum):
     UNOPTIMISED = "unoptimised"  # no graph pass but lowering
     BASELINE = "baseline"  # none of the optional instructions
     INTERRUPTIBLE = "interruptible"
-    MAIN_LOOPS = "main-loops"  # with the vectoriser and the unroller
 
 
 # These need not show in any outcome.
@@ -186,9 +184,7 @@ def _config(spec: EngineSpec, rules: tuple[Any, ...], variant: Variant) -> Confi
     options = options_for(spec.on, interruptible=variant is Variant.INTERRUPTIBLE)
     if variant is Variant.BASELINE:
         options = options._replace(features=frozenset())
-    passes: tuple[str, ...] | None = {Variant.UNOPTIMISED: (), Variant.MAIN_LOOPS: WITH_MAIN_LOOPS}.get(
-        variant
-    )
+    passes: tuple[str, ...] | None = () if variant is Variant.UNOPTIMISED else None
     if spec.name == "jit" and spec.mode:
         return Config(options, passes, rules, tiers=thresholds.MODES[spec.mode])
     return Config(options, passes, rules, tracing=MODES[spec.mode if spec.mode in MODES else "eager"])

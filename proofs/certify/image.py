@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
+from functools import cached_property, partial
 
-from assay.proofs.certify.induction import induce
+from assay.fastimpl.config import Config
+from assay.proofs.certify.chain import Chain
+from assay.proofs.certify.induction import induce, is_optimised
 from assay.proofs.certify.machine.environment import MachineEnvironment
 from assay.proofs.certify.machine.executor import Code, Runner
 from assay.proofs.certify.machine.segments import OWN_ROUNDS
@@ -22,11 +24,12 @@ from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Truth, cone
 from assay.proofs.core.terms.samples import Model
 from assay.proofs.ir.executor import execute
+from assay.proofs.loops.attempts import Attempts
 from assay.proofs.loops.calls import CallGraph
 from assay.proofs.loops.late import LateSearch
 from assay.proofs.loops.verdict import decide_loops
 from assay.proofs.report import DEFAULT_UNROLL, Kind, Report, Verdict
-from assay.spec.abi.image import FEATURES, Image
+from assay.spec.abi.image import FEATURES, Image, Options
 from assay.spec.ir.module import Module
 
 _FIRST_BOUND = 3
@@ -88,6 +91,61 @@ class _CodeCheck(BoundedCheck):
         return Outcome(Verdict.UNKNOWN, f"the proof does not rule out {what}, but no replay shows it")
 
 
+class Certifier:
+    """For the functions of one image, on a processor with these features. What it proves of a callee is kept.
+
+    `config` is a hint: how the JIT was asked to compile, if it made the image.
+    """
+
+    def __init__(
+        self, module: Module, image: Image, features: Collection[str] = FEATURES, config: Config | None = None
+    ) -> None:
+        self._module, self._code = module, Code(image, features)
+        self._on = "native" if image.layout.paged or not FEATURES.issuperset(features) else "unicorn"
+        self._config = config or Config(Options(frozenset(features), guard_pages=bool(image.layout.paged)))
+
+    @cached_property
+    def _chain(self) -> Chain | None:
+        bodies = [each for each in self._code.image.symbols if each.function]
+        return Chain(self._module, self._code, self._config) if all(map(is_optimised, bodies)) else None
+
+    def certify(
+        self,
+        name: str,
+        seconds: float,
+        *,
+        unroll: int = DEFAULT_UNROLL,
+        queries: list[Query] | None = None,
+        assumed: Assumed = NOTHING,
+        guarded: Module | None = None,
+    ) -> Report:
+        """The verdict on one function's entry. `guarded` is the module with preconditions."""
+        module, code, solver = self._module, self._code, Solver(seconds, queries)
+        source, blank = guarded or module, Report(name, Kind.CODE, Verdict.UNKNOWN)
+        run = partial(replay, source, module, name, code.image, self._on)
+        graph, function = CallGraph(source), source.functions[name]
+        repeats = graph.repeats(function)
+        is_small = sum(region.size for region in module.regions.values()) <= _MOST_TRIED_BYTES
+        trials = trial_inputs(source, function, _TRIAL_RUNS * (1 + repeats) * is_small)
+        if report := refuted_by_trial(blank, trials, run, solver):
+            return report
+        provers: list[Callable[[Attempts], bool]] = [partial(induce, source, name, code, assumed)] * repeats
+        if repeats or graph.is_large(function):
+            spent = solver.seconds_spent
+            if chain := self._chain:
+                is_first = chain.is_needed(name) and source is module
+                provers.insert(0 if is_first else len(provers), partial(chain.proves, name))
+                if is_first:
+                    chain.prove_callees(name, seconds, queries)
+            solver.restart(spent)
+        check_at = partial(_CodeCheck, source, name, code, assumed, run, solver)
+        bounds = sorted({min(_FIRST_BOUND, unroll), unroll})
+        unrolled = partial(check_with_rising_bounds, name, Kind.CODE, check_at, bounds, solver)
+        if not provers:
+            return unrolled()
+        return decide_loops(blank, provers, LateSearch(run), unrolled, solver, queries)
+
+
 def certify_image(
     module: Module,
     image: Image,
@@ -96,27 +154,6 @@ def certify_image(
     *,
     unroll: int = DEFAULT_UNROLL,
     features: Collection[str] = FEATURES,
-    queries: list[Query] | None = None,
-    assumed: Assumed = NOTHING,
-    guarded: Module | None = None,
+    config: Config | None = None,
 ) -> Report:
-    """The verdict on one function's entry, for a processor with these features.
-
-    `guarded` is the module with preconditions.
-    """
-    source, solver, code = guarded or module, Solver(seconds, queries), Code(image, features)
-    on = "native" if image.layout.paged or not FEATURES.issuperset(features) else "unicorn"
-    run, blank = partial(replay, source, module, name, image, on), Report(name, Kind.CODE, Verdict.UNKNOWN)
-    repeats = CallGraph(source).repeats(function := source.functions[name])
-    is_small = sum(region.size for region in module.regions.values()) <= _MOST_TRIED_BYTES
-    trials = trial_inputs(source, function, _TRIAL_RUNS * (1 + repeats) * is_small)
-    if report := refuted_by_trial(blank, trials, run, solver):
-        return report
-    check_at = partial(_CodeCheck, source, name, code, assumed, run, solver)
-    bounds = sorted({min(_FIRST_BOUND, unroll), unroll})
-    unrolled = partial(check_with_rising_bounds, name, Kind.CODE, check_at, bounds, solver)
-    if not repeats:
-        return unrolled()
-    return decide_loops(
-        blank, partial(induce, source, name, code, assumed), LateSearch(run), unrolled, solver, queries
-    )
+    return Certifier(module, image, features, config).certify(name, seconds, unroll=unroll)

@@ -52,8 +52,10 @@ from assay.spec.ir.types import Type
 
 _LARGEST_SLOT = 512  # bytes, whose place in the stack is guessed
 
+Pairing = Callable[[Block, int], bool]  # whether a block's code seems to start at an offset
 
-def _is_optimised(body: Symbol) -> bool:
+
+def is_optimised(body: Symbol) -> bool:
     """A hint: the JIT names such a body as the IR does, and its baseline code otherwise."""
     return body.name.startswith("@")
 
@@ -72,26 +74,21 @@ class _MemoryRefinement(IrRefinement):
         return self._is_tagged(at, type)
 
 
-class _MachineProduct(FunctionProduct):
-    """`starts` has the IR's cuts for the loops of optimised code, and for the others."""
-
+class MachineProduct(FunctionProduct):
     environment: MachineEnvironment
     target: MachineSide
 
     def __init__(
         self,
-        module: Module,
-        name: str,
-        code: Code,
-        starts: Mapping[bool, list[Block]],
+        source: FunctionSide,
+        target: MachineSide,
+        pairing: Pairing,
         assumed: Assumed,
         solver: Solver,
         a: Terms,
     ) -> None:
-        cuts = list(dict.fromkeys(block for each in starts.values() for block in each))
-        source = FunctionSide(module, name, cuts, (), is_target=False)
-        super().__init__(MachineEnvironment(a, module, code.image, assumed), source, MachineSide(code))
-        self._starts = starts
+        super().__init__(MachineEnvironment(a, source.module, target.code.image, assumed), source, target)
+        self._pairing = pairing
         self._solver = solver
         self._depth = 0
 
@@ -113,8 +110,7 @@ class _MachineProduct(FunctionProduct):
         return MachineRefinement(self.environment, source, target)
 
     def are_alike(self, cuts: Cuts) -> bool:
-        body = self.target.code.body_at(cuts[1].at)
-        return body is not None and cuts[0] in self._starts.get(_is_optimised(body), ())
+        return self._pairing(cuts[0], cuts[1].at)
 
     def assumptions(self, truths: Sequence[Truth]) -> Truth:
         return self.environment.placement(cone(truths), self._depth)
@@ -196,16 +192,17 @@ class _MachineProduct(FunctionProduct):
                     yield Guess(slot, place, True), partial(lies_at, place, bytes)
 
 
-def _inlined(module: Module, name: str) -> Module:
-    """A copy in which the function has no callee that loops, and each of its blocks has a name of its own."""
+def inlined(module: Module, name: str, summarised: Collection[str] = ()) -> Module:
+    """A copy in which the function has no other callee that loops, and each block has a name of its own."""
     graph, function = CallGraph(module), module.functions[name]
-    if any(map(graph.recurs, (function, *graph.below(function)))):
-        raise OutsideModel("it does not cover recursion in machine code")
     graph.refuse_gettag(function)
+    followed = graph.below(function, summarised)
+    if any(graph.recurs(each) for each in followed):
+        raise OutsideModel("it does not cover this recursion in machine code")
     copy = working_copy(graph, module, name)
-    looping = {copy.functions[each.name] for each in graph.below(function) if graph.repeats(each)}
+    looping = {copy.functions[each.name] for each in followed if graph.repeats(each)}
     inline_all(copy.functions[name], looping)
-    if not looping.isdisjoint(CallGraph(copy).below(copy.functions[name])):
+    if not looping.isdisjoint(CallGraph(copy).below(copy.functions[name], summarised)):
         raise OutsideModel("it does not cover an indirect call of a function that loops")
     for each in looping:
         each.discard_body()
@@ -217,7 +214,7 @@ def _inlined(module: Module, name: str) -> Module:
 def _guesses_at_cuts(module: Module, name: str, code: Code) -> Iterator[dict[bool, list[Block]]]:
     function, kinds = (
         module.functions[name],
-        {_is_optimised(each) for each in code.image.symbols if each.function},
+        {is_optimised(each) for each in code.image.symbols if each.function},
     )
     plain = {False: headers(function)} if False in kinds else {}
     if True not in kinds:
@@ -228,14 +225,34 @@ def _guesses_at_cuts(module: Module, name: str, code: Code) -> Iterator[dict[boo
     yield plain | {True: cuts_after_tests(function)}
 
 
+def _product(
+    module: Module,
+    name: str,
+    code: Code,
+    starts: Mapping[bool, list[Block]],
+    assumed: Assumed,
+    solver: Solver,
+    a: Terms,
+) -> MachineProduct:
+    """`starts` has the IR's cuts for the loops of optimised code, and for the others."""
+
+    def pairing(block: Block, at: int) -> bool:
+        body = code.body_at(at)
+        return body is not None and block in starts.get(is_optimised(body), ())
+
+    cuts = list(dict.fromkeys(block for each in starts.values() for block in each))
+    source = FunctionSide(module, name, cuts, {}, is_target=False)
+    return MachineProduct(source, MachineSide(code), pairing, assumed, solver, a)
+
+
 def induce(module: Module, name: str, code: Code, assumed: Assumed, attempts: Attempts) -> bool:
     """Whether the function's entry is proved."""
-    source, guesses = _inlined(module, name), list[dict[bool, list[Block]]]()
+    source, guesses = inlined(module, name), list[dict[bool, list[Block]]]()
     for starts in _guesses_at_cuts(source, name, code):
         if starts in guesses:
             continue
         guesses.append(starts)
-        product = partial(_MachineProduct, source, name, code, starts, assumed, attempts.clock)
+        product = partial(_product, source, name, code, starts, assumed, attempts.clock)
         if any(attempts.succeeds(product, pacing) for pacing in PACINGS[len(starts) - 1 : 2]):
             return True
     return False

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from functools import cache
+from functools import cache, partial
 
+from assay.proofs.core.state.environment import Footprint
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.loops.control_flow import headers
+from assay.proofs.loops.joins import LARGE
 from assay.spec.ir.clone import copy_blocks, copy_body, copy_declarations
 from assay.spec.ir.cursor import Cursor
+from assay.spec.ir.effects import accesses
 from assay.spec.ir.graph import Direction, Function, Instruction, Value
 from assay.spec.ir.module import Module
 from assay.spec.ops import table
@@ -24,19 +27,31 @@ def callees(function: Function, module: Module) -> Iterator[Function]:
             yield from (callee for callee in module.functions.values() if callee.signature == each.attr)
 
 
+def _own_footprint(module: Module, function: Function) -> Footprint | None:
+    if any(each.external for each in callees(function, module)):
+        return None
+    instructions = function.instructions()
+    pointers = [x.pointer.type for each in instructions for x in accesses(each) if x.write]
+    grown = frozenset(each.operands[0].name for each in instructions if each.op.opcode is table.GROW)
+    written = grown.union(each.space for each in pointers if not each.is_host)
+    return Footprint(written, grown, any(each.is_host for each in pointers))
+
+
 class CallGraph:
     def __init__(self, module: Module) -> None:
         self._module = module
         self._direct: dict[Function, list[Function]] = {}
         self._repeats_itself = cache(lambda function: bool(headers(function)) or self.recurs(function))
+        self._size = cache(lambda function: function.size)
+        self._own_footprint = cache(partial(_own_footprint, module))
 
-    def below(self, function: Function) -> list[Function]:
-        """All that a call of it may call."""
+    def below(self, function: Function, stops: Collection[str] = ()) -> list[Function]:
+        """All that a call of it may call, without those of these names."""
         found, pending = dict[Function, None](), [function]
         for caller in pending:
             if caller not in self._direct:
                 self._direct[caller] = list(dict.fromkeys(callees(caller, self._module)))
-            new = [each for each in self._direct[caller] if each not in found and not each.external]
+            new = [x for x in self._direct[caller] if not (x in found or x.external or x.name in stops)]
             found |= dict.fromkeys(new)
             pending += new
         return list(found)
@@ -47,6 +62,26 @@ class CallGraph:
     def repeats(self, function: Function) -> bool:
         """Whether a call of it may loop or recur."""
         return any(map(self._repeats_itself, (function, *self.below(function))))
+
+    def size(self, function: Function) -> int:
+        """With all that it may call."""
+        return sum(map(self._size, (function, *self.below(function))))
+
+    def is_large(self, function: Function) -> bool:
+        """Whether it gains from being cut at joins and calls, even if it does not repeat."""
+        return self.size(function) >= LARGE
+
+    def is_heavy(self, function: Function) -> bool:
+        """Whether it is better proved on its own than followed."""
+        return self.repeats(function) or self.is_large(function)
+
+    def footprint(self, function: Function) -> Footprint | None:
+        """None if it may call an external function, which can change anything."""
+        parts = [self._own_footprint(each) for each in (function, *self.below(function))]
+        if len(whole := [each for each in parts if each is not None]) < len(parts):
+            return None
+        written, grown, writes_host = zip(*whole, strict=True)
+        return Footprint(frozenset().union(*written), frozenset().union(*grown), any(writes_host))
 
     def instructions(self, function: Function) -> Iterator[Instruction]:
         """All that a call of it may run."""

@@ -82,13 +82,13 @@ def _tests(loop: Loop, loops: Loops, dominators: Dominators) -> Iterator[tuple[B
             yield block, inside[0]
 
 
-def _stem(block: Block) -> str:
+def origin(block: Block) -> str:
     """A pass names a copy of a block by adding a suffix."""
     return block.name.partition(".")[0]
 
 
 def have_one_origin(one: Block, other: Block) -> bool:
-    return bool(one.name) and _stem(one) == _stem(other)
+    return bool(one.name) and origin(one) == origin(other)
 
 
 def name_apart(functions: Iterable[Function]) -> None:

@@ -59,7 +59,7 @@ class _Entries:
         return isinstance(node, Node) and node.kind is Kind.ENTRY
 
 
-def _unknowns(terms: Sequence[Truth]) -> set[Node]:
+def unknowns_of(terms: Sequence[Truth]) -> set[Node]:
     """But for the sizes of spaces, which every check mentions."""
     inputs = (each for each in cone(terms, _Entries()) if each.kind in (Kind.VARIABLE, Kind.ENTRY))
     return {each for each in inputs if not each.data.startswith("growth!")}
@@ -70,8 +70,10 @@ def relevant_context(edge: Edge) -> Context:
     if len(edge.context) <= _SHORT_CONTEXT:
         return edge.context
     live = (value for location, value in edge.configuration.words.items() if not location.side.is_machine)
-    wanted = _unknowns([edge.latest, *(term for value in live for term in (value.bits, value.poison))])
-    rest = {id(truth): found for truth in edge.context if truth is not TRUE and (found := _unknowns([truth]))}
+    wanted = unknowns_of([edge.latest, *(term for value in live for term in (value.bits, value.poison))])
+    rest = {
+        id(truth): found for truth in edge.context if truth is not TRUE and (found := unknowns_of([truth]))
+    }
     while joined := [key for key, found in rest.items() if not found.isdisjoint(wanted)]:
         wanted.update(*map(rest.pop, joined))
     return tuple(truth for truth in edge.context if id(truth) not in rest)

@@ -49,6 +49,7 @@ class FunctionProduct(Product):
 
     def __init__(self, environment: Environment, source: FunctionSide, target: Side) -> None:
         self.environment = environment
+        environment.footprints = source.summarised
         self.a = environment.algebra
         self.source, self.target = source, target
         self.arguments = environment.arguments(source.function.signature.params)

@@ -16,14 +16,17 @@ from assay.proofs.core.state.environment import NOTHING, Assumed, Environment
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.loops.attempts import PACINGS, Attempts
-from assay.proofs.loops.calls import CallGraph, inline_all, keeps_its_meaning, working_copy
-from assay.proofs.loops.control_flow import cuts_after_tests, cuts_named_like, headers
+from assay.proofs.loops.calls import CallGraph, has_promises, inline_all, keeps_its_meaning, working_copy
+from assay.proofs.loops.control_flow import cuts_after_tests, cuts_named_like, headers, origin
 from assay.proofs.loops.functions import FunctionProduct
+from assay.proofs.loops.guarded.removal import GuardRemover
+from assay.proofs.loops.joins import shared_joins
 from assay.proofs.loops.segments import FunctionSide
 from assay.proofs.loops.simulation import Pacing
 from assay.spec.ir.graph import Block, Function, Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
+from assay.spec.ops.opcode import Stage
 
 _FOLLOWER_CUTS: tuple[Callable[[Function, list[Block]], list[Block]], ...] = (
     cuts_named_like,
@@ -50,6 +53,7 @@ class Induction:
     """
 
     def __init__(self, source: Module, target: Module, settled: Collection[str] = ()) -> None:
+        self._guards = GuardRemover()
         self._modules = source, target
         self._graphs = CallGraph(source), CallGraph(target)
         self._settled = settled
@@ -63,7 +67,7 @@ class Induction:
         )
 
     def applies(self, name: str) -> bool:
-        return any(graph.repeats(function) for graph, _, function in self._functions(name))
+        return any(graph.is_heavy(function) for graph, _, function in self._functions(name))
 
     def _refuse_unsound(self, name: str) -> None:
         source, target = (each.functions[name] for each in self._modules)
@@ -87,31 +91,61 @@ class Induction:
         inline_all(module.functions[name], inlined)
         return module, {each.name for each in repeating}
 
-    def _plans(self, name: str) -> Iterator[tuple[FunctionSide, FunctionSide, Pacing]]:
+    def _called_alike(self, name: str) -> set[str]:
+        """The heavy callees of both, but for those whose blocks the target seems to have inlined."""
         ours, theirs = (
-            {each.name for each in graph.below(function) if graph.repeats(each)}
+            {each.name for each in graph.below(function) if graph.is_heavy(each)}
             for graph, _, function in self._functions(name)
         )
-        seen, summaries = set[object](), [ours & theirs, *[set[str]()] * bool(ours & theirs)]
-        for pacing, kept, follower_cuts in product(PACINGS, summaries, _FOLLOWER_CUTS):
+        source, target = (set(map(origin, function.blocks)) for _, _, function in self._functions(name))
+        callees = self._modules[0].functions
+        return {
+            each for each in ours & theirs if (target - source).isdisjoint(map(origin, callees[each].blocks))
+        }
+
+    def _plans(self, name: str, attempts: Attempts) -> Iterator[tuple[FunctionSide, FunctionSide, Pacing]]:
+        seen, alike = set[object](), self._called_alike(name)
+        ways = [(pacing, False) for pacing in PACINGS]
+        for (pacing, at_joins), kept, follower_cuts in product(
+            [(PACINGS[0], True), *ways], [alike, *[set[str]()] * bool(alike)], _FOLLOWER_CUTS
+        ):
+            if at_joins and follower_cuts is not cuts_named_like:
+                continue
             (source, ours), (target, theirs) = (
                 self._side(name, index, kept - self._failed) for index in (0, 1)
             )
             functions = [each.functions[name] for each in (source, target)]
+            if target.stage is Stage.LOWERED and not self._makes_promises(name):
+                self._guards.remove(functions[0], target, attempts)
             leader, follower = functions[::-1] if pacing.target_leads else functions
             cuts = {leader: headers(leader)}
             cuts[follower] = follower_cuts(follower, cuts[leader])
+            joins = shared_joins(follower, leader, cuts[follower], cuts[leader]) if at_joins else ([], [])
+            every = [[*cuts[each], *more] for each, more in zip(functions, joins, strict=True)]
+            called = ours | theirs | (kept - self._failed)
             shape = (
                 pacing,
-                *((each.size, frozenset(map(each.blocks.index, cuts[each]))) for each in functions),
+                frozenset(called),
+                *(
+                    (x.size, frozenset(map(x.blocks.index, own)))
+                    for x, own in zip(functions, every, strict=True)
+                ),
             )
             if shape not in seen:
                 seen.add(shape)
+                footprints = {x: self._graphs[0].footprint(self._modules[0].functions[x]) for x in called}
                 yield (
-                    FunctionSide(source, name, cuts[functions[0]], ours | theirs, is_target=False),
-                    FunctionSide(target, name, cuts[functions[1]], ours | theirs, is_target=True),
+                    FunctionSide(source, name, every[0], footprints, is_target=False, joins=joins[0]),
+                    FunctionSide(target, name, every[1], footprints, is_target=True),
                     pacing,
                 )
+
+    def _makes_promises(self, name: str) -> bool:
+        """Whether the target does."""
+        module, function = self._modules[1], self._modules[1].functions[name]
+        return has_promises(function) or any(
+            _reads_writable_invariant(each, module) for each in self._graphs[1].instructions(function)
+        )
 
     def _can_summarise(self, name: str) -> bool:
         """An invariant load makes a promise about the caller's part of the run too."""
@@ -126,7 +160,7 @@ class Induction:
     ) -> frozenset[str] | None:
         """All the functions that are proved if the `granted` ones are. A callee has no `assumed`."""
         self._refuse_unsound(name)
-        for source, target, pacing in self._plans(name):
+        for source, target, pacing in self._plans(name, attempts):
             made = partial(_product, source, target, assumed or NOTHING)
             if not attempts.succeeds(made, pacing, of_callee=assumed is None):
                 continue

@@ -28,6 +28,7 @@ class Side(ABC):
     """The source or the target. Its answers only guide the search, so a wrong one cannot give a proof."""
 
     is_target: bool
+    joins: Collection[Cut] = ()  # the cuts that start no loop
     is_machine = False  # its words are never poison, and may hold narrower values
 
     @abstractmethod

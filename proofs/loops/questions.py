@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from assay.proofs.core.solving.search import Search
 from assay.proofs.core.solving.solver import Answer, Query, Solver, Status, TimeIsUp
-from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, cone
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, cone, conjuncts
 from assay.proofs.core.terms.samples import Model, Samples
+from assay.proofs.loops.edges import unknowns_of
 from assay.proofs.loops.product import Product
 
 GUESS_SECONDS = 1.5  # for a question whose answer the proof may do without
 _SAMPLES, _SAMPLES_OF_A_MODEL = 32, 12
+_SHORT_CONTEXT = 12  # truths
 
 
 class Allowance(Solver):
@@ -36,10 +38,11 @@ class Questions:
     def __init__(self, product: Product, clock: Allowance, queries: list[Query] | None) -> None:
         self._product = product
         self._a = product.a
-        self.clock = clock
+        self.clock, self.queries = clock, queries
         self._solver = Allowance(clock.seconds, queries)
         self._images: dict[Node, Any] = {}
         self._impossible: set[tuple[int, int]] = set()
+        self._unknowns: dict[int, set[Node]] = {}
         self.samples = Samples(product.draw, [Model({})] * _SAMPLES)
         self.values: Sequence[Node] = ()
         self.steps: set[str] = set()
@@ -94,6 +97,16 @@ class Questions:
 
     # The solver.
 
+    def _nearest(self, given: Truth, goals: Sequence[Truth]) -> Truth:
+        """The part of a long context that speaks only of what the goals do."""
+        if len(truths := conjuncts(given)) <= _SHORT_CONTEXT or any(each is TRUE for each in goals):
+            return given
+        wanted = unknowns_of(goals)
+        for each in truths:
+            if id(each) not in self._unknowns:
+                self._unknowns[id(each)] = unknowns_of([each])
+        return self._a.all_of(each for each in truths if self._unknowns[id(each)] <= wanted)
+
     def find(self, given: Truth, goals: Sequence[Truth], seconds: float | None = None) -> Answer:
         """A model of `given` and any of the goals."""
         self.clock.poll()
@@ -112,7 +125,10 @@ class Questions:
         premise = self._a.both(self._product.premise, self._product.assumptions([given, *goals]))
         whole = self._a.both(given, self.chosen(premise))
         try:
-            is_plain = self._product.is_plainly_impossible(whole, goals, self._solver)
+            is_plain = self._product.is_plainly_impossible(whole, goals, self._solver) or (
+                (near := self._nearest(whole, goals)) is not whole
+                and search.at_once(near, goals).status is Status.UNSAT
+            )
             answer = Answer(Status.UNSAT) if is_plain else search.find(whole, goals)
         except TimeIsUp:
             return Answer(Status.UNKNOWN)

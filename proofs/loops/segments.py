@@ -7,11 +7,11 @@ the target more.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import cache, partial
 
-from assay.proofs.core.state.environment import Environment
+from assay.proofs.core.state.environment import Environment, Footprint
 from assay.proofs.core.state.execution import Behaviour, State
 from assay.proofs.core.state.memory import Bytes, Contents
 from assay.proofs.core.state.paths import Path, Register
@@ -47,13 +47,21 @@ _POISON_LANE = "poison lane"
 class FunctionSide(BlockSide):
     """What all the segments of a function share.
 
-    A call of one of `summarised` counts as an external call. `assumed` collects those that were met.
+    A call of one of `summarised` counts as an external call. `assumed` collects those that were met. `joins`
+    are the cuts that start no loop.
     """
 
     def __init__(
-        self, module: Module, name: str, cuts: Collection[Block], summarised: Collection[str], is_target: bool
+        self,
+        module: Module,
+        name: str,
+        cuts: Collection[Block],
+        summarised: Mapping[str, Footprint | None],
+        is_target: bool,
+        joins: Collection[Block] = (),
     ) -> None:
         super().__init__(function := module.functions[name], cuts, is_target)
+        self.joins = joins
         self.module = module
         self.summarised = summarised
         self.assumed: set[str] = set()

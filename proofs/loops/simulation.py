@@ -24,7 +24,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -222,8 +222,29 @@ class Simulation:
         while inside := self._inside(edges, cuts):
             first = min(inside, key=lambda each: self._leader.rank(self._leaders(each.cuts)))
             alike = [each for each in inside if each.cuts == first.cuts]
-            edges = [each for each in edges if each not in alike] + self._enter(merged(self.product, alike))
+            is_join = first.cuts[0] in self.product.source.joins
+            later = self._join(alike) if is_join else self._enter(merged(self.product, alike))
+            edges = [each for each in edges if each not in alike] + later
         return edges
+
+    def _join(self, edges: list[Edge]) -> list[Edge]:
+        """Take the step from a pair of cuts that starts no loop. Only memory is generalised there."""
+        whole, dropped, none = merged(self.product, edges), set[Guess](), Examples(self.questions.samples, ())
+        invariant = Invariant(self.product, whole.cuts, whole.configuration, dropped, thorough=False)
+        invariant.learn_from(whole.configuration, partial(self.questions.column, none))
+        ways = [
+            replace(x, configuration=x.configuration._replace(words=whole.configuration.words)) for x in edges
+        ]
+        for each in ways:
+            invariant.cover(each.configuration, partial(self._is_refuted, none))
+        settled = None
+        while settled != len(dropped):
+            settled = len(dropped)
+            for each in ways:
+                self._weaken(invariant, each, none, relations=True)
+        start, facts, _ = invariant.most_general(epoch := next(self._epochs), lambda unknown, terms: None)
+        context = extended(relevant_context(whole), *facts.values())
+        return self._settle(self._step(Start(whole.cuts, start, epoch), context, whole.samples))
 
     def _enter(self, edge: Edge) -> list[Edge]:
         """Prove the loop that the edge leads to, and give the edges that leave it."""

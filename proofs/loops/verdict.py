@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 
 from assay.proofs.core.replay.interpreted import Replayed, counterexample
 from assay.proofs.core.solving.solver import Query, Solver, TimeIsUp
 from assay.proofs.core.state.values import OutsideModel
-from assay.proofs.core.terms.node import FALSE
 from assay.proofs.loops.attempts import Attempts
 from assay.proofs.loops.late import LateSearch
 from assay.proofs.loops.simulation import Simulation
 from assay.proofs.report import Report, Verdict
 
 _INDUCTION_SHARE, _SEARCH_SHARE = 0.85, 0.3  # of the time that is left
-_ALWAYS_UNDEFINED = "the source never ends without undefined behaviour, so any ending refines it"
-_ALWAYS_POISON = "the source always returns poison, so any result refines it"
 
 
 class _Refuted(Exception):
@@ -24,48 +20,34 @@ class _Refuted(Exception):
         self.found = found
 
 
-def _warnings(attempts: Attempts) -> Iterator[str]:
-    assert attempts.proof is not None
-    a, endings = attempts.proof.product.a, attempts.proof.endings
-    returns = [(a.both(ends, each.run.returns), each.run.results) for each, ends in endings]
-    with suppress(TimeIsUp):
-        if any(each.undefined is not FALSE for each, _ in endings) and attempts.never(x for _, x in endings):
-            yield _ALWAYS_UNDEFINED
-        elif (
-            all(results and results[0].poison is not FALSE for _, results in returns)
-            and attempts.never(a.unless(p, a.all_of(x.poison for x in results)) for p, results in returns)
-            and not attempts.never(p for p, _ in returns)
-        ):
-            yield _ALWAYS_POISON
-
-
 def decide_loops(
     blank: Report,
-    induce: Callable[[Attempts], bool],
+    provers: Sequence[Callable[[Attempts], bool]],
     search: LateSearch,
     unroll: Callable[[], Report],
     solver: Solver,
     queries: list[Query] | None = None,
     caveat: Callable[[Replayed], str] = lambda witness: "",
 ) -> Report:
-    """`blank` has the name and the kind. `induce` says whether any of its attempts is a proof."""
+    """`blank` has the name and the kind. Each prover says whether any of its attempts is a proof."""
 
     def look_for_input(simulation: Simulation) -> None:
         if found := search.difference(simulation, solver.seconds_left * _SEARCH_SHARE):
             raise _Refuted(found)
 
     attempts = Attempts(solver.seconds_left * _INDUCTION_SHARE, queries, look_for_input)
-    try:
-        if induce(attempts):
-            warnings, steps = tuple(_warnings(attempts)), tuple(sorted(attempts.steps))
-            return blank._replace(
-                verdict=Verdict.PROVED, steps=steps, warnings=warnings, seconds=solver.seconds_spent
-            )
-    except _Refuted as refuted:
-        report = Report(blank.name, blank.kind, Verdict.REFUTED, caveat(refuted.found), ("induction",))
-        return report._replace(counterexample=counterexample(refuted.found), seconds=solver.seconds_spent)
-    except (OutsideModel, TimeIsUp, RecursionError) as error:
-        attempts.give_up(error)
+    for prove in provers:
+        try:
+            if prove(attempts):
+                warnings, steps = attempts.warnings(), tuple(sorted(attempts.steps))
+                return blank._replace(
+                    verdict=Verdict.PROVED, steps=steps, warnings=warnings, seconds=solver.seconds_spent
+                )
+        except _Refuted as refuted:
+            report = Report(blank.name, blank.kind, Verdict.REFUTED, caveat(refuted.found), ("induction",))
+            return report._replace(counterexample=counterexample(refuted.found), seconds=solver.seconds_spent)
+        except (OutsideModel, TimeIsUp, RecursionError) as error:
+            attempts.give_up(error)
     report = unroll()
     if report.verdict in (Verdict.PROVED, Verdict.REFUTED):
         return report

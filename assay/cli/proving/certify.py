@@ -11,7 +11,7 @@ from assay.cli.rule_flags import add_rule_flags, load_user_rules
 from assay.fastimpl.config import Config
 from assay.fastimpl.tiers.code import TieredCode
 from assay.fastimpl.tiers.thresholds import NORMAL
-from assay.proofs.certify.image import certify_image
+from assay.proofs.certify.image import Certifier
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.report import Kind, Report
 from assay.runtime.compiled import MACHINES, best_machine, compile_image, options_for
@@ -51,14 +51,13 @@ def run(options: argparse.Namespace) -> int:
     else:
         image = compile_image(options.engine, module, config)
 
+    certifier = Certifier(module, image, target.features, config)
+
     def judge(name: str, queries: list[Query] | None) -> Report:
-        return certify_image(
-            module,
-            image,
+        return certifier.certify(
             name,
             options.timeout,
             unroll=options.unroll,
-            features=target.features,
             queries=queries,
             assumed=assumed,
             guarded=guarded(name),

@@ -92,13 +92,14 @@ class MainLoop:
             return False
         self._skip, at = self._block("skip"), self._preheader
         self._skip.append(new_jump(self.header))
-        for condition in conditions:
-            if not isinstance(condition, Constant):
-                self.added += build.insert(condition, at.terminator)
-                passed = self._block("guard")
-                passed.append(new_jump(self.header))
-                at.terminator.set_operands((condition, passed, self._skip))
-                at = passed
+        # A prover compares the main loop with the way round it, so that way stays even if it is never taken.
+        tested = [each for each in conditions if not isinstance(each, Constant)]
+        for condition in tested or [Cursor(at.terminator).emit("freeze", enough)]:
+            self.added += build.insert(condition, at.terminator)
+            passed = self._block("guard")
+            passed.append(new_jump(self.header))
+            at.terminator.set_operands((condition, passed, self._skip))
+            at = passed
         self._entry, self._main, self._after = at, self._block("main"), self._block("after")
         at.terminator.set_operands((self._main,))
         self.setup = Cursor(at.terminator, Stage.LOWERED)

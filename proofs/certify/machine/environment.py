@@ -80,6 +80,7 @@ class MachineEnvironment(Environment):
         self.scratch = [range(each.start, each.start + each.reserved) for each in own.values()]
         self.registers = Cpu.unknown(algebra)  # these three are the host's, at the entry
         self.unwind, self.return_address = algebra.havoc(64), algebra.havoc(64)
+        self.callee_status = algebra.havoc(32)  # with which a callee that is not followed ends the run
         self.context, self.stack, self.code, self.words = map(
             self._base, ("context", "stack", "code", "words")
         )

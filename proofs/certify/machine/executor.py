@@ -19,9 +19,11 @@ from typing import Any, NamedTuple
 from iced_x86 import MemorySizeExt, Mnemonic, Register
 
 from assay.proofs.certify.machine import copy_routines
+from assay.proofs.certify.machine.bodies import Callee, Caller
 from assay.proofs.certify.machine.control_flow import Routine
+from assay.proofs.certify.machine.convention import Contract
 from assay.proofs.certify.machine.environment import LOWEST_STACK, MachineEnvironment
-from assay.proofs.certify.machine.host import Host, Return, word_count
+from assay.proofs.certify.machine.host import Return
 from assay.proofs.certify.machine.memory import RED_ZONE, Memory
 from assay.proofs.certify.machine.thread import Exit, Frame, Thread, merge
 from assay.proofs.certify.machine.value_sets import ValueSets
@@ -77,7 +79,9 @@ class Runner:
         rounds: int,
         state: State | None = None,
         shadows: Mapping[Object, Bytes] = {},
+        contract: Contract | None = None,
     ) -> None:
+        """With a `contract`, the run is that of a body, and not of an entry."""
         self._a, self._g = environment.algebra, environment.algebra.graph
         self._environment = environment
         self._image = image = code.image
@@ -94,7 +98,8 @@ class Runner:
         self.memory = Memory(
             environment, image, value_sets, state or State(environment, environment.module), shadows
         )
-        self.host = Host(environment, image, self.memory, value_sets, source)
+        served = environment, image, self.memory, value_sets, source
+        self.host = Callee(contract, *served) if contract else Caller(*served)
 
     def _turn(self, key: tuple[tuple[object, ...], bool]) -> tuple[Any, ...]:
         thread = self._waiting[key][0]
@@ -113,7 +118,7 @@ class Runner:
         return self.run_from(function, self.host.enter(function, arguments))
 
     def run_from(self, function: Function, first: Thread) -> MachineRun:
-        self.memory.word_count = word_count(function)
+        self.memory.word_count = self.host.word_count(function)
         self._reached.append((-first.top, first.path))
         self._waiting[first.place, False] = [first]
         while self._waiting:
@@ -224,8 +229,17 @@ class Runner:
         """Whether it has been taken out of the run, where it now is."""
         return False
 
+    def _contract_at(self, start: int) -> Contract | None:
+        """That of the body which starts there, if calls of it are not to be followed."""
+        return None
+
     def _go(self, thread: Thread, target: int, *, wait: bool = False) -> bool:
         """Within a routine, from the instruction that the thread is at."""
+        if self.host.is_way_out(target):
+            running = self.memory.thread
+            self.host.unwind(thread)
+            self.memory.thread = running
+            return False
         routine, source, loop = (
             self._routine(thread.frames[-1].routine),
             thread.at,
@@ -278,6 +292,7 @@ class Runner:
 
     def _sides(self, thread: Thread, condition: Truth) -> tuple[Thread | None, Thread | None]:
         """The runs in which it holds, and the rest."""
+        condition = FALSE if self.memory.is_below_least_size(condition) else condition
         if condition is TRUE or condition is FALSE:
             return (thread, None) if condition is TRUE else (None, thread)
         if condition.kind is Kind.NOT:
@@ -361,6 +376,12 @@ class Runner:
                     self._resume(back)
             elif isinstance(target, Node):
                 self.memory.fault(TRUE, _OUTSIDE_IMAGE)
+            elif contract := self._contract_at(target):
+                for after in self.host.call_body(each, contract):
+                    if after.exit is Exit.UNWOUND:
+                        self._go(after, self._image.fault_exit, wait=True)
+                    else:
+                        self._resume(after)
             elif self._summarised(each, target):
                 self._resume(each)
             elif len(each.frames) >= _MOST_FRAMES:

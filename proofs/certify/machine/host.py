@@ -14,6 +14,7 @@ from assay.proofs.certify.machine.word_memory import WordMemory
 from assay.proofs.certify.x86.cpu import NAMES, RAX, RDI, RDX, RSI, RSP, Cpu, undefined
 from assay.proofs.core.state.execution import Call, State
 from assay.proofs.core.state.memory import address
+from assay.proofs.core.state.paths import Path
 from assay.proofs.core.state.values import Object, Value
 from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, known
 from assay.runtime.trampoline import KEPT
@@ -27,11 +28,6 @@ _ROOM_PER_WORD = 16  # of stack, that the host leaves above the limit for each o
 _LARGEST_EXPOSED = 1 << 12
 _TOO_LARGE = f"an external call can see a slot of more than {_LARGEST_EXPOSED} bytes"
 _UNPLACED = "an external call is given a slot whose place in the stack was not found"
-
-
-def word_count(function: Function) -> int:
-    """Of its entry's array."""
-    return max(len(in_words(each)) for each in function.signature)
 
 
 class Return(NamedTuple):
@@ -66,6 +62,17 @@ class Host:
         self.returns: list[Return] = []
         self.stacks: dict[int, WordMemory] = {}  # at each external call, by its place among the events
 
+    def word_count(self, function: Function) -> int:
+        """Of its entry's array."""
+        return max(len(in_words(each)) for each in function.signature)
+
+    def is_way_out(self, at: int) -> bool:
+        """Whether the run ends there, by `unwind`."""
+        return False
+
+    def unwind(self, thread: Thread) -> None:
+        raise AssertionError("an entry's run ends only by returning")
+
     def enter(self, function: Function, arguments: Sequence[Value]) -> Thread:
         a, environment, params = self._a, self._environment, function.signature.params
         cpu, entry = self._start.copy(), self._image.entries[function.name]
@@ -84,7 +91,7 @@ class Host:
             stack,
             words,
             self._unwind,
-            _ROOM_PER_WORD * word_count(function),
+            _ROOM_PER_WORD * self.word_count(function),
             entry,
             frames,
         )
@@ -93,21 +100,28 @@ class Host:
         self._memory.fault(self._g.negate(truth), otherwise)
 
     def leave(self, thread: Thread) -> None:
-        g, state, words = self._g, self._memory.state, thread.cpu.words
+        g, words = self._g, thread.cpu.words
         for number in _KEPT:
             self._require(g.equal(words[number], self._start.words[number]), f"a change to {NAMES[number]}")
         self._require(self._a.truth(thread.top == 8), "a change to the stack pointer")
         self._require(self._a.truth(not thread.cpu.backwards), "a change to the direction flag")
+        self._take_status(thread, may_return=True)
+
+    def _take_status(self, thread: Thread, *, may_return: bool) -> None:
+        g, state, words = self._g, self._memory.state, thread.cpu.words
         self._require(g.equal(thread.unwind, self._unwind), "a change to the context's unwind word")
         status, meanings = g.extract(words[RAX], 0, 32), dict[TrapKind | int, Truth]()
-        kinds: dict[int, TrapKind | int] = {RETURNED: RETURNED, ABORTED: ABORTED, **self.trap_kinds}
-        for number in kinds if (fixed := known(status)) is None else kinds.keys() & {fixed}:
+        kinds: dict[int, TrapKind | int] = {ABORTED: ABORTED, **self.trap_kinds}
+        kinds |= {RETURNED: RETURNED} if may_return else {}
+        fixed = ABORTED if thread.exit is Exit.UNWOUND else known(status)
+        for number in kinds if fixed is None else kinds.keys() & {fixed}:
             meanings[kinds[number]] = g.either(
                 meanings.get(kinds[number], FALSE), g.equal(status, g.word(number, 32))
             )
         forced = {
             Exit.ABORTED: meanings.pop(ABORTED, FALSE),
             Exit.OVERFLOW: meanings.pop(TrapKind.STACK, FALSE),
+            Exit.UNWOUND: g.equal(status, self._environment.callee_status),
         }
         self._require(
             forced[thread.exit] if thread.exit else self._a.any_of(meanings.values()), "a wrong status"
@@ -236,9 +250,7 @@ class Host:
             Value(tuple(g.extract(next(rest), 0, x.bits) for x in in_words([type]))) for type in params
         ]
         exposed = self._exposed(thread, function, given, range(start, start + size))
-        self.stacks[len(memory.state.events)] = thread.stack.copy()
-        path, values = memory.state.call_external(thread.path, function, arguments)
-        epoch = memory.state.epoch.get(thread.path)
+        path, values, epoch = self._report_call(thread, function, arguments)
         ended = self._come_back(
             thread, range(start, start + size), a.any_of(environment.endings(epoch).values())
         )
@@ -247,14 +259,32 @@ class Host:
 
         thread.path = path
         if not path.dead:
-            memory.withhold(path)
             for at, word in enumerate(environment.passed(values, results)):
                 thread.stack.write(start + 8 * at, word)
-            for object, shadow in memory.shadows.items():
-                if not environment.module.regions[str(object.name)].readonly:
-                    shadow.replace(path, environment.shadow(object.label, epoch))
-            self._overwrite(thread, exposed, epoch)
+            self._take_effects(thread, function, exposed, epoch)
             yield thread
+
+    def _report_call(
+        self, thread: Thread, function: Function, arguments: Sequence[Value]
+    ) -> tuple[Path, list[Value], Node]:
+        """The runs in which it returns, its results, and its epoch."""
+        state = self._memory.state
+        self.stacks[len(state.events)] = thread.stack.copy()
+        path, values = state.call_external(thread.path, function, arguments)
+        return path, values, state.epoch.get(thread.path)
+
+    def _take_effects(
+        self, thread: Thread, callee: Function, exposed: dict[Object, Truth], epoch: Node
+    ) -> None:
+        """Those that the IR's state has no place for."""
+        environment = self._environment
+        self._memory.withhold(thread.path)
+        for object, shadow in self._memory.shadows.items():
+            if not environment.module.regions[str(object.name)].readonly and environment.may_write(
+                callee, object
+            ):
+                shadow.replace(thread.path, environment.shadow(object.label, epoch))
+        self._overwrite(thread, {x: p for x, p in exposed.items() if environment.may_write(callee, x)}, epoch)
 
     def _overwrite(self, thread: Thread, exposed: dict[Object, Truth], epoch: Node) -> None:
         a, environment = self._a, self._environment

@@ -141,6 +141,12 @@ class Memory:
         margin, reach = known(g.subtract(size, limit)), known(g.subtract(end, x))
         return margin is not None and reach is not None and reach <= margin <= self._least_sizes.get(size, -1)
 
+    def is_below_least_size(self, truth: Truth) -> bool:
+        """Whether it says that a space is smaller than it ever is."""
+        if type(truth) is not Node or truth.kind is not Kind.BELOW or (bound := known(truth.args[1])) is None:
+            return False
+        return bound <= self._least_sizes.get(truth.args[0], -1)
+
     def withhold(self, path: Path, granted: Mapping[int, Node] = {}) -> None:
         """The host withholds any part of each space's spare bytes, but no more than it has agreed to."""
         for offset, (object, word) in self.withheld.items():

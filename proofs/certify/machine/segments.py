@@ -6,10 +6,11 @@ configuration leaves out, such as the flags, is arbitrary when the run goes on.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from copy import copy
 from typing import NamedTuple
 
+from assay.proofs.certify.machine.convention import Contract
 from assay.proofs.certify.machine.environment import MachineEnvironment
 from assay.proofs.certify.machine.executor import Code, MachineRun, Runner
 from assay.proofs.certify.machine.thread import Frame, Thread, merge
@@ -38,8 +39,19 @@ class MachineCut(NamedTuple):
 class MachineSide(Side):
     is_target = is_machine = True
 
-    def __init__(self, code: Code) -> None:
+    def __init__(
+        self,
+        code: Code,
+        joins: Collection[int] = (),
+        summarised: Iterable[Contract] = (),
+        contract: Contract | None = None,
+    ) -> None:
+        """It is also cut at the offsets `joins`. `assumed` collects those of `summarised` that it calls."""
         self.code = code
+        self.joins = joins
+        self.summarised = {each.start: each for each in summarised}
+        self.contract = contract
+        self.assumed: set[str] = set()
         self._rooms: dict[tuple[object, ...], int] = {}
 
     def cut_of(self, thread: Thread) -> MachineCut:
@@ -82,11 +94,20 @@ class SegmentRunner(Runner):
         shadows = {
             object: x.contents.shadow for object, x in self._state.memories.items() if x.contents.shadow
         }
-        super().__init__(environment, side.code, source, guesses, OWN_ROUNDS, self._state, shadows)
+        super().__init__(
+            environment, side.code, source, guesses, OWN_ROUNDS, self._state, shadows, side.contract
+        )
+
+    def _contract_at(self, start: int) -> Contract | None:
+        if contract := self._side.summarised.get(start):
+            self._side.assumed.add(contract.name)
+        return contract
 
     def _stops(self, thread: Thread) -> bool:
-        is_header = thread.at in self._routine(thread.frames[-1].routine).loop_ends
-        if stops := is_header and thread.exit is None and self._side.code.body_at(thread.at) is not None:
+        is_cut = (
+            thread.at in self._routine(thread.frames[-1].routine).loop_ends or thread.at in self._side.joins
+        )
+        if stops := is_cut and thread.exit is None and self._side.code.body_at(thread.at) is not None:
             self._stopped.setdefault(thread.place, []).append(thread)
         return stops
 

@@ -19,6 +19,7 @@ class Exit(Enum):
 
     ABORTED = "an external call ended the run"
     OVERFLOW = "the stack's limit was reached"
+    UNWOUND = "a callee ended the run"
 
 
 class Frame(NamedTuple):

@@ -23,6 +23,7 @@ class Theory(Enum):
     TABLES = ("simplify", "qfufbv")
     FLOATS = ("simplify", "propagate-values", "fpa2bv", "simplify", "qfufbv")
     INTEGERS = ("simplify", "propagate-values", "solve-eqs", "smt")
+    LINEAR = ("simplify", "propagate-values", "solve-eqs", "simplify", "smt")  # with the older simplex
     REALS = ("simplify", "purify-arith", "tseitin-cnf", "nlsat")
     QUANTIFIED = ("simplify", "smt")
 

@@ -19,6 +19,7 @@ from functools import partial, reduce
 from typing import Any
 
 from assay.proofs.core.encoding.bitvectors import BitVectors, cost
+from assay.proofs.core.encoding.expressions import Theory
 from assay.proofs.core.encoding.integers import Integers, NoEncoding
 from assay.proofs.core.solving.claim import Claim
 from assay.proofs.core.solving.portfolio import Portfolio
@@ -52,6 +53,20 @@ def _is_data(node: Node) -> bool:
         return sum(each.kind is not Kind.CONSTANT for each in node.args) > 1
     is_byte = node.kind is Kind.CHOOSE and node.width == 8
     return is_byte or node.kind is Kind.XOR or node.kind in SHIFTS or (node.width > 0 and cost(node) > 0)
+
+
+def _is_probe(node: Node) -> bool:
+    return node.kind is Kind.VARIABLE and "probe!" in node.data
+
+
+def _bounds_a_probe(node: Node) -> bool:
+    return node.kind is Kind.BELOW and _is_probe(node.args[0])
+
+
+class _Linear(Integers):
+    @property
+    def theory(self) -> Theory:
+        return Theory.INTEGERS if self.arithmetic.products or self.arithmetic.divisions else Theory.LINEAR
 
 
 class Search:
@@ -125,7 +140,7 @@ class Search:
     def _over_integers(self, goal: Truth, work: int, free: Collection[Node] = ()) -> Answer:
         """They suit addresses, whose sums and orders make long work for bit-vectors."""
         try:
-            status, model = self._solver.check(goal, work, Integers(free=free, poll=self._solver.poll))
+            status, model = self._solver.check(goal, work, _Linear(free=free, poll=self._solver.poll))
         except (NoEncoding, TimeIsUp):
             return _NO_ANSWER
         if status is Status.UNSAT:
@@ -235,13 +250,13 @@ class Search:
 
     def _coarsely(self, goal: Truth) -> Answer:
         """Most of a large goal is data that both sides compute alike. Only addresses and paths matter."""
-        if len(nodes := cone((goal,))) < _LARGE_GOAL:
-            return _NO_ANSWER
+        nodes = cone((goal,))
         theirs, probed, free = set(cone(self._values)), set[Node](), set[Node]()
         for node in nodes:
-            if not probed.isdisjoint(node.args) or (node.kind is Kind.VARIABLE and "probe!" in node.data):
+            if not probed.isdisjoint(node.args) or _is_probe(node):
                 probed.add(node)
-                free.update([node] if node.kind in (Kind.EQUAL, Kind.BELOW) else ())
+                is_whole = node.kind is Kind.BOTH and any(map(_bounds_a_probe, node.args))
+                free.update([node] if is_whole or node.kind in (Kind.EQUAL, Kind.BELOW) else ())
             elif node.kind is Kind.ENTRY or (node in theirs and _is_data(node)):
                 free.add(node)
         found = self._over_integers(goal, _COARSE_WORK, free)
@@ -249,6 +264,10 @@ class Search:
 
     def quickly(self, goal: Truth) -> Answer:
         return self._refined(goal, _FIRST_WORK, _CHEAP)
+
+    def at_once(self, given: Truth, goals: Sequence[Truth]) -> Answer:
+        """Only the cheapest attempt of `find`."""
+        return self._coarsely(self._g.both(given, reduce(self._g.either, goals, FALSE)))
 
     def _attempts(self, goal: Truth, dearest: int) -> list[Attempt]:
         """The integers answer a small claim at once or not at all, and are slow to give up on a large one."""
@@ -263,7 +282,8 @@ class Search:
         g = self._g
         briefly: Attempt = partial(self._refined, work=_FIRST_WORK, dearest=_CHEAP + 1)
         whole = g.both(given, reduce(g.either, goals, FALSE))
-        if any(each is not TRUE for each in goals) and (found := self._coarsely(whole)) is not _NO_ANSWER:
+        is_large = any(each is not TRUE for each in goals) and len(cone((whole,))) >= _LARGE_GOAL
+        if is_large and (found := self._coarsely(whole)) is not _NO_ANSWER:
             return found
         if (found := self.quickly(whole)).status is not Status.UNKNOWN or self._solver.is_late:
             return found

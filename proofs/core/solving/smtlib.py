@@ -11,7 +11,7 @@ from assay.proofs.report import Report, file_stem
 from assay.spec.files import write_atomically
 
 _LOGICS = {
-    **dict.fromkeys((Theory.FLOATS, Theory.INTEGERS, Theory.REALS, Theory.QUANTIFIED), "ALL"),
+    **dict.fromkeys((Theory.FLOATS, Theory.INTEGERS, Theory.LINEAR, Theory.REALS, Theory.QUANTIFIED), "ALL"),
     Theory.BITS: "QF_BV",
     Theory.TABLES: "QF_UFBV",
 }

@@ -22,6 +22,7 @@ from assay.proofs.core.terms.node import FALSE, Entry, Node, Truth
 from assay.proofs.core.terms.samples import Model, model_of
 
 _MEMORY_MB = 3000
+_SIMPLEX = 2  # of z3's procedures for arithmetic, the quickest on addresses
 _INTERRUPTS = 400  # for z3 to notice one, after which its thread is abandoned
 _LEAST_WORK_PER_SECOND = 300_000  # a tenth of the usual rate
 
@@ -78,6 +79,10 @@ class Solver:
         """Why there was no answer."""
         return f"the time limit of {self.seconds:g} s was reached" if self.is_late else "the solver gave up"
 
+    def restart(self, spent: float) -> None:
+        """As if only so much of its time had been spent."""
+        self._end = time.process_time() + self.seconds - spent
+
     def poll(self) -> None:
         if self.is_late:
             raise TimeIsUp(self.gave_up)
@@ -109,7 +114,9 @@ class Solver:
             return Answer(Status.UNKNOWN)
         context = self._context = self._context or z3.Context()
         solver = z3.Then(*theory.value, ctx=context).solver()
-        solver.add(z3.simplify(formula.translate(context), som=theory is Theory.INTEGERS))
+        if theory is Theory.LINEAR:
+            solver.set("arith.solver", _SIMPLEX)
+        solver.add(z3.simplify(formula.translate(context), som=theory in (Theory.INTEGERS, Theory.LINEAR)))
         if (status := self._within(solver, work)) is not Status.SAT:
             return Answer(status)
         model, wanted = solver.model(), z3.AstVector()

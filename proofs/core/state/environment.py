@@ -56,6 +56,17 @@ class Assumed(NamedTuple):
 NOTHING = Assumed()
 
 
+class Footprint(NamedTuple):
+    """The spaces that a call may write and grow, and whether it may write the host's objects."""
+
+    written: frozenset[str]
+    grown: frozenset[str]
+    writes_host: bool
+
+    def writes(self, object: Object) -> bool:
+        return object.name in self.written if object.sort is Sort.SPACE else self.writes_host
+
+
 def nonzero_data(region: Region) -> dict[int, int]:
     data = {each.offset + at: byte for each in region.data for at, byte in enumerate(each.payload)}
     return {at: byte for at, byte in data.items() if byte}
@@ -76,6 +87,7 @@ class Environment:
         self.null = Object(Sort.NULL, "", a.word(0, 64), live=False)
         # Where addresses are known, a foreign pointer may be read as so many bytes from this, which is at 0.
         self.elsewhere: Object | None = None
+        self.footprints: Mapping[str, Footprint | None] = {}  # of callees; any other may change anything
         self.regions: dict[str, Object] = {}
         self.buffers: list[Object] = []
         for name, space in module.spaces.items():
@@ -250,6 +262,14 @@ class Environment:
         return read
 
     # External calls, by the epoch that each begins.
+
+    def may_write(self, callee: Function, object: Object) -> bool:
+        footprint = self.footprints.get(callee.name)
+        return footprint is None or footprint.writes(object)
+
+    def may_grow(self, callee: Function, space: Region) -> bool:
+        footprint = self.footprints.get(callee.name)
+        return footprint is None or space.name in footprint.grown
 
     def grown(self, space: Region, size: Node, epoch: Node) -> Node:
         if space.size == space.max:

@@ -65,6 +65,8 @@ class Choice(NamedTuple):
 
 
 class State:
+    kind_of_contents = Contents
+
     def __init__(self, environment: Environment, module: Module) -> None:
         a = self.algebra = environment.algebra
         self.environment = environment
@@ -124,7 +126,7 @@ class State:
             a, environment = self.algebra, self.environment
             start = a.word(0, 64)
             region = self.module.regions[str(object.name)] if object.sort is Sort.SPACE else None
-            made = partial(Contents, a, bits=environment.address_bits(object))
+            made = partial(self.kind_of_contents, a, bits=environment.address_bits(object))
             if object.sort in (Sort.SLOT, Sort.NULL):
                 self._contents[object] = made(lambda at: Byte(a.word(0, 8), TRUE))
             elif region is not None and region.readonly:
@@ -209,8 +211,10 @@ class State:
         for kind, truth in endings.items():
             self.trap(path, kind, truth)
         path = path.where(a.negate(a.any_of(endings.values())))
-        for object in environment.regions.values():
-            self._overwrite(path, object, epoch)
+        for object in (
+            each for each in environment.regions.values() if environment.may_write(function, each)
+        ):
+            self._overwrite(path, function, object, epoch)
         writable = {**dict.fromkeys(environment.buffers, TRUE), **{slot: truth for slot, truth, _ in exposed}}
         for object, truth in writable.items():
             if environment.domain is not Domain.ALL:  # a scripted call can write only through its arguments
@@ -219,7 +223,7 @@ class State:
                     for each in arguments
                     if object in each.objects and len(each.words) == 1 and not each.promises
                 )
-            if truth is not FALSE:
+            if truth is not FALSE and environment.may_write(function, object):
                 self.contents(object).replace(path.where(truth), environment.bytes(self.label(object), epoch))
         types = function.signature.results
         if any(type.is_host for type in types):
@@ -231,10 +235,10 @@ class State:
         """A name that the same object has in another execution."""
         return f"slot!{self.escapes.get(object)}" if object.sort is Sort.SLOT else object.label
 
-    def _overwrite(self, path: Path, object: Object, epoch: Node) -> None:
+    def _overwrite(self, path: Path, callee: Function, object: Object, epoch: Node) -> None:
         environment = self.environment
         space = self.module.spaces[str(object.name)] if object.sort is Sort.SPACE else None
-        if space is not None:
+        if space is not None and environment.may_grow(callee, space):
             self._sizes[space.name].set(path, environment.grown(space, self.size(path, object), epoch))
         if space is None or not space.readonly:
             tags = environment.tags(object.label, epoch) if space is not None and space.tagged else None

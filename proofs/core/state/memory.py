@@ -17,12 +17,13 @@ from itertools import product
 from typing import NamedTuple
 
 from assay.proofs.core.state.paths import Path
-from assay.proofs.core.state.values import Value, below, first_of, from_lanes, lanes_of
+from assay.proofs.core.state.values import OutsideModel, Value, below, first_of, from_lanes, lanes_of
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, identical, known
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, identical, known, signed
 from assay.spec.ir.types import I8, Type
 
 _WRAP = 1 << 64
+_INDEX_BITS = 32
 
 
 class Piece(NamedTuple):
@@ -118,6 +119,7 @@ class Contents:
         self._log: list[_Write] = []
         self.resumed = False  # its first bytes are those at a cut, and not at the entry
         self._gaps: dict[tuple[int, int], Node] = {}
+        self._low_gaps: dict[tuple[int, int], int | None] = {}
 
     @property
     def version(self) -> int:
@@ -143,16 +145,34 @@ class Contents:
             if write.whole and write.at and write.whole[1].is_host:
                 yield write.at, write.whole[0]
 
+    def stored_bytes(self) -> Iterator[Address]:
+        """All that was written. Raises `OutsideModel` unless that was by stores alone."""
+        for write in self._log:
+            if write.whole is None or write.at is None:
+                raise OutsideModel("a vectorised loop copies or fills")
+            yield from map(write.at.moved, range(write.whole[1].size))
+
     def _gap(self, x: Address, y: Address) -> Node:
         if (x.key, y.key) not in self._gaps:
             self._gaps[x.key, y.key] = self._a.graph.subtract(x.base, y.base)
         return self._gaps[x.key, y.key]
+
+    def _are_apart(self, x: Address, size: int, y: Address, its_size: int | None) -> bool:
+        """Whether their low 32 bits show it, as for two sums that were widened."""
+        if (x.key, y.key) not in self._low_gaps:
+            self._low_gaps[x.key, y.key] = known(self._a.graph.extract(self._gap(x, y), 0, _INDEX_BITS))
+        if (gap := self._low_gaps[x.key, y.key]) is None or its_size is None:
+            return False
+        period = 1 << _INDEX_BITS
+        return its_size <= (gap + x.offset - y.offset) % period <= period - size
 
     def _same(self, x: Address, y: Address) -> Truth:
         if x.key == y.key:
             return self._a.truth(x.offset == y.offset)
         if x.key > y.key:
             x, y = y, x
+        if self._are_apart(x, 1, y, 1):
+            return FALSE
         a, bits = self._a, self._bits
         return a.same(cut(a, self._gap(x, y), bits), a.word((y.offset - x.offset) % (1 << bits), 64))
 
@@ -166,6 +186,8 @@ class Contents:
         a = self._a
         if write.at is None:
             return TRUE
+        if x.key != write.at.key and self._are_apart(x, size, write.at, known(write.size)):
+            return FALSE
         starts_within = below(a, self.distance(write.at, x), a.word(size, 64))
         return a.either(
             below(a, self.distance(x, write.at), write.size),
@@ -359,6 +381,35 @@ class Contents:
                 differs = a.just_one(before, after)
                 changes.append(a.both(write.path.when(touches), differs))
         return a.any_of(changes)
+
+
+class SeparateContents(Contents):
+    """It assumes that addresses with different bases never meet. Its answers hold only if none `overlaps`."""
+
+    def __init__(self, algebra: Terms, initial: Bytes, tags: Tags = _no_tags, bits: int = 64) -> None:
+        super().__init__(algebra, initial, tags, bits)
+        self._assumed: dict[tuple[Node, Node], set[int]] = {}  # distances that two bases do not have
+
+    def _same(self, x: Address, y: Address) -> Truth:
+        if x.key == y.key:
+            return super()._same(x, y)
+        x, y = (x, y) if x.key < y.key else (y, x)
+        self._assumed.setdefault((x.base, y.base), set()).add(signed((y.offset - x.offset) % _WRAP, 64))
+        return FALSE
+
+    def _overlap(self, x: Address, size: int, write: _Write) -> Truth:
+        if write.at is None or write.whole is None or write.at.key == x.key:
+            return super()._overlap(x, size, write)
+        self._same(x, write.at.moved(write.whole[1].size - 1))
+        return self._same(x.moved(size - 1), write.at)
+
+    def overlaps(self) -> Iterator[tuple[Node, Node, Truth]]:
+        """Two bases, and the truth that their distance is within the range of those that were ruled out."""
+        g = self._a.graph
+        for (x, y), distances in self._assumed.items():
+            least, most = min(distances), max(distances)
+            gap = g.add(g.subtract(x, y), -least)
+            yield x, y, g.negate(g.below(g.word(most - least, 64), gap))
 
 
 def _matched(ours: Sequence[_Write], theirs: Sequence[_Write], probe: Address) -> dict[int, int]:

@@ -10,7 +10,7 @@ import pytest
 
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config, Stats
-from assay.fastimpl.passes.pipeline import WITH_MAIN_LOOPS
+from assay.fastimpl.passes.pipeline import STANDARD
 from assay.oracle.generate.inputs import arguments
 from assay.oracle.generate.program import ENTRY
 from assay.oracle.generate.random_source import RandomSource
@@ -72,7 +72,7 @@ RUNS = [
 def test_which_pass_takes_a_loop(type, body, taken_by):
     stats, zero = Stats(), "0.0" if type[0] == "f" else "0"
     text = LOOP.format(type=type, zero=zero, size=int(type[1:]) // 8, body=body)
-    optimised(text, " ".join(WITH_MAIN_LOOPS), RUNS, stats=stats)
+    optimised(text, " ".join(each.name for each in STANDARD), RUNS, stats=stats)
     assert [name for name in ("vectorise", "unroll") if stats.events[f"{name}.loops"]] == [taken_by]
 
 
@@ -94,7 +94,7 @@ def check_kernels(seeds):
     for seed in seeds:
         (source, runs), stats = kernel(seed), Stats()
         disabled = frozenset(["vectorise"] * (seed % 5 == 0))
-        config = Config(passes=WITH_MAIN_LOOPS, checking=seed % 4 == 0, stats=stats, disabled_passes=disabled)
+        config = Config(checking=seed % 4 == 0, stats=stats, disabled_passes=disabled)
         result = optimise(source, config)
         assert disagreement(source, result, runs) == (None, len(runs)), seed
         events.update({name: stats.events[f"{name}.loops"] for name in ("vectorise", "unroll")})

@@ -1,0 +1,62 @@
+"""Cuts at joins, which keep segments small.
+
+A segment's cost grows with the square of its accesses to memory. So a function is also cut where paths meet
+after many accesses, and both sides go on from there with one unknown memory. Any such choice is sound.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection
+
+from assay.proofs.loops.control_flow import headers, origin, reachable
+from assay.spec.ir.dominance import reverse_postorder
+from assay.spec.ir.graph import Block, Function
+
+_MOST_ACCESSES = 10  # on all the paths to a join together
+LARGE = 150  # instructions, from which a function is cut at its joins
+
+
+def heavy_joins(function: Function, cuts: Collection[Block], may_cut: Callable[[Block], bool]) -> list[Block]:
+    if function.size < LARGE or any(each.op.volatile for each in function.instructions()):
+        return []  # a volatile access is compared with the ordinary ones of its segment
+    weights, found, loops = Counter[Block](), [], {*cuts, *headers(function)}
+    for block in reverse_postorder(function):
+        sources = set(block.predecessors)
+        before = 0 if block in loops else sum(weights[each] for each in sources)
+        if before > _MOST_ACCESSES and len(sources) > 1 and block.successors and may_cut(block):
+            found.append(block)
+            before = 0
+        weights[block] = before + sum(each.op.reads or each.op.writes for each in block)
+    return found
+
+
+def _next_cuts(start: Block, cuts: Collection[Block]) -> set[str]:
+    """By name. Returning counts as one."""
+    between = {start, *reachable([start], cuts)}
+    return {origin(x) for each in between for x in each.successors if x in cuts} | {
+        "" for each in between if not each.successors
+    }
+
+
+def shared_joins(
+    source: Function, target: Function, ours: Collection[Block], theirs: Collection[Block]
+) -> tuple[list[Block], list[Block]]:
+    """Those that both have under one name, and that the target has no new way round."""
+    names = Counter(origin(block) for each in (source, target) for block in each.blocks)
+    named = {origin(each): each for each in source.blocks if each not in {*ours, *headers(source)}}
+    barred = {name for name, count in names.items() if count != 2 or name not in named}
+    while True:
+        joins = heavy_joins(target, theirs, lambda block: origin(block) not in barred)
+        counterparts = [named[origin(each)] for each in joins]
+        source_cuts, target_cuts = {*ours, *counterparts}, {*theirs, *joins}
+        starts = {origin(each): each for each in source_cuts}
+        pairs = [(starts[origin(each)], each) for each in target_cuts if origin(each) in starts]
+        bypassed = set[str]()
+        for one, other in [(source.entry, target.entry), *pairs] if joins else ():
+            expected = _next_cuts(one, source_cuts)
+            if not _next_cuts(other, target_cuts) <= expected:
+                bypassed |= expected.intersection(map(origin, joins))
+        if not bypassed:
+            return counterparts, joins
+        barred.update(bypassed)
