@@ -195,7 +195,7 @@ def _is_simple(loop: Loop, most_instructions: int, context: Context) -> bool:
         and header not in context.finished_loops
         and is_conditional(header.terminator)
         and len(instructions := header.instructions) <= most_instructions
-        and not any(each.op.opcode is table.CALL for each in instructions)
+        and not any(each.op.opcode is table.CALL or each.op.opcode is table.GROW for each in instructions)
     )
 
 
