@@ -161,7 +161,7 @@ class TieredInstance(GrowingInstance[_Progress]):
         self._tiers = owner
         self._compiled = False
         start, size = owner.shared.code.counters[:2]
-        counts = memoryview(self._context.pages)[start : start + size]
+        self._counts = counts = memoryview(self._context.pages)[start : start + size]
         counts[: len(owner.shared.counts)] = owner.shared.counts
         weakref.finalize(self, _keep_counts, owner.shared, counts).atexit = False
 
@@ -186,7 +186,9 @@ class TieredInstance(GrowingInstance[_Progress]):
         saved = frame.rdx - processor.stack_address + 8 * R11
         (target,) = unpack_from("<Q", processor.stack, saved)
         self._extend(
-            lambda: pack_into("<Q", processor.stack, saved, processor.code_address + code.compile(target))
+            lambda: pack_into(
+                "<Q", processor.stack, saved, processor.code_address + code.compile(target, self._counts)
+            )
         )
 
     def _returned(self) -> None:

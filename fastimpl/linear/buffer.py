@@ -44,6 +44,7 @@ class Buffer:
         self.bits: dict[int, int] = {}  # each constant's value
         self.sites: dict[int, TrapSite] = {}  # for each instruction that can trap
         self.labels: dict[int, int] = {}  # the block's number that a `BLOCK`, an `EDGE` or a `JUMP` names
+        self.runs: dict[int, int] = {}  # by `BLOCK`, how often it has been entered, if that was counted
         self.switches: dict[int, Cases] = {}
         self._interned: dict[int, int] = {}
 

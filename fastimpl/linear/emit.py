@@ -7,7 +7,7 @@ Locations reach only the trap sites, and debug records are never read.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, cast
 
 from assay.fastimpl.analysis.loops import Loops
@@ -73,8 +73,8 @@ class _References(dict[Value, int]):
 
 
 class Emitter:
-    def __init__(self, unit: Unit, function: Function, rewriting: bool = True) -> None:
-        """Without `rewriting` no rule is tried, which is quicker."""
+    def __init__(self, unit: Unit, function: Function, counters: Mapping[Block, int] | None = None) -> None:
+        """Baseline code has `counters`, as offsets in the context. For speed, no rule is tried on it."""
         dominators = Dominators(function)
         self.loops = loops = Loops(dominators)
         order = loops.order
@@ -85,7 +85,8 @@ class Emitter:
         self.numbers = Numbers(self.folder, unit.config.options.features)
         self.moves = LaneMoves(self.numbers, "avx" in unit.config.options.features)
         self.vectors = Vectors(self.moves, unit.config.options.features)
-        self.rules = Rules(self.numbers, unit.config, rewriting)
+        self.rules = Rules(self.numbers, unit.config, counters is None)
+        self._counters = counters or {}
         self.memory = Memory(self.numbers, unit.spaces)
         self.refs: dict[Value, int] = _References(self)
         self.slot_bytes = 0
@@ -119,6 +120,10 @@ class Emitter:
             if cyclic and self.unit.config.options.interruptible:
                 folder.locations = block.locations
                 folder.may_trap(buffer.append(ops.POLL, VOID), TrapKind.STACK)
+            if block in self._counters:
+                buffer.append(ops.COUNT, VOID, buffer.constant(VOID, self._counters[block]))
+            elif block.runs >= 0:
+                buffer.runs[start] = block.runs
             while at is not None:
                 folder.locations = at.locations
                 _METHODS[at.op](self, at)

@@ -1,18 +1,10 @@
-"""The control flow of placed code: blocks, edges, loops, and a guess at how often each runs.
+"""The control flow of placed code: blocks, edges and loops.
 
 Blocks are in reverse postorder and a loop is a range of them, so positions answer every question
 about nesting: a value is defined outside a loop that uses it exactly if its reference is lower.
 """
 
 from __future__ import annotations
-
-from assay.fastimpl.linear import ops
-
-_TRIPS = 8.0  # of a loop
-_DEEPEST = 12  # loops nested further count as no hotter
-_COLD = 1 / 1024
-_CALLING = 0.6  # how likely an arm is that makes a call, beside one that does not
-_LEAVING = 1 / (_TRIPS - 1)
 
 
 class Loop:
@@ -43,8 +35,8 @@ class Block:
     """The phis are `start < ref < body`, and the rest `body <= ref < tail`. Then come the edges."""
 
     __slots__ = (
-        "body", "calls", "cold", "edges", "entries", "frequency", "last", "loop", "loop_end", "number",
-        "start", "tail",
+        "arrivals", "body", "calls", "cold", "edges", "entries", "frequency", "last", "loop",
+        "loop_end", "number", "runs", "start", "tail",
     )  # fmt: skip
 
     def __init__(self, number: int, loop_end: int) -> None:
@@ -56,6 +48,8 @@ class Block:
         self.loop: Loop | None = None  # the innermost
         self.calls = self.cold = False
         self.frequency = 0.0
+        self.runs = -1  # as counted
+        self.arrivals = 0.0  # by forward edges, as far as counts tell
 
 
 def find_loops(blocks: list[Block]) -> bool:
@@ -75,36 +69,3 @@ def find_loops(blocks: list[Block]) -> bool:
             if edge.target.number <= block.number >= edge.target.loop_end:
                 reducible = False
     return reducible
-
-
-def estimate_frequencies(blocks: list[Block], opcodes: list[int]) -> None:
-    """A block is `cold` if every path from it ends in a trap."""
-    for block in reversed(blocks):
-        if block.edges:
-            block.cold = all(edge.target.cold for edge in block.edges)
-        else:
-            block.cold = opcodes[block.last] != ops.RET
-    blocks[0].frequency = 1.0
-    for block in blocks:
-        loop = block.loop
-        if loop is None:
-            block.frequency = min(block.frequency, 1.0)
-        elif loop.header is block:
-            loop.entered = min(block.frequency, loop.parent.header.frequency if loop.parent else 1.0)
-            block.frequency = loop.entered * (_TRIPS if loop.depth <= _DEEPEST else 1.0)
-        else:
-            block.frequency = min(block.frequency, loop.header.frequency)
-        total = 0.0
-        for edge in block.edges:
-            target = edge.target
-            if target.cold:
-                edge.frequency = _COLD
-            elif loop is not None and not loop.header.number <= target.number < loop.end:
-                edge.frequency = _LEAVING
-            else:
-                edge.frequency = _CALLING if target.calls and target.entries == 1 else 1.0
-            total += edge.frequency
-        for edge in block.edges:
-            edge.frequency *= block.frequency / total
-            if edge.target.number > block.number:
-                edge.target.frequency += edge.frequency

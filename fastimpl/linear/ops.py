@@ -69,6 +69,7 @@ TRAP = _op("trap", effect=True)
 UNREACHABLE = _op("unreachable", effect=True)
 CHECK = _op("check", effect=True)  # traps unless its condition is 1
 POLL = _op("poll", effect=True)  # traps if the stack limit has been raised
+COUNT = _op("count", effect=True)  # adds 1 to the 32 bits at a constant offset of the context
 
 # Each takes a list of arguments. A `RESULT` follows for every result.
 CALL = _op("call", effect=True)  # and the function's index

@@ -16,6 +16,7 @@ from collections.abc import Collection
 from assay.fastimpl.linear import flow, ops
 from assay.fastimpl.linear.buffer import BIAS, NONE, Buffer
 from assay.fastimpl.linear.flow import Block, Edge
+from assay.fastimpl.linear.frequencies import estimate_frequencies
 from assay.fastimpl.linear.ops import ADD, EDGE, HAS_EFFECT, LOAD, PHI, SUB, TRUNC, V128
 from assay.fastimpl.linear.pairs import Pairs
 
@@ -35,7 +36,7 @@ class Placed:
         self.moved = moved  # the reference that each of the source's became, or `NONE`
         self.blocks = blocks
         self.reducible = flow.find_loops(blocks)
-        flow.estimate_frequencies(blocks, buffer.opcodes)
+        estimate_frequencies(blocks, buffer.opcodes)
         self.use_counts = counts = [0] * len(buffer.opcodes)  # by reference
         for ref in range(BIAS, buffer.top):
             counts[buffer.first[ref]] += 1
@@ -94,6 +95,7 @@ class _Placer:
             while opcodes[tail - 1] == EDGE:
                 tail -= 1
             block.start, block.body, block.tail, block.last = start, body, tail, last
+            block.runs = source.runs.get(start, -1)
             for ref in range(tail, last + (opcodes[last] == ops.JUMP)):
                 target = blocks[source.labels[ref]]
                 target.entries += 1

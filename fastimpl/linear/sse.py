@@ -107,8 +107,7 @@ WIDENING = {
     name: 16 >> "bwdq".index(name[-1]) - "bwdq".index(name[-2])
     for name in NAMED
     if name.startswith(("pmovs", "pmovz"))
-}
-WIDENING |= {"cvtps2pd": 8, "cvtdq2pd": 8}
+} | {"cvtps2pd": 8, "cvtdq2pd": 8}
 BY_HALVES = frozenset(
     name
     for name, each in NAMED.items()

@@ -30,7 +30,7 @@ from assay.fastimpl.x86.linkage import Linkage
 from assay.spec.abi.image import Image, Symbol, TrapSite
 from assay.spec.collector import collector_paused
 from assay.spec.errors import ToolError
-from assay.spec.ir.graph import Function
+from assay.spec.ir.graph import Block, Function
 from assay.spec.ir.location import Location
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
@@ -143,10 +143,15 @@ class TieredCode:
             self._entries[name] = entry.offset
 
     def _assemble(
-        self, function: Function, name: str, start: Fragment, linkage: Linkage, rewriting: bool = True
+        self,
+        function: Function,
+        name: str,
+        start: Fragment,
+        linkage: Linkage,
+        counters: dict[Block, int] | None = None,
     ) -> int:
         """Gives the registers that the code may change."""
-        emitter = Emitter(self._workspace.unit, function, rewriting)
+        emitter = Emitter(self._workspace.unit, function, counters)
         placed = place(emitter.run(), linkage.features)
         fragments, clobbers = Assembler(placed, linkage, emitter.slot_bytes).run(
             start, overflow_site(function)
@@ -154,21 +159,21 @@ class TieredCode:
         self._linker.add(name, fragments, function.name)
         return clobbers
 
-    def compile(self, target: int) -> int:
-        """The offset of a target's code, which is compiled now if it has none."""
+    def compile(self, target: int, counts: bytes | memoryview = b"") -> int:
+        """The offset of a target's code, which is compiled now if it has none. `counts` are in `counters`."""
         if target in self._compiled:
             return self._compiled[target]
         index, point = self._points[target]
         source, workspace, start, clobbers = self._functions[index - 1], self._workspace, Fragment(), None
-        name = f"@{spell_name(source.name)}"
+        name, workspace.counts = f"@{spell_name(source.name)}", bytes(counts)
         with self._linking() as linkage:
             if source.external:
                 params, results = map(word_types, source.signature)
                 shape = index, params, results, linkage.pinned, self._leave, overflow_site(source)
                 self._linker.add(name, stubs.external(start, *shape))
             elif point < 0 and workspace.has_baseline(index):
-                with workspace.baseline(index, self._thresholds) as function:
-                    self._assemble(function, f"baseline {name}", start, linkage, rewriting=False)
+                with workspace.baseline(index, self._thresholds) as (function, counters):
+                    self._assemble(function, f"baseline {name}", start, linkage, counters)
             elif point > 0:
                 with workspace.optimised(index, point) as function:
                     self._assemble(function, f"{name} from loop {point}", start, linkage)

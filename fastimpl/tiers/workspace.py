@@ -6,6 +6,7 @@ with those of the small callees that may be inlined, and is taken out again once
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from struct import Struct
 
 from assay.fastimpl.analysis.loops import LOOPS, Loops, remove_unreachable
 from assay.fastimpl.compiler import drop_promises
@@ -23,9 +24,11 @@ from assay.fastimpl.tiers.thresholds import Thresholds
 from assay.fastimpl.tiers.transfers import COUNTER_BYTES, Transfers
 from assay.spec.ir.clone import copy_body, copy_declarations
 from assay.spec.ir.dominance import Dominators
-from assay.spec.ir.graph import Function
+from assay.spec.ir.graph import Block, Function
 from assay.spec.ir.module import Module
 
+_BLOCK_COUNTER = Struct("<I")
+_INSTRUCTIONS_PER_BLOCK = 3  # at least, or a function's last blocks are not counted
 _MOST_CALLEES = 40  # whose bodies are brought in for one function
 _MOST_SLOT_BYTES = 1 << 16  # a transfer doubles a frame, so a function with a larger one has no baseline
 
@@ -41,9 +44,13 @@ class Workspace:
         self._sources = dict(zip(self._module.functions.values(), source.functions.values(), strict=True))
         for function in self._sources:
             function.external = True
-        self.counters = self._module.add_private_global(
-            "tiers.counters", COUNTER_BYTES * (len(self._sources) + 1)
-        )
+        self._block_counters: dict[Function, range] = {}  # by source, as offsets in `counters`
+        end = COUNTER_BYTES * (len(self._sources) + 1)
+        for function in source.functions.values():
+            start, end = end, end + _BLOCK_COUNTER.size * (function.size // _INSTRUCTIONS_PER_BLOCK + 1)
+            self._block_counters[function] = range(start, end, _BLOCK_COUNTER.size)
+        self.counters = self._module.add_private_global("tiers.counters", end)
+        self.counts: bytes | memoryview = b""  # what `counters` holds, if any code has run
         # Counting accesses would build every deferred body. A front end lists its main memory first.
         busiest = busiest_space(self._module if source.front_end else source)
         self.unit = Unit.of(self._module, config, busiest and self._module.spaces[busiest.name])
@@ -55,6 +62,10 @@ class Workspace:
         function.external = False
         copy_body(source, function, self._mapping)
         drop_promises(function, self._stage)
+        places = self._block_counters[source]
+        if self.counts and _BLOCK_COUNTER.unpack_from(self.counts, places.start)[0]:
+            for block, place in zip(function.blocks, places, strict=False):
+                (block.runs,) = _BLOCK_COUNTER.unpack_from(self.counts, place)
 
     def _empty(self, function: Function) -> None:
         function.discard_body()
@@ -78,7 +89,6 @@ class Workspace:
             self.unit.indices[callee] = self._target(index, point)
             return callee
 
-        self._fill(function, self._sources[self.unit.functions[index - 1]])
         promote_slots(function, self._context)
         remove_unreachable(function, self._context)
         return Transfers(function, self._context.get(LOOPS, function), self._stage, continuation)
@@ -92,15 +102,19 @@ class Workspace:
         )
 
     @contextmanager
-    def baseline(self, index: int, thresholds: Thresholds) -> Iterator[Function]:
+    def baseline(self, index: int, thresholds: Thresholds) -> Iterator[tuple[Function, dict[Block, int]]]:
         """The function with counters, lowered, and with no other pass."""
         function = self.unit.functions[index - 1]
         with self._scratch():
+            self._fill(function, source := self._sources[function])
+            start = self.unit.spaces.layout.regions[self.counters.name].start
+            places = zip(function.blocks, self._block_counters[source], strict=False)
+            counters = {block: start + place for block, place in places}
             self._transfers(function, index).count(self.counters, index, thresholds)
             self._context.invalidate(function)
             lower(function, self._context)
             mark_flow(function, self._context)
-            yield function
+            yield function, counters
 
     def _bring_callees(self) -> None:
         for function in self._filled:
@@ -120,9 +134,9 @@ class Workspace:
             if point:
                 function = Function(declared.name, declared.signature)
                 function.locations = declared.locations
+            self._fill(function, self._sources[declared])
+            if point:
                 self._transfers(function, index).continue_from(point)
-            else:
-                self._fill(function, self._sources[declared])
             passes = schedule(self._config, self._stage)
             if INLINE in passes:
                 self._bring_callees()

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.buffer import BIAS, NONE
 from assay.fastimpl.linear.flow import Block
+from assay.fastimpl.linear.frequencies import block_order
 from assay.fastimpl.linear.ops import HAS_EFFECT
 from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.x86 import encode as x
@@ -158,15 +159,19 @@ class Assembler:
         return (size > _UNCHECKED_FRAME) << R11 | mask_of([at for at, _ in (*self.params, *self.returned)])
 
     def layout(self) -> list[Fragment]:
-        """Blocks keep their order, but for the cold. An edge's moves go where they add the fewest jumps."""
+        """An edge's moves go where they add the fewest jumps."""
         blocks, fragments = self.placed.blocks, self.edges.fragments
-        order = sorted(blocks, key=lambda block: block.cold and not blocks[0].cold)
+        order = block_order(blocks)
         before: dict[Block, Fragment] = {}
         inline: list[Fragment] = []
         aside: list[Fragment] = []
+        waiting = set(blocks)
         for block, following in zip(order, (*order[1:], None), strict=True):
+            waiting.remove(block)
             loop = block.loop
-            fragments[block].aligned = loop is not None and loop.header is block and loop.innermost
+            fragments[block].aligned = (
+                loop is not None and loop.header is block and loop.innermost and block.runs != 0
+            )
             if block in before:
                 inline.append(before[block])
             inline += (fragments[block], *self.searches.get(block, ()))
@@ -176,7 +181,7 @@ class Assembler:
                     continue
                 if edge.target is following:
                     falling.append(fragment)
-                elif edge.target.entries == 1:
+                elif edge.target.entries == 1 and edge.target in waiting:
                     before[edge.target] = fragment
                 else:
                     (inline if 2 * edge.frequency > block.frequency else aside).append(fragment)

@@ -38,7 +38,7 @@ def copy_blocks(
     pairs: list[tuple[Instruction, Instruction]] = []
     for block in blocks:
         mapping[block] = copy = into.add_block(block.name)
-        copy.locations = block.locations
+        copy.locations, copy.runs = block.locations, block.runs
         copies.append(copy)
         for old in block.instructions:
             types = [result.type for result in old.several] if old.several else old.type

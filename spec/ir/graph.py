@@ -395,7 +395,7 @@ def salvage(instruction: Instruction) -> None:
 class Block(Value):
     """A linked list of instructions: phis, then the rest, then one terminator."""
 
-    __slots__ = ("first", "function", "last", "locations", "trailing_debug")
+    __slots__ = ("first", "function", "last", "locations", "runs", "trailing_debug")
 
     def __init__(self, function: Function, name: str = "") -> None:
         super().__init__(LABEL, name)
@@ -403,6 +403,7 @@ class Block(Value):
         self.first: Instruction | None = None
         self.last: Instruction | None = None
         self.locations: Locations = ()
+        self.runs = -1  # how often it has been entered, if that was counted
         self.trailing_debug: tuple[DebugRecord, ...] = ()  # wait for the next instruction appended
 
     def __iter__(self) -> Iterator[Instruction]:

@@ -1,9 +1,10 @@
 """Inlining, callees first, so that a body is measured and copied with its own calls already inlined.
 
-Any function can be called by index, so an inlined one is still compiled, and every copy costs compile
-time. A call is inlined if the body is about as small as the call, or if it is small and the call is in
-a loop or passes something that the body can use: a constant, a slot or fresh bounds. Each caller has a
-budget in proportion to its size, which the deepest calls get first.
+Any function can be called by index, so an inlined one is still compiled, and every copy costs compile time.
+A call is inlined if the body is about as small as the call, or if it is small and the call is in a loop or
+passes something that the body can use: a constant, a slot or fresh bounds. Where blocks have been counted,
+a call that most of its caller's runs make is like one in a loop, and one never made is not. Each caller has
+a budget in proportion to its size, which the deepest calls get first.
 
 The callee's slots move to the caller's entry. They then hold old values where they held poison, and
 its promises are forgotten. Both only make more programs defined.
@@ -101,9 +102,10 @@ def inline_calls(function: Function, context: Context) -> bool:
     chosen = set()
     for call, callee in sorted(calls, key=lambda pair: (-loops.depth(block_of(pair[0])), sizes[pair[1]])):
         most = _ALWAYS
-        if loops.depth(block_of(call)):
+        runs = block_of(call).runs
+        if 2 * runs > max(function.entry.runs, 0) or (runs and loops.depth(block_of(call))):
             most = MOST_INLINED
-        elif any(map(_is_telling, call.operands[1:])):
+        elif runs and any(map(_is_telling, call.operands[1:])):
             most = _WITH_KNOWN_ARGUMENT
         growth = sizes[callee] - len(call.operands) - 1
         if sizes[callee] <= most and growth <= budget:

@@ -118,6 +118,7 @@ def split_before(instruction: Instruction) -> Block:
     """A new block that starts with the instruction. The old one is left with no terminator."""
     block = block_of(instruction)
     rest = block.function.add_block(block.name and f"{block.name}.rest")
+    rest.runs = block.runs
     move_tail(instruction, rest)
     return rest
 

@@ -102,6 +102,10 @@ def _poll(s: Selector, ref: int) -> None:
     s.emit(compare_with_stack_limit(x.RSP, s.linkage.pinned))
 
 
+def _count(s: Selector, ref: int) -> None:
+    s.emit(x.with_immediate(x.ADD, 32, s.linkage.pinned.at(s.bits[s.first[ref]]), 1))
+
+
 HANDLERS: dict[int, Handler] = {
     ops.LOAD: _load,
     ops.STORE: _store,
@@ -111,4 +115,5 @@ HANDLERS: dict[int, Handler] = {
     ops.GUARD_INITIAL: _guard,
     ops.GROWN: _grown,
     ops.POLL: _poll,
+    ops.COUNT: _count,
 }

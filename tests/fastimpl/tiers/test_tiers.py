@@ -1,6 +1,7 @@
 """Only what runs is compiled, what is hot is optimised, and neither changes an outcome."""
 
 import os
+import re
 import threading
 import time
 import tracemalloc
@@ -13,6 +14,7 @@ from assay.fastimpl.analysis.liveness import live_at_headers
 from assay.fastimpl.analysis.loops import Loops
 from assay.fastimpl.tiers.code import TieredCode
 from assay.fastimpl.x86.link import Linker
+from assay.fastimpl.x86.listing import instructions
 from assay.runtime.engines import make_engine
 from assay.runtime.tiering import _SharedCode
 from assay.spec.ir.dominance import Dominators
@@ -285,3 +287,41 @@ def test_run_needs_no_cache_folder(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "file"))
     assert command("assay", "run", EXAMPLES / "control.air", "@factorial", 5).stdout == "120\n"
+
+
+BRANCHY = """
+space @m size 8
+func @f(%n: i64, %often: i64) {
+entry:
+  br loop
+loop:
+  %i = phi i64 [0, entry], [%next, join]
+  %c = icmp.ult i64 %i, %often
+  br %c, first, second
+first:
+  store.volatile i32 0x1111, ptr<@m> 0
+  br join
+second:
+  store.volatile i32 0x2222, ptr<@m> 4
+  br join
+join:
+  %next = add i64 %i, 1
+  %more = icmp.ult i64 %next, %n
+  br %more, loop, done
+done:
+  ret
+}
+"""
+
+
+@native_only
+@pytest.mark.parametrize(
+    ("often", "order"), [(1 << 40, ["1111", "ret", "2222"]), (0, ["2222", "ret", "1111"])]
+)
+def test_a_block_that_has_not_run_goes_out_of_line(often, order):
+    instance = assay.jit(assay.parse(BRANCHY))
+    instance["f"](5_000_000, often)
+    image = instance._engine.program.image
+    (optimised,) = (each for each in image.symbols if each.name == "@f from loop 1")
+    text = " ".join(map(str, instructions(image, optimised)))
+    assert re.findall("1111|2222|ret", text) == order
