@@ -3,8 +3,9 @@
     python -m bench.startup PROGRAMS.json [--assay PATH] [--rounds N] [--skip-long]
 
 The file lists programs as {"name", "wasm", "first", "long"}: the arguments for a trivial first answer, and
-for a workload of some seconds. Runs take turns, times are CPU time, and each ratio is the median over the
-rounds. Exits 1 if an output differs from wasmtime's.
+for a workload of some seconds. That is run with an empty cache and then warm, beside a module that wasmtime
+has compiled beforehand. Runs take turns, times are CPU time, and each ratio is the median over the rounds.
+Exits 1 if an output differs from wasmtime's.
 """
 
 import argparse
@@ -18,23 +19,32 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-# On one thread, and with no cache.
+# On one thread. It keeps the compiled module only if asked to.
 _WASMTIME = """
-import sys, wasmtime
+import os, sys, wasmtime
 config, wasi = wasmtime.Config(), wasmtime.WasiConfig()
 config.parallel_compilation = False
-wasi.argv = sys.argv[1:]
+_, kept, *words = sys.argv
+wasi.argv = words
 wasi.inherit_stdout()
 store = wasmtime.Store(wasmtime.Engine(config))
 store.set_wasi(wasi)
 linker = wasmtime.Linker(store.engine)
 linker.define_wasi()
-instance = linker.instantiate(store, wasmtime.Module.from_file(store.engine, sys.argv[1]))
+if os.path.exists(kept):
+    module = wasmtime.Module.deserialize_file(store.engine, kept)
+else:
+    module = wasmtime.Module.from_file(store.engine, words[0])
+    if kept:
+        with open(kept, "wb") as file:
+            file.write(module.serialize())
+instance = linker.instantiate(store, module)
 try:
     instance.exports(store)["_start"](store)
 except wasmtime.ExitTrap as ended:
     sys.exit(ended.code)
 """
+WARM = "once warm"
 
 
 class Run(NamedTuple):
@@ -58,8 +68,11 @@ def _compare(name: str, assay: str, wasm: str, args: Sequence[str], rounds: int,
     pairs: dict[str, list[tuple[Run, Run]]] = {each: [] for each in runs}
     for _ in range(rounds):
         with tempfile.TemporaryDirectory() as cache:
-            peer = _run([sys.executable, "-c", _WASMTIME, wasm, *args], cache)
+            kept = os.path.join(cache, "wasmtime") if WARM in runs else ""
+            wasmtime = [sys.executable, "-c", _WASMTIME, kept, wasm, *args]
+            peer = _run(wasmtime, cache)
             for each in runs:
+                peer = _run(wasmtime, cache) if each == WARM else peer
                 pairs[each].append((_run([assay, "run", wasm, "--", *args], cache), peer))
     for each, found in pairs.items():
         if any(ours.output != peer.output for ours, peer in found):
@@ -85,7 +98,7 @@ def main() -> None:
         common = each["name"], options.assay, str(options.programs.parent / each["wasm"])
         _compare(*common, each["first"], options.rounds, ("first answer", "second run"))
         if not options.skip_long:
-            _compare(*common, each["long"], 1, ("long workload",))
+            _compare(*common, each["long"], 1, ("long workload", WARM))
 
 
 if __name__ == "__main__":
