@@ -137,6 +137,13 @@ def _inline(call: Instruction, callee: Function) -> None:
     Cursor(block).emit("br", body[0])
 
 
+def inline_once(function: Function, chosen: Collection[Function]) -> None:
+    """The calls that this brings in stay."""
+    for call in function.instructions():
+        if call.callee is not None and call.callee in chosen:
+            _inline(call, call.callee)
+
+
 def inline_all(function: Function, chosen: Collection[Function], most: int = _MOST_INSTRUCTIONS) -> None:
     """None of them may recur."""
     while calls := [(each, each.callee) for each in function.instructions() if each.callee in chosen]:

@@ -16,7 +16,14 @@ from assay.proofs.core.state.environment import NOTHING, Assumed, Environment
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.loops.attempts import PACINGS, Attempts
-from assay.proofs.loops.calls import CallGraph, has_promises, inline_all, keeps_its_meaning, working_copy
+from assay.proofs.loops.calls import (
+    CallGraph,
+    has_promises,
+    inline_all,
+    inline_once,
+    keeps_its_meaning,
+    working_copy,
+)
 from assay.proofs.loops.control_flow import cuts_after_tests, cuts_named_like, headers, origin
 from assay.proofs.loops.functions import FunctionProduct
 from assay.proofs.loops.guarded.removal import GuardRemover
@@ -89,19 +96,23 @@ class Induction:
             and (not index or keeps_its_meaning(each))
         }
         inline_all(module.functions[name], inlined)
+        if not index:
+            once = (each for each in repeating if graph.recurs(each) and self._seems_inlined(each.name, name))
+            inline_once(module.functions[name], {module.functions[each.name] for each in once})
         return module, {each.name for each in repeating}
 
+    def _seems_inlined(self, callee: str, name: str) -> bool:
+        """Whether the target has gained blocks with the names of the callee's."""
+        source, target = (set(map(origin, function.blocks)) for _, _, function in self._functions(name))
+        return not (target - source).isdisjoint(map(origin, self._modules[0].functions[callee].blocks))
+
     def _called_alike(self, name: str) -> set[str]:
-        """The heavy callees of both, but for those whose blocks the target seems to have inlined."""
+        """The heavy callees of both, but for those that the target has inlined."""
         ours, theirs = (
             {each.name for each in graph.below(function) if graph.is_heavy(each)}
             for graph, _, function in self._functions(name)
         )
-        source, target = (set(map(origin, function.blocks)) for _, _, function in self._functions(name))
-        callees = self._modules[0].functions
-        return {
-            each for each in ours & theirs if (target - source).isdisjoint(map(origin, callees[each].blocks))
-        }
+        return {each for each in ours & theirs if not self._seems_inlined(each, name)}
 
     def _plans(self, name: str, attempts: Attempts) -> Iterator[tuple[FunctionSide, FunctionSide, Pacing]]:
         seen, alike = set[object](), self._called_alike(name)

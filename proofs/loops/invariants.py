@@ -39,7 +39,7 @@ class Invariant:
         self._a = product.a
         self._cuts = cuts
         self._first = first
-        self._thorough = thorough
+        self.thorough = thorough
         self._guesses: Guesses | None = None
         self.dropped = dropped
         self.latest = first  # of the states that a round has ended in
@@ -99,7 +99,7 @@ class Invariant:
     ) -> Iterator[tuple[Guess, Value]]:
         assert self._guesses is not None
         yield Guess(location, "unchanged"), self._first.words[location]
-        for form, value in self._guesses.definitions(location, real, earlier, self._thorough):
+        for form, value in self._guesses.definitions(location, real, earlier, self.thorough):
             if not location.may_be_poison:
                 value = Value((self._a.choose(value.poison, real.bits, value.bits),))
             yield Guess(location, form, form[0].side is not location.side), value
@@ -111,7 +111,7 @@ class Invariant:
         for guess, value in self._word_guesses(location, real, earlier):
             if keeps(guess, partial(link, value, real)):
                 return value
-        poison = real.poison if self._thorough or real.poison is FALSE else TRUE
+        poison = real.poison if self.thorough or real.poison is FALSE else TRUE
         return (
             Value(real.words)
             if keeps(Guess(location, "never poison"), partial(self._a.negate, poison))
@@ -139,14 +139,14 @@ class Invariant:
         changing: dict[Any, None] = {}
         for key, actual in given.memories.items():
             first = self._first.memories[key]
-            candidates = product.memory_guesses(key, self._first, given, made, self._thorough)
+            candidates = product.memory_guesses(key, self._first, given, made, self.thorough)
             made.memories[key] = next(
                 (x for guess, x, link in candidates if keeps(links, guess, link)), actual
             )
             if Guess(key, "unchanged") not in self.dropped:
                 continue
             changing[key] = None
-            then = product.cells(key, first, first) if self._thorough else {}
+            then = product.cells(key, first, first) if self.thorough else {}
             for cell, now in product.cells(key, first, made.memories[key]).items() if then else ():
                 earlier[cell] = now
                 keeps(facts, Guess(cell, "unchanged"), partial(self._equal, now, then[cell]))
@@ -157,7 +157,7 @@ class Invariant:
                 changing[location] = None
                 if not location.side.is_machine:
                     earlier[location] = made.words[location]
-        for subject, *truths in guesses.facts(made.words, changing, self._thorough):
+        for subject, *truths in guesses.facts(made.words, changing, self.thorough):
             for strength, truth in enumerate(truths):
                 if keeps(facts, Guess(subject, strength), partial(self._a.both, truth, TRUE)):
                     break

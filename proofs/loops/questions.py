@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from assay.proofs.core.solving.search import Search
 from assay.proofs.core.solving.solver import Answer, Query, Solver, Status, TimeIsUp
-from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, cone, conjuncts
+from assay.proofs.core.terms.node import FALSE, TRUE, Node, Truth, cone, conjuncts, contradict
 from assay.proofs.core.terms.samples import Model, Samples
 from assay.proofs.loops.edges import unknowns_of
 from assay.proofs.loops.product import Product
@@ -97,7 +97,7 @@ class Questions:
 
     # The solver.
 
-    def _nearest(self, given: Truth, goals: Sequence[Truth]) -> Truth:
+    def nearest(self, given: Truth, goals: Sequence[Truth]) -> Truth:
         """The part of a long context that speaks only of what the goals do."""
         if len(truths := conjuncts(given)) <= _SHORT_CONTEXT or any(each is TRUE for each in goals):
             return given
@@ -116,7 +116,7 @@ class Questions:
         goals = [
             x
             for x in {id(x): x for x in goals}.values()
-            if x is not FALSE and (id(given), id(x)) not in known
+            if x is not FALSE and (id(given), id(x)) not in known and not contradict((given, x))
         ]
         if not goals:
             return Answer(Status.UNSAT)
@@ -126,7 +126,7 @@ class Questions:
         whole = self._a.both(given, self.chosen(premise))
         try:
             is_plain = self._product.is_plainly_impossible(whole, goals, self._solver) or (
-                (near := self._nearest(whole, goals)) is not whole
+                (near := self.nearest(whole, goals)) is not whole
                 and search.at_once(near, goals).status is Status.UNSAT
             )
             answer = Answer(Status.UNSAT) if is_plain else search.find(whole, goals)

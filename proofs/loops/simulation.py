@@ -30,7 +30,7 @@ from itertools import count
 from typing import NamedTuple
 
 from assay.proofs.core.solving.solver import Query, Status
-from assay.proofs.core.terms.node import FALSE, TRUE, Truth
+from assay.proofs.core.terms.node import FALSE, TRUE, Truth, cone
 from assay.proofs.core.terms.samples import Samples
 from assay.proofs.loops.edges import Context, Edge, extended, merged, relevant_context
 from assay.proofs.loops.invariants import Invariant
@@ -38,6 +38,7 @@ from assay.proofs.loops.product import Arrival, Cut, Cuts, Guess, Product, Segme
 from assay.proofs.loops.questions import GUESS_SECONDS, Allowance, Examples, Questions
 
 _EPOCHS = 1 << 32  # between the first external calls of two steps
+_LARGE_TRUTH = 400  # terms, from which the solver is not asked for an example
 
 
 class NotInductive(Exception):
@@ -137,9 +138,12 @@ class Simulation:
     def _examples(self, edge: Edge, thorough: bool) -> Examples | None:
         """None if no run takes it. Unless it is thorough, they may break the older parts of the context."""
         questions = self.questions
+        found: Examples | None
         if thorough:
             return questions.examples(self._a.all_of(edge.context), edge.samples)
-        if (found := questions.examples(edge.latest, questions.samples)) is None:
+        if len(cone((edge.latest,))) > _LARGE_TRUTH:
+            found = questions.where(TRUE, questions.samples)
+        elif (found := questions.examples(edge.latest, questions.samples)) is None:
             return None
         for each in reversed(edge.context):
             found = fewer if (fewer := questions.where(each, found)).rows else found
@@ -150,7 +154,7 @@ class Simulation:
 
     def _weaken(self, invariant: Invariant, edge: Edge, examples: Examples, *, relations: bool) -> None:
         """Until it covers the edge. The guesses that tie the sides together are hard, and may be left out."""
-        a, questions, given = self._a, self.questions, self._a.all_of(edge.context)
+        a, questions, whole = self._a, self.questions, self._a.all_of(edge.context)
         unexplained = None  # how many guesses had been dropped when the solver last gave no proof
         while True:
             cover = invariant.cover(edge.configuration, partial(self._is_refuted, examples))
@@ -161,6 +165,9 @@ class Simulation:
             }
             if self._rehearsing:
                 return
+            given = whole
+            if faults and not invariant.thorough and not any(guess.relates for guess in faults):
+                given = questions.nearest(whole, list(faults.values()))
             if len(invariant.dropped) == unexplained:
                 hard = (x for x, fault in faults.items() if not self._never(given, fault, x))
                 if (guess := next(hard, None)) is None:

@@ -22,7 +22,7 @@ from assay.fastimpl.tiers.code import TieredCode
 from assay.fastimpl.tiers.thresholds import NORMAL
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
-from assay.proofs.certify.image import certify_image
+from assay.proofs.certify.image import Certifier
 from assay.proofs.equiv.compare import compare
 from assay.proofs.loops.control_flow import headers
 from assay.proofs.report import DEFAULT_UNROLL, Verdict
@@ -30,11 +30,12 @@ from assay.runtime.compiled import compile_image
 from assay.spec.abi.image import Options
 
 MOST_INSTRUCTIONS = 60
+CONFIGS = {"interruptible": Config(Options(interruptible=True))}
 TARGETS = {
     "equiv": optimise,
     "jit": lambda module: compile_image("jit", module),
     "ref": lambda module: compile_image("ref", module),
-    "interruptible": lambda module: compile_image("jit", module, Config(Options(interruptible=True))),
+    "interruptible": lambda module: compile_image("jit", module, CONFIGS["interruptible"]),
     "tiered": lambda module: TieredCode(module, Config(), NORMAL).whole_image(),
 }
 
@@ -73,12 +74,13 @@ def main(*words):
         real_functions() if options.real else generated_functions(),
         cache(TARGETS[options.claim]),
     )
+    certifier = cache(lambda module: Certifier(module, target(module), config=CONFIGS.get(options.claim)))
     unroll = 0 if options.real else DEFAULT_UNROLL
     for label, module, name in islice(functions, options.first, options.first + options.count):
         if options.claim == "equiv":
             report = compare(module, target(module), name, unroll, options.timeout)
         else:
-            report = certify_image(module, target(module), name, options.timeout, unroll=unroll)
+            report = certifier(module).certify(name, options.timeout, unroll=unroll)
         verdicts[report.verdict.value] += 1
         print(f"@{name} of {label}: {report.verdict} in {report.seconds:.1f} s {report.reason}", flush=True)
         if report.verdict is not Verdict.PROVED:

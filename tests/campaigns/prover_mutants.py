@@ -1,7 +1,7 @@
 """Test `equiv` and `certify` as a compiler is tested: on mutants that a run shows to be wrong.
 
     python -m tests.campaigns.prover_mutants [--count N] [--first N] [--plant FAULT] [--log FILE]
-        [--seconds N]
+        [--seconds N] [--aim guards|calls]
 
 Half of the mutants have loops. Each is a generated program's IR, its optimised IR or its machine code, with
 one change, and is kept if one of the program's own runs then differs. The prover is not told which. None may
@@ -10,6 +10,7 @@ be proved, and 80% must be refuted.
 The prover starts with a few trial runs, which would hide a hole in a proof. So some mutants go without them.
 `--plant` puts a fault into the prover and gives no mutant a trial run; the campaign must then fail.
 With `--log`, it goes on where that file ends, and stops after `--seconds` of CPU time.
+`--aim` takes the mutants of `lemma_mutants.py` instead, of which none may be proved.
 """
 
 import argparse
@@ -41,7 +42,7 @@ from assay.spec.run.outcome import Ending
 from assay.spec.run.refine import difference
 from assay.spec.text.printer import print_module
 from assay.spec.verify.module import verify
-from tests.campaigns import mutations
+from tests.campaigns import lemma_mutants, mutations
 from tests.faults.planting import replacing
 
 SECONDS = 2  # for each verdict
@@ -61,6 +62,12 @@ PLANTED = {
         "a.any_of(target.traps.values())",
     ),
     "a side may go on alone": ("proofs/loops/simulation.py", "(given, [alone],", "(given, [],"),
+    "a round may compute anything": ("proofs/loops/guarded/proof.py", "faults in data:", "faults in ():"),
+    "a callee needs no proof": (
+        "proofs/certify/chain.py",
+        "reached += sorted(link.callees.difference(reached))",
+        "pass",
+    ),
 }
 
 
@@ -87,9 +94,9 @@ def _observed(case, target, run):
     return SpecEngine(fuel).observe(target, [run], memory=True)[0]
 
 
-def how_it_differs(case, target, may_be_endless):
+def how_it_differs(case, target, may_be_endless, runs=2):
     """Running out of fuel counts only where the change is known to leave no way out of a loop."""
-    for run, expected in list(zip(case.runs, case.expected, strict=True))[:2]:
+    for run, expected in list(zip(case.runs, case.expected, strict=True))[:runs]:
         actual = _observed(case, target, run)
         if actual.outcome.ending is Ending.NO_FUEL or actual.outcome.hung:
             return "termination" if may_be_endless else None
@@ -174,9 +181,24 @@ def summarise(results):
     return bool(verdicts[Verdict.PROVED]) or verdicts[Verdict.REFUTED] < 0.8 * len(results)
 
 
+def aim_at(mutants, options):
+    """Whether the campaign failed."""
+    tried, proved = Counter(), 0
+    for number, found in mutants(options.first, how_it_differs):
+        tried.update(change for change, _, _ in found)
+        for change, kind, _ in (each for each in found if each[2]):
+            print(f"FALSE PROOF: program {number}, {change}, which differs in {kind}")
+            proved += 1
+        if proved or tried.total() >= options.count or time.process_time() >= options.seconds:
+            print(f"{proved} of {tried.total()} wrong mutants proved, up to program {number}: {dict(tried)}")
+            break
+    return bool(proved) or not tried
+
+
 def main(*words):
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--plant", choices=PLANTED)
+    parser.add_argument("--aim", choices=lemma_mutants.AIMS)
     parser.add_argument("--log", type=Path)
     for flag, default in {"count": 20_000, "first": 0, "seconds": sys.maxsize}.items():
         parser.add_argument(f"--{flag}", type=int, default=default)
@@ -190,6 +212,8 @@ def main(*words):
     with ExitStack() as stack:
         if options.plant:
             stack.enter_context(replacing(*PLANTED[options.plant]))
+        if options.aim:
+            return aim_at(lemma_mutants.AIMS[options.aim], options)
         log = stack.enter_context(options.log.open("a", buffering=1)) if options.log else None
         while time.process_time() < options.seconds:
             if 2 * len(halves[loops := min(halves, key=lambda each: len(halves[each]))]) >= options.count:

@@ -15,7 +15,7 @@ from assay.proofs.core.encoding.integers import Integers, NoEncoding
 from assay.proofs.core.solving.solver import Solver, Status
 from assay.proofs.core.terms.algebra import Case, Terms
 from assay.proofs.core.terms.copying import copy_truth
-from assay.proofs.core.terms.node import DIVISIONS, FALSE, TRUE, Kind, Node, cone, meaning
+from assay.proofs.core.terms.node import DIVISIONS, FALSE, TRUE, Kind, Node, cone, contradict, meaning
 from assay.proofs.core.terms.samples import Model, Samples
 from assay.spec.ir.types import F32, F64, I64, NUMBER_NAMED
 from assay.spec.ops import table
@@ -263,3 +263,18 @@ def test_the_ir_means_the_same_over_terms():
                 )
             checked += 1
     assert checked > 5000
+
+
+def test_truths_that_plainly_contradict_each_other_have_no_model():
+    rng, found = Random(0), 0
+    rows = [Model({f"p{at}": row >> at & 1 for at in range(4)}) for row in range(16)]
+    for _ in range(400):
+        g = Terms().graph
+        truths = [g.is_set(g.input(f"p{at}", 1)) for at in range(4)]
+        for _ in range(8):
+            truths.append(rng.choice((g.both, g.either))(g.negate(rng.choice(truths)), rng.choice(truths)))
+        chosen, samples = rng.sample(truths, 4), Samples(lambda *_: 0, rows)
+        if contradict(chosen):
+            found += 1
+            assert not set.intersection(*(set(samples.where(each)) for each in chosen))
+    assert found > 50

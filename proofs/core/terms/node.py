@@ -148,6 +148,41 @@ def conjuncts(truth: Truth) -> list[Truth]:
     return [x for x in found.values() if x is not TRUE and (type(x) is not Node or x.kind is not Kind.BOTH)]
 
 
+class _Atoms:
+    def __contains__(self, node: object) -> bool:
+        return isinstance(node, Node) and node.kind is not Kind.NOT and node.kind is not Kind.BOTH
+
+
+_ATOMS = _Atoms()
+
+
+def contradict(truths: Iterable[Truth]) -> bool:
+    """Whether they plainly cannot all hold: by what they say of each other's parts, with no case split."""
+    pending, values = [(each, True) for each in truths], dict[Node, bool]()
+    skeleton = [each for each in cone((x for x, _ in pending), _ATOMS) if each not in _ATOMS]
+    while pending:
+        for truth, value in pending:
+            if type(truth) is not Node:
+                if (truth is TRUE) != value:
+                    return True
+            elif truth not in values:
+                values[truth] = value
+                if truth.kind is Kind.NOT or (truth.kind is Kind.BOTH and value):
+                    pending += ((each, truth.kind is Kind.BOTH or not value) for each in truth.args)
+            elif values[truth] != value:
+                return True
+        pending = []
+        for node in skeleton:
+            parts = [values.get(each) for each in node.args]
+            if False in parts or None not in parts:
+                value = (False in parts) == (node.kind is Kind.NOT)
+                if values.setdefault(node, value) != value:
+                    return True
+            elif True in parts and values.get(node) is False:
+                pending.append((node.args[parts.index(None)], False))
+    return False
+
+
 def identical(x: Any, y: Any) -> bool:
     """Whether two tuples hold the very same terms. `==` would ask z3 about a truth that is constant."""
     if isinstance(x, tuple) and isinstance(y, tuple):

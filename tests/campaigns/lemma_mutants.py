@@ -1,0 +1,158 @@
+"""Mutants for `prover_mutants --aim`, which reach the lemmas that small programs seldom need.
+
+Nothing is run before the proof, and nothing is refuted: the question is whether a wrong mutant is proved.
+A program counts only if it is proved as it is, so each mutant fails for its own sake.
+
+`guards` changes an instruction that runs only where a loop's guard is tested or passed. `calls` changes the
+code, the optimised IR or the hints of a certificate in two links, in which every call and every join is cut.
+"""
+
+from contextlib import suppress
+from itertools import count
+from random import Random
+from unittest.mock import patch
+
+from assay.fastimpl.compiler import optimise
+from assay.fastimpl.config import Config
+from assay.fastimpl.x86.backend import assemble_module
+from assay.oracle.generate.expect import Generated
+from assay.oracle.generate.program import generate
+from assay.oracle.generate.settings import Settings
+from assay.proofs.certify.chain import Chain
+from assay.proofs.certify.machine.convention import Contracts
+from assay.proofs.certify.machine.executor import Code
+from assay.proofs.core.solving.solver import TimeIsUp
+from assay.proofs.loops import calls, joins
+from assay.proofs.loops.attempts import Attempts
+from assay.proofs.loops.calls import CallGraph
+from assay.proofs.loops.control_flow import name_apart, reachable
+from assay.proofs.loops.guarded.removal import GuardRemover, guarded_loops
+from assay.spec.abi.image import FEATURES
+from assay.spec.errors import InvalidInput
+from assay.spec.ir.clone import copy_module
+from assay.spec.ir.graph import Constant
+from assay.spec.ops import table
+from assay.spec.verify.module import verify
+from tests.campaigns import mutations
+from tests.fastimpl.passes.test_main_loops import kernel
+
+SECONDS, DRAWS = 3, 24
+SIZE, MOST_INSTRUCTIONS, MOST_STEPS = 30, 70, 3000
+NO_INLINING = Config(disabled_passes=frozenset({"inline"}))
+
+
+def _is_valid(module):
+    with suppress(InvalidInput):
+        verify(module)
+        return True
+    return False
+
+
+def _change(instruction, rng):
+    """Its operation, a constant in it, or which of the values nearby it uses."""
+    operands, kind = instruction.operands, rng.randrange(4)
+    at = rng.randrange(len(operands))
+    old = operands[at]
+    if kind == 0 and instruction.op.opcode.meaning:
+        instruction.op = rng.choice([*instruction.op.opcode.ops, *map(table.OPS.get, ("add", "or", "umax"))])
+    elif kind == 1 and instruction.prev:
+        before = instruction.prev
+        instruction.detach().insert_before(before)
+    elif isinstance(old, Constant) and not old.type.is_pointer:
+        bits = rng.choice((old.bits + 1, old.bits - 1, old.bits * 2, old.bits // 2, 0))
+        instruction.set_operand(at, Constant(old.type, bits & old.type.mask))
+    elif alike := [x for each in instruction.block for x in (each, *each.operands) if x.type is old.type]:
+        instruction.set_operand(at, rng.choice(alike))
+
+
+def _guards_go(source, target):
+    target = copy_module(target)
+    with suppress(TimeIsUp):
+        GuardRemover().remove(source.functions["main"], target, Attempts(2 * SECONDS))
+    return target if not any(guarded_loops(source.functions["main"], target.functions["main"])) else None
+
+
+def guard_mutants(first, how_it_differs):
+    """For each program: what was changed, how it differs, and whether it was proved."""
+    for number in count(first):
+        (source, runs), rng = kernel(number), Random(number)
+        name_apart(source.functions.values())
+        right, case = optimise(source), Generated(source, [x._replace(fresh=True) for x in runs]).case()
+        if not any(guarded_loops(source.functions["main"], right.functions["main"])):
+            continue
+        if not _guards_go(source, right):
+            continue
+        found = []
+        for _ in range(DRAWS):
+            mutant = copy_module(right)
+            guarded = rng.choice(list(guarded_loops(source.functions["main"], mutant.functions["main"])))
+            plain = {guarded.fork.successors[1], *reachable([guarded.fork.successors[1]])}
+            blocks = [guarded.fork, *(each for each in guarded.blocks if each not in plain)]
+            _change(rng.choice([each for block in blocks for each in block if each.operands]), rng)
+            if _is_valid(mutant) and (kind := how_it_differs(case, mutant, False, len(runs))):
+                left = _guards_go(source, mutant)  # if that is wrong too, the change was not in the guard
+                is_proved = left is not None and not how_it_differs(case, left, False, len(runs))
+                found.append((guarded.proof.__name__, kind, is_proved))
+        yield number, found
+
+
+def _certifies(module, image, hint, clobber=frozenset, seconds=SECONDS):
+    def contract(self, name, real=Contracts.of):
+        return (found := real(self, name)) and found._replace(clobbered=clobber(found.clobbered))
+
+    with (
+        patch("assay.proofs.certify.chain.optimise", lambda *_: copy_module(hint)),
+        patch.multiple(joins, LARGE=0, _MOST_ACCESSES=-1),
+        patch.object(calls, "LARGE", 0),
+        patch.object(Contracts, "of", contract),
+        suppress(TimeIsUp),
+    ):
+        return Chain(module, Code(image, FEATURES), NO_INLINING).proves("main", Attempts(seconds))
+    return False
+
+
+def _programs_with_calls(first):
+    for number in count(first):
+        program = generate(2, number, Settings(SIZE))
+        module, runs = program.module, [x._replace(fresh=True) for x in program.runs if x.function == "main"]
+        if module.instruction_count() <= MOST_INSTRUCTIONS and CallGraph(module).below(
+            module.functions["main"]
+        ):
+            name_apart(module.functions.values())
+            case = program._replace(runs=runs).case()
+            if case.runs and case.steps <= MOST_STEPS:
+                yield number, case
+
+
+def call_mutants(first, how_it_differs):
+    """Likewise. The hint is the right IR or the wrong one, and a contract may have the wrong registers."""
+    for number, case in _programs_with_calls(first):
+        module, rng, found = case.module, Random(number), []
+        right = optimise(module, NO_INLINING)
+        image, graph = assemble_module(right, NO_INLINING), CallGraph(right)
+        if not graph.below(right.functions["main"]) or not _certifies(
+            module, image, right, seconds=SECONDS / 4
+        ):
+            continue
+        recurs = " with recursion" * any(map(graph.recurs, graph.below(right.functions["main"])))
+        for draw in range(DRAWS):
+            hint, clobber, change = right, frozenset, "code"
+            if draw % 3:
+                mutant = mutations.machine_instruction(image, rng)
+            else:
+                mutations.one_instruction(wrong := copy_module(right), rng)
+                if not _is_valid(wrong):
+                    continue
+                mutant = assemble_module(wrong, NO_INLINING)
+                hint, change = rng.choice([(wrong, "IR and hint"), (right, "IR")])
+            if draw % 6 == 1:
+                clobber, change = (
+                    frozenset({rng.randrange(14)} - {4}).symmetric_difference,
+                    "code and contract",
+                )
+            if mutant != image and (kind := how_it_differs(case, mutant, False)):
+                found.append((change + recurs, kind, _certifies(module, mutant, hint, clobber)))
+        yield number, found
+
+
+AIMS = {"guards": guard_mutants, "calls": call_mutants}
