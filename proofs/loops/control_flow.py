@@ -116,8 +116,11 @@ def cuts_after_tests(function: Function) -> list[Block]:
 
 
 def cuts_named_like(function: Function, others: Collection[Block]) -> list[Block]:
-    """The blocks in cycles that have the names of another function's cuts."""
-    named = (each for each in reverse_postorder(function) if any(have_one_origin(each, x) for x in others))
+    """The blocks in cycles that have the names of another function's cuts, or else their origins."""
+    blocks, names = reverse_postorder(function), {each.name for each in others if each.name}
+    kept = {each.name for each in headers(function)}
+    lost = {origin(each) for each in others if each.name and each.name not in kept}
+    named = (each for each in blocks if each.name in names or origin(each) in lost)
     return _with_the_rest(function, [each for each in named if each in reachable([each])])
 
 

@@ -96,7 +96,15 @@ class FunctionProduct(Product):
         return [refinement.source.unfinished, refinement.target.unfinished, *refinement.violations()]
 
     def are_alike(self, cuts: Cuts) -> bool:
-        return have_one_origin(*cuts)
+        """Where both have as many copies of a block, those are paired in order."""
+        assert isinstance(self.target, FunctionSide)
+        if not have_one_origin(*cuts):
+            return False
+        ours, theirs = (
+            sorted((each for each in side.cuts if have_one_origin(each, cut)), key=side.rank)
+            for side, cut in zip((self.source, self.target), cuts, strict=True)
+        )
+        return len(ours) != len(theirs) or ours.index(cuts[0]) == theirs.index(cuts[1])
 
     def facts(
         self, start: Configuration, made: Configuration, changing: Collection[Any]
