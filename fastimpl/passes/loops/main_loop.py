@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from assay.fastimpl.analysis.facts import KnownFacts
 from assay.fastimpl.analysis.induction import Induction
 from assay.fastimpl.analysis.loops import DOMINATORS, LOOPS, Loop
 from assay.fastimpl.passes.control.cfg import simplify_cfg
@@ -34,6 +35,7 @@ from assay.spec.ir.types import I64
 from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
 
+_SHORT = 8  # iterations
 _BUDGET = 3000  # instructions that one function may gain, in its deepest loops first
 
 
@@ -199,6 +201,16 @@ def _is_simple(loop: Loop, most_instructions: int, context: Context) -> bool:
     )
 
 
+def _is_short(induction: Induction) -> bool:
+    """Also if it has no count. A front end that unrolls a loop leaves a short one for what is left over."""
+    test, facts = induction.test, KnownFacts()
+    if test is None or test.phi.type.is_pointer:
+        return test is None
+    ends = [facts.of(induction.variables[test.phi].start), facts.of(test.bound)]
+    values = [test.phi.type.signed(bits) for each in ends for bits in (each.smin, each.smax)]
+    return abs(test.step) == 1 and max(values) - min(values) < _SHORT
+
+
 def add_main_loops(
     function: Function,
     context: Context,
@@ -217,7 +229,7 @@ def add_main_loops(
     for loop in sorted(loops.all, key=lambda each: -each.depth):
         if budget > 0 and _is_simple(loop, most_instructions, context):
             induction = Induction(loop, loops, dominators)
-            if induction.test is not None:
+            if not _is_short(induction):
                 main = MainLoop(loop, induction, function, context)
                 if attempt(main):
                     context.count(f"{name}.loops")

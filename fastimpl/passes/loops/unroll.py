@@ -3,8 +3,11 @@
 Its main loop is copies of its body in order, so any check that stays fails when it would have.
 """
 
+from functools import partial
+
 from assay.fastimpl.passes.loops.main_loop import MainLoop, add_main_loops
 from assay.fastimpl.passes.manager import Context, Pass
+from assay.spec.abi.layout import paged_space
 from assay.spec.ir.graph import Constant, Function, Instruction, Value
 from assay.spec.ir.types import I64
 from assay.spec.ops import table
@@ -30,7 +33,8 @@ def _copy(main: MainLoop, original: Instruction, iteration: int, values: dict[Va
     values.update(zip(original.results, main.body.at.append(copy).results, strict=True))
 
 
-def _unroll(main: MainLoop) -> bool:
+def _unroll(paged: str | None, main: MainLoop) -> bool:
+    """In the `paged` space a check and a 32-bit sum are free already, so only a tiny loop gains."""
     moving = [each for each in main.streams.members.values() if each.stream.stride]
     if not 0 < len({each.stream for each in moving}) <= _MOST_STREAMS:
         return False
@@ -39,6 +43,8 @@ def _unroll(main: MainLoop) -> bool:
     factor = _MOST_COPIES
     while factor * len(main.instructions) > _MOST_UNROLLED:
         factor //= 2
+    if paged and factor < _MOST_COPIES and all(each.stream.first.type.space == paged for each in moving):
+        return False
     needs = [need for each in moving for need in each.needs]
     if not main.open(factor, _FEWEST_ROUNDS * factor, needs, (), finishes=True):
         return False
@@ -70,7 +76,9 @@ def _unroll(main: MainLoop) -> bool:
 
 
 def unroll_loops(function: Function, context: Context) -> bool:
-    return add_main_loops(function, context, "unroll", _MOST_INSTRUCTIONS, _unroll)
+    paged = paged_space(context.module) if context.config.options.guard_pages else None
+    attempt = partial(_unroll, paged.name if paged else None)
+    return add_main_loops(function, context, "unroll", _MOST_INSTRUCTIONS, attempt)
 
 
 UNROLL = Pass("unroll", unroll_loops, needs_lowered=True)

@@ -9,7 +9,6 @@ import pytest
 
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
-from assay.fastimpl.passes.pipeline import WITH_MAIN_LOOPS
 from assay.fastimpl.x86.backend import assemble_module
 from assay.fastimpl.x86.listing import listing
 from assay.oracle.allocation.checker import check_record
@@ -28,7 +27,7 @@ needs_avx2 = pytest.mark.skipif(
 
 
 def assembled(module, record=None, interruptible=False):
-    config = Config(Options(NATIVE_FEATURES, interruptible), WITH_MAIN_LOOPS)
+    config = Config(Options(NATIVE_FEATURES, interruptible))
     return assemble_module(optimise(module, config), config, record)
 
 

@@ -76,6 +76,13 @@ def test_which_pass_takes_a_loop(type, body, taken_by):
     assert [name for name in ("vectorise", "unroll") if stats.events[f"{name}.loops"]] == [taken_by]
 
 
+def test_a_loop_for_what_a_front_end_left_over_gets_no_main_loop():
+    stats, text = Stats(), LOOP.format(type="i32", zero=0, size=4, body="%total = add i32 %sum, %x")
+    short = text.replace("  br loop", "  %few = and i64 %n, 7\n  br loop").replace("%next, %n", "%next, %few")
+    optimise(parse_module(short, "short"), Config(stats=stats))
+    assert not stats.events["vectorise.loops"] and not stats.events["unroll.loops"]
+
+
 def kernel(seed):
     rng, settings = RandomSource(f"kernel {seed}".encode()), Settings()
     style = Style(rng, settings, False)
