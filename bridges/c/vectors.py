@@ -9,8 +9,7 @@ from assay.spec.ops import table as t
 
 _FLOAT_RELATIONS = {"oeq": "==", "une": "!=", "olt": "<", "ole": "<=", "ogt": ">", "oge": ">="}
 _SHIFTS = {t.SHL: "<<", t.LSHR: ">>", t.ASHR: ">>"}
-_EXTREMES = {t.SMIN: "<", t.SMAX: ">", t.UMIN: "<", t.UMAX: ">"}
-_OPCODES = frozenset((*SYMBOLS, *_SHIFTS, t.ICMP, t.BITCAST, t.FREEZE, t.FNEG, t.BLEND, t.SPLAT, *_EXTREMES))
+_OPCODES = frozenset((*SYMBOLS, *_SHIFTS, t.ICMP, t.BITCAST, t.FREEZE, t.FNEG, t.BLEND, t.SPLAT))
 
 
 def has_form(instruction: Instruction) -> bool:
@@ -47,10 +46,6 @@ def expression(instruction: Instruction, values: Sequence[str]) -> str:
             moved = f"SHUFFLE({type_name(type.integers)}, {x}, {y}, {wrapped})"
             kept = ", ".join(str(-(each < 2 * count)) for each in lanes)
             return moved if max(lanes) < 2 * count else f"{result}({signed}{moved} & {signed}{{{kept}}})"
-        case opcode if opcode in _EXTREMES:
-            reading = signed * (op.name[0] == "s")
-            mask = f"{result}({reading}{x} {_EXTREMES[opcode]} {reading}{y})"
-            return f"({mask} & {x}) | (~{mask} & {y})"
         case t.BLEND:
             mask = f"{integers}({signed}{x} < 0)"
             return f"{result}(({mask} & {integers}{y}) | (~{mask} & {integers}{z}))"

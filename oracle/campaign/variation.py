@@ -78,11 +78,12 @@ def varying(spec: EngineSpec) -> EngineSpec:
 def varied(spec: EngineSpec, rng: RandomSource) -> EngineSpec:
     """A processor, a pipeline or options that the user has chosen stay."""
     level, cpu = rng.among(0, 1, 2, 2, 2, 3, 3), spec.cpu or rng.choice(runnable_processors() or [""])
+    at_level = spec._replace(level=level and DEFAULT_LEVEL)  # some options need an optimiser
     return spec._replace(
         level=level,
         cpu=cpu if _works(spec._replace(cpu=cpu)) else "",
         passes=spec.passes or (spec.opt and _pipeline(rng, spec.opt)),
-        options=spec.options or ("" if spec.name == "llvm" and not spec.opt else _options(spec, rng)),
+        options=spec.options or ("" if spec.name == "llvm" and not spec.opt else _options(at_level, rng)),
     )
 
 

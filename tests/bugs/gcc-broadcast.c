@@ -1,6 +1,9 @@
 // A 32-byte constant is taken for a broadcast of its first word, though only its first two words are equal.
 // run: gcc -O1 -march=skylake-avx512
 // shows: exit
+// wrong in: 12
+// right in: 11 16
+// report: https://gcc.gnu.org/PR108599
 #include <string.h>
 
 unsigned char copy[96];

@@ -1,6 +1,8 @@
 // The vectoriser takes the high half of a product of sign-extended values for an unsigned one (pmulhuw).
 // run: gcc -O3
 // shows: exit
+// wrong in: 12
+// right in: 11 16
 unsigned short x[8] = {-9}, high[8];
 
 __attribute__((noipa)) void f(void) {

@@ -1,6 +1,7 @@
 ; NewGVN never finishes on a phi that only absorbs bits of itself.
 ; run: opt -passes=newgvn
 ; shows: hang
+; wrong in: 13 14 15 16 19 22
 define void @f(i1 %again, i16 %x) {
 entry:
   br label %loop

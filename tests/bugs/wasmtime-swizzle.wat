@@ -1,6 +1,9 @@
 ;; `i8x16.swizzle` overwrites its indices, adding 0x70 to each.
 ;; run: wasmtime --invoke main
 ;; shows: exit
+;; wrong in: 0.30.0 0.33.0 0.36.0 0.38.0
+;; right in: 0.40.0 51.0.0
+;; report: https://github.com/bytecodealliance/wasmtime/pull/4318
 (module
   (memory 1)
   (func $indices (param $x v128) (param $indices v128) (result v128)

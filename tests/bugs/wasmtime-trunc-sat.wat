@@ -1,6 +1,8 @@
 ;; `i32x4.trunc_sat_f32x4_s` gives another result than 0 for a NaN that is used again.
 ;; run: wasmtime --invoke main
 ;; shows: exit
+;; wrong in: 0.30.0 0.33.0 0.36.0
+;; right in: 0.38.0 51.0.0
 (module
   (memory 1)
   (func $convert (param $x v128) (result v128)

@@ -13,6 +13,7 @@ from assay.bridges.wasm.export.module import export_wat
 from assay.oracle.campaign.variation import varied, varied_like, varying
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.foreign.crashes import Rejected
+from assay.oracle.foreign.options import OPTIONS
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.program import generate, rng_for
 from assay.oracle.generate.settings import Settings
@@ -48,6 +49,8 @@ end:
   ret
 }
 """
+# `python -m tests.campaigns.bugs` replays them all. Here, one stands for those that need the prover.
+REPLAYED = [x for x in bugs.FILES if bugs.header(x)["shows"] != "refuted" or "one-bit-product" in x.name]
 EXPRESSIONS = Settings(150, vector_percent=70, expression_percent=100)
 
 
@@ -205,8 +208,15 @@ def test_each_program_gets_its_own_set_up_and_always_the_same():
     assert {varied(spec._replace(cpu="x86-64"), rng_for(1, number)).cpu for number in range(4)} == {"x86-64"}
 
 
+def test_an_option_is_drawn_only_at_a_level_that_takes_it(opt, monkeypatch):
+    monkeypatch.setitem(OPTIONS, "llvm", ["-regalloc=basic"] * 8)
+    spec = varying(EngineSpec("llvm", opt=opt, llc=opt.replace("opt", "llc"), passes="verify", cpu="x86-64"))
+    drawn = [varied(spec, rng_for(1, number)) for number in range(60)]
+    assert {each.level for each in drawn if each.options} == {1, 2, 3} < {each.level for each in drawn}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("path", bugs.FILES, ids=lambda path: path.name)
+@pytest.mark.parametrize("path", REPLAYED, ids=lambda path: path.name)
 def test_a_reproducer_fails_in_the_first_release_that_it_blames_and_not_in_the_last_that_it_clears(path):
     need_module("wasmtime", "pip install wasmtime")
     stated, installed = bugs.stated(path), bugs.releases(path)
