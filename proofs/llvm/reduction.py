@@ -30,7 +30,9 @@ def _tidied(body: Body) -> Body:
         blocks.setdefault(line.name if line.opcode == "label" else next(reversed(blocks)), []).append(line)
     reached = list(blocks)[:1]
     for label in reached:
-        reached += (each for each in dict.fromkeys(blocks[label][-1].labels) if each not in reached)
+        reached += (
+            each for each in dict.fromkeys(blocks[label][-1].labels) if each in blocks and each not in reached
+        )
     texts = []
     for label in (each for each in blocks if each in reached):
         edges = [each for each in reached for target in blocks[each][-1].labels if target == label]
@@ -69,7 +71,7 @@ def _removals(body: Body, at: int, line: Line) -> Iterator[Body]:
         yield from (body.spliced(at, 1, f"br label {each}") for each in dict.fromkeys(line.labels))
         for use, label in zip(line.operands[1:], line.labels[1:], strict=False):
             yield body.spliced(at, 1, line.text.replace(f" {use.type} {use.value}, label {label} ", " "))
-    elif line.opcode == "br":
+    elif line.opcode == "br" and line.labels:
         label, own = line.labels[0], next(x.name for x in reversed(body.lines[:at]) if x.opcode == "label")
         following = body.lines[at + 1 : at + 3]
         is_only = sum(label in x.labels for x in body.lines if x.opcode != "phi") == 1

@@ -47,7 +47,7 @@ _CALLEE = re.compile(rf"((?:{ATTRIBUTE} )*)({TYPE}) @({NAME})\(")
 _FIRST_TYPE = re.compile(TYPE)
 _TARGET = re.compile(rf" to ({TYPE})")
 _LABEL = re.compile(rf"label (%{NAME})")
-_EXPRESSION = re.compile(r"(?<!splat) \(|\basm\b|\bmetadata\b|x86_fp80|fp128|addrspace")
+_NOT_UNDERSTOOD = re.compile(r"(?<!splat) \(|\basm\b|\bmetadata\b|x86_fp80|fp128|addrspace|\{ [[{]|\] \[")
 _HEADER = re.compile(rf"define (.*?)({TYPE}) @({NAME})\((.*)")
 _PARAMETER = re.compile(rf"({TYPE})((?: {ATTRIBUTE})*) (%{NAME})")
 _LOCAL = re.compile(rf"%{NAME}")
@@ -149,7 +149,7 @@ def line_of(text: str) -> Line:
         return Line(text, "", "")
     name, opcode, flags, at = start[1] or "", start[2], tuple(start[3].split()), start.end()
     labels = tuple(_LABEL.findall(text)) if "label" in text else ()
-    if _EXPRESSION.search(text):
+    if _NOT_UNDERSTOOD.search(text):
         return Line(text, name, opcode, flags, labels=labels)
     end = found if (found := text.find(", !")) > 0 else len(text)
     type, subject, promises = "", "", text[end:]
