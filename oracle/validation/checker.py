@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -33,10 +34,12 @@ from assay.spec.errors import InvalidInput, ToolError, Unsupported
 
 _UNROLL = 8
 _AT_ONCE, _REDUCING_EFFORT = 12, 3  # candidates for each function in one run, and how hard each is screened
-_NOTABLE = re.compile(r"\b(?:range|nofpclass|noundef|nonnull|dereferenceable)\b|(?<!i32 )\bundef\b")
+_NOTABLE = re.compile(r"\b(?:range|nofpclass|noundef|nonnull|dereferenceable|undef)\b")
+_MASK = re.compile(r"(shufflevector .*), <\d+ x i32> .*")
 _FAMILY = re.compile(
     r"(?P<minmax>\b[su]m(?:in|ax))|(?P<funnel>fsh[lr])|(?P<division>[su](?:div|rem))"
-    r"|(?P<float_arithmetic>f(?:add|sub|mul|div))|(?P<rounding>floor|ceil|rint|roundeven)|(?P<nnan_or_ninf>nnan|ninf)"
+    r"|(?P<float_arithmetic>f(?:add|sub|mul|div))|(?P<rounding>floor|ceil|rint|roundeven)"
+    r"|(?P<nnan_or_ninf>nnan|ninf)"
 )
 _IN_ANY = {"ret", "label", "to ret", "to label", "to br"}
 # A search for the function that hangs gives a run this share of the time limit, and more for each function.
@@ -129,24 +132,21 @@ class Checker:
         raise refusal
 
     def optimised(self, bodies: Sequence[Body]) -> list[Result]:
-        """If the run fails, each half is tried again, until a first function is found that makes it fail.
+        """If the run fails, it is halved until the first function is found that makes it fail.
 
-        The functions beside that one then go without a result, so that a common crash costs little.
+        A later part that fails too goes without results, so that a common crash costs little.
         """
         if len(bodies) <= 1:
             return list(map(self.alone, bodies))
         share = min(_LEAST_SHARE + _SHARE_OF_A_FUNCTION * len(bodies), 1)
-        try:
-            return self._run(bodies, self.pipeline._replace(seconds=self.pipeline.seconds * share))
-        except ToolError:
-            middle = len(bodies) // 2
+        hurried, middle = self.pipeline._replace(seconds=self.pipeline.seconds * share), len(bodies) // 2
+        with suppress(ToolError):
+            return self._run(bodies, hurried)
         first = self.optimised(bodies[:middle])
         if all(isinstance(each, Pair) for each in first):
             return first + self.optimised(bodies[middle:])
         try:
-            return first + self._run(
-                bodies[middle:], self.pipeline._replace(seconds=self.pipeline.seconds * share)
-            )
+            return first + self._run(bodies[middle:], hurried)
         except ToolError:
             return first + [None] * (len(bodies) - middle)
 
@@ -207,7 +207,7 @@ def forms_of(pair: Pair) -> frozenset[str]:
         f"to {each}" for each in (change_of(pair) or ((), ()))[1]
     }
     forms |= {f"{x.opcode} {flag}" for x in source.lines for flag in x.flags if flag not in PREDICATES}
-    forms |= set(_NOTABLE.findall(text))
+    forms |= set(_NOTABLE.findall(_MASK.sub(r"\1", text)))
     return frozenset(
         _FAMILY.sub(lambda x: str(x.lastgroup).replace("_", " "), each) for each in forms - _IN_ANY
     )
