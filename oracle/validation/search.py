@@ -35,6 +35,11 @@ class Found(NamedTuple):
     forms: frozenset[str] = frozenset()  # once it is reduced
 
 
+def _copies_as_integers(change: Change) -> bool:
+    """That loses poison's extent and a pointer's object. LLVM is known to, so a proof would only say so."""
+    return "load" in change[1] and not change[0].isdisjoint(("memcpy", "memmove"))
+
+
 def _as_input(pair: Pair, header: Header) -> Body:
     """What the passes made, without what belongs to their module."""
     texts = (re.sub(r"(?<= )undef\b", "poison", _NUMBERED.sub("", x)) for x in pair.target.texts)
@@ -108,9 +113,11 @@ class Search:
                 if (screening := result.screened()).is_suspect:
                     self.verdicts[SUSPECTED] += 1
                     self._suspects.setdefault(change, Suspect(body, result, screening))
-                else:
+                elif not _copies_as_integers(change):
                     others[screening.verdict].append((body, result, change))
                     self._keep(body, result, change)
+                else:
+                    self.verdicts[AGREED if screening.verdict is Screened.AGREES else UNCHECKED] += 1
         for queue, verdict in zip(others.values(), (UNCHECKED, AGREED), strict=True):
             rarest = sorted(queue, key=lambda each: (self._changes[each[2]], len(each[0].texts)))[
                 : self._proofs
