@@ -26,13 +26,14 @@ from assay.proofs.core.solving.solver import Query, TimeIsUp
 from assay.proofs.core.state.environment import NOTHING
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.core.terms.algebra import Terms
-from assay.proofs.loops.attempts import PACINGS, Attempts
+from assay.proofs.loops.attempts import Attempts
 from assay.proofs.loops.calls import CallGraph, working_copy
 from assay.proofs.loops.control_flow import headers, name_apart
 from assay.proofs.loops.guarded.removal import guarded_loops
 from assay.proofs.loops.induction import Induction
-from assay.proofs.loops.joins import heavy_joins
+from assay.proofs.loops.joins import plain_joins
 from assay.proofs.loops.segments import FunctionSide
+from assay.proofs.loops.simulation import Pacing
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.graph import Block
@@ -41,6 +42,7 @@ from assay.spec.ir.types import spell_name
 from assay.spec.ops import table
 
 _SMALL = 100  # instructions, up to which one link is enough
+_IN_STEP = Pacing(target_leads=True, rounds=2, in_step=True)
 
 
 class _Link(NamedTuple):
@@ -122,14 +124,17 @@ class Chain:
             if block in self._offsets
         }
         footprints = {each: self._graph.footprint(self._optimised.functions[each]) for each in called}
-        choices = [heavy_joins(function, loops, offsets.__contains__), []]
+        choices = [plain_joins(function, loops, offsets.__contains__), []]
         for joins in choices[not choices[0] :]:
             source = FunctionSide(module, name, [*loops, *joins], footprints, is_target=False, joins=joins)
             target = MachineSide(
-                self._code, {offsets[each] for each in joins}, called.values(), self._contracts.of(name)
+                self._code,
+                {offsets[each] for each in source.cuts if each in offsets},
+                called.values(),
+                self._contracts.of(name),
             )
             product = self._product(source, target, lambda block, at: offsets.get(block) == at, attempts)
-            if attempts.succeeds(product, PACINGS[0], is_lemma=True):
+            if attempts.succeeds(product, _IN_STEP, is_lemma=True):
                 return frozenset(source.assumed | target.assumed)
         return None
 
@@ -142,7 +147,7 @@ class Chain:
         cursor.emit("ret", *cursor.emit("call", function, *function.params).results)
         source = FunctionSide(module, contract.name, [], {contract.name: None}, is_target=False)
         product = self._product(source, MachineSide(self._code, (), [contract]), lambda *_: False, attempts)
-        return attempts.succeeds(product, PACINGS[0], is_lemma=True)
+        return attempts.succeeds(product, _IN_STEP, is_lemma=True)
 
     def _link(self, prove: _Prover, name: str, attempts: Attempts) -> _Link:
         if (prove, name) not in self._links:

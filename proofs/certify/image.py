@@ -35,6 +35,7 @@ from assay.spec.ir.module import Module
 _FIRST_BOUND = 3
 _TRIAL_RUNS = 3  # and twice as many for a function that loops
 _MOST_TRIED_BYTES = 1 << 25  # a replay copies all memory, which would use up the time
+_MOST_IN_ONE_LINK = 400  # instructions, beyond which that would only use up the time
 _SPARE_ROUNDS = 2  # for a rotated loop
 
 
@@ -136,6 +137,7 @@ class Certifier:
                 is_first = chain.is_needed(name) and source is module
                 provers.insert(0 if is_first else len(provers), partial(chain.proves, name))
                 if is_first:
+                    del provers[1 + (graph.size(function) <= _MOST_IN_ONE_LINK) :]
                     chain.prove_callees(name, seconds, queries)
             solver.restart(spent)
         check_at = partial(_CodeCheck, source, name, code, assumed, run, solver)

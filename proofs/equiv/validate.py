@@ -113,7 +113,7 @@ def validate_passes(
     name_apart(module.functions.values())  # names show which loop came from which
     validator = Validator(module, unroll, seconds, advance)
     # A pass may be wrong about having changed nothing, too.
-    watched = Config(passes=config.passes, rules=config.rules, after_pass=validator, after_unchanged=True)
+    watched = Config(config.options, config.passes, config.rules, after_pass=validator, after_unchanged=True)
     with suppress(PassRefuted):
         optimise(module, watched)
     return validator.reports

@@ -9,7 +9,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from graphlib import TopologicalSorter
 from typing import NamedTuple, TypeVar
 
+from assay.fastimpl.analysis.conditions import Conditions
+from assay.fastimpl.analysis.induction import Induction
 from assay.fastimpl.analysis.loops import Loop, Loops
+from assay.fastimpl.passes.checks.counters import learn_counters
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.dominance import Dominators, reverse_postorder
 from assay.spec.ir.graph import Block, Constant, Function, Instruction, Parameter, Result, Value
@@ -152,6 +155,18 @@ def live_values(function: Function) -> dict[Block, list[Value]]:
             live[block] = used
     values = [*function.params, *(value for block in blocks for value in defined[block])]
     return {block: [*(each for each in values if each in live[block]), *block.phis] for block in blocks}
+
+
+def counter_ranges(function: Function) -> dict[Instruction, tuple[int, int]]:
+    """Those that the JIT's analysis finds, of the phis of each loop that has an unchecked operation."""
+    dominators = Dominators(function)
+    loops, found = Loops(dominators), dict[Instruction, tuple[int, int]]()
+    known = Conditions(loops)
+    for loop in loops.all:
+        learn_counters(Induction(loop, loops, dominators), known)
+        if any(each.op.may_be_undefined for block in loops.blocks(loop) for each in block):
+            found |= {phi: known.range(phi, False) for phi in loop.header.phis if phi.type.is_int}
+    return {phi: (low, high) for phi, (low, high) in found.items() if high - low < phi.type.mask >> 1}
 
 
 def _constant_step(instruction: Instruction) -> int | None:

@@ -69,6 +69,11 @@ class Guesses:
         self._first, self._second = first, second
         self._column = column
         self._seen: dict[Location, list[int | None]] = {}
+        self._ranges = {
+            Location(side, phi, 0): each
+            for side, cut in cuts.items()
+            for phi, each in side.ranges(cut).items()
+        }
         self._strides = {
             each: a.graph.subtract(second[each].bits, value.bits)
             for each, value in first.items()
@@ -160,7 +165,7 @@ class Guesses:
         for other in sorted(earlier, key=lambda each: each not in alike):
             if not any(gaps[other]):
                 yield from self._copies(location, real, other, earlier[other])
-        for other, value in earlier.items() if thorough or location.side.is_target else ():
+        for other, value in earlier.items() if thorough or self._ranges or location.side.is_target else ():
             if other in self._strides:
                 yield from self._in_proportion(location, other, value)
         for other, value in earlier.items() if location.side.is_machine else ():
@@ -214,6 +219,15 @@ class Guesses:
                 poison = a.either(words[x].poison, words[y].poison)
                 yield (x, y), a.either(poison, g.negate(g.below(far, near))), a.truth(True)
 
+    def _in_range(self, location: Location, value: Value) -> tuple[Truth, Truth]:
+        """That it is a whole number of strides into its range, and that it is just within it."""
+        a, g, width, (low, high) = self._a, self._g, value.bits.width, self._ranges[location]
+        stride = _constant(self._strides[location]) if location in self._strides else None
+        place = g.add(value.bits, -low)
+        inside = g.negate(g.below(g.word(high - low, width), place))
+        aligned = g.is_zero(g.divide(Kind.UREM, place, g.word(abs(stride or 1), width), width))
+        return a.either(value.poison, g.both(inside, aligned)), a.either(value.poison, inside)
+
     def facts(
         self, words: Words, moving: Collection[Any], thorough: bool
     ) -> Iterator[tuple[Hashable, Truth, Truth]]:
@@ -221,6 +235,8 @@ class Guesses:
         a, g, first = self._a, self._g, self._first
         for each in (each for each in words if each in moving and isinstance(each.holder, Object)):
             yield (each, "only grows"), g.negate(g.below(words[each].bits, first[each].bits)), a.truth(True)
+        for each in (each for each in self._ranges if each in moving):
+            yield (each, "in range"), *self._in_range(each, words[each])
         if not thorough:
             return
         counters = [each for each in self._strides if each in moving]
@@ -238,9 +254,7 @@ class Guesses:
                 yield (each, index), a.either(poison, truth), a.truth(True)
         yield from self._races(words, counters)
         stepped_back = {
-            each: Value((g.subtract(words[each].bits, self._strides[each]),))
-            for each in counters
-            if _constant(self._strides[each])
+            each: Value((g.subtract(words[each].bits, self._strides[each]),)) for each in counters
         }
         fixed = {each: value for each, value in words.items() if each in counters or each not in moving}
         for side, comparison in self._comparisons:

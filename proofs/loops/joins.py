@@ -1,7 +1,8 @@
 """Cuts at joins, which keep segments small.
 
-A segment's cost grows with the square of its accesses to memory. So a function is also cut where paths meet
-after many accesses, and both sides go on from there with one unknown memory. Any such choice is sound.
+A segment's cost grows with the square of its accesses to memory, and two sides seldom merge their paths into
+the same terms. So a large function is also cut where paths meet, and both sides go on from there with one
+unknown memory. Any choice of such cuts is sound.
 """
 
 from __future__ import annotations
@@ -13,22 +14,15 @@ from assay.proofs.loops.control_flow import headers, origin, reachable
 from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Function
 
-_MOST_ACCESSES = 10  # on all the paths to a join together
 LARGE = 150  # instructions, from which a function is cut at its joins
 
 
-def heavy_joins(function: Function, cuts: Collection[Block], may_cut: Callable[[Block], bool]) -> list[Block]:
+def plain_joins(function: Function, cuts: Collection[Block], may_cut: Callable[[Block], bool]) -> list[Block]:
     if function.size < LARGE or any(each.op.volatile for each in function.instructions()):
         return []  # a volatile access is compared with the ordinary ones of its segment
-    weights, found, loops = Counter[Block](), [], {*cuts, *headers(function)}
-    for block in reverse_postorder(function):
-        sources = set(block.predecessors)
-        before = 0 if block in loops else sum(weights[each] for each in sources)
-        if before > _MOST_ACCESSES and len(sources) > 1 and block.successors and may_cut(block):
-            found.append(block)
-            before = 0
-        weights[block] = before + sum(each.op.reads or each.op.writes for each in block)
-    return found
+    loops = {*cuts, *headers(function)}
+    joins = (each for each in reverse_postorder(function) if len(set(each.predecessors)) > 1)
+    return [each for each in joins if each not in loops and each.successors and may_cut(each)]
 
 
 def _next_cuts(start: Block, cuts: Collection[Block]) -> set[str]:
@@ -47,7 +41,7 @@ def shared_joins(
     named = {origin(each): each for each in source.blocks if each not in {*ours, *headers(source)}}
     barred = {name for name, count in names.items() if count != 2 or name not in named}
     while True:
-        joins = heavy_joins(target, theirs, lambda block: origin(block) not in barred)
+        joins = plain_joins(target, theirs, lambda block: origin(block) not in barred)
         counterparts = [named[origin(each)] for each in joins]
         source_cuts, target_cuts = {*ours, *counterparts}, {*theirs, *joins}
         starts = {origin(each): each for each in source_cuts}

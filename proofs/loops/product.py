@@ -46,6 +46,10 @@ class Side(ABC):
         """Those in a cycle with it."""
         return ()
 
+    def ranges(self, cut: Cut) -> Mapping[Instruction, tuple[int, int]]:
+        """Bounds that its phis seem to keep."""
+        return {}
+
     def original(self, value: graph.Value) -> graph.Value:
         """That of which it is a copy, or else itself."""
         return value

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 from assay.proofs.core.state.environment import Environment, Footprint
 from assay.proofs.core.state.execution import Behaviour, State
@@ -32,10 +32,10 @@ from assay.proofs.ir.access import Accesses, Place
 from assay.proofs.ir.executor import Returned, Values
 from assay.proofs.ir.parameter_promises import Promise
 from assay.proofs.loops.blocks import BlockSide, CutExecutor
-from assay.proofs.loops.control_flow import Cell, variables_in
+from assay.proofs.loops.control_flow import Cell, counter_ranges, variables_in
 from assay.proofs.loops.product import Arrival, Configuration, Location, Memory, Segment, Side, Start
 from assay.spec.ir import graph
-from assay.spec.ir.graph import Block, Direction, Function
+from assay.spec.ir.graph import Block, Direction, Function, Instruction
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import PTR, Type, in_words
 from assay.spec.ops import table
@@ -79,6 +79,14 @@ class FunctionSide(BlockSide):
         self.escapes: dict[Object, int] = {}
         self.written: set[Object] = set()
         self.invariant: set[Object] = set()  # those that a `load.invariant` reads
+
+    def ranges(self, cut: Block) -> Mapping[Instruction, tuple[int, int]]:
+        """They are what lets a target do without a check."""
+        return {phi: self._ranges[phi] for phi in cut.phis if phi in self._ranges}
+
+    @cached_property
+    def _ranges(self) -> Mapping[Instruction, tuple[int, int]]:
+        return counter_ranges(self.function) if self.is_target else {}
 
     @property
     def arrays(self) -> list[Object]:

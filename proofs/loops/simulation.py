@@ -51,11 +51,15 @@ class _Weakened(Exception):
 
 
 class Pacing(NamedTuple):
-    """The follower may pass `rounds` cuts in a step. With `by_values`, equal values decide how many."""
+    """The follower may pass `rounds` cuts in a step. With `by_values`, equal values decide how many.
+
+    Sides that are `in_step` have the same loops. Those of machine code show only as its jump tables are read.
+    """
 
     target_leads: bool
     rounds: int
     by_values: bool = False
+    in_step: bool = False
 
 
 @dataclass
@@ -90,6 +94,7 @@ class Simulation:
         self._a = product.a
         self._pacing = pacing
         self._leader = product.target if pacing.target_leads else product.source
+        self._guide = product.source if pacing.in_step else self._leader  # whose loops are the nest
         self._epochs = count(_EPOCHS, _EPOCHS)
         self._enclosing: dict[Cuts, Invariant] = {}
         self._experience = defaultdict[tuple[Cuts, ...], _Experience](_Experience)
@@ -212,22 +217,22 @@ class Simulation:
 
     # Loops.
 
-    def _leaders(self, cuts: Cuts) -> Cut:
-        return cuts[self._pacing.target_leads]
-
     def _inside(self, edges: list[Edge], cuts: Cuts | None) -> list[Edge]:
         """Those to another pair within this pair's loop."""
         return [
             each
             for each in edges
             if each.cuts not in self._enclosing
-            and (cuts is None or self._leader.encloses(self._leaders(cuts), self._leaders(each.cuts)))
+            and (
+                cuts is None
+                or self._guide.encloses(cuts[self._guide.is_target], each.cuts[self._guide.is_target])
+            )
         ]
 
     def _explore(self, edges: list[Edge], cuts: Cuts | None) -> list[Edge]:
         """Prove all that follows within the loop of these cuts, and give the edges that leave it."""
         while inside := self._inside(edges, cuts):
-            first = min(inside, key=lambda each: self._leader.rank(self._leaders(each.cuts)))
+            first = min(inside, key=lambda each: self._guide.rank(each.cuts[self._guide.is_target]))
             alike = [each for each in inside if each.cuts == first.cuts]
             is_join = first.cuts[0] in self.product.source.joins
             later = self._join(alike) if is_join else self._enter(merged(self.product, alike))

@@ -102,7 +102,7 @@ def _certifies(module, image, hint, clobber=frozenset, seconds=SECONDS):
 
     with (
         patch("assay.proofs.certify.chain.optimise", lambda *_: copy_module(hint)),
-        patch.multiple(joins, LARGE=0, _MOST_ACCESSES=-1),
+        patch.object(joins, "LARGE", 0),
         patch.object(calls, "LARGE", 0),
         patch.object(Contracts, "of", contract),
         suppress(TimeIsUp),

@@ -6,6 +6,9 @@ Run it as `python -m tests.campaigns.validate_passes [COUNT [FIRST [SIZE]]]`.
 
 With `faults` in place of the numbers, it switches on each fault of the bank that spoils its witness's
 optimised IR. Validation must then never prove every pass, and must refute three quarters of the faults.
+
+With `real NAME...`, it validates those of the benchmark's programs at the default limits, and gives the cause
+of whatever is not proved. Nine in ten of the changes must be.
 """
 
 import sys
@@ -19,8 +22,8 @@ from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
-from assay.proofs.equiv.validate import PassRefuted, Validator
-from assay.proofs.report import Verdict
+from assay.proofs.equiv.validate import PassRefuted, Validator, validate_passes
+from assay.proofs.report import DEFAULT_UNROLL, Verdict
 from assay.spec.errors import InvalidInput
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.run.refine import difference
@@ -65,6 +68,23 @@ def faults():
     return bool(verdicts[Verdict.PROVED]) or verdicts[Verdict.REFUTED] < max(0.75 * verdicts.total(), 1)
 
 
+def real(*names):
+    from bench.programs.catalogue import benchmarks
+
+    verdicts = Counter()
+    for program in (each for each in benchmarks() if each.name in names):
+        started, reports = time.process_time(), validate_passes(program.module, Config(), DEFAULT_UNROLL, 30)
+        own = Counter(report.verdict.value for _, report in reports)
+        size, seconds = program.module.instruction_count(), time.process_time() - started
+        print(
+            f"{program.name}, of {size} instructions, in {seconds:.0f} CPU-seconds: {dict(own)}", flush=True
+        )
+        for name, report in (each for each in reports if each[1].verdict is not Verdict.PROVED):
+            print(*describe(report, when=f" after {name}"), sep="\n", flush=True)
+        verdicts += own
+    return bool(verdicts[Verdict.REFUTED]) or verdicts[Verdict.PROVED] < max(0.9 * verdicts.total(), 1)
+
+
 def main(count=100, first=0, size=25):
     verdicts, causes = Counter(), Counter()
     for number in range(first, first + count):
@@ -83,4 +103,5 @@ def main(count=100, first=0, size=25):
 
 
 if __name__ == "__main__":
-    sys.exit(faults() if sys.argv[1:] == ["faults"] else main(*map(int, sys.argv[1:])))
+    mode = {"faults": faults, "real": real}.get("".join(sys.argv[1:2]))
+    sys.exit(mode(*sys.argv[2:]) if mode else main(*map(int, sys.argv[1:])))

@@ -265,14 +265,17 @@ class Runner:
             return False
         return True
 
-    def _targets(self, thread: Thread, pointer: Node) -> Iterator[tuple[Thread, int | Node]]:
+    def _targets(
+        self, thread: Thread, pointer: Node, *, is_jump: bool = False
+    ) -> Iterator[tuple[Thread, int | Node]]:
         """Each is an offset in the image, or one of the host's addresses."""
         g, outside = self._g, (self.memory.host_call, self.host.return_address)
         if pointer in outside:
             yield thread, pointer
             return
         offset = g.subtract(pointer, self._environment.code)
-        guessed = self._value_sets.values(offset, thread.path.truth)
+        values = self._value_sets.plain_values if is_jump else self._value_sets.values
+        guessed = values(offset, thread.path.truth)
         hits = {at: g.equal(offset, g.word(at, 64)) for at in guessed if 0 <= at < len(self._image.code)}
         self.memory.fault(g.negate(self._a.any_of(hits.values())), _OUTSIDE_IMAGE)
         for at, hit in hits.items():
@@ -313,7 +316,7 @@ class Runner:
             self._go(other, following, wait=True)
         if taken is not None:
             self.memory.thread = taken
-            targets = list(self._targets(taken, jump.target))
+            targets = list(self._targets(taken, jump.target, is_jump=True))
             inside = [(each, at) for each, at in targets if isinstance(at, int)]
             self.memory.fault(self._a.truth(len(inside) < len(targets)), _OUTSIDE_IMAGE)
             self._routine(taken.frames[-1].routine).connect(taken.at, (at for _, at in inside))

@@ -288,7 +288,8 @@ class Memory:
         """For an access from a base: each offset that it may have."""
         g, (truth, base, offset) = self._g, access
         assert isinstance(base, Node)
-        guessed = self._value_sets.values(offset, self.thread.path.when(truth))
+        values = self._value_sets.plain_values if base is self.code else self._value_sets.values
+        guessed = values(offset, self.thread.path.when(truth))
         found = [(g.equal(offset, g.word(at, 64)), at) for at in guessed if self._owns(base, at, size, write)]
         self.fault(self._a.unless(truth, self._a.any_of(hit for hit, _ in found)), OUTSIDE_MEMORY)
         return found

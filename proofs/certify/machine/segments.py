@@ -42,13 +42,13 @@ class MachineSide(Side):
     def __init__(
         self,
         code: Code,
-        joins: Collection[int] = (),
+        offsets: Collection[int] = (),
         summarised: Iterable[Contract] = (),
         contract: Contract | None = None,
     ) -> None:
-        """It is also cut at the offsets `joins`. `assumed` collects those of `summarised` that it calls."""
+        """It is also cut at the `offsets`. `assumed` collects those of `summarised` that it calls."""
         self.code = code
-        self.joins = joins
+        self.offsets = offsets
         self.summarised = {each.start: each for each in summarised}
         self.contract = contract
         self.assumed: set[str] = set()
@@ -105,7 +105,7 @@ class SegmentRunner(Runner):
 
     def _stops(self, thread: Thread) -> bool:
         is_cut = (
-            thread.at in self._routine(thread.frames[-1].routine).loop_ends or thread.at in self._side.joins
+            thread.at in self._routine(thread.frames[-1].routine).loop_ends or thread.at in self._side.offsets
         )
         if stops := is_cut and thread.exit is None and self._side.code.body_at(thread.at) is not None:
             self._stopped.setdefault(thread.place, []).append(thread)

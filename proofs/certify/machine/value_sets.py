@@ -7,12 +7,13 @@ cost a proof and never gives one.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product, starmap
 
 from assay.proofs.core.encoding.bitvectors import BitVectors, cost
 from assay.proofs.core.solving.solver import Solver
 from assay.proofs.core.terms.graph import Graph
-from assay.proofs.core.terms.node import Kind, Node, Truth, known, signed, terms_of
-from assay.proofs.core.terms.samples import Samples
+from assay.proofs.core.terms.node import Kind, Node, Truth, cone, conjuncts, known, signed, terms_of
+from assay.proofs.core.terms.samples import Samples, operation
 
 _WORK = 3_000_000
 _MOST_VALUES = 300
@@ -22,6 +23,26 @@ _MOST_SPREAD = 1 << 12
 class _Costly:
     def __contains__(self, node: object) -> bool:
         return isinstance(node, Node) and (node.kind is Kind.ENTRY or cost(node) > 0)
+
+
+class _Truths:
+    def __contains__(self, node: object) -> bool:
+        return isinstance(node, Node) and not node.width
+
+
+def _choices(word: Node) -> set[int] | None:
+    """Its values, if it only chooses among constants."""
+    found: dict[Node, set[int]] = {}
+    for node in (each for each in cone((word,), _Truths()) if each.width):
+        if node.kind is Kind.CONSTANT:
+            found[node] = {node.data}
+        elif node.kind is Kind.CHOOSE:
+            found[node] = found[node.args[1]] | found[node.args[2]]
+        elif node.kind is not Kind.ENTRY and sum(len(found[each]) > 1 for each in node.args) == 1:
+            found[node] = set(starmap(operation(node), product(*map(found.__getitem__, node.args))))
+        else:
+            return None
+    return found[word]
 
 
 class ValueSets:
@@ -49,6 +70,23 @@ class ValueSets:
             given = self._g.both(truth, self._relevant)
             self._found[word, id(truth)] = self._solver.values(word, given, _WORK, _MOST_VALUES, self._bits)
         return self._found[word, id(truth)]
+
+    def _indexed(self, word: Node, truth: Truth) -> list[int] | None:
+        """If it is a place in a table, whose index the truth compares with a constant."""
+        g, (start, terms) = self._g, terms_of(word)
+        if len(parts := list(terms)) != 1:
+            return None
+        ((index, scale),) = parts
+        for test in (x.args[0] for x in conjuncts(truth) if type(x) is Node and x.kind is Kind.NOT):
+            last = known(test.args[0]) if test.kind is Kind.BELOW else None
+            if last is not None and last < _MOST_VALUES and g.narrow(test.args[1]) is g.narrow(index):
+                return [start + scale * each for each in range(last + 1)]
+        return None
+
+    def plain_values(self, word: Node, truth: Truth) -> list[int]:
+        """As `values`, but perhaps with more. That spares the solver, for a jump through a table."""
+        found = self._indexed(word, truth) or _choices(word)
+        return sorted({signed(x % (1 << 64), 64) for x in found}) if found else self.values(word, truth)
 
     def values(self, word: Node, truth: Truth) -> list[int]:
         if (bits := known(word)) is not None:

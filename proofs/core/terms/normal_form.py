@@ -381,6 +381,8 @@ class WordGraph:
             return FALSE
         if x.most < (known(y) or 0):
             return TRUE
+        if x.width > 64 and not (x.most | y.most) >> 64:  # a check of bounds that cannot wrap
+            x, y = self.extract(x, 0, 64), self.extract(y, 0, 64)
         return self._node(Kind.BELOW, 0, self._narrow_both(x, y))
 
     def less(self, x: Node, y: Node) -> Truth:
