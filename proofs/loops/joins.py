@@ -13,6 +13,7 @@ from collections.abc import Callable, Collection
 from assay.proofs.loops.control_flow import headers, origin, reachable
 from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Function
+from assay.spec.ops import table
 
 LARGE = 150  # instructions, from which a function is cut at its joins
 
@@ -22,7 +23,7 @@ def plain_joins(function: Function, cuts: Collection[Block], may_cut: Callable[[
         return []  # a volatile access is compared with the ordinary ones of its segment
     loops = {*cuts, *headers(function)}
     joins = (each for each in reverse_postorder(function) if len(set(each.predecessors)) > 1)
-    return [each for each in joins if each not in loops and each.successors and may_cut(each)]
+    return [x for x in joins if x not in loops and x.terminator.op.opcode is not table.TRAP and may_cut(x)]
 
 
 def _next_cuts(start: Block, cuts: Collection[Block]) -> set[str]:
