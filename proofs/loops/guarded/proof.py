@@ -101,7 +101,7 @@ class Proof(ABC):
         """The source's run and the target's, from these states."""
 
     def _unknowns(self, use: int, first: Values) -> Values:
-        """A host pointer stays in its object. They are numbered after the arguments."""
+        """They are numbered after the arguments."""
         phis, unknowns = self._fast.phis, Values()
         for at, phi in enumerate(phis, len(self._product.arguments) + use * len(phis)):
             value = self._environment.argument(at, I64 if phi.type.is_pointer else phi.type)
@@ -118,7 +118,9 @@ class Proof(ABC):
                 self._strides[phi] = strides
 
     def _state(self, first: Values, rounds: Node, others: Values) -> Values:
-        g, state = self._a.graph, first | {phi: others[phi] for phi in self._fast.phis}
+        """A host pointer stays in its object."""
+        g = self._a.graph
+        state = first | {phi: others[phi]._replace(objects=first[phi].objects) for phi in self._fast.phis}
         for phi, strides in self._strides.items():
             travel = (g.multiply(g.zext(rounds, each.width), each) for each in strides)
             state[phi] = first[phi]._replace(words=tuple(map(g.add, first[phi].words, travel)))
@@ -152,7 +154,10 @@ class Proof(ABC):
         for holder, value in ours.items():
             lanes = (lanes_of(a, each, holder.type) for each in (value, theirs[holder]))
             for x, y in zip(*lanes, strict=True):
-                objects = (a.unless(truth, y.objects.get(key, FALSE)) for key, truth in x.objects.items())
+                objects = (
+                    a.just_one(x.objects.get(each, FALSE), y.objects.get(each, FALSE))
+                    for each in {**x.objects, **y.objects}
+                )
                 others = (y.poison, a.negate(self._same(x.bits, y.bits)), *objects)
                 yield from (a.unless(each, x.poison) for each in others)
 
@@ -173,10 +178,12 @@ class Proof(ABC):
                 ObjectView(path, object.size, run.state.contents(object))
                 for run, path in zip(runs, paths, strict=True)
             )
-            if not self._is_vectorised or object in self._environment.tagged:
+            if not self._is_vectorised:
                 yield from map(a.negate, refinement.memory(object, ours, theirs))
                 continue
             for at in dict.fromkeys(at for each in (ours, theirs) for at in each.contents.stored_bytes()):
+                if object in self._environment.tagged:
+                    raise OutsideModel("a vectorised loop writes a space that has tags")
                 yield a.unless(self._within(runs, object, at.base), refinement.byte_at(ours, theirs, at))
 
     # The proof.

@@ -13,6 +13,7 @@ from assay.runtime.compiled import compile_image
 from assay.spec.text.parser import parse_module
 from tests.fastimpl.passes.test_main_loops import LOOP
 from tests.faults.catalogue import ALL
+from tests.proofs.pairs import function
 
 KERNELS = {
     "a sum": ("i32", "%total = add i32 %sum, %x", "vectorise"),
@@ -59,3 +60,16 @@ def test_every_pass_is_validated_and_the_code_is_certified(name):
     verdicts = {each: report.verdict for each, report in validate_passes(source, Config(), 0, 60)}
     assert {"version", KERNELS[name][2]} <= verdicts.keys() and set(verdicts.values()) == {Verdict.PROVED}
     assert certify_image(source, compile_image("jit", source), "f", 60).verdict is Verdict.PROVED
+
+
+def test_a_pointer_that_moves_to_another_object_is_not_taken_to_stay():
+    """The copy stores at the right offset, but always in the first pointer's object."""
+    signature, original = "(%p: ptr, %q: ptr, %c: i1, %g: i1)", "%x = phi ptr [%p, entry], [%q, l]"
+    loop = f"l:; {original}; store i8 1, %x; br %c, l, e; e:; ret"
+    copy = "l.1:; %y = phi ptr [%p, entry], [%q, l.1]; %d = ptrdiff %y, %p; %z = offset %p, %d;"
+    target = f"%f = freeze i1 %g; br %f, l.1, l; {copy} store i8 1, %z; br %c, l.1, e; {loop}"
+    source, target = (
+        (parse_module("stage lowered\n" + function(f"@f{signature}", each), "f.air"))
+        for each in (f"br l; {loop}", target)
+    )
+    assert guards_left(source, target) == (1, 1)
