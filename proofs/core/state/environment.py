@@ -126,6 +126,7 @@ class Environment:
             self._at_most(amount, _SMALL_GROWTH)
         fits = a.unless(keeps_pages(a, space, amount), passes(a, size, amount, a.word(space.max, 64)))
         new: Node = a.choose(fits, a.graph.add(size, amount), size)
+        a.graph.note_least(new, a.graph.least(size))
         return new
 
     # Arguments.

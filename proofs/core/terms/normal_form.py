@@ -37,6 +37,7 @@ class WordGraph:
         self._poll = poll
         self.nodes: list[Node] = []
         self._held: dict[tuple[Any, ...], Node] = {}
+        self._least: dict[Node, int] = {}
         self._extracts: dict[tuple[Node, int, int], Node] = {}
 
     def _node(self, kind: Kind, width: int, args: tuple[Node, ...], data: Any = None, most: int = -1) -> Any:
@@ -376,8 +377,16 @@ class WordGraph:
                 return self.is_zero(gap)
         return self._node(Kind.EQUAL, 0, (x, y))
 
+    def least(self, x: Node) -> int:
+        """A bound from below."""
+        return x.data if x.kind is Kind.CONSTANT else self._least.get(self.narrow(x), 0)
+
+    def note_least(self, x: Node, least: int) -> None:
+        """It must hold for all inputs."""
+        self._least[self.narrow(x)] = least
+
     def below(self, x: Node, y: Node) -> Truth:
-        if x is y or (known(x) or 0) >= y.most:
+        if x is y or self.least(x) >= y.most:
             return FALSE
         if x.most < (known(y) or 0):
             return TRUE
