@@ -251,13 +251,13 @@ class Search:
     def _coarsely(self, goal: Truth) -> Answer:
         """Most of a large goal is data that both sides compute alike. Only addresses and paths matter."""
         nodes = cone((goal,))
-        theirs, probed, free = set(cone(self._values)), set[Node](), set[Node]()
+        probed, free = set[Node](), set[Node]()
         for node in nodes:
             if not probed.isdisjoint(node.args) or _is_probe(node):
                 probed.add(node)
                 is_whole = node.kind is Kind.BOTH and any(map(_bounds_a_probe, node.args))
                 free.update([node] if is_whole or node.kind in (Kind.EQUAL, Kind.BELOW) else ())
-            elif node.kind is Kind.ENTRY or (node in theirs and _is_data(node)):
+            elif node.kind is Kind.ENTRY or _is_data(node):
                 free.add(node)
         found = self._over_integers(goal, _COARSE_WORK, free)
         return _NO_ANSWER if found.status is Status.UNKNOWN else found

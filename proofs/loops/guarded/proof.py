@@ -33,7 +33,6 @@ from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, cone, k
 from assay.proofs.ir.executor import Values
 from assay.proofs.ir.operations import perform
 from assay.proofs.ir.refinement import IrRefinement
-from assay.proofs.loops.control_flow import headers
 from assay.proofs.loops.functions import FunctionProduct, going_on
 from assay.proofs.loops.guarded.regions import Outlined
 from assay.proofs.loops.guarded.runs import ASSOCIATIVE, IDEMPOTENT, Parts, Rebased, Run
@@ -70,8 +69,6 @@ class Proof(ABC):
 
     def __init__(self, loop: GuardedLoop, clock: Allowance, queries: list[Query] | None) -> None:
         region, _, self._fast, self._original = self._loop = loop
-        if set(headers(region.function)) != {self._fast, self._original}:
-            raise OutsideModel("a guarded loop holds another")
         self._a = Terms(clock.poll)
         cuts = [self._fast, self._original, *region.exits]
         self._side = side = FunctionSide(region.module, region.function.name, cuts, {}, is_target=True)

@@ -100,6 +100,8 @@ class GuardRemover:
             region = outline(module, fork, blocks, plain)
         except OutsideModel:
             return False
+        if set(headers(region.function)) != {region.blocks[fast], region.blocks[original]}:
+            return False
         if (key := (*format_function(region.function), blocks.index(fast))) not in self._verdicts:
             loop = GuardedLoop(region, *(region.blocks[each] for each in (fallback, fast, original)))
             self._verdicts[key] = attempts.holds(lambda clock, queries: proof(loop, clock, queries).prove())
