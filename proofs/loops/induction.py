@@ -83,7 +83,7 @@ class Induction:
         for graph, _, function in self._functions(name):
             graph.refuse_gettag(function)
 
-    def _side(self, name: str, index: int, summarised: set[str]) -> tuple[Module, set[str]]:
+    def _side(self, name: str, index: int, summarised: Collection[str]) -> tuple[Module, set[str]]:
         """A copy with its other repeating callees inlined, and the callees that may still repeat."""
         graph, original = self._graphs[index], self._modules[index]
         module = working_copy(graph, original, name)
@@ -96,9 +96,11 @@ class Induction:
             and (not index or keeps_its_meaning(each))
         }
         inline_all(module.functions[name], inlined)
+        once = (each.name for each in repeating if graph.recurs(each) and each.name not in summarised)
         if not index:
-            once = (each for each in repeating if graph.recurs(each) and self._seems_inlined(each.name, name))
-            inline_once(module.functions[name], {module.functions[each.name] for each in once})
+            inline_once(
+                module.functions[name], {module.functions[x] for x in once if self._seems_inlined(x, name)}
+            )
         return module, {each.name for each in repeating}
 
     def _seems_inlined(self, callee: str, name: str) -> bool:
@@ -106,20 +108,20 @@ class Induction:
         source, target = (set(map(origin, function.blocks)) for _, _, function in self._functions(name))
         return not (target - source).isdisjoint(map(origin, self._modules[0].functions[callee].blocks))
 
-    def _called_alike(self, name: str) -> set[str]:
-        """The heavy callees of both, but for those that the target has inlined."""
+    def _summaries(self, name: str) -> Collection[frozenset[str]]:
+        """Of the heavy callees of both: those that the target has not inlined, those that recur, and all."""
         ours, theirs = (
-            {each.name for each in graph.below(function) if graph.is_heavy(each)}
+            frozenset(each.name for each in graph.below(function) if graph.is_heavy(each))
             for graph, _, function in self._functions(name)
         )
-        return {each for each in ours & theirs if not self._seems_inlined(each, name)}
+        shared, graph, functions = ours & theirs, self._graphs[0], self._modules[0].functions
+        called = frozenset(each for each in shared if not self._seems_inlined(each, name))
+        recurring = frozenset(each for each in shared if graph.recurs(functions[each]))
+        return dict.fromkeys((called, recurring, shared))
 
     def _plans(self, name: str, attempts: Attempts) -> Iterator[tuple[FunctionSide, FunctionSide, Pacing]]:
-        seen, alike = set[object](), self._called_alike(name)
-        ways = [(pacing, False) for pacing in PACINGS]
-        for (pacing, at_joins), kept, follower_cuts in product(
-            [(PACINGS[0], True), *ways], [alike, *[set[str]()] * bool(alike)], _FOLLOWER_CUTS
-        ):
+        seen, ways = set[object](), [(PACINGS[0], True), *((pacing, False) for pacing in PACINGS)]
+        for (pacing, at_joins), kept, follower_cuts in product(ways, self._summaries(name), _FOLLOWER_CUTS):
             if at_joins and follower_cuts is not cuts_named_like:
                 continue
             (source, ours), (target, theirs) = (
