@@ -9,6 +9,7 @@ from itertools import count
 
 from assay.oracle.campaign.counters import Counters
 from assay.oracle.campaign.finding_store import Entry
+from assay.oracle.campaign.kept import Kept
 from assay.oracle.campaign.pool import Pool
 from assay.oracle.campaign.state import State
 from assay.oracle.campaign.work import (
@@ -26,6 +27,7 @@ from assay.oracle.campaign.work import (
     uninvestigated,
     without_program,
 )
+from assay.oracle.generate.program import rng_for
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.localisation import of_death
 from assay.runtime.processes import Death
@@ -69,6 +71,8 @@ class Campaign:
         self._replaying: dict[int, Entry] = {}
         self._reducing: dict[int, Entry] = {}
         self._deaths: dict[int, Death] = {}
+        self._kept = Kept(plan.keep) if plan.keep else None
+        self._parents: dict[int, str] = {}  # of the unfinished programs
         self._keys = count()
         self._outstanding = 0
         self._saved = started
@@ -97,10 +101,12 @@ class Campaign:
             if program is None:
                 return None
             self.unfinished.add(program)
-            return Examine(program)
+            rng = rng_for(self._plan.source.seed, program, "kept")
+            self._parents[program] = self._kept.parent(rng) if self._kept else ""
+            return Examine(program, self._parents[program])
         item = self._urgent.popleft()
         if not isinstance(item, Entry):
-            return Investigate(*item, seconds)
+            return Investigate(*item, seconds, self._parents[item[0]])
         key = next(self._keys)
         self._reducing[key] = item
         causes = (each.finding for each in self._state.store.causes() if each is not item)
@@ -138,6 +144,11 @@ class Campaign:
         state = self._state
         for finding in answer.findings:
             self._admit(finding)
+        if self._kept and answer.reached:
+            with state.store.writing():
+                name = f"seed{self._plan.source.seed}-{program:06}"
+                state.counters.totals["kept"] += self._kept.offer(name, answer.reached)
+        self._parents.pop(program, None)
         state.counters.add(answer.counters)
         state.counters.totals["programs"] += 1
         state.finish(program // self._limits.shards)
@@ -191,7 +202,8 @@ class Campaign:
         finally:
             pool.close()
         for program, death in self._deaths.items():
-            self._examined(program, Examined(Counters(), [uninvestigated(self._plan, program, death)]))
+            plan = self._plan.mutating(self._parents[program])
+            self._examined(program, Examined(Counters(), [uninvestigated(plan, program, death)]))
         for entry in [each for each in state.store.entries if not each.settled]:
             self._settle(entry, Reduced(entry.finding))
         state.finished = not (self.interrupted or state.store.error)

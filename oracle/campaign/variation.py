@@ -8,6 +8,7 @@ from assay.oracle.foreign.engine import check_set_up
 from assay.oracle.foreign.llvm_tools import NO_PASSES
 from assay.oracle.foreign.options import OPTIONS, are_harmless
 from assay.oracle.foreign.processors import runnable_processors
+from assay.oracle.foreign.wasmtime_library import WINCH
 from assay.oracle.generate.random_source import RandomSource
 from assay.runtime.processes import run_command
 from assay.spec.errors import ToolError
@@ -77,7 +78,8 @@ def varying(spec: EngineSpec) -> EngineSpec:
 
 def varied(spec: EngineSpec, rng: RandomSource) -> EngineSpec:
     """A processor, a pipeline or options that the user has chosen stay."""
-    level, cpu = rng.among(0, 1, 2, 2, 2, 3, 3), spec.cpu or rng.choice(runnable_processors() or [""])
+    processors = [x for x in runnable_processors() if spec.mode != WINCH or "+avx2" in x]  # for its vectors
+    level, cpu = rng.among(0, 1, 2, 2, 2, 3, 3), spec.cpu or rng.choice(processors or [""])
     at_level = spec._replace(level=level and DEFAULT_LEVEL)  # some options need an optimiser
     return spec._replace(
         level=level,

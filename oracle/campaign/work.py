@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from assay.fastimpl.config import Stats
 from assay.oracle.campaign.counters import Counters, form_key
 from assay.oracle.campaign.declined import DeclinedForms
 from assay.oracle.campaign.fingerprint import origin_of
+from assay.oracle.campaign.kept import Reached
 from assay.oracle.campaign.variation import varied, varied_like
 from assay.oracle.engine_spec import EQUIV, EngineSpec
 from assay.oracle.generate.expect import Case, expect, fuel_for
@@ -37,6 +39,8 @@ from assay.runtime.processes import Death, isolated
 from assay.spec.errors import AssayError, Unsupported
 from assay.spec.ops import table
 from assay.spec.run.outcome import Ending, Outcome
+from assay.spec.text.printer import print_module
+from assay.spec.text.source import read_text
 
 # The oracles inside the JIT cost several times all the rest, so programs take turns: these percentages.
 # A wrong pass or allocation whose effect reaches the outcome is seen in any program.
@@ -57,6 +61,12 @@ class Plan:
     hang_timeout: float
     thorough: bool = False
     certify: bool = False
+    keep: str = ""  # the folder for programs that reach something new in an outside compiler
+
+    def mutating(self, parent: str) -> Plan:
+        """With the program in that file, if any, as its corpus."""
+        corpus = ((os.path.basename(parent), read_text(parent)),) if parent else self.source.corpus
+        return replace(self, source=replace(self.source, corpus=corpus))
 
     @property
     def validates(self) -> bool:
@@ -66,6 +76,7 @@ class Plan:
 
 class Examine(NamedTuple):
     program: int
+    parent: str = ""  # the path of a kept program, of which this may be a mutant
 
 
 class Investigate(NamedTuple):
@@ -74,6 +85,7 @@ class Investigate(NamedTuple):
     program: int
     death: Death
     seconds: float
+    parent: str = ""
 
 
 class Reduce(NamedTuple):
@@ -99,6 +111,7 @@ Task = Examine | Investigate | Reduce | Replay
 class Examined(NamedTuple):
     counters: Counters
     findings: list[Finding]
+    reached: Reached | None = None
 
 
 class Reduced(NamedTuple):
@@ -190,7 +203,8 @@ class TaskRunner:
     """A worker's engines, which it keeps from task to task."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+        self._plan = self._campaign_plan = plan
+        self._reached: set[str] = set()
         self._subjects: dict[tuple[EngineSpec, Variant], Subject] = {}
         self._declined: dict[EngineSpec, DeclinedForms] = defaultdict(DeclinedForms)
 
@@ -202,6 +216,9 @@ class TaskRunner:
 
     def do(self, task: Task) -> Answer:
         try:
+            self._plan = self._campaign_plan.mutating(
+                task.parent if isinstance(task, Examine | Investigate) else ""
+            )
             match task:
                 case Examine():
                     return self._examine(task.program)
@@ -266,13 +283,14 @@ class TaskRunner:
             return Examined(Counters(), [without_program(self._plan, program, of_exception(error))])
         counters, findings = _count(case, log), []
         counters.totals["mutants"] += source.is_mutant(program)
-        executed = _executed(case, log)
+        executed, reached = _executed(case, log), set[str]()
         for spec in self._plan.engines if case.runs else ():
             subject, stats = self._subject_for(spec, program), Stats()
             passes, allocation = self._oracles(program)
             check = partial(
                 subject.check, passes=passes, allocation=allocation, debug=log.debug_values, stats=stats
             )
+            check = partial(check, reached=reached) if self._plan.keep else check
             taken = self._offer(subject, declined := self._declined[spec], case, check)
             counters.declined.update(form_key(spec.label, form) for form in declined.present_in(case))
             if taken is None:
@@ -295,7 +313,10 @@ class TaskRunner:
                 findings.append(self._finding(subject, offered, verdict.failure, program))
             elif self._plan.certify and spec.name in COMPILERS:
                 findings += self._certify(subject, case, program, counters)
-        return Examined(counters, findings)
+        if findings or reached <= self._reached:  # the mutants of one that fails would only fail again
+            return Examined(counters, findings)
+        self._reached |= reached
+        return Examined(counters, findings, Reached(frozenset(reached), print_module(case.asserted())))
 
     def _certify(self, subject: Subject, case: Case, program: int, counters: Counters) -> list[Finding]:
         from assay.oracle.triage.certify import certify_case

@@ -12,7 +12,7 @@ from typing import Any
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.foreign.crashes import Rejected
 from assay.oracle.foreign.processors import BASELINE, processor
-from assay.spec.errors import ToolError
+from assay.spec.errors import ToolError, Unsupported
 
 WINCH = "winch"
 _OLDEST, _BARE_MEMORY_NAMES, _WITH_FLAGS, _WITH_WINCH = (0, 29), (0, 34), (13,), (45,)
@@ -22,6 +22,7 @@ _FEATURES = {"bmi": "bmi1", "sse4.1": "sse41", "sse4.2": "sse42"}  # where Crane
 _STACK_BYTES = 1 << 20
 _I32, _I64 = 0, 1
 _STACK_OVERFLOW = 0
+_DECLINED = re.compile(r"Compilation error: ((?:Instruction not implemented|Unimplemented|Unsupported).*)")
 _ON_MEMORY = re.compile(r"(\.(?:load\w*|store\w*|fill|copy|size|grow))((?: \$[\w.]+)+)")
 
 
@@ -88,6 +89,8 @@ class Library:
     def _checked(self, name: str, *arguments: object) -> None:
         if error := self.call(name, *arguments):
             self.call("wasmtime_error_message", error, byref(message := _Vector()))
+            if declined := _DECLINED.search(message.text()):
+                raise Unsupported(f"Winch says: {declined[1]}")
             raise Rejected(message.text())
 
     def suited(self, text: str) -> str:

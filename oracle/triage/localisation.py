@@ -6,6 +6,7 @@ fault. Which rule is, if any, is for `rule_bisection` to say.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -127,8 +128,8 @@ def reduce_failure(
         latest = found
         return True
 
-    def reduced(case: Case) -> tuple[Case, bool]:
-        return reduce_case(case, lambda each: allowed(each) and still_fails(each), deadline)
+    def reduced(case: Case, until: float) -> tuple[Case, bool]:
+        return reduce_case(case, lambda each: allowed(each) and still_fails(each), until)
 
     given, seconds = subject, subject.spec.seconds
     is_outside = subject.spec.name in FOREIGN and failure.kind not in FATAL
@@ -136,10 +137,13 @@ def reduce_failure(
         subject = Subject(subject.spec._replace(seconds=seconds / _IMPATIENCE))
     if not still_fails(case):
         return describe(given, case, failure, origin)
-    original, (case, finished) = case, reduced(case)
-    if is_outside and finished and (other := with_simplest_set_up(subject, case, failure)) is not subject:
-        subject = other
-        case, finished = reduced(case)
+    original, finished = case, False
+    if is_outside and (subject.spec.passes or subject.spec.options):  # these shrink too, halfway through
+        case, finished = reduced(case, (time.monotonic() + deadline) / 2)
+        simplest = with_simplest_set_up(subject, case, failure, deadline)
+        subject, finished = simplest, finished and simplest is subject
+    if not finished:
+        case, finished = reduced(case, deadline)
     if subject.spec.seconds != seconds:
         subject = Subject(subject.spec._replace(seconds=seconds))
         if not still_fails(case):

@@ -213,15 +213,15 @@ class Subject:
                 return backend.assemble_module(compiler.optimise(module, config), config, record)
             return compile_image(self.spec.name, module, config)
 
-    def _observe(self, case: Case) -> list[Observation]:
+    def _observe(self, case: Case, reached: set[str] | None) -> list[Observation]:
         if isinstance(self.engine, ForeignEngine):
-            return self.engine.compile_and_observe(case.module, case.runs, memory=True)
+            return self.engine.compile_and_observe(case.module, case.runs, True, reached)
         return self.engine.observe(case.module, case.runs, memory=True)
 
-    def _check_outcomes(self, case: Case) -> Verdict:
+    def _check_outcomes(self, case: Case, reached: set[str] | None) -> Verdict:
         """An engine that declines some runs is held to the others."""
         try:
-            observed = self._observe(case)
+            observed = self._observe(case, reached)
         except Rejected as error:
             kind = Kind.COMPILER_HANG if error.hung else Kind.COMPILER_ERROR
             failure = Failure(kind, f"{error.cause}: {error}", error.cause)
@@ -241,11 +241,15 @@ class Subject:
         debug: DebugValues | None = None,
         stats: Stats | None = None,
         without: frozenset[str] = frozenset(),
+        reached: set[str] | None = None,
     ) -> Verdict:
-        """`without` names rules to disable. With `every_pass`, all is checked that can be."""
+        """`without` names rules to disable. With `every_pass`, all is checked that can be.
+
+        `reached` receives what the program reached in an outside compiler.
+        """
         spec, thorough = self.spec, passes is every_pass
         if spec.name not in COMPILED:
-            return self._check_outcomes(case)
+            return self._check_outcomes(case, reached)
         stats = stats or Stats()
         after = _AfterPasses(case, debug, passes, stats)
         config = replace(

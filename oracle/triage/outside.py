@@ -1,5 +1,6 @@
 """What can be learnt about a failure of another project's compiler: its set-up, its pass, and its fate."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from copy import copy
@@ -29,18 +30,18 @@ def _fewest(items: list[str], fails: Callable[[list[str]], bool]) -> list[str]:
     return items
 
 
-def with_simplest_set_up(subject: Subject, case: Case, failure: Failure) -> Subject:
+def with_simplest_set_up(subject: Subject, case: Case, failure: Failure, deadline: float) -> Subject:
     """The same engine, without the passes and the options that the failure does not need."""
 
     def fails(spec: EngineSpec) -> bool:
         nonlocal subject
         with suppress(ToolError):  # what is left need not be a pipeline
-            if (other := Subject(spec)).shows(case, failure):
+            if time.monotonic() < deadline and (other := Subject(spec)).shows(case, failure):
                 subject = other
         return subject.spec is spec
 
-    if subject.spec.opt and subject.spec.passes != NO_PASSES:
-        steps = Pipeline(subject.spec.passes or f"O{subject.spec.level}").steps
+    if subject.spec.passes not in ("", NO_PASSES):
+        steps = Pipeline(subject.spec.passes).steps
         _fewest(steps, lambda rest: fails(subject.spec._replace(passes=",".join(rest) or NO_PASSES)))
     _fewest(subject.spec.options.split(), lambda rest: fails(subject.spec._replace(options=" ".join(rest))))
     return subject
@@ -49,8 +50,7 @@ def with_simplest_set_up(subject: Subject, case: Case, failure: Failure) -> Subj
 def _first_at_fault(subject: Subject, engine: ForeignEngine, tools: Tools, case: Case) -> str:
     def is_wrong(tools: Tools) -> bool:
         trial, trial.engine = copy(subject), engine.using(tools)
-        failure = trial.check(case).failure
-        return failure is not None and failure.kind is not Kind.COMPILER_ERROR
+        return trial.check(case).failure is not None  # of any kind: later passes can hide invalid IR
 
     return tools.first_at_fault(engine.export(case.module, case.runs), is_wrong) or BACK_END
 

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -32,6 +33,7 @@ from assay.oracle.triage.finding import Finding, read_finding
 from assay.oracle.triage.localisation import hang_timeout_of
 from assay.runtime.engine_names import COMPILERS
 from assay.spec.diagnostics import printable
+from assay.spec.errors import ToolError
 from assay.spec.files import write_atomically
 from assay.spec.text.source import read_text
 
@@ -59,6 +61,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="run nothing, but send small functions through LLVM's passes and check them as `equiv` does; "
         f"it takes --opt and any number of --passes (default count: {_DEFAULT_EQUIV_COUNT})",
     )
+    add(
+        "--keep",
+        metavar="DIR",
+        help="keep and mutate programs that reach something new in an outside compiler",
+    )
     add("--out", metavar="DIR", help=f"for findings and the campaign's state (default: {_DEFAULT_OUT})")
     add("--known", metavar="DIR", help="findings whose causes do not fail the run")
     add("--resume", action="store_true", help="go on with the campaign in --out, if there is one")
@@ -85,19 +92,25 @@ def _plan(options: argparse.Namespace) -> Plan:
         raise usage_error(f"--certify concerns only the engines {' and '.join(COMPILERS)}")
     if options.vary and all(spec.name not in FOREIGN for spec in specs):
         raise usage_error(f"--vary concerns only the engines {', '.join(FOREIGN)}")
+    if options.keep and not any(spec.opt or spec.name in ("cc", "wasmtime") for spec in specs):
+        raise usage_error("--keep concerns only the engines cc and wasmtime, and llvm with --opt")
+    if options.keep and not shutil.which("objdump"):
+        raise ToolError("--keep needs objdump; install it with: apt-get install binutils")
     features = common_features(specs, options.features)
     specs = list(dict.fromkeys(map(varying, specs))) if options.vary else specs
     settings = settings_of(options, features, rules)
     source = Source(seed_of(options), settings, read_corpus(options.corpus, features))
     hang_timeout = hang_timeout_of(specs[0].seconds, options.size)
-    return Plan(source, tuple(specs), hang_timeout, options.thorough, options.certify)
+    return Plan(source, tuple(specs), hang_timeout, options.thorough, options.certify, options.keep or "")
 
 
 def _check_usage(options: argparse.Namespace, out: str) -> None:
     """Before the work, so that none is wasted."""
     if options.scheduler and options.jobs:
         raise usage_error("with --scheduler, the cluster decides the number of jobs")
-    folders = [("--out", Path(out))]
+    if options.keep and (options.scheduler or options.corpus or options.equiv):
+        raise usage_error("--keep does not go with --scheduler, --corpus or --equiv")
+    folders = [("--out", Path(out)), *[("--keep", Path(options.keep or ""))] * bool(options.keep)]
     for flag, file in (("--junit", options.junit), ("--html", options.html)):
         if file and os.path.isdir(file):
             raise usage_error(f"{flag}: {file} is a folder")

@@ -20,10 +20,12 @@ from assay.oracle.generate.settings import Settings
 from assay.oracle.generate.source import Source
 from assay.oracle.triage.finding import Finding, read_finding
 from assay.oracle.triage.oracles import Failure, Kind, Subject
+from assay.spec.errors import Unsupported
 from assay.spec.text.parser import parse_module
 from assay.spec.verify.module import verify
 from tests.campaigns import bugs
 from tests.campaigns.hunt import on_path
+from tests.faults.adapter import faulty_adapter
 from tests.support import need, need_module, need_tool
 
 CHOICE = """
@@ -208,11 +210,27 @@ def test_each_program_gets_its_own_set_up_and_always_the_same():
     assert {varied(spec._replace(cpu="x86-64"), rng_for(1, number)).cpu for number in range(4)} == {"x86-64"}
 
 
+def test_what_winch_says_it_lacks_is_no_finding():
+    need_module("wasmtime", "pip install wasmtime")
+    module = parse_module(
+        ";! run @f(1) => <1>\nfunc @f(%x: i32) -> <4 x i32> {\nentry:\n  %v = splat <4 x i32> %x\n  ret %v\n}"
+    )
+    with pytest.raises(Unsupported, match="without AVX"):
+        EngineSpec("wasmtime", mode="winch", cpu="x86-64").make().observe(module, module.runs)
+
+
 def test_an_option_is_drawn_only_at_a_level_that_takes_it(opt, monkeypatch):
     monkeypatch.setitem(OPTIONS, "llvm", ["-regalloc=basic"] * 8)
     spec = varying(EngineSpec("llvm", opt=opt, llc=opt.replace("opt", "llc"), passes="verify", cpu="x86-64"))
     drawn = [varied(spec, rng_for(1, number)) for number in range(60)]
     assert {each.level for each in drawn if each.options} == {1, 2, 3} < {each.level for each in drawn}
+
+
+def test_one_fault_in_every_vector_type_has_one_construct(fuzz_one):
+    text = ";! run @f(<1>, <2>) => <3>\nfunc @f(%x: <4 x i32>, %y: <4 x i32>) -> <4 x i32> {\nentry:\n"
+    text += "  %r = add <4 x i32> %x, %y\n  ret %r\n}"
+    _, report = fuzz_one(text, *faulty_adapter(".", [("= add <", "= sub <")]))
+    assert [each["forms"] for each in report["findings"]] == [["add <*>"]]
 
 
 @pytest.mark.slow
@@ -224,3 +242,14 @@ def test_a_reproducer_fails_in_the_first_release_that_it_blames_and_not_in_the_l
     need(wrong or right, f"a release that {path.name} names", "apt-get, or pip for wasmtime")
     tried = [*wrong[:1], *right[-1:]]
     assert [bugs.fails(path, installed[each]) for each in tried] == [stated[each] for each in tried]
+
+
+def test_programs_that_reach_something_new_are_kept_and_mutated(fuzz):
+    need_module("wasmtime", "pip install wasmtime")
+    need_tool("objdump", "apt-get install binutils")
+    words = ("--engine", "wasmtime", "--expressions", 100, "--vectors", 100, "--keep", "kept")
+    _, first = fuzz(*words, "--count", 10)
+    reached = [x for path in Path("kept").iterdir() for x in path.read_text().split("\n")[0].split()[4:]]
+    assert first["kept"] == len(list(Path("kept").iterdir())) > 1 and first["mutants"]
+    assert len(reached) == len(set(reached)) > 10
+    assert fuzz(*words, "--count", 1)[1]["kept"] == 0
