@@ -67,5 +67,7 @@ def drawn(rng: RandomSource, given: tuple[str, ...], has_opt: bool) -> tuple[str
         names = [
             each for own, each in _weighted((), has_opt) if own == theme and each.replace("-", "").isalpha()
         ]
-        passes = ",".join(rng.choice([each for each in names if each != "ipsccp"]) for _ in range(3))
+        chain = [rng.choice([each for each in names if each != "ipsccp"]) for _ in range(3)]
+        # After a bare loop pass, `opt` takes only loop passes.
+        passes = ",".join(f"function({each})" if has_opt else each for each in chain)
     return theme, passes, _X86 * rng.percent(75 if theme in ("vectors", "branches", "loops") else 40)

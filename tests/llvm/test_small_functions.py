@@ -71,6 +71,16 @@ def test_each_release_reads_its_functions_and_has_every_pass(release):
     Pipeline(",".join(nested), [opt]).run("")
 
 
+@pytest.mark.slow
+def test_a_chain_may_start_with_a_loop_pass():
+    need(shutil.which("opt-14"), "opt-14", "apt-get install llvm-14")
+    drawn = (pipelines.drawn(rng_for(1, at), (), True)[1] for at in range(2000))
+    chains = {each for each in drawn if re.match(r"(function\()?indvars\)?,", each)}
+    assert chains
+    for chain in chains:
+        Pipeline(chain, ["opt-14"]).run("")
+
+
 INTEGERS, FLOATS = "i8 @f(i8 %x, i8 %y)", "float @f(float %x, i1 %p)"
 POINTERS = "i8 @f(ptr %p, ptr %q)"
 LOOP = (
