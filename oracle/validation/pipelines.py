@@ -28,8 +28,7 @@ _THEMES = {
         "instcombine": 4, "O2": 3, "simplifycfg": 3, "correlated-propagation": 3, "jump-threading": 2,
         "gvn": 1, "simplifycfg<switch-to-lookup;hoist-common-insts;sink-common-insts;forward-switch-cond>": 2,
         "sccp": 1, "ipsccp": 1, "newgvn": 1, "constraint-elimination": 2, "gvn-hoist,gvn-sink": 1,
-        "flattencfg,speculative-execution": 1,
-        "early-cse": 1,
+        "speculative-execution": 1, "early-cse": 1,
     }),
     "loops": (9, {
         "O2": 3, "indvars": 4, "function(loop-mssa(licm))": 2, "loop-unroll": 1, "loop-reduce": 1,
