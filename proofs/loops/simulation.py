@@ -36,6 +36,7 @@ from assay.proofs.loops.edges import Context, Edge, extended, merged, relevant_c
 from assay.proofs.loops.invariants import Invariant
 from assay.proofs.loops.product import Arrival, Cut, Cuts, Guess, Product, Segment, Start
 from assay.proofs.loops.questions import GUESS_SECONDS, Allowance, Examples, Questions
+from assay.proofs.loops.shared_words import with_shared_words
 
 _EPOCHS = 1 << 32  # between the first external calls of two steps
 _LARGE_TRUTH = 400  # terms, from which the solver is not asked for an example
@@ -241,6 +242,7 @@ class Simulation:
 
     def _join(self, edges: list[Edge]) -> list[Edge]:
         """Take the step from a pair of cuts that starts no loop. Only memory is generalised there."""
+        edges = [with_shared_words(self.questions, self._a, each, self._rehearsing) for each in edges]
         whole, dropped, none = merged(self.product, edges), set[Guess](), Examples(self.questions.samples, ())
         invariant = Invariant(self.product, whole.cuts, whole.configuration, dropped, thorough=False)
         invariant.learn_from(whole.configuration, partial(self.questions.column, none))

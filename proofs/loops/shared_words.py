@@ -1,0 +1,46 @@
+"""Giving the target the source's term for a word that both have computed, each in its own way.
+
+Otherwise every later address and test that depends on the word would differ too, and need the solver.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from assay.proofs.core.solving.solver import Status
+from assay.proofs.core.state.values import Value
+from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.core.terms.node import FALSE, Node
+from assay.proofs.loops.edges import Edge
+from assay.proofs.loops.questions import GUESS_SECONDS, Questions
+
+
+def with_shared_words(questions: Questions, a: Terms, edge: Edge, is_rehearsal: bool) -> Edge:
+    """As in an invariant, the target may have had a value where the source has poison."""
+    g, words = a.graph, dict(edge.configuration.words)
+    examples = questions.where(edge.latest, questions.samples)
+    if len(examples.rows) < 2:
+        examples = questions.where(a.truth(True), questions.samples)
+
+    def column(word: Node) -> tuple[int, ...]:
+        return tuple(questions.column(examples, word))
+
+    ours = [
+        value for location, value in words.items() if location.may_be_poison and not location.side.is_target
+    ]
+    held, alike = {g.narrow(each.bits) for each in ours}, {column(each.bits): each for each in ours}
+    for location, value in edge.configuration.words.items():
+        if not location.side.is_target or not value.bits.args or g.narrow(value.bits) in held:
+            continue
+        if len(set(seen := column(value.bits))) < 2 or (other := alike.get(seen)) is None:
+            continue
+        if other.poison is not FALSE and not location.may_be_poison:
+            continue
+        shared = Value((g.zext(other.bits, value.bits.width),), other.poison)
+        differs = a.unless(a.either(value.poison, a.negate(a.same(shared.bits, value.bits))), shared.poison)
+        if (
+            is_rehearsal
+            or questions.find(a.all_of(edge.context), [differs], GUESS_SECONDS).status is Status.UNSAT
+        ):
+            words[location] = shared
+    return replace(edge, configuration=edge.configuration._replace(words=words))
