@@ -198,4 +198,4 @@ class TieredInstance(GrowingInstance[_Progress]):
 
 
 def _keep_counts(shared: _SharedCode, counts: memoryview) -> None:
-    shared.counts = bytes(counts)
+    shared.counts = bytes(counts[: shared.code.counted_bytes])

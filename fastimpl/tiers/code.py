@@ -19,7 +19,7 @@ from assay.fastimpl.linear import ops
 from assay.fastimpl.linear.emit import Emitter
 from assay.fastimpl.linear.place import place
 from assay.fastimpl.tiers.thresholds import Thresholds
-from assay.fastimpl.tiers.workspace import Workspace
+from assay.fastimpl.tiers.workspace import Counted, Workspace
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86 import stubs
 from assay.fastimpl.x86.assembler import Assembler
@@ -68,6 +68,7 @@ class TieredCode:
         self._thresholds = thresholds
         self._functions = list(module.functions.values())
         self._indices = {function.name: index for index, function in enumerate(self._functions, 1)}
+        self._counted: Counted = {}
         self.start_afresh()
         unit = self._workspace.unit
         pinned = pinned_of(unit)
@@ -103,7 +104,12 @@ class TieredCode:
 
     def start_afresh(self) -> None:
         """Forget a compilation that was cut short. What it added to the code is never reached."""
-        self._workspace = Workspace(self._module, self._config, self._target)
+        self._workspace = Workspace(self._module, self._config, self._target, self._counted)
+
+    @property
+    def counted_bytes(self) -> int:
+        """How many of `counters` are in use."""
+        return self._workspace.used_bytes
 
     @property
     def image(self) -> Image:
@@ -165,7 +171,7 @@ class TieredCode:
             return self._compiled[target]
         index, point = self._points[target]
         source, workspace, start, clobbers = self._functions[index - 1], self._workspace, Fragment(), None
-        name, workspace.counts = f"@{spell_name(source.name)}", bytes(counts)
+        name, workspace.counts = f"@{spell_name(source.name)}", bytes(counts[: self.counted_bytes])
         with self._linking() as linkage:
             if source.external:
                 params, results = map(word_types, source.signature)
@@ -222,6 +228,7 @@ class TieredCode:
             linker.volatile_sites,
             linker.fault_sites,
             self._entries,
+            self._counted,
         )
         return marshal.dumps(
             (image, self._points, self._stubs, self._addresses, self._compiled, self._shared.clobbers)
@@ -233,7 +240,10 @@ class TieredCode:
             marshal.loads(saved)
         )
         linker, kinds = self._linker, {kind.value: kind for kind in TrapKind}
-        linker.code[:], symbols, sites, linker.volatile_sites, linker.fault_sites, self._entries = image
+        linker.code[:], symbols, sites, linker.volatile_sites, linker.fault_sites, self._entries, counted = (
+            image
+        )
+        self._counted.update(counted)
         linker.symbols = [Symbol(*each) for each in symbols]
         linker.trap_sites = [TrapSite(kinds[kind], where and Location(*where)) for kind, where in sites]
         self._targets = {point: number for number, point in enumerate(self._points)}

@@ -28,15 +28,25 @@ from assay.spec.ir.graph import Block, Function
 from assay.spec.ir.module import Module
 
 _BLOCK_COUNTER = Struct("<I")
-_INSTRUCTIONS_PER_BLOCK = 3  # at least, or a function's last blocks are not counted
+_LEAST_COUNTED, _COUNTED_PER_FUNCTION = 16_384, 48  # blocks; those that find no room are not counted
 _MOST_CALLEES = 40  # whose bodies are brought in for one function
 _MOST_SLOT_BYTES = 1 << 16  # a transfer doubles a frame, so a function with a larger one has no baseline
 
 
-class Workspace:
-    """`target` numbers the continuation of a function's transfer point, as calls name it."""
+Counted = dict[str, tuple[int, int]]
 
-    def __init__(self, source: Module, config: Config, target: Callable[[int, int], int]) -> None:
+
+class Workspace:
+    """`target` numbers the continuation of a function's transfer point, as calls name it.
+
+    `counted` has the offsets in `counters` at which the block counters of each function start and end. It
+    outlasts the workspace, as the code does. The layout depends on no function's size, since that of a
+    deferred body changes when something builds it.
+    """
+
+    def __init__(
+        self, source: Module, config: Config, target: Callable[[int, int], int], counted: Counted
+    ) -> None:
         self._config = config
         self._target = target
         self._stage = source.stage
@@ -44,12 +54,10 @@ class Workspace:
         self._sources = dict(zip(self._module.functions.values(), source.functions.values(), strict=True))
         for function in self._sources:
             function.external = True
-        self._block_counters: dict[Function, range] = {}  # by source, as offsets in `counters`
-        end = COUNTER_BYTES * (len(self._sources) + 1)
-        for function in source.functions.values():
-            start, end = end, end + _BLOCK_COUNTER.size * (function.size // _INSTRUCTIONS_PER_BLOCK + 1)
-            self._block_counters[function] = range(start, end, _BLOCK_COUNTER.size)
-        self.counters = self._module.add_private_global("tiers.counters", end)
+        self._counted = counted
+        self._first_counter = COUNTER_BYTES * (len(self._sources) + 1)
+        room = _BLOCK_COUNTER.size * (_LEAST_COUNTED + _COUNTED_PER_FUNCTION * len(self._sources))
+        self.counters = self._module.add_private_global("tiers.counters", self._first_counter + room)
         self.counts: bytes | memoryview = b""  # what `counters` holds, if any code has run
         # Counting accesses would build every deferred body. A front end lists its main memory first.
         busiest = busiest_space(self._module if source.front_end else source)
@@ -62,8 +70,9 @@ class Workspace:
         function.external = False
         copy_body(source, function, self._mapping)
         drop_promises(function, self._stage)
-        places = self._block_counters[source]
-        if self.counts and _BLOCK_COUNTER.unpack_from(self.counts, places.start)[0]:
+        start, end = self._counted.get(source.name, (0, 0))
+        if start < end <= len(self.counts) and _BLOCK_COUNTER.unpack_from(self.counts, start)[0]:
+            places = range(start, end, _BLOCK_COUNTER.size)
             for block, place in zip(function.blocks, places, strict=False):
                 (block.runs,) = _BLOCK_COUNTER.unpack_from(self.counts, place)
 
@@ -101,15 +110,29 @@ class Workspace:
             and not Loops(Dominators(source)).irreducible
         )
 
+    @property
+    def used_bytes(self) -> int:
+        """Of `counters`."""
+        return next(reversed(self._counted.values()), (0, self._first_counter))[1]
+
+    def _count_blocks(self, function: Function) -> dict[Block, int]:
+        """The offset in the context of each one's counter."""
+        if function.name not in self._counted:
+            end = min(self.used_bytes + _BLOCK_COUNTER.size * len(function.blocks), self.counters.size)
+            self._counted[function.name] = self.used_bytes, end
+        start, end = self._counted[function.name]
+        origin = self.unit.spaces.layout.regions[self.counters.name].start
+        return dict(
+            zip(function.blocks, range(origin + start, origin + end, _BLOCK_COUNTER.size), strict=False)
+        )
+
     @contextmanager
     def baseline(self, index: int, thresholds: Thresholds) -> Iterator[tuple[Function, dict[Block, int]]]:
         """The function with counters, lowered, and with no other pass."""
         function = self.unit.functions[index - 1]
         with self._scratch():
-            self._fill(function, source := self._sources[function])
-            start = self.unit.spaces.layout.regions[self.counters.name].start
-            places = zip(function.blocks, self._block_counters[source], strict=False)
-            counters = {block: start + place for block, place in places}
+            self._fill(function, self._sources[function])
+            counters = self._count_blocks(function)
             self._transfers(function, index).count(self.counters, index, thresholds)
             self._context.invalidate(function)
             lower(function, self._context)

@@ -26,6 +26,7 @@ from assay.proofs.core.solving.solver import Query, TimeIsUp
 from assay.proofs.core.state.environment import NOTHING
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.core.terms.algebra import Terms
+from assay.proofs.equiv.interface import redeclared
 from assay.proofs.loops.attempts import Attempts
 from assay.proofs.loops.calls import CallGraph, working_copy
 from assay.proofs.loops.control_flow import headers, name_apart
@@ -188,6 +189,9 @@ class Chain:
 
     def proves(self, name: str, attempts: Attempts) -> bool:
         """Its entry, for all inputs."""
+        if (other := redeclared(self._source, self._optimised)) is not None:
+            attempts.reason = f"a pass has changed the declaration of @{spell_name(other)}"
+            return False
         for each, link in self._needed(name, attempts):
             if link.failure:
                 blame = f"its callee @{spell_name(each)} is not proved: " * (each != name)

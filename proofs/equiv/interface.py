@@ -1,6 +1,7 @@
 """What two modules must share before their functions can be compared."""
 
 from collections.abc import Iterator
+from itertools import accumulate, zip_longest
 
 from assay.proofs.core.state.environment import nonzero_data
 from assay.spec.diagnostics import closest
@@ -8,7 +9,7 @@ from assay.spec.errors import Diagnostic, InvalidInput
 from assay.spec.ir.graph import Function
 from assay.spec.ir.location import best_location
 from assay.spec.ir.module import Module, Region
-from assay.spec.ir.types import spell_name
+from assay.spec.ir.types import flatten, spell_name
 
 
 def _signature(function: Function) -> str:
@@ -64,3 +65,29 @@ def check_interfaces(source: Module, target: Module) -> None:
     """Raises `InvalidInput` unless both have the same functions and memory. Either may lack an extern."""
     if faults := list(_faults(source, target)):
         raise InvalidInput(faults)
+
+
+def _promises_more(before: Function, after: Function) -> bool:
+    """Lowering makes several parameters of a fat pointer, and only the first has its direction."""
+    directions, starts = {}, accumulate([len(flatten([each.type])) for each in before.params], initial=0)
+    for index, (param, start) in enumerate(zip(before.params, starts, strict=False)):
+        directions[index if len(before.params) == len(after.params) else start] = param.direction
+    promised = (each.direction not in (None, directions.get(at)) for at, each in enumerate(after.params))
+    return after.pure > before.pure or any(promised)
+
+
+def redeclared(before: Module, after: Module) -> str | None:
+    """The first name that a pass has added, dropped, moved or declared otherwise. No proof looks at that."""
+    for one, other in zip_longest([*before.regions, *before.functions], [*after.regions, *after.functions]):
+        if one != other:
+            return str(one or other)
+    for name, region in before.regions.items():
+        if not (_alike(region, new := after.regions[name]) and _same_data(region, new)):
+            return name
+    for name, function in before.functions.items():
+        changed = after.functions[name]
+        if _signature(function) != _signature(changed) or (
+            function.external and _promises_more(function, changed)
+        ):
+            return name
+    return None

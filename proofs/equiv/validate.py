@@ -10,10 +10,12 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.proofs.equiv.compare import compare
+from assay.proofs.equiv.interface import redeclared
 from assay.proofs.loops.calls import CallGraph, has_promises
 from assay.proofs.loops.control_flow import name_apart
 from assay.proofs.loops.induction import Induction
@@ -52,7 +54,9 @@ def _given_callees(report: Report, callees: Iterable[str], verdicts: Mapping[str
 
 
 class Validator:
-    """Give it to `Config.after_pass`. It raises `PassRefuted` at the first pass that is refuted."""
+    """Give it to `Config.after_pass`. It raises `PassRefuted` at the first pass that is refuted, or that
+    changes a declaration.
+    """
 
     def __init__(
         self, module: Module, unroll: int, seconds: float, advance: Callable[[], None] = lambda: None
@@ -71,6 +75,12 @@ class Validator:
         return _given_callees(report, induction.relied_on, verdicts) if by_induction else report
 
     def __call__(self, pass_name: str, module: Module) -> None:
+        if (name := redeclared(self._before, module)) is not None:
+            report = Report(
+                name, Kind.FUNCTION, Verdict.UNKNOWN, reason="the pass has changed its declaration"
+            )
+            self.reports.append((pass_name, report))
+            raise PassRefuted
         texts = _texts(after := copy_module(module))
         changed, graph = {name for name, text in texts.items() if text != self._texts[name]}, CallGraph(after)
         below = {
@@ -113,7 +123,7 @@ def validate_passes(
     name_apart(module.functions.values())  # names show which loop came from which
     validator = Validator(module, unroll, seconds, advance)
     # A pass may be wrong about having changed nothing, too.
-    watched = Config(config.options, config.passes, config.rules, after_pass=validator, after_unchanged=True)
+    watched = replace(config, stats=None, remarks=None, after_pass=validator, after_unchanged=True)
     with suppress(PassRefuted):
         optimise(module, watched)
     return validator.reports

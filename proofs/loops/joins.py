@@ -18,8 +18,18 @@ from assay.spec.ops import table
 LARGE = 150  # instructions, from which a function is cut at its joins
 
 
+def _reaches_volatile(function: Function) -> bool:
+    reached = [function]
+    for each in (each for caller in reached if not caller.external for each in caller.instructions()):
+        if each.op.volatile:
+            return True
+        if each.callee is not None and each.callee not in reached:
+            reached.append(each.callee)
+    return False
+
+
 def plain_joins(function: Function, cuts: Collection[Block], may_cut: Callable[[Block], bool]) -> list[Block]:
-    if function.size < LARGE or any(each.op.volatile for each in function.instructions()):
+    if function.size < LARGE or _reaches_volatile(function):
         return []  # a volatile access is compared with the ordinary ones of its segment
     loops = {*cuts, *headers(function)}
     joins = (each for each in reverse_postorder(function) if len(set(each.predecessors)) > 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ _SIDES = {
     Kind.FUNCTION: ("the source gives", "the target gives"),
     Kind.CODE: ("the IR gives", "the code gives"),
 }
+_ZEROS, _ROW_OF_ZEROS = re.compile(r"(?:00){10,}"), re.compile(r";! bytes .* => bytes 0+")  # the file has all
 _MOST_LINES, _LONGEST_LINE = 12, 200
 
 
@@ -92,6 +94,7 @@ def describe(report: Report, path: Path | None = None, when: str = "") -> Iterat
     lines = [
         line for line in example.program.splitlines() if report.kind is Kind.RULE or line.startswith(";!")
     ]
+    lines = [_ZEROS.sub("00...00", line) for line in lines if not _ROW_OF_ZEROS.fullmatch(line)]
     for line in lines[:_MOST_LINES]:
         yield f"    {line}" if len(line) <= _LONGEST_LINE else f"    {line[:_LONGEST_LINE]}..."
     if len(lines) > _MOST_LINES:

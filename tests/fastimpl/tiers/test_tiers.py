@@ -325,3 +325,20 @@ def test_a_block_that_has_not_run_goes_out_of_line(often, order):
     (optimised,) = (each for each in image.symbols if each.name == "@f from loop 1")
     text = " ".join(map(str, instructions(image, optimised)))
     assert re.findall("1111|2222|ret", text) == order
+
+
+@native_only
+def test_cached_code_fits_its_context_after_a_deferred_body_is_built(tmp_path, monkeypatch):
+    need_module("wasmtime", "pip install wasmtime")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    padding = "(func " + "i32.const 1 drop " * 9000 + ")"
+    module = assay.parse(
+        f'(module (memory 1) (data (i32.const 8) "*") {padding}'
+        '(func (export "f") (param i32) (result i32) (i32.load (local.get 0))))'
+    )
+    instances = []
+    for make in (assay.jit, assay.interpret, assay.jit):
+        instances.append(make(module))
+        assert instances[-1]["f"](8) == 42
+        assay.unparse(module)
+    assert instances[0]._engine.program.image.layout == instances[2]._engine.program.image.layout
