@@ -7,6 +7,7 @@ from assay.fastimpl.rewrite.library import shipped_rule_makers
 from assay.fastimpl.rewrite.matcher import cache
 from assay.oracle.triage.oracles import Kind, every_pass
 from assay.runtime.native.loader import host_features
+from assay.spec.abi.image import NATIVE_FEATURES
 from assay.spec.cache import DiskCache
 from assay.spec.text.parser import parse_module
 from bench import faults as benchmark
@@ -18,8 +19,8 @@ from tests.support import KNOWN_MISCOMPILES
 
 @pytest.mark.parametrize("fault", ALL, ids=lambda fault: fault.name)
 def test_the_witness_is_miscompiled_only_while_the_fault_is_on(fault):
-    if fault.machine == "native" and not host_features() >= {"avx", "gsbase"}:
-        pytest.skip("needs x86-64 Linux, with AVX")
+    if fault.machine == "native" and not host_features() >= NATIVE_FEATURES:
+        pytest.skip("needs x86-64 Linux, with AVX2")
     subject, case = fault.subject(), fault.case()
     assert case.runs and not case.discarded
     with fault.on():

@@ -20,6 +20,7 @@ from assay.fastimpl.config import Config, Stats
 from assay.fastimpl.objects.files import header_path, is_foreign_header, write_object
 from assay.fastimpl.passes.pipeline import PASSES, schedule
 from assay.runtime.compilation_stages import EVERY_PASS, compile_to_stage, printing_after
+from assay.runtime.compiled import MACHINES, options_for
 from assay.spec.ir.module import Module
 from assay.spec.sanitize import sanitize
 
@@ -43,6 +44,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=("opt", "linear", "asm", "obj"),
         help="the optimised IR, the linear buffer, assembly, or an ELF object with a C header beside it"
         " (default: obj if OUT ends in .o, and otherwise asm)",
+    )
+    add(
+        "--on", choices=MACHINES, default="unicorn", help="compile as for this machine (default: %(default)s)"
     )
     add_output_flag(parser)
     add_sanitize_flag(parser)
@@ -86,6 +90,8 @@ def _check_usage(options: argparse.Namespace, stage: str | None) -> None:
             raise usage_error(f"the reference compiler has no `{stage}` stage; it emits asm or obj")
     written = [] if options.output in (None, "-") else [options.output]
     if stage == "obj":
+        if options.on == "native":
+            raise usage_error("an object file is for any x86-64 host, so it takes no --on native")
         if not written:
             raise usage_error("--emit obj writes two files, so it needs -o OUT")
         if options.output.endswith(".h"):
@@ -99,6 +105,7 @@ def _check_usage(options: argparse.Namespace, stage: str | None) -> None:
 
 def _config(options: argparse.Namespace, module: Module, show: Callable[[str, str], None]) -> Config:
     config = Config(
+        options_for(options.on),
         passes=options.passes,
         rules=load_user_rules(options),
         checking=options.check_passes,
