@@ -17,6 +17,7 @@ from assay.fastimpl.x86.fragments import Fragment
 from assay.fastimpl.x86.link import Linker
 from assay.fastimpl.x86.linkage import Guarded, Linkage, Pinned
 from assay.spec.abi.image import Image, TrapSite
+from assay.spec.abi.layout import Layout
 from assay.spec.ir.graph import Function
 from assay.spec.ir.location import best_location
 from assay.spec.ir.module import Module
@@ -56,13 +57,17 @@ def _callees_first(functions: Iterable[Function]) -> list[Function]:
     return list(order)
 
 
+def origin_of(layout: Layout) -> int:
+    """The offset in the context that the register `CONTEXT` points to."""
+    start = layout.regions[layout.paged].start if layout.paged else 0
+    return start if start < NEAR else 0
+
+
 def pinned_of(unit: Unit) -> Pinned:
     _, layout, space = unit.spaces
     if layout.paged:
-        start = layout.regions[layout.paged].start
-        return Pinned(
-            start if start < NEAR else 0, start if "gsbase" in unit.config.options.features else None
-        )
+        has_segment = "gsbase" in unit.config.options.features
+        return Pinned(origin_of(layout), layout.regions[layout.paged].start if has_segment else None)
     return Pinned(guarded=Guarded(layout.regions[space.name].size_word, space.size) if space else None)
 
 

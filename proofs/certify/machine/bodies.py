@@ -27,7 +27,7 @@ class Caller(Host):
     """A host whose code may also make calls that are not followed. Those count as external calls."""
 
     def _pinned(self, thread: Thread, contract: Contract) -> dict[int, Node]:
-        pinned = {CONTEXT: self._environment.context}
+        pinned = {CONTEXT: self._g.add(self._environment.context, contract.origin)}
         if (space := contract.guarded) is not None:
             size = self._memory.state.size(thread.path, self._environment.regions[space.name])
             pinned[LIMIT] = limit_for(self._a, space, size)
@@ -56,7 +56,7 @@ class Caller(Host):
 
         ended = thread.fork(thread.path.where(undefined(a)()))
         ended.cpu, ended.exit = Cpu.unknown(a), Exit.UNWOUND
-        ended.cpu.words[CONTEXT] = environment.context
+        ended.cpu.words[CONTEXT] = self._g.add(environment.context, contract.origin)
         ended.cpu.words[RAX] = self._g.concat((environment.callee_status, a.havoc(32)))
         self._overwrite(ended, exposed, epoch)
         yield ended

@@ -12,11 +12,11 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from iced_x86 import FlowControl, InstructionInfoFactory, OpAccess, Register, RegisterExt
+from iced_x86 import FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt
 
 from assay.fastimpl.linear.memory import MARGIN, busiest_space
 from assay.fastimpl.x86 import convention
-from assay.fastimpl.x86.backend import word_types
+from assay.fastimpl.x86.backend import origin_of, word_types
 from assay.proofs.certify.x86.cpu import RSP, WORDS, XMM, Cpu
 from assay.proofs.certify.x86.decode import decode
 from assay.proofs.core.terms.algebra import Terms
@@ -37,6 +37,7 @@ class Contract(NamedTuple):
     start: int
     clobbered: frozenset[int]
     guarded: Space | None
+    origin: int  # the offset in the context that `CONTEXT` points to
 
 
 def _words_of(register: int) -> tuple[int, ...]:
@@ -79,6 +80,8 @@ def _effects(image: Image, symbol: Symbol) -> tuple[set[int], set[int]]:
     while at < symbol.offset + symbol.size:
         instruction = decode(code, at, NATIVE_FEATURES).instruction
         at = max(instruction.next_ip, at + 1)
+        if instruction.mnemonic == Mnemonic.VZEROUPPER:  # it keeps every word
+            continue
         if instruction.flow_control == FlowControl.INDIRECT_CALL:
             written.update(range(WORDS))
         elif instruction.flow_control == FlowControl.CALL:
@@ -100,6 +103,7 @@ class Contracts:
     def __init__(self, module: Module, image: Image) -> None:
         self._module = module
         self._guarded = None if image.layout.paged else busiest_space(module)
+        self._origin = origin_of(image.layout)
         self._bodies = {each.function: each for each in image.symbols if each.function}
         starts = {each.offset: each for each in image.symbols}
         self._effects = cache(lambda at: _effects(image, starts[at]) if at in starts else (set(), set()))
@@ -115,4 +119,4 @@ class Contracts:
             clobbered |= written
             reached += called.difference(reached)
         pinned = {RSP, CONTEXT, *[LIMIT] * (self._guarded is not None)}
-        return Contract(name, reached[0], frozenset(clobbered - pinned), self._guarded)
+        return Contract(name, reached[0], frozenset(clobbered - pinned), self._guarded, self._origin)

@@ -10,6 +10,7 @@ import pytest
 
 import assay
 from assay.fastimpl.config import Config
+from assay.fastimpl.x86.listing import listing
 from assay.proofs.certify.image import certify_image
 from assay.proofs.report import Verdict
 from assay.runtime.compiled import compile_image
@@ -182,3 +183,33 @@ def test_a_paged_space_has_whole_pages():
         assay.parse("space @m size 100 paged\n")
     with pytest.raises(assay.UndefinedBehaviour, match="no multiple of 4096"):
         assay.interpret(assay.parse(TEXT))["grow"](100, 0)
+
+
+SUMMING = """space @m size 4096 paged
+func @sum(%at: i32, %n: i32) -> i32 {
+entry:
+  br loop
+loop:
+  %i = phi i32 [0, entry], [%next, loop]
+  %sum = phi i32 [0, entry], [%total, loop]
+  %scaled = shl i32 %i, 2
+  %place = add i32 %at, %scaled
+  %a = zext i32 %place to i64
+  %p = addr @m, %a
+  %x = load i32 %p
+  %total = add i32 %sum, %x
+  %next = add i32 %i, 1
+  %more = icmp.ne i32 %next, %n
+  br %more, loop, done
+done:
+  ret %total
+}
+"""
+
+
+@pytest.mark.slow
+def test_certify_proves_a_loop_on_256_bits_under_guard_pages():
+    module = parse_module(SUMMING, "m")
+    image = compile_image("jit", module, Config(Options(NATIVE_FEATURES, guard_pages=True)))
+    assert "ymm" in listing(image)
+    assert certify_image(module, image, "sum", 60, features=NATIVE_FEATURES).verdict is Verdict.PROVED
