@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from assay.fastimpl.tiers import thresholds
 from assay.fastimpl.trace import tuning
 from assay.oracle.foreign.options import are_harmless
 from assay.runtime.engine_names import COMPILED
-from assay.spec.run.engine import Engine
-
-if TYPE_CHECKING:
-    from assay.fastimpl.config import Config
 
 FOREIGN = ("llvm", "cc", "wasmtime")
 ADAPTER = "adapter"
@@ -78,26 +74,3 @@ class EngineSpec(NamedTuple):
             if value := getattr(self, field):
                 words += [f"{flag}={value}"] if value.startswith("-") else [flag, value]
         return words
-
-    def make(self, config: Config | None = None) -> Engine:
-        """`config` concerns only `jit` and `trace`. A missing tool is a `ToolError`."""
-        if self.name == ADAPTER:
-            from assay.oracle.adapter.engine import AdapterEngine
-
-            return AdapterEngine(self.command, self.seconds)
-        if self.name in FOREIGN:
-            from assay.oracle.foreign.engine import ForeignEngine, check_set_up
-
-            if (self.opt or self.package or self.cpu or self.options) and not self.varied:
-                check_set_up(self)
-            return ForeignEngine(self)
-        from assay.runtime.engines import make_engine
-
-        return make_engine(
-            self.name,
-            on=self.on,
-            config=config,
-            fuel=self.fuel,
-            mode=self.mode,
-            memory_limit=self.memory_limit,
-        )

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from assay.fastimpl.config import Config
 from assay.oracle.engine_spec import FOREIGN, EngineSpec
+from assay.oracle.engines import engine_for
 from assay.runtime.compiled import CompiledEngine
 from assay.runtime.engine_names import BUILT_IN, COMPILED
 from assay.runtime.engines import UNLIMITED, load_program
@@ -27,10 +28,10 @@ def observe_call(
     memory: bool,
 ) -> Observation:
     if spec.name in COMPILED:
-        engine = spec._replace(fuel=spec.fuel or UNLIMITED).make(config)
+        engine = engine_for(spec._replace(fuel=spec.fuel or UNLIMITED), config)
         assert isinstance(engine, CompiledEngine)
         return engine.observe(module, [run], memory=memory, answer_unscripted=answers)[0]
-    outside = spec.make()
+    outside = engine_for(spec)
     if any(function.external for function in module.functions.values()):
         # It takes external calls only as a script, so the interpreter writes one.
         runner = ScriptRunner(Interpreter(module, spec.fuel or DEFAULT_FUEL), answers)
@@ -47,7 +48,7 @@ def loaded_in_process(module: Module, spec: EngineSpec, config: Config) -> Itera
     elif spec.name in FOREIGN:
         from assay.oracle.foreign.engine import ForeignEngine
 
-        engine = spec.make()
+        engine = engine_for(spec)
         assert isinstance(engine, ForeignEngine)
         with engine.loaded(module) as program:
             yield program

@@ -88,6 +88,10 @@ LOAD_VOLATILE, STORE_VOLATILE = _ops("load.volatile store.volatile", effect=True
 GUARD, GUARD_INITIAL = _ops("guard guard.initial", effect=True)
 GROWN = _op("grown", effect=True)  # the guarded space has a new size
 
+# For `pairs.py`.
+WIDE_CONSTANT = _op("constant.wide")  # its bits, as a constant of no type
+CLEAR_UPPERS = _op("vzeroupper", effect=True)
+
 # Integers. Only `add sub and or xor` may be narrower than 32 bits, and only the last three `i1`.
 ADD, SUB, MUL, AND, OR, XOR = _ops("add sub mul and or xor")
 SHL, LSHR, ASHR, ROTL, ROTR = _ops("shl lshr ashr rotl rotr")
@@ -109,8 +113,6 @@ FPEXT, FPTRUNC, SITOFP = _ops("fpext fptrunc sitofp")
 TO_INTEGER = _op("to_integer")  # signed; anything if it does not fit
 
 VECTOR = _op("vector")  # one of the instructions of `sse.py`
-WIDE_CONSTANT = _op("constant.wide")  # its bits, as a constant of no type
-CLEAR_UPPERS = _op("vzeroupper", effect=True)
 
 # Comparisons come last. Each is in the block of the instructions that it steers.
 EQ, NE, SLT, SLE, SGT, SGE, ULT, ULE, UGT, UGE = _ops("eq ne slt sle sgt sge ult ule ugt uge", prefix="icmp.")

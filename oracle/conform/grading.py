@@ -15,6 +15,7 @@ from assay.oracle.adapter.messages import UNDEFINED, VALIDATION
 from assay.oracle.adapter.process import Misbehaved
 from assay.oracle.assertions import rejection_codes
 from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.engines import engine_for
 from assay.runtime.engine_names import BUILT_IN
 from assay.runtime.processes import run_jobs
 from assay.spec.conformance.suite import Case
@@ -86,7 +87,7 @@ def select_cases(
 
 
 def _identify(spec: EngineSpec) -> Implementation:
-    engine = spec.make()
+    engine = engine_for(spec)
     if isinstance(engine, AdapterEngine):
         return Implementation(spec.label, engine.profile.name, engine.profile.version, engine.features)
     ours = spec.name in BUILT_IN
@@ -136,7 +137,7 @@ def grade_case(case: Case, engine: Engine) -> CaseResult:
 
 
 def _grade_batch(spec: EngineSpec, cases: Sequence[Case]) -> list[CaseResult]:
-    engine = spec.make()
+    engine = engine_for(spec)
     return [grade_case(case, engine) for case in cases]
 
 

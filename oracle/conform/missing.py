@@ -13,6 +13,7 @@ from typing import NamedTuple
 from assay.oracle.adapter.engine import DECLINED
 from assay.oracle.conform.grading import CaseResult
 from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.engines import engine_for
 from assay.oracle.triage.experiments import on_sample_inputs
 from assay.spec.conformance.suite import Case
 from assay.spec.errors import Unsupported
@@ -63,7 +64,7 @@ def missing_operations(
     declined = {each.name: _forms(texts[each.name]) for each in valid if each.why_not.startswith(DECLINED)}
     if not declined:
         return []
-    engine = spec.make()
+    engine = engine_for(spec)
     probed = {form for forms in declined.values() for form in forms if _is_on_numbers(form)}
     lacking = {form for form in probed if _declines(engine, form)}
     passed = (_forms(texts[each.name]) for each in valid if each.status is Status.PASSED)

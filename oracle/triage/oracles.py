@@ -24,6 +24,7 @@ from assay.fastimpl.x86 import backend
 from assay.fastimpl.x86.backend import Record
 from assay.oracle.allocation.checker import check_record
 from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.engines import engine_for
 from assay.oracle.foreign.crashes import Rejected
 from assay.oracle.foreign.engine import ForeignEngine
 from assay.oracle.generate.expect import FUEL, Case
@@ -200,7 +201,7 @@ class Subject:
         self.rules = rules if spec.name == "jit" else ()
         self.variant = variant
         self.config = _config(spec, self.rules, variant)
-        self.engine: Engine = spec.make(self.config)
+        self.engine: Engine = engine_for(spec, self.config)
         for name in _MODULES.get(spec.name, ()):  # now, and not again in each process that is forked later
             with suppress(ImportError):
                 import_module(name)

@@ -12,6 +12,7 @@ from assay.bridges.llvm.export.module import export_llvm
 from assay.bridges.loading import load_module
 from assay.bridges.wasm.export.module import export_wat
 from assay.oracle.engine_spec import FOREIGN, EngineSpec
+from assay.oracle.engines import engine_for
 from assay.spec.errors import ToolError
 from assay.spec.ir.types import quote
 from assay.spec.run.judge import Status, check_assertions
@@ -68,7 +69,7 @@ def engine(name, **settings):
     else:
         package = {"llvm": "llvmlite"}.get(name, name)
         need_module(package, f"pip install {package}")
-    return EngineSpec(name, **settings).make()
+    return engine_for(EngineSpec(name, **settings))
 
 
 def statuses(module, engine):
@@ -186,7 +187,7 @@ def test_a_compiler_that_fails_is_an_outcome_and_a_missing_one_an_error():
     broken = engine("cc", command=shlex.join(["sh", "-c", script, "sh"]))
     assert check_assertions(parse_module(SCRIPTED), broken)[2].actual == "nothing: the run had no outcome"
     with pytest.raises(ToolError, match="apt-get install gcc"):
-        EngineSpec("cc", command="no-such-compiler").make()
+        engine_for(EngineSpec("cc", command="no-such-compiler"))
 
 
 def run_standalone(name, path):

@@ -17,6 +17,7 @@ from assay.fastimpl.config import Config
 from assay.fastimpl.tiers import thresholds
 from assay.oracle.assertions import check_source
 from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.engines import engine_for
 from assay.oracle.running import loaded_in_process, observe_call
 from assay.runtime.compiled import best_machine
 from assay.runtime.engine_names import BUILT_IN
@@ -134,6 +135,6 @@ def _run(options: argparse.Namespace, spec: EngineSpec, config: Config) -> int:
         return _call(prepare(module) if prepare else module, spec, config, options)
     call.refuse_call_flags(options)
     report = VerdictReport(options.json)
-    for engine, verdicts in check_source(source, [spec.make(config)], prepare):
+    for engine, verdicts in check_source(source, [engine_for(spec, config)], prepare):
         report.add(engine, verdicts)
     return report.finish()

@@ -7,6 +7,7 @@ from assay.cli.common import add_json_flag, progress
 from assay.cli.engine_flags import add_engine_flags, engine_specs
 from assay.cli.rule_flags import add_rule_flags, jit_config
 from assay.cli.running.verdict_report import VerdictReport
+from assay.oracle.engines import engine_for
 from assay.runtime.engine_names import BUILT_IN
 
 
@@ -25,7 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     specs = engine_specs(options, BUILT_IN)
     config = jit_config(options, specs)
-    engines = [spec.make(config) for spec in specs]
+    engines = [engine_for(spec, config) for spec in specs]
     files = list(files_under(options.paths, ".air", ".wast"))
     report = VerdictReport(options.json)
     with progress("testing", len(files)) as advance:

@@ -12,6 +12,7 @@ from assay.bridges.llvm.export.typed_pointers import with_typed_pointers
 from assay.bridges.wasm.export.module import export_wat
 from assay.oracle.campaign.variation import varied, varied_like, varying
 from assay.oracle.engine_spec import EngineSpec
+from assay.oracle.engines import engine_for
 from assay.oracle.foreign.crashes import Rejected
 from assay.oracle.foreign.options import OPTIONS
 from assay.oracle.generate.expect import Generated
@@ -216,7 +217,7 @@ def test_what_winch_says_it_lacks_is_no_finding():
         ";! run @f(1) => <1>\nfunc @f(%x: i32) -> <4 x i32> {\nentry:\n  %v = splat <4 x i32> %x\n  ret %v\n}"
     )
     with pytest.raises(Unsupported, match="without AVX"):
-        EngineSpec("wasmtime", mode="winch", cpu="x86-64").make().observe(module, module.runs)
+        engine_for(EngineSpec("wasmtime", mode="winch", cpu="x86-64")).observe(module, module.runs)
 
 
 def test_an_option_is_drawn_only_at_a_level_that_takes_it(opt, monkeypatch):
