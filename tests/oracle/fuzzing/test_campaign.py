@@ -13,7 +13,6 @@ import pytest
 from assay.oracle.campaign import finding_store, run, work
 from assay.oracle.campaign.state import State
 from assay.oracle.campaign.work import TaskRunner
-from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.source import Source
 from assay.oracle.report.campaign import plain_lines
 from assay.oracle.triage.finding import read_finding
@@ -232,7 +231,7 @@ class Narrow(SpecEngine):
 
 
 def test_the_programs_keep_to_the_engines_features(fuzz, monkeypatch):
-    monkeypatch.setattr(EngineSpec, "make", lambda *_: Narrow())
+    monkeypatch.setattr("assay.oracle.triage.oracles.engine_for", lambda *_: Narrow())
     code, report = fuzz(*SPEC, "--count", 15)
     assert (code, report["features"]) == (0, ["loops"])
 
@@ -240,7 +239,7 @@ def test_the_programs_keep_to_the_engines_features(fuzz, monkeypatch):
 def test_runs_that_are_out_of_stack_are_not_counted_as_compared(fuzz, monkeypatch):
     exhausted = Observation(Outcome(Ending.TRAP, trap=TrapKind.STACK))
     monkeypatch.setattr(Narrow, "observe", lambda self, module, runs, memory: [exhausted] * len(runs))
-    monkeypatch.setattr(EngineSpec, "make", lambda *_: Narrow())
+    monkeypatch.setattr("assay.oracle.triage.oracles.engine_for", lambda *_: Narrow())
     code, report = fuzz(*SPEC, "--count", 3)
     assert (code, report["compared"]) == (3, {"spec": 0})
 

@@ -161,6 +161,6 @@ class Choosy(SpecEngine):
 
 
 def test_a_declined_run_does_not_hide_a_wrong_one(fuzz, monkeypatch):
-    monkeypatch.setattr(EngineSpec, "make", lambda *_: Choosy())
+    monkeypatch.setattr("assay.oracle.triage.oracles.engine_for", lambda *_: Choosy())
     code, report = fuzz("--engine", "spec", "--count", 1)
     assert (code, report["compared"]) == (1, {"spec": 1})

@@ -229,7 +229,7 @@ class Outsider(SpecEngine):
 
 
 def test_an_outside_engines_own_file_goes_with_the_finding(fuzz, monkeypatch):
-    monkeypatch.setattr(EngineSpec, "make", lambda *_: Outsider())
+    monkeypatch.setattr("assay.oracle.triage.oracles.engine_for", lambda *_: Outsider())
     found = only_finding(fuzz("--engine", "cc", "--count", 1))
     assert found["standalone"] == found["path"].replace(".air", ".c")
     assert Path(found["standalone"]).read_text() == "/* values */"
