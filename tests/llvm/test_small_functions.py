@@ -233,5 +233,5 @@ def test_no_wrong_mutant_is_proved():
 def test_mutants_show_a_prover_that_ignores_poison(monkeypatch, capsys):
     monkeypatch.setattr("assay.bridges.llvm.translate.integers.poison_if", lambda m, condition, x, reason: x)
     monkeypatch.setattr("assay.bridges.llvm.translate.integers._is_native", lambda x, bits: False)
-    assert llvm_mutants.main(*MUTANTS) == 1
+    assert llvm_mutants.main("--count", "60", "--timeout", "0.5", "--themes", "integers") == 1
     assert "is proved, but differs" in capsys.readouterr().out

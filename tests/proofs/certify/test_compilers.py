@@ -177,7 +177,8 @@ RARE_FAULT = ("--rules", "rare.rules", "--unproved")
 def test_the_command_gives_each_verdict_its_exit_code(assay):
     assert assay("certify", "least.air", "--baseline")[:2] == (0, "proved   @f\n1 function: 1 proved\n")
     assert assay("certify", EXAMPLES / "control.air", "--only", "@factorial", "--interruptible")[0] == 0
-    code, out, _ = assay("certify", "endless.air", "--json")
+    assert assay("certify", "endless.air")[0] == 0
+    code, out, _ = assay("certify", "endless.air", "--engine", "ref", "--json")
     assert (code, [each["verdict"] for each in json.loads(out)["results"]]) == (4, ["bounded"])
     assert assay("certify", "least.air", "--only", "@g")[0] == 2
     assert assay("certify", "least.air", "--engine", "ref", *RARE_FAULT)[0] == 2
