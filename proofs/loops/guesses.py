@@ -179,6 +179,8 @@ class Guesses:
     ) -> Node | None:
         """What it would be, if it were computed from these words. Those that it needs are added to `used`."""
         value = self._holders.get(side.original(value), side.original(value))
+        if value.type.is_vector:
+            return None
         if isinstance(value, Constant):
             return self._g.word(value.bits, value.type.bits)
         if found := _word_of(side, value, 0, words):

@@ -6,11 +6,13 @@ from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
 from assay.proofs.core.state.environment import NOTHING
 from assay.proofs.core.state.values import OutsideModel
+from assay.proofs.core.terms.normal_form import WordGraph
 from assay.proofs.equiv.compare import compare
 from assay.proofs.loops import induction
 from assay.proofs.loops.attempts import PACINGS, Attempts
 from assay.proofs.report import Verdict
 from assay.spec.run.judge import Status
+from assay.spec.text.parser import parse_module
 from tests.proofs.pairs import function, module, statuses
 
 SECONDS = 60
@@ -264,3 +266,35 @@ def test_loops_in_a_row_are_proved_one_after_another():
     loops = "".join(loop.format(at, at + 1, 1 << at) for at in range(10))
     body = f"br a0; a0:; %v0 = add i32 %n, 1; {loops} ret %v10"
     assert proves(body, body)
+
+
+def test_no_guess_mistakes_a_vector_for_its_first_word(monkeypatch):
+    def checked(graph, kind, x, y, bitwise=WordGraph.bitwise):
+        assert x.width == y.width
+        return bitwise(graph, kind, x, y)
+
+    def lanes(step):
+        return parse_module(
+            f"""func @f(%n: i32) -> <2 x i64> {{
+entry:
+  br loop
+loop:
+  %i = phi i32 [0, entry], [%next, loop]
+  %v = phi <2 x i64> [<0, 1>, entry], [%w, loop]
+  %sum = phi <2 x i64> [<0, 0>, entry], [%total, loop]
+  %low = and <2 x i64> %v, <5, 5>
+  %odd = icmp.ne <2 x i64> %low, <0, 0>
+  %total = add <2 x i64> %sum, %odd
+  %w = add <2 x i64> %v, <{step}, {step}>
+  %next = add i32 %i, 1
+  %more = icmp.ult i32 %next, %n
+  br %more, loop, done
+done:
+  ret %total
+}}
+""",
+            "lanes",
+        )
+
+    monkeypatch.setattr(WordGraph, "bitwise", checked)
+    assert compare(lanes(3), lanes(11), "f", 2, 2).verdict is not Verdict.REFUTED  # the bit of 8 is masked
