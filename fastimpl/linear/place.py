@@ -48,32 +48,31 @@ def place(source: Buffer, features: Collection[str] = ()) -> Placed:
     return _Placer(source, "avx2" in features).run()
 
 
+def _widened_loops(source: Buffer, blocks: list[Block], live: list[bool]) -> dict[Block, Pairs]:
+    """This adds constants to the source."""
+    found = {}
+    for block in blocks if source.heads[ops.VECTOR] or V128 in source.types else ():
+        if block.loop_end == block.number + 1 and all(x.target.number >= block.number for x in block.edges):
+            pairs = Pairs(source, block, live)
+            if pairs.widened:
+                found[block] = pairs
+    return found
+
+
 class _Placer:
     def __init__(self, source: Buffer, pairing: bool) -> None:
         self._source = source
-        self._blocks = blocks = self._find_blocks(source)
-        self._live = live = self._mark(source, blocks)
-        self._pairs: dict[Block, Pairs] = {}
-        self._after_pairs: set[Block] = set()
-        for block in blocks if pairing and (source.heads[ops.VECTOR] or V128 in source.types) else ():
-            exits = [edge.target for edge in block.edges if edge.target is not block]
-            if block.loop_end == block.number + 1 and all(each.number > block.number for each in exits):
-                pairs = Pairs(source, block, live)
-                if pairs.widened:
-                    self._pairs[block] = pairs
-                    self._after_pairs.update(exits)
+        self._blocks = self._find_blocks(source)
+        self._live = self._mark(source, self._blocks)
+        self._pairs = _widened_loops(source, self._blocks, self._live) if pairing else {}
+        self._after_pairs = {edge.target for x in self._pairs for edge in x.edges if edge.target is not x}
         self._target = source.with_constants()
         self._moved = [NONE] * source.top + list(range(source.low, NONE))  # a constant keeps its reference
         self._sinking: dict[int, None] = {}
 
     def run(self) -> Placed:
-        source, target, moved, blocks, live = (
-            self._source,
-            self._target,
-            self._moved,
-            self._blocks,
-            self._live,
-        )
+        source, target, moved = self._source, self._target, self._moved
+        blocks, live = self._blocks, self._live
         first_phis = [block.start + 1 for block in blocks]
         for block in blocks:
             last = block.last

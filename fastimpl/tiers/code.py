@@ -171,7 +171,7 @@ class TieredCode:
             return self._compiled[target]
         index, point = self._points[target]
         source, workspace, start, clobbers = self._functions[index - 1], self._workspace, Fragment(), None
-        name, workspace.counts = f"@{spell_name(source.name)}", bytes(counts[: self.counted_bytes])
+        name = f"@{spell_name(source.name)}"
         with self._linking() as linkage:
             if source.external:
                 params, results = map(word_types, source.signature)
@@ -181,11 +181,11 @@ class TieredCode:
                 with workspace.baseline(index, self._thresholds) as (function, counters):
                     self._assemble(function, f"baseline {name}", start, linkage, counters)
             elif point > 0:
-                with workspace.optimised(index, point) as function:
+                with workspace.optimised(index, point, counts) as function:
                     self._assemble(function, f"{name} from loop {point}", start, linkage)
             else:
                 linkage.functions[index] = start
-                with workspace.optimised(index, 0) as function:
+                with workspace.optimised(index, 0, counts) as function:
                     clobbers = self._assemble(function, name, start, linkage)
         # Each step from here leaves the code sound, should Ctrl-C come after it.
         if clobbers is not None or source.external:

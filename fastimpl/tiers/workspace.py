@@ -58,7 +58,7 @@ class Workspace:
         self._first_counter = COUNTER_BYTES * (len(self._sources) + 1)
         room = _BLOCK_COUNTER.size * (_LEAST_COUNTED + _COUNTED_PER_FUNCTION * len(self._sources))
         self.counters = self._module.add_private_global("tiers.counters", self._first_counter + room)
-        self.counts: bytes | memoryview = b""  # what `counters` holds, if any code has run
+        self._counts: bytes | memoryview = b""  # what `counters` holds, while a function is optimised
         # Counting accesses would build every deferred body. A front end lists its main memory first.
         busiest = busiest_space(self._module if source.front_end else source)
         self.unit = Unit.of(self._module, config, busiest and self._module.spaces[busiest.name])
@@ -71,10 +71,10 @@ class Workspace:
         copy_body(source, function, self._mapping)
         drop_promises(function, self._stage)
         start, end = self._counted.get(source.name, (0, 0))
-        if start < end <= len(self.counts) and _BLOCK_COUNTER.unpack_from(self.counts, start)[0]:
+        if start < end <= len(self._counts) and _BLOCK_COUNTER.unpack_from(self._counts, start)[0]:
             places = range(start, end, _BLOCK_COUNTER.size)
             for block, place in zip(function.blocks, places, strict=False):
-                (block.runs,) = _BLOCK_COUNTER.unpack_from(self.counts, place)
+                (block.runs,) = _BLOCK_COUNTER.unpack_from(self._counts, place)
 
     def _empty(self, function: Function) -> None:
         function.discard_body()
@@ -86,6 +86,7 @@ class Workspace:
         try:
             yield
         finally:
+            self._counts = b""
             while self._filled:
                 self._empty(self._filled.pop())
             self._module.stage = self._stage
@@ -150,10 +151,11 @@ class Workspace:
                     self._fill(callee, source)
 
     @contextmanager
-    def optimised(self, index: int, point: int) -> Iterator[Function]:
+    def optimised(self, index: int, point: int, counts: bytes | memoryview) -> Iterator[Function]:
         """The continuation of a point. That of the entry is the function itself."""
         function = declared = self.unit.functions[index - 1]
         with self._scratch():
+            self._counts = counts
             if point:
                 function = Function(declared.name, declared.signature)
                 function.locations = declared.locations
