@@ -6,6 +6,9 @@ from functools import partial
 
 import pytest
 
+from assay.oracle.generate.expect import Generated
+from assay.oracle.generate.source import Source
+from assay.spec.text.parser import parse_module
 from tests.faults.catalogue import FAULTS
 from tests.faults.planting import replacing
 from tests.support import command_here
@@ -40,3 +43,15 @@ def plant():
         yield lambda what, *texts: stack.enter_context(
             replacing(what, *texts) if texts else FAULTS[what].on()
         )
+
+
+@pytest.fixture
+def fuzz_one(fuzz, monkeypatch):
+    """A campaign of one program, given as text."""
+
+    def run(text, *words):
+        module = parse_module(text, "program")
+        monkeypatch.setattr(Source, "program", lambda *_: Generated(module, module.runs))
+        return fuzz("--count", 1, *words)
+
+    return run

@@ -8,13 +8,10 @@ from pathlib import Path
 import pytest
 
 from assay.oracle.engine_spec import EngineSpec
-from assay.oracle.generate.expect import Generated
-from assay.oracle.generate.source import Source
 from assay.oracle.triage.finding import Finding, read_finding
 from assay.oracle.triage.oracles import Failure, Kind
 from assay.spec.interpreter.program import SpecEngine
 from assay.spec.run.engine import PartlyUnsupported
-from assay.spec.text.parser import parse_module
 from tests.faults.adapter import faulty_adapter
 from tests.support import need_tool
 
@@ -58,18 +55,6 @@ lines = source.read_text().splitlines(keepends=True)
 source.write_text("".join(x.replace(signed, "(u" + signed[1:]) if " >> (" in x else x for x in lines))
 os.execvp("cc", ["cc", *sys.argv[2:]])
 """
-
-
-@pytest.fixture
-def fuzz_one(fuzz, monkeypatch):
-    """A campaign of one program, given as text."""
-
-    def run(text, *words):
-        module = parse_module(text, "program")
-        monkeypatch.setattr(Source, "program", lambda *_: Generated(module, module.runs))
-        return fuzz("--count", 1, *words)
-
-    return run
 
 
 @pytest.fixture

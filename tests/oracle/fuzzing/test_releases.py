@@ -18,7 +18,6 @@ from assay.oracle.foreign.options import OPTIONS
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.program import generate, rng_for
 from assay.oracle.generate.settings import Settings
-from assay.oracle.generate.source import Source
 from assay.oracle.triage.finding import Finding, read_finding
 from assay.oracle.triage.oracles import Failure, Kind, Subject
 from assay.spec.errors import Unsupported
@@ -61,16 +60,6 @@ EXPRESSIONS = Settings(150, vector_percent=70, expression_percent=100)
 def opt():
     need(on_path("opt"), "opt", "apt-get install llvm")
     return on_path("opt")[0]
-
-
-@pytest.fixture
-def fuzz_one(fuzz, monkeypatch):
-    def run(text, *words):
-        module = parse_module(text, "program")
-        monkeypatch.setattr(Source, "program", lambda *_: Generated(module, module.runs))
-        return fuzz("--count", 1, *words)
-
-    return run
 
 
 def test_expression_loops_are_valid_and_defined():
