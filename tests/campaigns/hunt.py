@@ -3,7 +3,8 @@
     python -m tests.campaigns.hunt --out hunt --hours 6 --wheels wheels
 
 The targets are each `opt-N`, `clang-N` and `gcc-N` on the path, each `--cc`, the installed wasmtime with
-both of its compilers, and each folder in `--wheels`, as `pip install --target` makes it.
+both of its compilers, and each folder in `--wheels`, as `pip install --target` makes it. Each `opt-N` is
+a second target too, `equiv-N`, whose passes are validated.
 """
 
 import argparse
@@ -30,6 +31,8 @@ def targets(options):
     found |= {"wasmtime": ["--engine", "wasmtime"], "winch": ["--engine", "wasmtime:winch"]}
     for wheel in sorted(Path(options.wheels).iterdir()) if options.wheels else ():
         found[f"wasmtime-{wheel.name}"] = ["--engine", "wasmtime", "--wasmtime", str(wheel)]
+    found = {name: [*flags, *SHAPE] for name, flags in found.items()}
+    found |= {name.replace("opt", "equiv"): ["--equiv", "--opt", name] for name in on_path("opt")}
     return {name: flags for name, flags in found.items() if re.fullmatch(options.only, name)}
 
 
@@ -60,7 +63,7 @@ def main():
         if not waiting or sum(seconds.values()) >= 3600 * options.hours:
             break
         name = min(sorted(waiting), key=seconds.get)
-        words = [*chosen[name], *SHAPE, "--time", options.turn, "--jobs", options.jobs, "--resume"]
+        words = [*chosen[name], "--time", options.turn, "--jobs", options.jobs, "--resume"]
         done = subprocess.run([sys.executable, "-m", "assay", "fuzz", *words, "--out", options.out / name])
         if done.returncode not in (0, 1):
             waiting.remove(name)
