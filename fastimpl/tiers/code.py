@@ -16,14 +16,13 @@ from contextlib import contextmanager
 
 from assay.fastimpl.config import Config
 from assay.fastimpl.linear import ops
-from assay.fastimpl.linear.emit import Emitter
+from assay.fastimpl.linear.emit import Emitter, Unit
 from assay.fastimpl.linear.place import place
 from assay.fastimpl.tiers.thresholds import Thresholds
-from assay.fastimpl.tiers.workspace import Counted, Workspace
+from assay.fastimpl.tiers.workspace import Counted, Watch, Workspace
 from assay.fastimpl.x86 import encode as x
 from assay.fastimpl.x86 import stubs
-from assay.fastimpl.x86.assembler import Assembler
-from assay.fastimpl.x86.backend import overflow_site, pinned_of, word_types
+from assay.fastimpl.x86.backend import Stages, overflow_site, pinned_of, word_types
 from assay.fastimpl.x86.fragments import Fragment
 from assay.fastimpl.x86.link import Linker, Patch, jump_at
 from assay.fastimpl.x86.linkage import Linkage
@@ -62,7 +61,15 @@ class _Calls(Linkage):
 class TieredCode:
     """One thread at a time may use it. `patches` lists every change to bytes that were already there."""
 
-    def __init__(self, module: Module, config: Config, thresholds: Thresholds) -> None:
+    def __init__(
+        self,
+        module: Module,
+        config: Config,
+        thresholds: Thresholds,
+        stages: Stages | None = None,
+        watch: Watch = lambda index, point, function: None,
+    ) -> None:
+        self._stages, self._watch = stages or Stages(), watch
         self._module = module
         self._config = config
         self._thresholds = thresholds
@@ -70,7 +77,7 @@ class TieredCode:
         self._indices = {function.name: index for index, function in enumerate(self._functions, 1)}
         self._counted: Counted = {}
         self.start_afresh()
-        unit = self._workspace.unit
+        unit = self.unit
         pinned = pinned_of(unit)
         self._shared = Linkage(config.options.features, pinned)
         self._linker = linker = Linker(self._shared)
@@ -85,7 +92,7 @@ class TieredCode:
         linker.add("compile", [self._request])
         linker.finish(self._leave, ())
 
-        self._points: list[tuple[int, int]] = []  # by target: a function's index, and -1 or a point's number
+        self.points: list[tuple[int, int]] = []  # by target: a function's index, and -1 or a point's number
         self._targets: dict[tuple[int, int], int] = {}
         self._stubs: list[int] = []
         self._addresses: list[int] = []
@@ -104,7 +111,18 @@ class TieredCode:
 
     def start_afresh(self) -> None:
         """Forget a compilation that was cut short. What it added to the code is never reached."""
-        self._workspace = Workspace(self._module, self._config, self._target, self._counted)
+        self._workspace = Workspace(self._module, self._config, self._target, self._counted, self._watch)
+
+    @property
+    def unit(self) -> Unit:
+        return self._workspace.unit
+
+    def stub(self, index: int, point: int) -> int:
+        return self._stubs[self._targets[index, point]]
+
+    def address(self, index: int) -> int:
+        """That which new code would call for this function."""
+        return self._addresses[index]
 
     @property
     def counted_bytes(self) -> int:
@@ -114,17 +132,17 @@ class TieredCode:
     @property
     def image(self) -> Image:
         """It grows with this object."""
-        return self._linker.image(self._entries, self._workspace.unit.spaces.layout, self._leave)
+        return self._linker.image(self._entries, self.unit.spaces.layout, self._leave)
 
     def _target(self, index: int, point: int) -> int:
         if (index, point) not in self._targets:
-            code, number = self._linker.code, len(self._points)
+            code, number = self._linker.code, len(self.points)
             stub = len(code)
             code += x.move_immediate(x.R11, number)
             code += jump_at(len(code), self._request.offset).code
             code += x.nops(stub + _STUB_BYTES - len(code))
             self._stubs[number:] = self._addresses[number:] = [stub]
-            self._points.append((index, point))
+            self.points.append((index, point))
             self._targets[index, point] = number
         return self._targets[index, point]
 
@@ -157,9 +175,9 @@ class TieredCode:
         counters: dict[Block, int] | None = None,
     ) -> int:
         """Gives the registers that the code may change."""
-        emitter = Emitter(self._workspace.unit, function, counters)
+        emitter = Emitter(self.unit, function, counters)
         placed = place(emitter.run(), linkage.features)
-        fragments, clobbers = Assembler(placed, linkage, emitter.slot_bytes).run(
+        fragments, clobbers = self._stages.assembler(placed, linkage, emitter).run(
             start, overflow_site(function)
         )
         self._linker.add(name, fragments, function.name)
@@ -169,7 +187,7 @@ class TieredCode:
         """The offset of a target's code, which is compiled now if it has none. `counts` are in `counters`."""
         if target in self._compiled:
             return self._compiled[target]
-        index, point = self._points[target]
+        index, point = self.points[target]
         source, workspace, start, clobbers = self._functions[index - 1], self._workspace, Fragment(), None
         name = f"@{spell_name(source.name)}"
         with self._linking() as linkage:
@@ -206,7 +224,7 @@ class TieredCode:
             if not function.external:
                 self.entry(function.name)
         target = len(starts) + 1
-        while target < len(self._points):
+        while target < len(self.points):
             self.compile(target)
             target += 1
         for index, start in enumerate(starts, 1):
@@ -231,12 +249,12 @@ class TieredCode:
             self._counted,
         )
         return marshal.dumps(
-            (image, self._points, self._stubs, self._addresses, self._compiled, self._shared.clobbers)
+            (image, self.points, self._stubs, self._addresses, self._compiled, self._shared.clobbers)
         )
 
     def load(self, saved: bytes) -> None:
         """From an object with the same module and settings, before this one is used."""
-        image, self._points, self._stubs, self._addresses, self._compiled, self._shared.clobbers = (
+        image, self.points, self._stubs, self._addresses, self._compiled, self._shared.clobbers = (
             marshal.loads(saved)
         )
         linker, kinds = self._linker, {kind.value: kind for kind in TrapKind}
@@ -246,4 +264,4 @@ class TieredCode:
         self._counted.update(counted)
         linker.symbols = [Symbol(*each) for each in symbols]
         linker.trap_sites = [TrapSite(kinds[kind], where and Location(*where)) for kind, where in sites]
-        self._targets = {point: number for number, point in enumerate(self._points)}
+        self._targets = {point: number for number, point in enumerate(self.points)}

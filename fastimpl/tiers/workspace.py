@@ -34,6 +34,7 @@ _MOST_SLOT_BYTES = 1 << 16  # a transfer doubles a frame, so a function with a l
 
 
 Counted = dict[str, tuple[int, int]]
+Watch = Callable[[int, int, Function], None]  # it gets a function's index, -1 or a point's number, and the IR
 
 
 class Workspace:
@@ -41,12 +42,18 @@ class Workspace:
 
     `counted` has the offsets in `counters` at which the block counters of each function start and end. It
     outlasts the workspace, as the code does. The layout depends on no function's size, since that of a
-    deferred body changes when something builds it.
+    deferred body changes when something builds it. `watch` sees each function before the passes and after.
     """
 
     def __init__(
-        self, source: Module, config: Config, target: Callable[[int, int], int], counted: Counted
+        self,
+        source: Module,
+        config: Config,
+        target: Callable[[int, int], int],
+        counted: Counted,
+        watch: Watch,
     ) -> None:
+        self._watch = watch
         self._config = config
         self._target = target
         self._stage = source.stage
@@ -136,8 +143,10 @@ class Workspace:
             counters = self._count_blocks(function)
             self._transfers(function, index).count(self.counters, index, thresholds)
             self._context.invalidate(function)
+            self._watch(index, -1, function)
             lower(function, self._context)
             mark_flow(function, self._context)
+            self._watch(index, -1, function)
             yield function, counters
 
     def _bring_callees(self) -> None:
@@ -162,6 +171,7 @@ class Workspace:
             self._fill(function, self._sources[declared])
             if point:
                 self._transfers(function, index).continue_from(point)
+            self._watch(index, point, function)
             passes = schedule(self._config, self._stage)
             if INLINE in passes:
                 self._bring_callees()
@@ -171,4 +181,5 @@ class Workspace:
                 while each is INLINE and len(self._filled) > 1:
                     self._empty(self._filled.pop())
                     context.invalidate_module(())
+            self._watch(index, point, function)
             yield function

@@ -221,9 +221,9 @@ class _NotingStages(Stages):
         self._sources = [_source_of(block) for block in emitter.loops.order]
         return emitter
 
-    def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
+    def assembler(self, placed: Placed, linkage: Linkage, emitter: Emitter) -> Assembler:
         self.linkage = linkage
-        assembler = _NotingAssembler(placed, linkage, slot_bytes, self._function)
+        assembler = _NotingAssembler(placed, linkage, emitter.slot_bytes, self._function)
         assembler.routine.regions = {
             placed.moved[ref]: region for ref, region in self._memory.regions.items()
         }

@@ -33,8 +33,8 @@ class Stages:
     def emitter(self, unit: Unit, function: Function) -> Emitter:
         return Emitter(unit, function)
 
-    def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
-        return Assembler(placed, linkage, slot_bytes)
+    def assembler(self, placed: Placed, linkage: Linkage, emitter: Emitter) -> Assembler:
+        return Assembler(placed, linkage, emitter.slot_bytes)
 
 
 def _callees_first(functions: Iterable[Function]) -> list[Function]:
@@ -115,9 +115,7 @@ def assemble_module(
         spent("emit")
         placed = place(buffer, linkage.features)
         spent("place")
-        fragments, linkage.clobbers[index] = stages.assembler(placed, linkage, emitter.slot_bytes).run(
-            start, overflow
-        )
+        fragments, linkage.clobbers[index] = stages.assembler(placed, linkage, emitter).run(start, overflow)
         spent("assemble")
         add(name, fragments, function.name)
         entries[function.name] = stubs.entry(start, params, results, pinned, leave)

@@ -2,39 +2,30 @@
 
 from __future__ import annotations
 
-from assay.fastimpl.config import Config
-from assay.fastimpl.linear.emit import Emitter, Unit
+from assay.fastimpl.linear.emit import Emitter
 from assay.fastimpl.linear.place import Placed
 from assay.fastimpl.x86.assembler import Assembler
-from assay.fastimpl.x86.backend import Stages, assemble_module
+from assay.fastimpl.x86.backend import Stages
 from assay.fastimpl.x86.linkage import Linkage
-from assay.spec.abi.image import Image
-from assay.spec.ir.graph import Block, Function
-from assay.spec.ir.module import Module
+from assay.spec.ir.graph import Block
 
 
-class _Notes(Stages):
+class BlockOffsets(Stages):
     def __init__(self) -> None:
         self.orders: list[list[Block]] = []
         self.assemblers: list[Assembler] = []
 
-    def emitter(self, unit: Unit, function: Function) -> Emitter:
-        emitter = Emitter(unit, function)
+    def assembler(self, placed: Placed, linkage: Linkage, emitter: Emitter) -> Assembler:
         self.orders.append(emitter.loops.order)
-        return emitter
-
-    def assembler(self, placed: Placed, linkage: Linkage, slot_bytes: int) -> Assembler:
-        self.assemblers.append(Assembler(placed, linkage, slot_bytes))
+        self.assemblers.append(Assembler(placed, linkage, emitter.slot_bytes))
         return self.assemblers[-1]
 
-
-def assemble_with_offsets(module: Module, config: Config) -> tuple[Image, dict[Block, int]]:
-    """A block that only jumps has no code, and so no offset."""
-    notes, offsets = _Notes(), dict[Block, int]()
-    image = assemble_module(module, config, stages=notes)
-    for order, assembler in zip(notes.orders, notes.assemblers, strict=True):
-        for block in assembler.placed.blocks:
-            fragment = assembler.edges.fragments[block]
-            if fragment.code or fragment.taken is not None:
-                offsets[order[block.number]] = fragment.offset
-    return image, offsets
+    def offsets(self) -> dict[Block, int]:
+        """Once all is linked. A block that only jumps has no code, and so no offset."""
+        offsets: dict[Block, int] = {}
+        for order, assembler in zip(self.orders, self.assemblers, strict=True):
+            for block in assembler.placed.blocks:
+                fragment = assembler.edges.fragments[block]
+                if fragment.code or fragment.taken is not None:
+                    offsets[order[block.number]] = fragment.offset
+        return offsets

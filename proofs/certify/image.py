@@ -108,7 +108,7 @@ class Certifier:
     @cached_property
     def _chain(self) -> Chain | None:
         bodies = [each for each in self._code.image.symbols if each.function]
-        return Chain(self._module, self._code, self._config) if all(map(is_optimised, bodies)) else None
+        return Chain(self._module, self._code, self._config) if any(map(is_optimised, bodies)) else None
 
     def certify(
         self,

@@ -192,8 +192,8 @@ class MachineProduct(FunctionProduct):
                     yield Guess(slot, place, True), partial(lies_at, place, bytes)
 
 
-def inlined(module: Module, name: str, summarised: Collection[str] = ()) -> Module:
-    """A copy in which the function has no other callee that loops, and each block has a name of its own."""
+def inlined(module: Module, name: str, summarised: Collection[str] = ()) -> tuple[Module, dict[Block, Block]]:
+    """A copy in which the function has no other callee that loops, and the originals of its blocks."""
     graph, function = CallGraph(module), module.functions[name]
     graph.refuse_gettag(function)
     followed = graph.below(function, summarised)
@@ -201,14 +201,19 @@ def inlined(module: Module, name: str, summarised: Collection[str] = ()) -> Modu
         raise OutsideModel("it does not cover this recursion in machine code")
     copy = working_copy(graph, module, name)
     looping = {copy.functions[each.name] for each in followed if graph.repeats(each)}
-    inline_all(copy.functions[name], looping)
+    originals = {
+        block: original
+        for each in (function, *followed)
+        for block, original in zip(copy.functions[each.name].blocks, each.blocks, strict=True)
+    }
+    originals |= {block: originals[x] for block, x in inline_all(copy.functions[name], looping).items()}
     if not looping.isdisjoint(CallGraph(copy).below(copy.functions[name], summarised)):
         raise OutsideModel("it does not cover an indirect call of a function that loops")
     for each in looping:
         each.discard_body()
         each.external = True
     name_apart([copy.functions[name]])
-    return copy
+    return copy, originals
 
 
 def _guesses_at_cuts(module: Module, name: str, code: Code) -> Iterator[dict[bool, list[Block]]]:
@@ -247,7 +252,7 @@ def _product(
 
 def induce(module: Module, name: str, code: Code, assumed: Assumed, attempts: Attempts) -> bool:
     """Whether the function's entry is proved."""
-    source, guesses = inlined(module, name), list[dict[bool, list[Block]]]()
+    source, guesses = inlined(module, name)[0], list[dict[bool, list[Block]]]()
     for starts in _guesses_at_cuts(source, name, code):
         if starts in guesses:
             continue

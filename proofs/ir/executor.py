@@ -86,7 +86,7 @@ class Executor:
         if isinstance(operand, graph.PoisonConstant):
             return values.poison(self.a, operand.type)
         if isinstance(operand, Function):
-            return environment.constant(self._indices[operand], CODE)
+            return environment.constant(self._indices.get(operand, 0), CODE)  # a private one has none
         if isinstance(operand, Global):
             return Value((self.a.word(0, 64),), FALSE, {environment.regions[operand.name]: TRUE})
         assert not operand.type.bits, f"{operand} is used before it is defined"

@@ -12,7 +12,7 @@ from assay.proofs.loops.joins import LARGE
 from assay.spec.ir.clone import copy_blocks, copy_body, copy_declarations
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.effects import accesses
-from assay.spec.ir.graph import Direction, Function, Instruction, Value
+from assay.spec.ir.graph import Block, Direction, Function, Instruction, Value
 from assay.spec.ir.module import Module
 from assay.spec.ops import table
 
@@ -24,7 +24,7 @@ def callees(function: Function, module: Module) -> Iterator[Function]:
         if each.callee is not None:
             yield each.callee
         elif each.op.opcode is table.CALL:
-            yield from (callee for callee in module.functions.values() if callee.signature == each.attr)
+            yield from (callee for callee in module.function_indices() if callee.signature == each.attr)
 
 
 def _own_footprint(module: Module, function: Function) -> Footprint | None:
@@ -113,7 +113,8 @@ def keeps_its_meaning(callee: Function) -> bool:
     return not has_promises(callee) and not any(each.op.opcode is table.SLOT for each in callee.entry)
 
 
-def _inline(call: Instruction, callee: Function) -> None:
+def _inline(call: Instruction, callee: Function) -> dict[Block, Block]:
+    """Gives the original of each block that it brings in."""
     block = call.block
     assert block is not None
     rest = block.function.add_block(f"after {block.name}")
@@ -135,6 +136,7 @@ def _inline(call: Instruction, callee: Function) -> None:
         result.replace_all_uses_with(phi)
     call.erase()
     Cursor(block).emit("br", body[0])
+    return dict(zip(body, callee.blocks, strict=True))
 
 
 def inline_once(function: Function, chosen: Collection[Function]) -> None:
@@ -144,11 +146,15 @@ def inline_once(function: Function, chosen: Collection[Function]) -> None:
             _inline(call, call.callee)
 
 
-def inline_all(function: Function, chosen: Collection[Function], most: int = _MOST_INSTRUCTIONS) -> None:
-    """None of them may recur."""
+def inline_all(
+    function: Function, chosen: Collection[Function], most: int = _MOST_INSTRUCTIONS
+) -> dict[Block, Block]:
+    """None of them may recur. Gives the original of each block that it brings in."""
+    originals: dict[Block, Block] = {}
     while calls := [(each, each.callee) for each in function.instructions() if each.callee in chosen]:
         for call, callee in calls:
             assert callee is not None
-            _inline(call, callee)
+            originals |= _inline(call, callee)
             if function.size > most:
                 raise OutsideModel(f"with its callees, it has more than {most} instructions")
+    return originals

@@ -8,7 +8,7 @@ of its own. That proof may assume itself, since the call that it assumes is a sh
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import product
 
@@ -56,10 +56,19 @@ def _product(source: FunctionSide, target: FunctionSide, assumed: Assumed, a: Te
 class Induction:
     """For one function and its callees. Those that are `settled` are judged elsewhere, and count as proved.
 
-    `relied_on` has the ones among them that the proof needed.
+    `relied_on` has the ones among them that the proof needed. The target's call of an `opaque` one means the
+    source's function, so the proof never looks into it.
     """
 
-    def __init__(self, source: Module, target: Module, settled: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        source: Module,
+        target: Module,
+        settled: Collection[str] = (),
+        opaque: Collection[str] = (),
+        pacings: Sequence[Pacing] = PACINGS,
+    ) -> None:
+        self._opaque, self._pacings = opaque, pacings
         self._guards = GuardRemover()
         self._modules = source, target
         self._graphs = CallGraph(source), CallGraph(target)
@@ -120,13 +129,14 @@ class Induction:
         return dict.fromkeys((called, recurring, shared))
 
     def _plans(self, name: str, attempts: Attempts) -> Iterator[tuple[FunctionSide, FunctionSide, Pacing]]:
-        seen, ways = set[object](), [(PACINGS[0], True), *((pacing, False) for pacing in PACINGS)]
+        seen, ways = set[object](), [(self._pacings[0], True), *((each, False) for each in self._pacings)]
+        below = self._graphs[1].below(self._modules[1].functions[name])
+        opaque = {each.name for each in below if each.name in self._opaque}
         for (pacing, at_joins), kept, follower_cuts in product(ways, self._summaries(name), _FOLLOWER_CUTS):
             if at_joins and follower_cuts is not cuts_named_like:
                 continue
-            (source, ours), (target, theirs) = (
-                self._side(name, index, kept - self._failed) for index in (0, 1)
-            )
+            summarised = (kept - self._failed) | opaque
+            (source, ours), (target, theirs) = (self._side(name, index, summarised) for index in (0, 1))
             functions = [each.functions[name] for each in (source, target)]
             if target.stage is Stage.LOWERED and not self._makes_promises(name):
                 self._guards.remove(functions[0], target, attempts)
@@ -135,7 +145,7 @@ class Induction:
             cuts[follower] = follower_cuts(follower, cuts[leader])
             joins = shared_joins(follower, leader, cuts[follower], cuts[leader]) if at_joins else ([], [])
             every = [[*cuts[each], *more] for each, more in zip(functions, joins, strict=True)]
-            called = ours | theirs | (kept - self._failed)
+            called = ours | theirs | summarised
             shape = (
                 pacing,
                 frozenset(called),

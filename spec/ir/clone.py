@@ -89,7 +89,7 @@ def copy_declarations(module: Module) -> tuple[Module, dict[Value, Value]]:
         mapping[region] = own
     for name, function in module.functions.items():
         new = Function(name, function.signature, external=function.external, pure=function.pure)
-        new.locations = function.locations
+        new.locations, new.private = function.locations, function.private
         mapping[function] = copy.functions[name] = new
     return copy, mapping
 

@@ -480,10 +480,10 @@ class Function(Value):
     """A function, or an `extern` if `external`. As an operand it is its `ptr<code>`.
 
     `signature` is always the source's. In the lowered stage the parameters, arguments and results
-    are the words of its types.
+    are the words of its types. A `private` one is a tool's own: it has no index, and is only called directly.
     """
 
-    __slots__ = ("_blocks", "deferred", "external", "locations", "params", "pure", "signature")
+    __slots__ = ("_blocks", "deferred", "external", "locations", "params", "private", "pure", "signature")
 
     def __init__(
         self,
@@ -493,8 +493,10 @@ class Function(Value):
         param_names: Sequence[str] = (),
         external: bool = False,
         pure: bool = False,
+        private: bool = False,
     ) -> None:
         super().__init__(CODE, name)
+        self.private = private
         self.signature = signature
         self.external = external
         self.pure = pure

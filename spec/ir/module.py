@@ -136,7 +136,8 @@ class Module:
         return self.globals.setdefault(name, Global(name, size))
 
     def function_indices(self) -> dict[Function, int]:
-        return {function: index for index, function in enumerate(self.functions.values(), 1)}
+        public = [each for each in self.functions.values() if not each.private]
+        return {function: index for index, function in enumerate(public, 1)}
 
     def instructions(self) -> list[Instruction]:
         return [each for function in self.functions.values() for each in function.instructions()]

@@ -97,11 +97,11 @@ def guard_mutants(first, how_it_differs):
 
 
 def _certifies(module, image, hint, clobber=frozenset, seconds=SECONDS):
-    def contract(self, name, real=Contracts.of):
-        return (found := real(self, name)) and found._replace(clobbered=clobber(found.clobbered))
+    def contract(self, name, at, real=Contracts.of):
+        return (found := real(self, name, at)) and found._replace(clobbered=clobber(found.clobbered))
 
     with (
-        patch("assay.proofs.certify.chain.optimise", lambda *_: copy_module(hint)),
+        patch("assay.proofs.certify.pieces.optimise", lambda *_: copy_module(hint)),
         patch.object(joins, "LARGE", 0),
         patch.object(calls, "LARGE", 0),
         patch.object(Contracts, "of", contract),

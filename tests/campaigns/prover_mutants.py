@@ -65,7 +65,7 @@ PLANTED = {
     "a round may compute anything": ("proofs/loops/guarded/proof.py", "faults in data:", "faults in ():"),
     "a callee needs no proof": (
         "proofs/certify/chain.py",
-        "reached += sorted(link.callees.difference(reached))",
+        "claims += [each for each in dict.fromkeys(link.premises) if each not in claims]",
         "pass",
     ),
 }

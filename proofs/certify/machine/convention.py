@@ -9,12 +9,12 @@ Both use the same contract, so it does not matter that the contract is a guess.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
-from iced_x86 import FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt
+from iced_x86 import Code, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt
 
-from assay.fastimpl.linear.memory import MARGIN, busiest_space
+from assay.fastimpl.linear.memory import MARGIN
 from assay.fastimpl.x86 import convention
 from assay.fastimpl.x86.backend import origin_of, word_types
 from assay.proofs.certify.x86.cpu import RSP, WORDS, XMM, Cpu
@@ -97,26 +97,34 @@ def _effects(image: Image, symbol: Symbol) -> tuple[set[int], set[int]]:
     return written, called
 
 
-class Contracts:
-    """`module` is what the back end was given."""
+def landing(image: Image, at: int) -> int:
+    """Where a call of this offset comes to, having changed nothing. A stub of tiered code is one jump."""
+    if any(0 <= at - each.offset < each.size for each in image.symbols if each.function):
+        return at
+    instruction = decode(bytes(image.code), at, NATIVE_FEATURES).instruction
+    return int(instruction.near_branch_target) if instruction.code == Code.JMP_REL32_64 else at
 
-    def __init__(self, module: Module, image: Image) -> None:
+
+class Contracts:
+    """`module` is what the back end was given, and `guarded` the space whose limit it keeps at hand."""
+
+    def __init__(self, module: Module, image: Image, guarded: Space | None) -> None:
         self._module = module
-        self._guarded = None if image.layout.paged else busiest_space(module)
+        self._guarded = None if image.layout.paged else guarded
         self._origin = origin_of(image.layout)
-        self._bodies = {each.function: each for each in image.symbols if each.function}
+        self._landing = cache(partial(landing, image))
         starts = {each.offset: each for each in image.symbols}
         self._effects = cache(lambda at: _effects(image, starts[at]) if at in starts else (set(), set()))
 
-    def of(self, name: str) -> Contract | None:
+    def of(self, name: str, called_at: int) -> Contract | None:
         """None unless its arguments and results are thin, and all travel in registers."""
         params, results = self._module.functions[name].signature
-        if name not in self._bodies or not (_fits(params) and _fits(results)):
+        if not (_fits(params) and _fits(results)):
             return None
-        clobbered, reached = {at for at, _ in _places(results)}, [self._bodies[name].offset]
+        clobbered, reached = {at for at, _ in _places(results)}, [self._landing(called_at)]
         for start in reached:
             written, called = self._effects(start)
             clobbered |= written
-            reached += called.difference(reached)
+            reached += set(map(self._landing, called)).difference(reached)
         pinned = {RSP, CONTEXT, *[LIMIT] * (self._guarded is not None)}
         return Contract(name, reached[0], frozenset(clobbered - pinned), self._guarded, self._origin)

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from copy import copy
 from functools import cache
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -53,6 +54,11 @@ class Code:
         self.image, code = image, bytes(image.code)
         self.decoded = cache(lambda at: decode(code, at, features))
         self.routine = cache(lambda start: Routine(start, self.decoded))
+
+    def with_entry(self, name: str, at: int) -> Code:
+        other = copy(self)
+        other.image = self.image._replace(entries={**self.image.entries, name: at})
+        return other
 
     def body_at(self, at: int) -> Symbol | None:
         """The function's body that holds this offset, if the image's symbols are right."""

@@ -18,7 +18,7 @@ from assay.proofs.certify.machine.thread import Thread
 from assay.proofs.certify.machine.value_sets import ValueSets
 from assay.proofs.certify.machine.word_memory import WordMemory, merged
 from assay.proofs.certify.x86.cpu import RSP
-from assay.proofs.core.state.execution import State, Touch, Volatile
+from assay.proofs.core.state.execution import Choice, State, Touch, Volatile
 from assay.proofs.core.state.memory import Address, Byte, Bytes, Contents, address
 from assay.proofs.core.state.paths import Path, Register
 from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, keeps_pages, passes
@@ -318,11 +318,19 @@ class Memory:
         word: Node = words[offset] if offset in words else self._environment.special(specials[offset])
         return word
 
+    def _read_scratch(self, offset: int, size: int) -> Node:
+        """It may hold anything. A word is offered to the IR's `freeze` of poison that has the same offset."""
+        value: Node = self._a.variable(f"scratch!{len(self._a.variables)}", 8 * size)
+        if size == 8:
+            start = next(each.start for each in self._environment.scratch if offset in each)
+            self.state.choices.append(Choice(value, value, self._g.word(offset - start, 64)))
+        return value
+
     def _read_from(self, base: Node, offset: int, size: int) -> Node:
         if base is self._environment.code:
             return self._g.word(int.from_bytes(self._image.code[offset : offset + size], "little"), 8 * size)
         if base is self._environment.context and self._is_scratch(offset):
-            return self._a.variable(f"scratch!{len(self._a.variables)}", 8 * size)
+            return self._read_scratch(offset, size)
         if base is self._environment.context:
             return self._g.extract(self._header(offset & -8), offset % 8 * 8, 8 * size)
         return self._word_memory(base).read(offset, size)

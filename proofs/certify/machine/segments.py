@@ -51,7 +51,7 @@ class MachineSide(Side):
         self.offsets = offsets
         self.summarised = {each.start: each for each in summarised}
         self.contract = contract
-        self.assumed: set[str] = set()
+        self.assumed: set[Contract] = set()
         self._rooms: dict[tuple[object, ...], int] = {}
 
     def cut_of(self, thread: Thread) -> MachineCut:
@@ -100,7 +100,7 @@ class SegmentRunner(Runner):
 
     def _contract_at(self, start: int) -> Contract | None:
         if contract := self._side.summarised.get(start):
-            self._side.assumed.add(contract.name)
+            self._side.assumed.add(contract)
         return contract
 
     def _stops(self, thread: Thread) -> bool:
