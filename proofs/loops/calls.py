@@ -8,7 +8,6 @@ from functools import cache, partial
 from assay.proofs.core.state.environment import Footprint
 from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.loops.control_flow import headers
-from assay.proofs.loops.joins import LARGE
 from assay.spec.ir.clone import copy_blocks, copy_body, copy_declarations
 from assay.spec.ir.cursor import Cursor
 from assay.spec.ir.effects import accesses
@@ -16,7 +15,7 @@ from assay.spec.ir.graph import Block, Direction, Function, Instruction, Value
 from assay.spec.ir.module import Module
 from assay.spec.ops import table
 
-_MOST_INSTRUCTIONS = 3000
+LARGE, _MOST_INSTRUCTIONS = 150, 3000
 
 
 def callees(function: Function, module: Module) -> Iterator[Function]:

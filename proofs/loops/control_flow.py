@@ -163,6 +163,7 @@ def counter_ranges(function: Function) -> dict[Instruction, tuple[int, int]]:
     loops, found = Loops(dominators), dict[Instruction, tuple[int, int]]()
     known = Conditions(loops)
     for loop in loops.all:
+        del loop.entries[1:]  # it has lost its preheader, and the others are likely to pass the same
         learn_counters(Induction(loop, loops, dominators), known)
         if any(each.op.may_be_undefined for block in loops.blocks(loop) for each in block):
             found |= {phi: known.range(phi, False) for phi in loop.header.phis if phi.type.is_int}

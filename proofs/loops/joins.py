@@ -15,7 +15,8 @@ from assay.spec.ir.dominance import reverse_postorder
 from assay.spec.ir.graph import Block, Function
 from assay.spec.ops import table
 
-LARGE = 150  # instructions, from which a function is cut at its joins
+LEAST_CUT = 40  # instructions, from which a function is cut at its joins
+_WIDE = 5
 
 
 def _reaches_volatile(function: Function) -> bool:
@@ -28,11 +29,17 @@ def _reaches_volatile(function: Function) -> bool:
     return False
 
 
+def _is_join(block: Block) -> bool:
+    """The cases of a wide `switch` count too, so that no segment has them all."""
+    sources = set(block.predecessors)
+    return len(sources) > 1 or any(len(set(each.successors)) >= _WIDE for each in sources)
+
+
 def plain_joins(function: Function, cuts: Collection[Block], may_cut: Callable[[Block], bool]) -> list[Block]:
-    if function.size < LARGE or _reaches_volatile(function):
+    if function.size < LEAST_CUT or _reaches_volatile(function):
         return []  # a volatile access is compared with the ordinary ones of its segment
     loops = {*cuts, *headers(function)}
-    joins = (each for each in reverse_postorder(function) if len(set(each.predecessors)) > 1)
+    joins = filter(_is_join, reverse_postorder(function))
     return [x for x in joins if x not in loops and x.terminator.op.opcode is not table.TRAP and may_cut(x)]
 
 

@@ -12,11 +12,16 @@ from assay.proofs.core.state.values import Value
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, Node
 from assay.proofs.loops.edges import Edge
-from assay.proofs.loops.questions import GUESS_SECONDS, Questions
+from assay.proofs.loops.product import Cuts, Location
+from assay.proofs.loops.questions import Questions
+
+_SECONDS = 0.7  # for one word
 
 
-def with_shared_words(questions: Questions, a: Terms, edge: Edge, is_rehearsal: bool) -> Edge:
-    """As in an invariant, the target may have had a value where the source has poison."""
+def with_shared_words(
+    questions: Questions, a: Terms, failed: set[tuple[Cuts, Location]], is_rehearsal: bool, edge: Edge
+) -> Edge:
+    """As in an invariant, the target may have had a value where the source has poison. It adds to `failed`."""
     g, words = a.graph, dict(edge.configuration.words)
     examples = questions.where(edge.latest, questions.samples)
     if len(examples.rows) < 2:
@@ -34,13 +39,13 @@ def with_shared_words(questions: Questions, a: Terms, edge: Edge, is_rehearsal: 
             continue
         if len(set(seen := column(value.bits))) < 2 or (other := alike.get(seen)) is None:
             continue
-        if other.poison is not FALSE and not location.may_be_poison:
+        if (other.poison is not FALSE and not location.may_be_poison) or (edge.cuts, location) in failed:
             continue
         shared = Value((g.zext(other.bits, value.bits.width),), other.poison)
         differs = a.unless(a.either(value.poison, a.negate(a.same(shared.bits, value.bits))), shared.poison)
-        if (
-            is_rehearsal
-            or questions.find(a.all_of(edge.context), [differs], GUESS_SECONDS).status is Status.UNSAT
-        ):
+        given = questions.nearest(a.all_of(edge.context), [differs])
+        if is_rehearsal or questions.find(given, [differs], _SECONDS).status is Status.UNSAT:
             words[location] = shared
+        else:
+            failed.add((edge.cuts, location))
     return replace(edge, configuration=edge.configuration._replace(words=words))

@@ -34,7 +34,7 @@ from assay.proofs.core.terms.node import FALSE, TRUE, Truth, cone
 from assay.proofs.core.terms.samples import Samples
 from assay.proofs.loops.edges import Context, Edge, extended, merged, relevant_context
 from assay.proofs.loops.invariants import Invariant
-from assay.proofs.loops.product import Arrival, Cut, Cuts, Guess, Product, Segment, Start
+from assay.proofs.loops.product import Arrival, Cut, Cuts, Guess, Location, Product, Segment, Start
 from assay.proofs.loops.questions import GUESS_SECONDS, Allowance, Examples, Questions
 from assay.proofs.loops.shared_words import with_shared_words
 
@@ -101,6 +101,7 @@ class Simulation:
         self._experience = defaultdict[tuple[Cuts, ...], _Experience](_Experience)
         self._rehearsing = False
         self._pairs: dict[Cut, Cut] = {}  # the follower's cut for each of the leader's
+        self._unshared: set[tuple[Cuts, Location]] = set()
         self.suspects: list[Truth] = []
         self.endings: list[tuple[Segment, Truth]] = []
 
@@ -235,14 +236,15 @@ class Simulation:
         while inside := self._inside(edges, cuts):
             first = min(inside, key=lambda each: self._guide.rank(each.cuts[self._guide.is_target]))
             alike = [each for each in inside if each.cuts == first.cuts]
+            share = partial(with_shared_words, self.questions, self._a, self._unshared, self._rehearsing)
+            shared = list(map(share, alike))
             is_join = first.cuts[0] in self.product.source.joins
-            later = self._join(alike) if is_join else self._enter(merged(self.product, alike))
+            later = self._join(shared) if is_join else self._enter(merged(self.product, shared))
             edges = [each for each in edges if each not in alike] + later
         return edges
 
     def _join(self, edges: list[Edge]) -> list[Edge]:
         """Take the step from a pair of cuts that starts no loop. Only memory is generalised there."""
-        edges = [with_shared_words(self.questions, self._a, each, self._rehearsing) for each in edges]
         whole, dropped, none = merged(self.product, edges), set[Guess](), Examples(self.questions.samples, ())
         invariant = Invariant(self.product, whole.cuts, whole.configuration, dropped, thorough=False)
         invariant.learn_from(whole.configuration, partial(self.questions.column, none))

@@ -102,7 +102,7 @@ def _certifies(module, image, hint, clobber=frozenset, seconds=SECONDS):
 
     with (
         patch("assay.proofs.certify.pieces.optimise", lambda *_: copy_module(hint)),
-        patch.object(joins, "LARGE", 0),
+        patch.object(joins, "LEAST_CUT", 0),
         patch.object(calls, "LARGE", 0),
         patch.object(Contracts, "of", contract),
         suppress(TimeIsUp),

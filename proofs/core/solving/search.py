@@ -165,6 +165,9 @@ class Search:
     # Lemmas.
 
     def _are_equal(self, x: Node, y: Node) -> bool:
+        if x.kind is y.kind is Kind.TO_FLOAT:  # their operands may have different widths
+            width = max(x.args[0].width, y.args[0].width)
+            x, y = (self._g.sext(each.args[0], width) for each in (x, y))
         differ = self._g.negate(self._g.equal(x, y))
         if type(differ) is not Node:
             return differ is FALSE

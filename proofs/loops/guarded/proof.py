@@ -308,7 +308,7 @@ class MainLoopProof(Proof):
         main, (after,) = self._fast, set(self._fast.successors) - {self._fast}
         known = state | {value: poison(self._a, value.type) for each in main for value in each.results}
         known |= {phi.value_from(main): state[phi] for phi in main.phis}
-        run = self._runner(forced={after: self._original})
+        run = self._runner(forced={after: self._loop.fallback})
         run.run(after, run._along(main, after, known))
         if run.state.choices or run.state.touches or run.state.events:
             raise OutsideModel("the code after a main loop does more than compute")

@@ -47,8 +47,9 @@ def _main_loop(main: Block, dominators: Dominators) -> Guarded | None:
     if main not in main.successors or not _forks(main):
         return None
     beyond = [each for after in main.successors if after is not main for each in after.successors][::-1]
-    loop = next((each for each in beyond if each in each.successors and origin(each) == origin(main)), None)
-    if loop is None or not _forks(fork := dominators.idom[loop]):
+    ways = ((each, each.successors[0] if len(each.successors) == 1 else each) for each in beyond)
+    way_in, loop = next(((x, y) for x, y in ways if y in y.successors and origin(y) == origin(main)), (main, main))
+    if loop is main or not _forks(fork := dominators.idom[way_in]):
         return None
     between = reachable([fork], (loop, *loop.successors))
     blocks = [x for x in dominators.order if x is loop or (x in between and loop in reachable([x], [fork]))]

@@ -98,7 +98,7 @@ def test_a_body_must_keep_the_pinned_registers_and_the_direction(replacement):
 
 @pytest.mark.slow
 def test_memory_is_compared_on_every_way_into_a_join(monkeypatch):
-    monkeypatch.setattr(joins, "LARGE", 0)
+    monkeypatch.setattr(joins, "LEAST_CUT", 0)
     body = (
         "%z = icmp.eq i32 %n, 9; br %z, a, b; a:; store i32 11, @g; br j; b:; %p = addr @m, 0;"
         "store i32 12, %p; br j; j:; %v = call @ext(%n); br %z, c, d; c:; ret %v; d:; ret 0"
