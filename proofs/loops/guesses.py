@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import permutations, product
+from math import inf
 from typing import Any
 
 from assay.proofs.core.state.values import Object, Value
@@ -89,8 +90,10 @@ class Guesses:
         """The live copy of each value that has one."""
         return {side.original(x): x for side, x, _ in self._first if isinstance(x, graph.Value)}
 
-    def counts_by_one(self, location: Location) -> bool:
-        return location in self._strides and _constant(self._strides[location]) in (1, -1)
+    def pace(self, location: Location) -> float:
+        """A counter may be a multiple of one with a shorter stride, which should therefore come first."""
+        stride = _constant(self._strides[location]) if location in self._strides else None
+        return abs(stride) if stride else inf
 
     def _examples(self, location: Location) -> list[int | None]:
         """Its values before the first round, and then after it. None is poison."""

@@ -151,7 +151,7 @@ class Invariant:
                 earlier[cell] = now
                 keeps(facts, Guess(cell, "unchanged"), partial(self._equal, now, then[cell]))
 
-        for location in sorted(given.words, key=lambda x: (x.side.is_target, not guesses.counts_by_one(x))):
+        for location in sorted(given.words, key=lambda x: (x.side.is_target, guesses.pace(x))):
             made.words[location] = self._word(location, given.words[location], earlier, partial(keeps, links))
             if Guess(location, "unchanged") in self.dropped:
                 changing[location] = None

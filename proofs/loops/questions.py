@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from assay.proofs.core.solving.search import Search
@@ -33,7 +33,7 @@ class Examples(NamedTuple):
 
 
 class Questions:
-    """Each is asked with the source's open choices instantiated. `values` are the target's latest."""
+    """Each is asked with the source's open choices instantiated."""
 
     def __init__(self, product: Product, clock: Allowance, queries: list[Query] | None) -> None:
         self._product = product
@@ -44,8 +44,14 @@ class Questions:
         self._impossible: set[tuple[int, int]] = set()
         self._unknowns: dict[int, set[Node]] = {}
         self.samples = Samples(product.draw, [Model({})] * _SAMPLES)
-        self.values: Sequence[Node] = ()
+        self._values: Sequence[Node] = ()
+        self._earlier: set[Node] = set()
         self.steps: set[str] = set()
+
+    def note_values(self, values: Collection[Node]) -> None:
+        """Those of the target's latest run."""
+        self._earlier.update(self._values)
+        self._values = list(values)
 
     def instantiate(self, choices: Mapping[Node, Any]) -> None:
         """No question may have been asked about these yet."""
@@ -121,7 +127,7 @@ class Questions:
         if not goals:
             return Answer(Status.UNSAT)
         self._solver.allow(min(self.clock.seconds_left, seconds or self.clock.seconds))
-        search = Search(self._a.graph, self.samples, self._solver, self.values)
+        search = Search(self._a.graph, self.samples, self._solver, self._values, self._earlier)
         premise = self._a.both(self._product.premise, self._product.assumptions([given, *goals]))
         whole = self._a.both(given, self.chosen(premise))
         try:

@@ -63,6 +63,12 @@ def _bounds_a_probe(node: Node) -> bool:
     return node.kind is Kind.BELOW and _is_probe(node.args[0])
 
 
+def _share_bound(node: Node, equal: Node) -> None:
+    """With a term that has the same value for all inputs."""
+    if node.most < equal.most:
+        equal.most, equal.has_lemma = node.most, True
+
+
 class _Linear(Integers):
     @property
     def theory(self) -> Theory:
@@ -70,9 +76,17 @@ class _Linear(Integers):
 
 
 class Search:
-    """`values` are the target's. `steps` collects those that the answers needed."""
+    """`values` are the target's latest, and `earlier` the rest. `steps` has those that the answers needed."""
 
-    def __init__(self, graph: Graph, samples: Samples, solver: Solver, values: Sequence[Node]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        samples: Samples,
+        solver: Solver,
+        values: Sequence[Node],
+        earlier: Collection[Node] = (),
+    ) -> None:
+        self._earlier = earlier
         self._g = graph
         self._samples = samples
         self._solver = solver
@@ -220,8 +234,7 @@ class Search:
             width = max(node.width, counterpart.width)
             if self._are_equal(g.zext(node, width), g.zext(counterpart, width)):
                 self.steps.add("lemmas")
-                if node.most < counterpart.most:
-                    counterpart.most, counterpart.has_lemma = node.most, True
+                _share_bound(node, counterpart)
                 image = g.zext(counterpart, node.width)
                 self._lemmas[node] = self._lemmas[g.narrow(image)] = counterpart
                 return image
@@ -230,16 +243,19 @@ class Search:
     def _swept(self, goal: Truth) -> Truth:
         if type(goal) is not Node:
             return goal
-        theirs, self._by_samples = set(held := cone(self._values)), {}
+        nodes, images = cone((goal,)), dict[Node, Any]()
+        held = cone([*self._values, *(each for each in nodes if each in self._earlier)])
+        theirs, self._by_samples = set(held), {}
         for node in held:
             if node.width and len(set(column := self._samples.column(node))) >= _FEWEST_VALUES:
                 self._by_samples.setdefault(tuple(column), []).append(node)
-        nodes, images = cone((goal,)), dict[Node, Any]()
         used, wider = set(nodes), dict[Node, Node]()
         for node in nodes:
             if node in theirs or node.kind in _INPUTS:
                 continue
             image = self._g.remade(node, images)
+            if type(image) is Node and image.width:
+                _share_bound(node, image)
             if type(image) is Node and image.width and image.kind not in _INPUTS and image not in theirs:
                 image = (
                     self._g.zext(wider[node], node.width) if node in wider else self._equivalent(image, used)

@@ -48,7 +48,9 @@ def _main_loop(main: Block, dominators: Dominators) -> Guarded | None:
         return None
     beyond = [each for after in main.successors if after is not main for each in after.successors][::-1]
     ways = ((each, each.successors[0] if len(each.successors) == 1 else each) for each in beyond)
-    way_in, loop = next(((x, y) for x, y in ways if y in y.successors and origin(y) == origin(main)), (main, main))
+    way_in, loop = next(
+        ((x, y) for x, y in ways if y in y.successors and origin(y) == origin(main)), (main, main)
+    )
     if loop is main or not _forks(fork := dominators.idom[way_in]):
         return None
     between = reachable([fork], (loop, *loop.successors))
