@@ -136,7 +136,8 @@ class Induction:
             if at_joins and follower_cuts is not cuts_named_like:
                 continue
             summarised = (kept - self._failed) | opaque
-            (source, ours), (target, theirs) = (self._side(name, index, summarised) for index in (0, 1))
+            source, ours = self._side(name, 0, kept - self._failed)
+            target, theirs = self._side(name, 1, summarised)
             functions = [each.functions[name] for each in (source, target)]
             if target.stage is Stage.LOWERED and not self._makes_promises(name):
                 self._guards.remove(functions[0], target, attempts)

@@ -21,7 +21,7 @@ _SECONDS = 0.7  # for one word
 def with_shared_words(
     questions: Questions, a: Terms, failed: set[tuple[Cuts, Location]], is_rehearsal: bool, edge: Edge
 ) -> Edge:
-    """As in an invariant, the target may have had a value where the source has poison. It adds to `failed`."""
+    """As in an invariant, the target may have had a value where the source has poison."""
     g, words = a.graph, dict(edge.configuration.words)
     examples = questions.where(edge.latest, questions.samples)
     if len(examples.rows) < 2:

@@ -5,19 +5,25 @@ A program counts only if it is proved as it is, so each mutant fails for its own
 
 `guards` changes an instruction that runs only where a loop's guard is tested or passed. `calls` changes the
 code, the optimised IR or the hints of a certificate in two links, in which every call and every join is cut.
+`kernels` changes the code of a vectorised or unrolled loop. `tiers` changes tiered code, or the IR of its
+transfers, with the hints to match.
 """
 
-from contextlib import suppress
-from itertools import count
+from contextlib import nullcontext, suppress
+from itertools import chain, count
 from random import Random
 from unittest.mock import patch
 
-from assay.fastimpl.compiler import optimise
+from assay.fastimpl.compiler import compile_module, optimise
 from assay.fastimpl.config import Config
+from assay.fastimpl.tiers.code import TieredCode
+from assay.fastimpl.tiers.thresholds import MODES
+from assay.fastimpl.tiers.transfers import Transfers
 from assay.fastimpl.x86.backend import assemble_module
 from assay.oracle.generate.expect import Generated
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
+from assay.proofs.certify import tiers
 from assay.proofs.certify.chain import Chain
 from assay.proofs.certify.machine.convention import Contracts
 from assay.proofs.certify.machine.executor import Code
@@ -27,7 +33,6 @@ from assay.proofs.loops.attempts import Attempts
 from assay.proofs.loops.calls import CallGraph
 from assay.proofs.loops.control_flow import name_apart, reachable
 from assay.proofs.loops.guarded.removal import GuardRemover, guarded_loops
-from assay.spec.abi.image import FEATURES
 from assay.spec.errors import InvalidInput
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.graph import Constant
@@ -38,7 +43,6 @@ from tests.fastimpl.passes.test_main_loops import kernel
 
 SECONDS, DRAWS = 3, 24
 SIZE, MOST_INSTRUCTIONS, MOST_STEPS = 30, 70, 3000
-NO_INLINING = Config(disabled_passes=frozenset({"inline"}))
 
 
 def _is_valid(module):
@@ -72,7 +76,7 @@ def _guards_go(source, target):
     return target if not any(guarded_loops(source.functions["main"], target.functions["main"])) else None
 
 
-def guard_mutants(first, how_it_differs):
+def guard_mutants(first, how_it_differs, options):
     """For each program: what was changed, how it differs, and whether it was proved."""
     for number in count(first):
         (source, runs), rng = kernel(number), Random(number)
@@ -96,7 +100,13 @@ def guard_mutants(first, how_it_differs):
         yield number, found
 
 
-def _certifies(module, image, hint, clobber=frozenset, seconds=SECONDS):
+def _chain_proves(module, image, config, seconds=SECONDS):
+    with suppress(TimeIsUp):
+        return Chain(module, Code(image, config.options.features), config).proves("main", Attempts(seconds))
+    return False
+
+
+def _certifies(module, image, config, hint, clobber=frozenset, seconds=SECONDS):
     def contract(self, name, at, real=Contracts.of):
         return (found := real(self, name, at)) and found._replace(clobbered=clobber(found.clobbered))
 
@@ -105,10 +115,8 @@ def _certifies(module, image, hint, clobber=frozenset, seconds=SECONDS):
         patch.object(joins, "LEAST_CUT", 0),
         patch.object(calls, "LARGE", 0),
         patch.object(Contracts, "of", contract),
-        suppress(TimeIsUp),
     ):
-        return Chain(module, Code(image, FEATURES), NO_INLINING).proves("main", Attempts(seconds))
-    return False
+        return _chain_proves(module, image, config, seconds)
 
 
 def _programs_with_calls(first):
@@ -124,14 +132,15 @@ def _programs_with_calls(first):
                 yield number, case
 
 
-def call_mutants(first, how_it_differs):
+def call_mutants(first, how_it_differs, options):
     """Likewise. The hint is the right IR or the wrong one, and a contract may have the wrong registers."""
+    config = Config(options, disabled_passes=frozenset({"inline"}))
     for number, case in _programs_with_calls(first):
         module, rng, found = case.module, Random(number), []
-        right = optimise(module, NO_INLINING)
-        image, graph = assemble_module(right, NO_INLINING), CallGraph(right)
+        right = optimise(module, config)
+        image, graph = assemble_module(right, config), CallGraph(right)
         if not graph.below(right.functions["main"]) or not _certifies(
-            module, image, right, seconds=SECONDS / 4
+            module, image, config, right, seconds=SECONDS / 4
         ):
             continue
         recurs = " with recursion" * any(map(graph.recurs, graph.below(right.functions["main"])))
@@ -143,7 +152,7 @@ def call_mutants(first, how_it_differs):
                 mutations.one_instruction(wrong := copy_module(right), rng)
                 if not _is_valid(wrong):
                     continue
-                mutant = assemble_module(wrong, NO_INLINING)
+                mutant = assemble_module(wrong, config)
                 hint, change = rng.choice([(wrong, "IR and hint"), (right, "IR")])
             if draw % 6 == 1:
                 clobber, change = (
@@ -151,8 +160,69 @@ def call_mutants(first, how_it_differs):
                     "code and contract",
                 )
             if mutant != image and (kind := how_it_differs(case, mutant, False)):
-                found.append((change + recurs, kind, _certifies(module, mutant, hint, clobber)))
+                found.append((change + recurs, kind, _certifies(module, mutant, config, hint, clobber)))
         yield number, found
 
 
-AIMS = {"guards": guard_mutants, "calls": call_mutants}
+def _kernels(first):
+    for number in count(first):
+        source, runs = kernel(number)
+        yield number, Generated(source, [x._replace(fresh=True) for x in runs]).case()
+
+
+def kernel_mutants(first, how_it_differs, options):
+    config = Config(options)
+    for number, case in _kernels(first):
+        module, rng, found = case.module, Random(number), []
+        if not _chain_proves(module, image := compile_module(module, config), config):
+            continue
+        for mutant in (mutations.machine_instruction(image, rng) for _ in range(DRAWS)):
+            if kind := how_it_differs(case, mutant, False, len(case.runs)):
+                found.append(("code", kind, _chain_proves(module, mutant, config)))
+        yield number, found
+
+
+def _wrong_transfers(seed):
+    """Each passes one value in place of another, or a continuation has another constant."""
+
+    def transfer(self, number, block, live, real=Transfers._transfer):
+        rng, live = Random(f"{seed}/{number}"), list(live)
+        if live and rng.random() < 0.4:
+            at = rng.randrange(len(live))
+            live[at] = rng.choice([each for each in live if each.type is live[at].type])
+        real(self, number, block, live)
+
+    def continue_from(self, number, real=Transfers.continue_from):
+        real(self, number)
+        sums = [x for x in self._function.instructions() if x.op.opcode is table.ADD and x.type.is_int]
+        if sums and seed % 2:
+            wrong = Random(f"{seed}/{number}").choice(sums)
+            wrong.set_operand(1, Constant(wrong.type, 1))
+
+    return patch.multiple(Transfers, _transfer=transfer, continue_from=continue_from)
+
+
+def tier_mutants(first, how_it_differs, options):
+    """The thresholds are low, so that a short run comes to every piece."""
+    config, stress = Config(options), MODES["stress"]
+    for number, case in chain.from_iterable(zip(_kernels(first), _programs_with_calls(first), strict=False)):
+        module, rng, found, seen = case.module, Random(number), [], set()
+        with patch.object(tiers, "NORMAL", stress):
+            image = TieredCode(module, config, stress).whole_image()
+            if not _chain_proves(module, image, config):
+                continue
+            for draw in range(DRAWS):
+                with _wrong_transfers(draw) if draw % 3 == 0 else nullcontext():
+                    wrong = TieredCode(module, config, stress).whole_image()
+                    mutant = mutations.machine_instruction(image, rng) if draw % 3 else wrong
+                    if mutant.code not in seen and (
+                        kind := how_it_differs(case, mutant, False, len(case.runs))
+                    ):
+                        found.append(
+                            ("code" if draw % 3 else "transfer", kind, _chain_proves(module, mutant, config))
+                        )
+                    seen.add(mutant.code)
+        yield number, found
+
+
+AIMS = {"guards": guard_mutants, "calls": call_mutants, "kernels": kernel_mutants, "tiers": tier_mutants}

@@ -128,6 +128,9 @@ def instructions_of(image):
         yield from () if is_data else iced.Decoder(64, image.code[offset : offset + size], ip=offset)
 
 
+_TO_KERNEL = (iced.Mnemonic.SYSCALL, iced.Mnemonic.SYSENTER, iced.Mnemonic.INT)  # a mutant may run natively
+
+
 def machine_instruction(image, rng):
     """One instruction is dropped, or one of its bits flipped, which changes its operation or an operand."""
     instructions = list(instructions_of(image))
@@ -140,7 +143,12 @@ def machine_instruction(image, rng):
             )
             new = bits.to_bytes(old.len, "little")
             changed = iced.Decoder(64, new, ip=old.ip).decode()
-            if changed.is_invalid or changed.len != old.len or str(changed) == str(old):
+            if (
+                changed.is_invalid
+                or changed.len != old.len
+                or str(changed) == str(old)
+                or changed.mnemonic in _TO_KERNEL
+            ):
                 continue
         return image._replace(code=image.code[: old.ip] + new + image.code[old.next_ip :])
 

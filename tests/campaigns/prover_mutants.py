@@ -1,7 +1,7 @@
 """Test `equiv` and `certify` as a compiler is tested: on mutants that a run shows to be wrong.
 
     python -m tests.campaigns.prover_mutants [--count N] [--first N] [--plant FAULT] [--log FILE]
-        [--seconds N] [--aim guards|calls]
+        [--seconds N] [--aim guards|calls|kernels|tiers] [--on native]
 
 Half of the mutants have loops. Each is a generated program's IR, its optimised IR or its machine code, with
 one change, and is kept if one of the program's own runs then differs. The prover is not told which. None may
@@ -11,6 +11,7 @@ The prover starts with a few trial runs, which would hide a hole in a proof. So 
 `--plant` puts a fault into the prover and gives no mutant a trial run; the campaign must then fail.
 With `--log`, it goes on where that file ends, and stops after `--seconds` of CPU time.
 `--aim` takes the mutants of `lemma_mutants.py` instead, of which none may be proved.
+`--on native` compiles and runs the machine code as for this processor, with its guard pages and AVX2.
 """
 
 import argparse
@@ -19,12 +20,14 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from pathlib import Path
 from random import Random
 from unittest.mock import patch
 
 from assay.fastimpl.compiler import optimise
+from assay.fastimpl.config import Config
 from assay.oracle.generate.program import generate
 from assay.oracle.generate.settings import Settings
 from assay.proofs.certify import image as certifier
@@ -32,7 +35,7 @@ from assay.proofs.equiv import compare as comparer
 from assay.proofs.loops.control_flow import headers
 from assay.proofs.report import DEFAULT_UNROLL, Verdict
 from assay.runtime import compiled
-from assay.runtime.compiled import compile_image, observe_image
+from assay.runtime.compiled import compile_image, observe_image, options_for
 from assay.spec.abi.image import Image
 from assay.spec.errors import InvalidInput
 from assay.spec.features import ALL_FEATURES
@@ -63,6 +66,7 @@ PLANTED = {
     ),
     "a side may go on alone": ("proofs/loops/simulation.py", "(given, [alone],", "(given, [],"),
     "a round may compute anything": ("proofs/loops/guarded/proof.py", "faults in data:", "faults in ():"),
+    "a transfer needs no proof": ("proofs/certify/chain.py", "* (piece in self._pieces.baselines)", "* 0"),
     "a callee needs no proof": (
         "proofs/certify/chain.py",
         "claims += [each for each in dict.fromkeys(link.premises) if each not in claims]",
@@ -86,18 +90,19 @@ def small_programs(first, with_loops):
                 yield number, case
 
 
-def _observed(case, target, run):
+def _observed(case, target, run, on):
     fuel = 20 * case.steps + 1000
     if isinstance(target, Image):
-        with patch.multiple(compiled, _FEWEST_INSTRUCTIONS=0, _UNCOUNTED_SECONDS=0.005):  # a hang is dear
-            return observe_image(case.module, target, [run], "unicorn", fuel=fuel, memory=True)[0]
+        limits = {"_FEWEST_INSTRUCTIONS": 0, "_UNCOUNTED_SECONDS": 0.005, "_FEWEST_SECONDS": 0.1}
+        with patch.multiple(compiled, **limits):  # a hang is dear
+            return observe_image(case.module, target, [run], on, fuel=fuel, memory=True)[0]
     return SpecEngine(fuel).observe(target, [run], memory=True)[0]
 
 
-def how_it_differs(case, target, may_be_endless, runs=2):
+def how_it_differs(case, target, may_be_endless, runs=2, on="unicorn"):
     """Running out of fuel counts only where the change is known to leave no way out of a loop."""
     for run, expected in list(zip(case.runs, case.expected, strict=True))[:runs]:
-        actual = _observed(case, target, run)
+        actual = _observed(case, target, run, on)
         if actual.outcome.ending is Ending.NO_FUEL or actual.outcome.hung:
             return "termination" if may_be_endless else None
         if found := difference(case.module, run, expected, actual):
@@ -120,40 +125,41 @@ def _changed_ir(case, base, with_loops, rng):
     )
 
 
-def wrong_mutants(case, with_loops, rng):
+def wrong_mutants(case, with_loops, rng, on):
     """Each with what was changed, and how it differs. No two are alike."""
     module, engine, seen = case.module, rng.choice(("jit", "jit", "ref")), set()
-    optimised, image = optimise(module), compile_image(engine, module)
+    config = Config(options_for(on))
+    optimised, image = optimise(module), compile_image(engine, module, config)
     keeps_loops = not with_loops or headers(optimised.functions["main"])
     for draw in range(DRAWS):
         if draw % 4 == 3:
             mutation = rng.choice(mutations.OF_IMAGES)
             mutant = mutation(image, rng)
-            kind = mutant != image and how_it_differs(case, mutant, may_be_endless=False)
+            kind = mutant != image and how_it_differs(case, mutant, may_be_endless=False, on=on)
         else:
             base = optimised if draw % 4 == 1 and keeps_loops else module
             mutation, mutant, kind = _changed_ir(case, base, with_loops, rng)
             if kind and draw % 4 == 2:  # compiled, it is machine code that is wrong in the same way
-                mutant = compile_image(engine, mutant)
-                kind = how_it_differs(case, mutant, kind == "termination")
+                mutant = compile_image(engine, mutant, config)
+                kind = how_it_differs(case, mutant, kind == "termination", on=on)
         if kind and (text := repr(mutant if isinstance(mutant, Image) else print_module(mutant))) not in seen:
             seen.add(text)
             yield mutant, mutation.__name__, kind
 
 
-def judge(module, mutant, with_trials):
+def judge(module, mutant, with_trials, on):
     prover = certifier if isinstance(mutant, Image) else comparer
     with patch.object(prover, "_TRIAL_RUNS", prover._TRIAL_RUNS * with_trials):
         if prover is certifier:
-            return certifier.certify_image(module, mutant, "main", SECONDS)
+            return certifier.certify_image(module, mutant, "main", SECONDS, features=options_for(on).features)
         return comparer.compare(module, mutant, "main", DEFAULT_UNROLL, SECONDS)
 
 
-def results_for(number, case, with_loops, without_trials):
+def results_for(number, case, with_loops, without_trials, on):
     rng = Random(f"{number}/{with_loops}")
-    for index, (mutant, change, kind) in enumerate(list(wrong_mutants(case, with_loops, rng))):
+    for index, (mutant, change, kind) in enumerate(list(wrong_mutants(case, with_loops, rng, on))):
         with_trials = rng.randrange(without_trials) > 0
-        report = judge(case.module, mutant, with_trials)
+        report = judge(case.module, mutant, with_trials, on)
         yield {
             "program": number,
             "index": index,
@@ -184,7 +190,9 @@ def summarise(results):
 def aim_at(mutants, options):
     """Whether the campaign failed."""
     tried, proved = Counter(), 0
-    for number, found in mutants(options.first, how_it_differs):
+    for number, found in mutants(
+        options.first, partial(how_it_differs, on=options.on), options_for(options.on)
+    ):
         tried.update(change for change, _, _ in found)
         for change, kind, _ in (each for each in found if each[2]):
             print(f"FALSE PROOF: program {number}, {change}, which differs in {kind}")
@@ -199,6 +207,7 @@ def main(*words):
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--plant", choices=PLANTED)
     parser.add_argument("--aim", choices=lemma_mutants.AIMS)
+    parser.add_argument("--on", choices=("unicorn", "native"), default="unicorn")
     parser.add_argument("--log", type=Path)
     for flag, default in {"count": 20_000, "first": 0, "seconds": sys.maxsize}.items():
         parser.add_argument(f"--{flag}", type=int, default=default)
@@ -218,7 +227,8 @@ def main(*words):
         while time.process_time() < options.seconds:
             if 2 * len(halves[loops := min(halves, key=lambda each: len(halves[each]))]) >= options.count:
                 break
-            found = list(results_for(*next(programs[loops]), loops, 1 if options.plant else WITHOUT_TRIALS))
+            without_trials = 1 if options.plant else WITHOUT_TRIALS
+            found = list(results_for(*next(programs[loops]), loops, without_trials, options.on))
             halves[loops] += found
             if log:
                 log.writelines(f"{json.dumps(each)}\n" for each in found)

@@ -4,7 +4,7 @@ import pytest
 
 from assay.fastimpl.compiler import optimise
 from assay.fastimpl.config import Config
-from assay.proofs.certify import chain
+from assay.proofs.certify import chain, pieces
 from assay.proofs.certify.image import certify_image
 from assay.proofs.certify.machine import bodies
 from assay.proofs.certify.machine.convention import Contracts
@@ -59,7 +59,7 @@ def test_a_caller_is_not_proved_unless_its_callee_is():
 
 def test_a_hint_that_agrees_with_wrong_code_is_found_out(monkeypatch):
     wrong = program(callee=RECURS.replace("checked.u", "checked.s"))
-    monkeypatch.setattr(chain, "optimise", lambda _, config: optimise(wrong, config))
+    monkeypatch.setattr(pieces, "optimise", lambda _, config: optimise(wrong, config))
     assert failure(wrong, image := compile_image("jit", wrong, NO_INLINING)) is None
     assert "@h is not proved" in failure(program(), image)
 
@@ -69,7 +69,7 @@ def test_a_load_may_not_be_kept_across_a_call_that_writes_its_space(monkeypatch)
     source, wrong = program(callee=callee), program(CALLER.replace("%r, %y", "%r, %x"), callee)
     image = compile_image("jit", wrong, NO_INLINING)
     assert failure(source, image)
-    monkeypatch.setattr(chain, "optimise", lambda _, config: optimise(wrong, config))
+    monkeypatch.setattr(pieces, "optimise", lambda _, config: optimise(wrong, config))
     assert failure(source, image)
 
 

@@ -73,3 +73,11 @@ def test_a_pointer_that_moves_to_another_object_is_not_taken_to_stay():
         for each in (f"br l; {loop}", target)
     )
     assert guards_left(source, target) == (1, 1)
+
+
+def test_vector_stores_are_not_compared_by_their_bytes_alone_where_they_clear_tags():
+    source = kernel("a maximum and a copy")
+    target = optimise(source, Config(disabled_passes=frozenset({"version"})))
+    for each in (source, target):
+        each.spaces["m"].tagged = True
+    assert guards_left(source, target) == (1, 1)
