@@ -38,6 +38,7 @@ ENTRY = "main"
 _INSTRUCTIONS_PER_SLOT = 4.6
 _WITH_PAGES = 20  # percent of the programs that have spaces
 _WITH_KERNELS = 10  # percent of those that may have them
+_WITH_EXTREMA = 10  # percent of programs
 _WITH_TABLE_LOOPS = 33  # percent of programs, unless a user's rules want the room
 
 Statement = Callable[[Scope], None]
@@ -145,6 +146,8 @@ def decode(tape: Tape, settings: Settings) -> Generated:
     menu = _menu(rng, style, settings)
     if style.features >= {"loops", "spaces"} and RandomSource(header + b"kernels").percent(_WITH_KERNELS):
         menu += [array_kernels.array_kernel] * (len(menu) // 4)
+    if RandomSource(header + b"extrema").percent(_WITH_EXTREMA):
+        menu += [arithmetic.extremum] * (len(menu) // 6)
     state = ProgramState(statements, settings, style, lambda s: s.rng.choice(menu)(s))
     scope = Scope(state, ENTRY, rng)
     scope.body(len(statements))

@@ -45,12 +45,12 @@ class Questions:
         self._unknowns: dict[int, set[Node]] = {}
         self.samples = Samples(product.draw, [Model({})] * _SAMPLES)
         self._values: Sequence[Node] = ()
-        self._earlier: set[Node] = set()
+        self._earlier: dict[Node, None] = {}
         self.steps: set[str] = set()
 
     def note_values(self, values: Collection[Node]) -> None:
         """Those of the target's latest run."""
-        self._earlier.update(self._values)
+        self._earlier |= dict.fromkeys(self._values)
         self._values = list(values)
 
     def instantiate(self, choices: Mapping[Node, Any]) -> None:

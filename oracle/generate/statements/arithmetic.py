@@ -292,6 +292,22 @@ def unselected_poison(s: Scope) -> None:
     s.offer(s.note(s.emit("select", fits, shifted, s.operand(type)), PLAIN))
 
 
+def extremum(s: Scope) -> None:
+    """A choice between the two values that are compared. They are often equal, or one is NaN."""
+    type = s.style.type(s.rng)
+    if not s.can_add_input():
+        return
+
+    def setter(rng: RandomSource, fail: bool) -> list[int]:
+        x = number(rng, type)
+        odd = ieee.QUIET_NAN[type.bits] if type.is_float else corner(rng, type)
+        return rng.shuffled([x, rng.among(x, x ^ 1 << type.bits - 1, odd, odd, number(rng, type))])
+
+    pair = s.add_inputs([type, type], setter, False)
+    condition = s.emit(s.rng.choice((table.FCMP if type.is_float else table.ICMP).ops), *pair)
+    s.offer(s.emit("select", condition, *s.rng.shuffled(pair)))
+
+
 def special(s: Scope) -> None:
     if not s.pure:
         s.offer(s.convert(s.emit(s.rng.choice(table.SPECIALS).bare), s.rng.among(I64, s.style.type(s.rng))))

@@ -42,6 +42,7 @@ class _Kernel:
         self._types = [each for each in s.style.types if each is not I1]
         self._favourite = rng.choice(self._types)
         self._index = rng.among(I32, I32, I64)
+        self._counting = rng.among(0, 0, 30)  # percent of further leaves that are the element's number
         self.copies, self._step = rng.among(1, 1, 1, 2, 4), rng.among(1, 1, 1, -1)
         self._types_of_arrays = [self._type() for _ in range(rng.among(1, 2, 2, 3))]
         self._shifts = [rng.among(0, 0, 0, 0, -1, 1, 2) * each.size for each in self._types_of_arrays]
@@ -95,7 +96,7 @@ class _Kernel:
     def _leaf(self, type: Type) -> Value:
         s, rng = self._s, self._s.rng
         kind = rng.below(12)
-        if kind == 0:
+        if kind == 0 or rng.percent(self._counting):
             element = s.emit("mul", self._counter, Constant(self._index, self.copies))
             return s.convert(s.emit("add", element, Constant(self._index, self._copy)), type)
         if kind < 3:
@@ -111,11 +112,21 @@ class _Kernel:
             s.emit(s.rng.among("and", "or", "xor"), made, self._condition(0)) if s.rng.percent(15) else made
         )
 
+    def _promoted(self, type: Type) -> Value:
+        """As C computes with narrow integers: in 32 bits, of which a shift picks some."""
+        s, rng = self._s, self._s.rng
+        x, y = (s.convert(self._leaf(type), I32) for _ in range(2))
+        wide = s.emit(rng.among("add", "mul", "mul", "sub"), x, y)
+        count = Constant(I32, rng.among(1, 2, 7, type.bits))
+        return s.convert(s.emit(rng.among("lshr", "lshr", "ashr"), wide, count), type)
+
     def expression(self, type: Type, depth: int) -> Value:
         s, rng = self._s, self._s.rng
         kind = rng.below(20)
         if not depth or kind < 3:
             return self._leaf(type)
+        if type.is_int and 1 < type.bits < I32.bits and rng.percent(30):
+            return self._promoted(type)
         if kind < 6:
             return s.convert(self.expression(rng.choice(self._types), depth - 1), type)
         if kind == 6 and type.is_int:

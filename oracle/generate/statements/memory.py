@@ -190,6 +190,9 @@ def near_the_end(s: Scope) -> None:
         if value.type.is_int and value.type is not I1 and rng.percent(20):
             quotient = s.emit("udiv", Constant(I32, 100), divisor)
             value = s.emit("xor", value, s.convert(quotient, value.type))
+        if value.type.is_int and value.type.bits > I8.bits and rng.percent(25):  # only its first byte is used
+            s.offer(s.emit("and", value, Constant(value.type, 0xFF)))
+            continue
         if value.type.lane.is_int and rng.percent(75):
             mask = Constant(value.type, value.type.repeated(rng.among(1, 0xFF)))
             value = s.emit(

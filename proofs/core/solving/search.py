@@ -244,12 +244,13 @@ class Search:
         if type(goal) is not Node:
             return goal
         nodes, images = cone((goal,)), dict[Node, Any]()
-        held = cone([*self._values, *(each for each in nodes if each in self._earlier)])
+        used, wider = set(nodes), dict[Node, Node]()
+        earlier = [each for each in self._earlier if each.args and used.issuperset(each.args)]
+        held = list(dict.fromkeys([*cone(self._values), *earlier]))
         theirs, self._by_samples = set(held), {}
         for node in held:
             if node.width and len(set(column := self._samples.column(node))) >= _FEWEST_VALUES:
                 self._by_samples.setdefault(tuple(column), []).append(node)
-        used, wider = set(nodes), dict[Node, Node]()
         for node in nodes:
             if node in theirs or node.kind in _INPUTS:
                 continue
