@@ -45,13 +45,15 @@ class Questions:
         self._unknowns: dict[int, set[Node]] = {}
         self.samples = Samples(product.draw, [Model({})] * _SAMPLES)
         self._values: Sequence[Node] = ()
+        self._borrowed: set[Node] = set()
         self._earlier: dict[Node, None] = {}
         self.steps: set[str] = set()
 
-    def note_values(self, values: Collection[Node]) -> None:
-        """Those of the target's latest run."""
+    def note_values(self, source: Collection[Node], target: Collection[Node]) -> None:
+        """Those that each computed in its latest run."""
         self._earlier |= dict.fromkeys(self._values)
-        self._values = list(values)
+        self._values, narrow = list(target), self._a.graph.narrow
+        self._borrowed |= set(map(narrow, source)).difference(map(narrow, target), self._earlier)
 
     def instantiate(self, choices: Mapping[Node, Any]) -> None:
         """No question may have been asked about these yet."""
@@ -127,7 +129,9 @@ class Questions:
         if not goals:
             return Answer(Status.UNSAT)
         self._solver.allow(min(self.clock.seconds_left, seconds or self.clock.seconds))
-        search = Search(self._a.graph, self.samples, self._solver, self._values, self._earlier)
+        search = Search(
+            self._a.graph, self.samples, self._solver, self._values, self._earlier, self._borrowed
+        )
         premise = self._a.both(self._product.premise, self._product.assumptions([given, *goals]))
         whole = self._a.both(given, self.chosen(premise))
         try:

@@ -391,7 +391,7 @@ class Simulation:
         rounds = (ahead, 1) if pacing.target_leads else (1, ahead)
         source, target = product.segments(start, rounds, a.all_of(context), samples)
         questions.instantiate(product.choices(source, target, questions.samples))
-        questions.note_values(target.values)
+        questions.note_values(source.values, target.values)
         context = extended(context, a.negate(source.undefined))
         given, step = a.all_of(context), _Step([], [], samples)
         leader, follower = (target, source) if pacing.target_leads else (source, target)

@@ -154,7 +154,8 @@ def near_the_end(s: Scope) -> None:
     if s.pure or not s.can_add_input() or I32 not in s.style.types:
         return
     rng, space, loaded = s.rng, paged_space(s), []
-    types = [stored_value_type(s) for _ in range(rng.between(1, 4))]
+    is_narrowed = rng.percent(20)  # one load, of which only the first byte is used
+    types = [I32] if is_narrowed else [stored_value_type(s) for _ in range(rng.between(1, 4))]
     offsets = [rng.among(0, 0, 1, 4, 24) for _ in types]
     last = PAGE - max(type.size + offset for type, offset in zip(types, offsets, strict=True))
     failing = (last + 1, last + 1, last + 2, PAGE - 1, PAGE, space.max, -1, 1 << 31)
@@ -181,7 +182,9 @@ def near_the_end(s: Scope) -> None:
             wide = s.emit("add", wide, s.emit("shl", beyond, Constant(I64, rng.among(32, 33, 40))))
         at = s.emit("addr", space, wide)
         at = s.emit("offset", at, Constant(I64, offset)) if offset and not wraps else at
-        if rng.percent(25):
+        if is_narrowed:
+            s.offer(s.emit("and", s.emit("load", at, type=type), Constant(type, 0xFF)))
+        elif rng.percent(25):
             s.emit("store", s.operand(type, PLAIN), at)
         else:
             loaded.append((s.emit("load", at, type=type), at))
@@ -190,9 +193,6 @@ def near_the_end(s: Scope) -> None:
         if value.type.is_int and value.type is not I1 and rng.percent(20):
             quotient = s.emit("udiv", Constant(I32, 100), divisor)
             value = s.emit("xor", value, s.convert(quotient, value.type))
-        if value.type.is_int and value.type.bits > I8.bits and rng.percent(25):  # only its first byte is used
-            s.offer(s.emit("and", value, Constant(value.type, 0xFF)))
-            continue
         if value.type.lane.is_int and rng.percent(75):
             mask = Constant(value.type, value.type.repeated(rng.among(1, 0xFF)))
             value = s.emit(

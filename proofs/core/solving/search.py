@@ -76,7 +76,10 @@ class _Linear(Integers):
 
 
 class Search:
-    """`values` are the target's latest, and `earlier` the rest. `steps` has those that the answers needed."""
+    """`steps` collects those that the answers needed.
+
+    `values` are the target's latest, and `earlier` the rest. They may hold `borrowed` terms of the source.
+    """
 
     def __init__(
         self,
@@ -85,8 +88,9 @@ class Search:
         solver: Solver,
         values: Sequence[Node],
         earlier: Collection[Node] = (),
+        borrowed: Collection[Node] = (),
     ) -> None:
-        self._earlier = earlier
+        self._earlier, self._borrowed = earlier, borrowed
         self._g = graph
         self._samples = samples
         self._solver = solver
@@ -246,13 +250,14 @@ class Search:
         nodes, images = cone((goal,)), dict[Node, Any]()
         used, wider = set(nodes), dict[Node, Node]()
         earlier = [each for each in self._earlier if each.args and used.issuperset(each.args)]
-        held = list(dict.fromkeys([*cone(self._values), *earlier]))
+        held = list(dict.fromkeys([*cone(self._values, self._borrowed), *earlier]))
+        held = [each for each in held if each not in self._borrowed]
         theirs, self._by_samples = set(held), {}
         for node in held:
             if node.width and len(set(column := self._samples.column(node))) >= _FEWEST_VALUES:
                 self._by_samples.setdefault(tuple(column), []).append(node)
         for node in nodes:
-            if node in theirs or node.kind in _INPUTS:
+            if node.kind in _INPUTS or (node in theirs and all(images.get(x, x) is x for x in node.args)):
                 continue
             image = self._g.remade(node, images)
             if type(image) is Node and image.width:

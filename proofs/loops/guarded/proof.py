@@ -237,7 +237,7 @@ class Proof(ABC):
         state = self._state(first, rounds, self._unknowns(1, first))
         source, target = self._round(self._original_state(state, start), state, rounds)
         questions.instantiate(Instantiation(source.state, target.state, questions.samples).images)
-        questions.note_values(target.state.values)
+        questions.note_values((), target.state.values)
 
         runs, traps = (source, target), target.state.traps
         events = IrRefinement(going_on(source.state), going_on(target.state)).same_events()
