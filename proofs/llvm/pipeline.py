@@ -42,9 +42,9 @@ _NAMES = {
 class Crash(ToolError):
     """The optimiser died. `site` is its own complaint, or else the signal and the innermost named frame."""
 
-    def __init__(self, message: str, site: str = "", last_pass: str = "") -> None:
+    def __init__(self, message: str, site: str = "", passes: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.site, self.last_pass = site, last_pass
+        self.site, self.passes = site, passes
 
 
 class Hang(ToolError):
@@ -152,9 +152,7 @@ class Pipeline(NamedTuple):
             raise Hang(f"{name} did not finish in {self.seconds:g} s") from None
         messages = errors.decode(errors="replace")
         if site := crash_site(child.returncode, messages) if child.returncode else "":
-            raise Crash(
-                f"{name} crashed: {site}", site, named("".join(optimiser.PASS_RUN.findall(messages)[-1:]))
-            )
+            raise Crash(f"{name} crashed: {site}", site, optimiser.PASS_RUN.findall(messages))
         if child.returncode:
             raise ToolError(
                 f"{name} failed with the status {child.returncode}: {printable(messages.strip()[-600:])}"
@@ -172,13 +170,12 @@ class Pipeline(NamedTuple):
         steps = self.steps
         shorter = (self._replace(passes=",".join(steps[:count])) for count in range(1, len(steps)))
         pipeline = next((each for each in shorter if is_wrong(each, None)), self)
-        last = re.sub(r"^(?:(?:cgscc|function|loop|loop-mssa)\()+|\)+$", "", pipeline.steps[-1])
         if last := Pipeline(pipeline.steps[-1]).single_pass:
             return last
         try:
-            passes = pipeline.run(text, optimiser.NO_LIMIT)[1]
-        except Crash as crash:
-            return crash.last_pass
+            passes: Sequence[str] = pipeline.run(text, optimiser.NO_LIMIT)[1]
+        except Crash as crash:  # the last pass need not be at fault, as when the verifier aborts
+            passes = crash.passes
         right, wrong = 0, len(passes)
         while wrong - right > 1:
             middle = (right + wrong) // 2

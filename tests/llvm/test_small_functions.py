@@ -18,10 +18,10 @@ from assay.oracle.validation.generate.parents import exports
 from assay.oracle.validation.screen.sampling import Tables, screen
 from assay.proofs.llvm.compare import Settings
 from assay.proofs.llvm.passes import compared
-from assay.proofs.llvm.pipeline import Pipeline, crash_site
+from assay.proofs.llvm.pipeline import Crash, Pipeline, crash_site
 from assay.proofs.llvm.reduction import Reduction
 from tests.campaigns import llvm_mutants
-from tests.support import need, need_module
+from tests.support import ROOT, need, need_module
 
 
 @pytest.fixture(autouse=True)
@@ -235,3 +235,19 @@ def test_mutants_show_a_prover_that_ignores_poison(monkeypatch, capsys):
     monkeypatch.setattr("assay.bridges.llvm.translate.integers._is_native", lambda x, bits: False)
     assert llvm_mutants.main("--count", "60", "--timeout", "0.5", "--themes", "integers") == 1
     assert "is proved, but differs" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_invalid_ir_is_blamed_on_the_pass_that_made_it_and_not_on_the_last():
+    text, pipeline = (ROOT / "tests/bugs/llvm-shuffle-uneven-bitcast.ll").read_text(), Pipeline("O3")
+
+    def crashes(each, limit):
+        try:
+            each.run(text, limit)
+        except Crash:
+            return True
+        return False
+
+    if not crashes(pipeline, None):
+        pytest.skip("this LLVM no longer has the bug")
+    assert pipeline.first_at_fault(text, crashes) == "vector-combine"
