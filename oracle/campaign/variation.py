@@ -4,14 +4,13 @@ import shlex
 from functools import cache
 
 from assay.oracle.engine_spec import DEFAULT_LEVEL, FOREIGN, EngineSpec
-from assay.oracle.foreign.engine import check_set_up
+from assay.oracle.foreign.engine import works
 from assay.oracle.foreign.llvm_tools import NO_PASSES
 from assay.oracle.foreign.options import OPTIONS, are_harmless
 from assay.oracle.foreign.processors import runnable_processors
 from assay.oracle.foreign.wasmtime_library import WINCH
 from assay.oracle.generate.random_source import RandomSource
 from assay.runtime.processes import run_command
-from assay.spec.errors import ToolError
 
 _LEVELS = ("O1", "O2", "O2", "O3", "O3", "Os", "Oz")
 _COMMON = "sroa early-cse instcombine instcombine simplifycfg gvn reassociate"
@@ -55,20 +54,11 @@ def _pipeline(rng: RandomSource, opt: str) -> str:
     return ",".join(steps)
 
 
-@cache
-def _works(spec: EngineSpec) -> bool:
-    try:
-        check_set_up(spec)
-    except ToolError:
-        return False
-    return True
-
-
 def _options(spec: EngineSpec, rng: RandomSource) -> str:
     """Each at most once, since LLVM refuses a second value."""
     own = OPTIONS[spec.name]
     drawn = [rng.choice(own) for _ in range(rng.among(0, 0, 1, len(own) // 8, len(own) // 4))]
-    known = {each.partition("=")[0]: each for each in drawn if _works(spec._replace(options=each))}
+    known = {each.partition("=")[0]: each for each in drawn if works(spec._replace(options=each))}
     return " ".join(known.values())
 
 
@@ -83,7 +73,7 @@ def varied(spec: EngineSpec, rng: RandomSource) -> EngineSpec:
     at_level = spec._replace(level=level and DEFAULT_LEVEL)  # some options need an optimiser
     return spec._replace(
         level=level,
-        cpu=cpu if _works(spec._replace(cpu=cpu)) else "",
+        cpu=cpu if works(spec._replace(cpu=cpu)) else "",
         passes=spec.passes or (spec.opt and _pipeline(rng, spec.opt)),
         options=spec.options or ("" if spec.name == "llvm" and not spec.opt else _options(at_level, rng)),
     )

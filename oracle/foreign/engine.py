@@ -202,3 +202,12 @@ def check_set_up(spec: EngineSpec) -> None:
             engine.compile_and_observe(module, module.runs, False)
     except Rejected as error:
         raise ToolError(f"{shlex.join(spec.flags)} does not work: {error}") from None
+
+
+@cache
+def works(spec: EngineSpec) -> bool:
+    try:
+        check_set_up(spec)
+    except ToolError:
+        return False
+    return True

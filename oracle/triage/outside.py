@@ -7,12 +7,12 @@ from copy import copy
 from dataclasses import replace
 
 from assay.oracle.engine_spec import EngineSpec
-from assay.oracle.foreign.engine import ForeignEngine
+from assay.oracle.foreign.engine import ForeignEngine, works
 from assay.oracle.foreign.llvm_tools import NO_PASSES, Tools
 from assay.oracle.generate.expect import Case
 from assay.oracle.triage.finding import Finding
 from assay.oracle.triage.oracles import BACK_END, Failure, Kind, Subject
-from assay.proofs.llvm.pipeline import Pipeline, newest_on_path
+from assay.proofs.llvm.pipeline import Pipeline, newest_on_path, version_of
 from assay.spec.errors import ToolError, Unsupported
 
 
@@ -64,8 +64,10 @@ def _newest(spec: EngineSpec) -> EngineSpec | None:
 
 def _on_newest(spec: EngineSpec, release: str, case: Case) -> str:
     """Of those at hand. It is empty if there is no other."""
+    newest = _newest(spec)
     with suppress(ToolError, Unsupported):
-        newest = _newest(spec)
+        if newest and newest.opt and not works(newest):
+            return f"LLVM {version_of(newest.opt)} lacks one of these passes or options"
         engine = newest and (subject := Subject(newest)).engine
         if isinstance(engine, ForeignEngine) and engine.release != release:
             failure = subject.check(case).failure

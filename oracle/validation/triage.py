@@ -68,15 +68,19 @@ class Triage:
             return AGREED
         return Verdict.PROVED if report is None else failure_of(report) or report.verdict
 
-    def _fails(self, body: Body, pipeline: Pipeline, limit: int | None = None) -> bool:
-        """In the same way, under shorter time limits."""
-        failure, seconds = self._finding.failure, pipeline.seconds
-        if failure.kind is Kind.COMPILER_HANG:
+    def _failure(self, body: Body, pipeline: Pipeline, limit: int | None = None) -> Failure | None:
+        """Under shorter time limits."""
+        seconds = pipeline.seconds
+        if self._finding.failure.kind is Kind.COMPILER_HANG:
             pipeline = pipeline._replace(seconds=seconds * _HANG_SHARE)
         with suppress(ToolError):
             found = self._judged(body, pipeline, seconds * _PROOF_SHARE, limit)
-            return isinstance(found, Failure) and failure.same_as(found)
-        return False
+            return found if isinstance(found, Failure) else None
+        return None
+
+    def _fails(self, body: Body, pipeline: Pipeline) -> bool:
+        """In the same way."""
+        return self._finding.failure.same_as(self._failure(body, pipeline))
 
     def replayed(self) -> Failure | None:
         """Raises `ToolError` if the prover can no longer tell."""
@@ -106,11 +110,16 @@ class Triage:
         return is_done
 
     def _blame(self) -> str:
-        """If that pass does it alone, the finding is about that pass from then on."""
+        """If that pass does it alone, the finding is about that pass from then on.
+
+        Any failure counts, since later passes can turn invalid IR into a miscompile or another crash.
+        """
         pipeline, text = pipeline_of(self._spec), module_of(self._context, [self._body])
         culprit = ""
         with suppress(ToolError):
-            culprit = pipeline.first_at_fault(text, lambda each, limit: self._fails(self._body, each, limit))
+            culprit = pipeline.first_at_fault(
+                text, lambda each, limit: self._failure(self._body, each, limit) is not None
+            )
         if (
             culprit
             and not pipeline.single_pass

@@ -14,12 +14,12 @@ from assay.bridges.llvm.read import syntax
 from assay.bridges.llvm.read.lines import DEFINITION, Context, body_of
 from assay.bridges.llvm.read.load import BITCODE, read_module
 from assay.bridges.llvm.read.parser import NAME
-from assay.bridges.llvm.read.releases import LAST_CHANGE, as_of
+from assay.bridges.llvm.read.releases import LAST_CHANGE, NEXT_CHANGE, as_of, is_changed_next
 from assay.bridges.llvm.translate.known_functions import KNOWN_TO_LLVM
 from assay.bridges.llvm.translate.pair import Side
 from assay.proofs.core.solving.solver import Query
 from assay.proofs.llvm.compare import Settings, compare
-from assay.proofs.llvm.pipeline import Pipeline
+from assay.proofs.llvm.pipeline import Crash, Pipeline
 from assay.proofs.llvm.reduction import Reduction
 from assay.proofs.report import Kind, Report, Verdict
 from assay.spec.diagnostics import printable
@@ -75,8 +75,8 @@ def compared(
 ) -> Report:
     """Of one function, before and after some passes of that release.
 
-    It is refuted only if both today's Language Reference and the release's own say so. Where the two
-    differ, LLVM changed the text in order to allow what its passes did.
+    It is refuted only if today's Language Reference, the next and the release's own all say so. Where
+    they differ, LLVM changed the text in order to allow what its passes did.
     """
     if name not in target.functions or not target.functions[name].blocks:
         return Report(name.strip('"'), Kind.FUNCTION, Verdict.UNKNOWN, "the passes removed it")
@@ -91,12 +91,15 @@ def compared(
     report = compare(
         Side(source, source.functions[name]), Side(target, target.functions[name]), settings, queries
     )
-    if report.counterexample is None or release >= LAST_CHANGE:
-        return report
-    before, after = as_of(source, release), as_of(target, release)
-    return compare(
-        Side(before, before.functions[name]), Side(after, after.functions[name]), settings, queries
-    )
+    others = [NEXT_CHANGE] * any(map(is_changed_next, (source, target))) + [release] * (release < LAST_CHANGE)
+    for other in others:
+        if report.counterexample is None:
+            break
+        before, after = as_of(source, other), as_of(target, other)
+        report = compare(
+            Side(before, before.functions[name]), Side(after, after.functions[name]), settings, queries
+        )
+    return report
 
 
 class Validation:
@@ -121,6 +124,14 @@ class Validation:
             )
         return False
 
+    def _is_wrong(self, text: str, name: str, pipeline: Pipeline, limit: int | None) -> bool:
+        """Also if it is invalid so far, which a later pass can turn into a miscompile."""
+        try:
+            pipeline.run(text, limit)
+        except AssayError as error:
+            return isinstance(error, Crash)
+        return self._is_refuted(text, name, pipeline, limit)
+
     def judge(self, name: str, queries: list[Query] | None = None) -> Report:
         report = compared(self.source, self._target, name, self._settings, self._pipeline.release, queries)
         if report.counterexample is None:
@@ -131,7 +142,7 @@ class Validation:
             lambda text: self._is_refuted(text, name, self._pipeline),
             _REDUCTION_LIMITS * self._settings.seconds,
         )
-        culprit = self._pipeline.first_at_fault(small, partial(self._is_refuted, small, name))
+        culprit = self._pipeline.first_at_fault(small, partial(self._is_wrong, small, name))
         blame = f"the first pass at fault is {culprit}" if culprit else _UNSKIPPABLE
         output = self._pipeline.run(small)[0]
         source = self._read(small.encode(), "<this file, without these comments>")

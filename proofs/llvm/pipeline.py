@@ -22,19 +22,22 @@ _VERSION_SECONDS = 60
 _CHECKS_FIXPOINT = 18  # from this release on, a plain `instcombine` aborts if a second run would do more
 _COMPLAINT = re.compile(r"LLVM ERROR: (.*)|(Assertion .*) failed|(UNREACHABLE executed.*)")
 _FRAME = re.compile(r"0x\w+ (llvm::[\w:]+)|\((_ZN\w+)\+0x")
-# Older releases report a pass by its class. These are the commonest, by their names in `-passes`.
+# Older releases report a pass by its class. In `-passes` it mostly has the same words, joined by hyphens.
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z][a-z]+")
 _NAMES = {
-    "AggressiveInstCombine": "aggressive-instcombine", "ConstraintElimination": "constraint-elimination",
-    "CorrelatedValuePropagation": "correlated-propagation", "DivRemPairs": "div-rem-pairs",
-    "EarlyCSE": "early-cse", "IndVarSimplify": "indvars", "JumpThreading": "jump-threading",
-    "LoopDeletion": "loop-deletion", "LoopIdiomRecognize": "loop-idiom", "LoopRotate": "loop-rotate",
-    "LoopUnroll": "loop-unroll", "LoopFullUnroll": "loop-unroll-full", "LoopVectorize": "loop-vectorize",
-    "PostOrderFunctionAttrs": "function-attrs", "SimpleLoopUnswitch": "simple-loop-unswitch",
-    "GVNHoist": "gvn-hoist", "GVNSink": "gvn-sink", "IROutliner": "iroutliner", "NewGVN": "newgvn",
-    "SLPVectorizer": "slp-vectorizer", "VectorCombine": "vector-combine",
+    "AggressiveInstCombine": "aggressive-instcombine", "ArgumentPromotion": "argpromotion",
+    "CallSiteSplitting": "callsite-splitting", "ConstantHoisting": "consthoist",
+    "CorrelatedValuePropagation": "correlated-propagation", "DeadArgumentElimination": "deadargelim",
+    "HotColdSplitting": "hotcoldsplit", "IndVarSimplify": "indvars", "Inliner": "inline",
+    "LoopFullUnroll": "loop-unroll-full", "LoopFuse": "loop-fusion", "LoopIdiomRecognize": "loop-idiom",
+    "LoopInstSimplify": "loop-instsimplify", "LoopLoadElimination": "loop-load-elim",
+    "LoopSimplifyCFG": "loop-simplifycfg", "LoopStrengthReduce": "loop-reduce",
+    "MergedLoadStoreMotion": "mldst-motion", "MergeFunctions": "mergefunc",
+    "PostOrderFunctionAttrs": "function-attrs", "Promote": "mem2reg", "RegToMem": "reg2mem",
+    "Sinking": "sink", "StraightLineStrengthReduce": "slsr",
     **{each: each.lower() for each in (
-        "ADCE", "BDCE", "DSE", "Float2Int", "GVN", "InstCombine", "InstSimplify", "IPSCCP", "LICM",
-        "MemCpyOpt", "Reassociate", "SCCP", "SimplifyCFG", "SROA",
+        "Float2Int", "GlobalDCE", "GlobalOpt", "GVN", "InstCombine", "InstSimplify", "IROutliner",
+        "MemCpyOpt", "MergeICmps", "NewGVN", "SimplifyCFG", "SROA", "TailCallElim",
     )},
 }  # fmt: skip
 
@@ -53,7 +56,9 @@ class Hang(ToolError):
 
 def named(reported: str) -> str:
     """A pass as `-passes` has it, from what `-opt-bisect-limit` calls it."""
-    return printable(_NAMES.get(reported.removesuffix("Pass"), reported))
+    stem = reported.removesuffix("Pass")
+    is_class = stem != reported and stem.isalpha()
+    return printable(_NAMES.get(stem) or ("-".join(_WORD.findall(stem)).lower() if is_class else reported))
 
 
 def _unmangled(symbol: str) -> str:

@@ -66,7 +66,7 @@ class Quantified:
         """The first samples have the arguments in `suspect`, and all zeros or all ones for each choice."""
         self._source, self._target, self._solver = source, target, solver
         self._e, self._a, self._g = source.e, source.a, source.e.g
-        self._truth = truth
+        self._truth, self._suspect = truth, suspect.variables
         inside = set(cone((truth,)))
         self._rules = list(source.objects.placement(lambda local: local.variable in inside))
         theirs = [each for _, each in target.objects.placement(lambda local: local.variable in inside)]
@@ -253,7 +253,17 @@ class Quantified:
         if hits := self._samples.where(goal):
             entries = (Entry(x.data, x.args, x, x.width) for x in _inputs([goal]))
             return Answer(Status.SAT, self._samples.model(hits[0], entries))
-        return self._search.find(TRUE, [goal])
+        return self._at_suspect(goal) or self._search.find(TRUE, [goal])
+
+    def _at_suspect(self, goal: Truth) -> Answer | None:
+        """A sample with those arguments may break a fact about objects, which the solver easily mends."""
+        given = (each for each in _inputs([goal]) if each.data in self._suspect)
+        fixed = {each: self._g.word(self._suspect[each.data], each.width) for each in given}
+        if not fixed:
+            return None
+        status, model = self._solver.check(self._g.substituted([goal], fixed)[0], _CUT_WORK)
+        found = model._replace(variables={**model.variables, **self._suspect})
+        return Answer(status, found) if status is Status.SAT else None
 
     def _model(self, extra: Truth) -> Found:
         """Of all instances, and of every fact, though the solver gets only those that a model has broken."""

@@ -8,7 +8,10 @@ A release is `opt-N` with `llc-N`, `gcc-N` or `clang-N` on the path, the install
     exit      `main` does not give 0
     crash     the compiler dies
     hang      the compiler does not finish
-    refuted   `assay equiv` refutes what `opt` makes
+    refuted   the prover refutes what `opt` makes, as in `assay fuzz --equiv`
+
+A release is neither wrong nor right if it cannot read the file, or lacks the pass, or if the samples differ
+and the prover cannot tell.
 """
 
 import argparse
@@ -19,17 +22,21 @@ import sys
 import tempfile
 from pathlib import Path
 
+from assay.bridges.llvm.read.lines import DEFINITION, Context, body_of
 from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.foreign.crashes import Rejected, run_tool
 from assay.oracle.foreign.processors import lacking
 from assay.oracle.foreign.wasmtime_library import Instance, Trap, library
+from assay.oracle.validation.checker import Checker, Pair
 from assay.proofs.llvm.pipeline import Pipeline
+from assay.proofs.report import Verdict
 from assay.runtime.processes import isolated
 from tests.campaigns.hunt import on_path
-from tests.support import ROOT, command
+from tests.support import ROOT
 
 FILES = sorted((ROOT / "tests/bugs").iterdir())
-_HANG_SECONDS, _SECONDS = 3, 120
+_HANG_SECONDS, _PROOF_SECONDS, _SECONDS = 3, 3, 120
+_EFFORT = 20  # of the screen, which finds the prover an input
 
 
 def header(path):
@@ -80,7 +87,9 @@ def _program_fails(path, steps, number, shows, folder):
             seconds = _HANG_SECONDS if shows == "hang" else _SECONDS
             run_tool([*words, source, "-o", source := f"{folder}/step{at}"], seconds)
         except Rejected as error:
-            if shows == "exit" or not (error.hung or error.code < 0 or "internal compiler" in error.said):
+            if not (error.hung or error.code < 0 or "internal compiler" in error.said):
+                return None
+            if shows == "exit":
                 raise
             return True
     if shows != "exit":
@@ -91,17 +100,26 @@ def _program_fails(path, steps, number, shows, folder):
     return subprocess.run([source], timeout=_SECONDS).returncode != 0
 
 
+def _is_refuted(path, pipeline):
+    text = path.read_text()
+    checker = Checker(pipeline, Context(text))
+    if not isinstance(pair := checker.alone(body_of(DEFINITION.search(text)[0])), Pair):
+        return pair and True  # a crash is wrong too
+    screening = pair.screened(_EFFORT)
+    seconds = _SECONDS if screening.is_suspect else _PROOF_SECONDS
+    verdict = checker.proof(pair, seconds, screening.arguments).verdict
+    return None if screening.is_suspect and verdict is Verdict.UNKNOWN else verdict is Verdict.REFUTED
+
+
 def fails(path, release):
-    """`release` is a value of `releases`."""
+    """`release` is a value of `releases`. The answer is None if it is neither wrong nor right."""
     fields = header(path)
     steps = [shlex.split(each) for each in fields["run"].split(" | ")]
     if steps[0][0] == "wasmtime":
         return _wasm_fails(path, release, 0 if "opt-level=0" in steps[0] else 2)
     if fields["shows"] == "refuted":
         passes = next(each for each in steps[0] if each.startswith("-passes=")).partition("=")[2]
-        done = command("assay", "equiv", path, "--passes", passes, "--opt", f"opt-{release}")
-        assert done.returncode in (0, 1, 4), done.stderr
-        return done.returncode == 1
+        return _is_refuted(path, Pipeline(passes, [f"opt-{release}"]))
     with tempfile.TemporaryDirectory() as folder:
         return _program_fails(path, steps, release, fields["shows"], folder)
 

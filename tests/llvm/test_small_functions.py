@@ -9,16 +9,19 @@ import pytest
 from assay.bridges.llvm.read.lines import Context, body_of, line_of
 from assay.bridges.llvm.read.load import read_module
 from assay.bridges.llvm.read.releases import as_of
+from assay.oracle.engine_spec import EngineSpec
 from assay.oracle.generate.program import rng_for
 from assay.oracle.validation import pipelines
+from assay.oracle.validation.checker import Checker, failure_of
 from assay.oracle.validation.generate.functions import generated, module_of
 from assay.oracle.validation.generate.idioms import THEMES
 from assay.oracle.validation.generate.mutate import mutant
 from assay.oracle.validation.generate.parents import exports
-from assay.oracle.validation.screen.sampling import Tables, screen
+from assay.oracle.validation.screen.sampling import Tables, screen, tables_in
+from assay.oracle.validation.triage import Triage, described
 from assay.proofs.llvm.compare import Settings
-from assay.proofs.llvm.passes import compared
-from assay.proofs.llvm.pipeline import Crash, Pipeline, crash_site
+from assay.proofs.llvm.passes import Validation, compared
+from assay.proofs.llvm.pipeline import Crash, Pipeline, crash_site, named
 from assay.proofs.llvm.reduction import Reduction
 from tests.campaigns import llvm_mutants
 from tests.support import ROOT, need, need_module
@@ -171,6 +174,36 @@ def test_a_release_is_judged_by_its_own_reference(signature, source, target, ver
         assert compared(*old, "f", Settings(10, undef_inputs=False)).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("source", "target", "verdict"),
+    [
+        ("fptrunc float %x to half", "fptrunc nsz float %x to half", "refuted"),
+        ("call half @llvm.fabs.f16(half %y)", "call nsz half @llvm.fabs.f16(half %y)", "proved"),
+        ("fneg half %y", "fneg nsz half %y", "refuted"),
+    ],
+)
+def test_nsz_is_wrong_only_if_the_sign_of_an_operand_shows(source, target, verdict):
+    bodies = (function("half @f(float %x, half %y)", f"%r = {x} | ret half %r") for x in (source, target))
+    modules = (read_module(module_of(Context(), [each]).encode(), "<pair>") for each in bodies)
+    assert compared(*modules, "f", Settings(10, undef_inputs=False)).verdict == verdict
+
+
+def test_a_table_with_a_poison_entry_is_left_to_the_prover():
+    text = "@a = constant [2 x i8] [i8 -1, i8 poison]\n@b = constant [2 x i16] [i16 -1, i16 2]"
+    tables = tables_in(text)
+    assert (list(tables.addresses), list(tables.objects.values())) == (["@b"], [b"\xff\xff\2\0"])
+
+
+def test_an_input_of_the_screen_spares_the_solver_the_floats():
+    source = "%w = fpext half %x to float | %m = fmul ninf float %w, 255.0 | %r = fptrunc float %m to half"
+    bodies = (
+        function("half @f(half %x)", f"{x} | ret half %r") for x in (source, "%r = fmul ninf half %x, 255.0")
+    )
+    modules = (read_module(module_of(Context(), [each]).encode(), "<pair>") for each in bodies)
+    example = compared(*modules, "f", Settings(30, undef_inputs=False, suspect=[[0x7814]])).counterexample
+    assert (example.inputs["%x"], example.target) == ("half with the bits 0x7814", "poison")
+
+
 def test_a_reduction_leaves_only_what_is_needed():
     body = function(
         "noundef i1 @f(<2 x i8> noundef %x, i1 %p)",
@@ -251,3 +284,39 @@ def test_invalid_ir_is_blamed_on_the_pass_that_made_it_and_not_on_the_last():
     if not crashes(pipeline, None):
         pytest.skip("this LLVM no longer has the bug")
     assert pipeline.first_at_fault(text, crashes) == "vector-combine"
+
+
+@pytest.mark.slow
+def test_invalid_ir_that_becomes_a_miscompile_is_blamed_on_the_pass_that_made_it():
+    need(shutil.which("opt-16"), "opt-16", "apt-get install llvm-16")
+    body = function(
+        "<2 x i6> @f(<3 x i4> %v)",
+        "%s = shufflevector <3 x i4> %v, <3 x i4> poison, <3 x i32> <i32 2, i32 1, i32 0> | "
+        "%c = bitcast <3 x i4> %s to <2 x i6> | "
+        "%r = shufflevector <2 x i6> %c, <2 x i6> poison, <2 x i32> <i32 1, i32 1> | ret <2 x i6> %r",
+    )
+    context = Context((ROOT / "tests/bugs/llvm-shuffle-uneven-bitcast.ll").read_text())
+    pipeline = Pipeline(passes := "vector-combine,instcombine", ["opt-16"])
+    validation = Validation(module_of(context, [body]).encode(), "f.ll", pipeline, Settings(10))
+    assert validation.judge("f").reason == "the first pass at fault is vector-combine"
+    checker, spec = Checker(pipeline, context), EngineSpec("llvm", opt="opt-16", passes=passes)
+    failure = failure_of(checker.proof(checker.alone(body), 10))
+    finding = described(spec, context, body, failure, frozenset(["bitcast"]), "")
+    assert Triage(finding, spec).diagnosed((), math.inf).pass_name == "vector-combine"
+
+
+@pytest.mark.parametrize(
+    ("reported", "name"),
+    [
+        ("AttributorPass", "attributor"),
+        ("InlinerPass", "inline"),
+        ("SLPVectorizerPass", "slp-vectorizer"),
+        ("EarlyCSEPass", "early-cse"),
+        ("IPSCCPPass", "ipsccp"),
+        ("GVN", "gvn"),
+        ("loop-reduce", "loop-reduce"),
+        ("Machine Common Subexpression Elimination", "Machine Common Subexpression Elimination"),
+    ],
+)
+def test_a_pass_is_named_as_in_a_pipeline(reported, name):
+    assert named(reported) == name

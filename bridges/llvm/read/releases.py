@@ -1,4 +1,4 @@
-"""Reading a module by the Language Reference of an older release, where that differs from today's."""
+"""Reading a module by the Language Reference of another release, where that differs from today's."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from dataclasses import replace
 from assay.bridges.llvm.read.syntax import (
     ALWAYS_IN_BOUNDS,
     ON_BOTH_ARMS,
+    ONLY_OPERANDS,
     Instruction,
     Local,
     Module,
@@ -23,6 +24,7 @@ _OPEN_MASK_LANE = 17  # before, `undef`
 _ZERO_OFFSET = 17  # the first in which `inbounds` holds of any pointer that does not move
 _CHOSEN_ARM = 21  # the first in which `nnan` and `ninf` on a `select` speak only of the arm that it takes
 LAST_CHANGE = _CHOSEN_ARM
+NEXT_CHANGE = 23  # from then on, `nsz` frees the sign of a zero operand, but not that of a zero result
 _BIT = Int(1)
 
 
@@ -62,6 +64,16 @@ def _count(x: Instruction) -> Iterator[Instruction]:
     )
 
 
+def _ignores_signs(x: Instruction) -> bool:
+    return not x.flags.isdisjoint(("nsz", "fast"))
+
+
+def is_changed_next(module: Module) -> bool:
+    """Whether it may mean something else from `NEXT_CHANGE` on."""
+    blocks = (block for function in module.functions.values() for block in function.blocks.values())
+    return any(_ignores_signs(x) for block in blocks for x in block)
+
+
 def _as_of(x: Instruction, release: int) -> Iterator[Instruction]:
     if x.problem:
         yield x
@@ -72,6 +84,8 @@ def _as_of(x: Instruction, release: int) -> Iterator[Instruction]:
         x = replace(x, flags=x.flags | {ALWAYS_IN_BOUNDS})
     if release < _CHOSEN_ARM and x.opcode == "select" and x.flags:
         x = replace(x, flags=x.flags | {ON_BOTH_ARMS})
+    if release >= NEXT_CHANGE and _ignores_signs(x):
+        x = replace(x, flags=x.flags | {ONLY_OPERANDS})
     if release < _OPEN_MASK_LANE and x.opcode == "shufflevector":
         yield from _shuffle(x)
     elif (
@@ -83,7 +97,7 @@ def _as_of(x: Instruction, release: int) -> Iterator[Instruction]:
 
 
 def as_of(module: Module, release: int) -> Module:
-    """One that means today what this meant in that release."""
+    """One that means today what this means in that release."""
     functions = {
         name: replace(
             function,

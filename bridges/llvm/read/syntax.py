@@ -10,8 +10,8 @@ from typing import NamedTuple, TypeAlias
 from assay.bridges.llvm.read.types import VOID, DataLayout, Type
 
 Attributes: TypeAlias = Mapping[str, str]  # each with the text of its argument; for a type, with its size
-# Flags for what others meant in older releases.
-ALWAYS_IN_BOUNDS, ON_BOTH_ARMS = "inbounds at 0", "on both arms"
+# Flags for what others mean in other releases.
+ALWAYS_IN_BOUNDS, ON_BOTH_ARMS, ONLY_OPERANDS = "inbounds at 0", "on both arms", "nsz of operands"
 _REPLACEABLE = frozenset(("weak", "linkonce", "common", "extern_weak", "externally_initialized"))
 
 

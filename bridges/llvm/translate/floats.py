@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 from functools import reduce
 
+from assay.bridges.llvm.read.syntax import ONLY_OPERANDS
 from assay.bridges.llvm.read.types import FLOATS, Float, Unmodelled
 from assay.bridges.llvm.translate import integers
 from assay.bridges.llvm.translate.machine import Gap, Machine, number, word_type
@@ -90,12 +91,12 @@ def _rounded(m: Machine, real: Word, type: Float) -> Word:
     return m.resize(m.op("or", narrow, m.op("and", m.op("lshr", bits, 48), type.sign)), container(16))
 
 
-def flagged(m: Machine, x: Word, type: Float, flags: Collection[str]) -> Word:
-    """An operand or a result, under the flags that speak of values."""
+def flagged(m: Machine, x: Word, type: Float, flags: Collection[str], is_result: bool = False) -> Word:
+    """An operand or a computed result, under the flags that speak of values."""
     for flag, classes in (("nnan", CLASSES["nan"]), ("ninf", CLASSES["inf"])):
         if m.checks and (flag in flags or "fast" in flags):
             x = integers.poison_if(m, in_classes(m, x, type, classes), x, f"`{flag}` does not hold")
-    if "nsz" in flags or "fast" in flags:
+    if ("nsz" in flags or "fast" in flags) and not (is_result and ONLY_OPERANDS in flags):
         flips = m.both(m.choice(I1), in_classes(m, x, type, CLASSES["zero"]))
         x = m.op("select", flips, from_bits(m, m.op("xor", as_bits(m, x), type.sign), type), x)
     return x
@@ -147,7 +148,7 @@ def arithmetic(m: Machine, name: str, flags: Collection[str], operands: Sequence
     if (operation := _operation(name)) is None:
         raise Unmodelled(f"`{name}`")
     limited = [flagged(m, each, type, flags) for each in operands]
-    result = flagged(m, from_bits(m, operation(m, limited, type), type), type, flags)
+    result = flagged(m, from_bits(m, operation(m, limited, type), type), type, flags, is_result=True)
     for flag in (each for each in _REWRITING if each in flags):
         words = [as_bits(m, each) for each in operands]
         m.gap(Gap.PROMISE, f"the flag `{flag}`", (name, flag), words)
@@ -170,9 +171,8 @@ def reformat(m: Machine, flags: Collection[str], x: Word, type: Float, to: Float
     sign = m.op("shl", m.op("lshr", bits, type.bits - 1), to.bits - 1)
     nan = m.resize(m.op("or", m.op("or", payload, to.infinity), sign), container(to.bits))
     kept = m.op("select", in_classes(m, x, type, CLASSES["nan"]), nan, 0)
-    return flagged(
-        m, from_bits(m, m.chosen_nan(to, _rounded(m, _real(m, x, type), to), [kept]), to), to, flags
-    )
+    result = from_bits(m, m.chosen_nan(to, _rounded(m, _real(m, x, type), to), [kept]), to)
+    return flagged(m, result, to, flags, is_result=True)
 
 
 def from_integer(m: Machine, x: Word, bits: int, signed: bool, to: Float) -> Word:

@@ -22,7 +22,7 @@ _OBJECT_SIZE, _FIRST_CONSTANT = 64, 64
 _OFFSETS = (0, 0, 16, 16, 16, 20, 24, 32, 48)
 _BYTES = (0, 0, 1, 2, 77, 127, 128, 255, 255)
 _TABLE = re.compile(
-    r'^(@[\w.]+) = .*\bconstant \[\d+ x i(8|16|32|64)\] (?:c"(.*)"|\[(i[-\w, ]*)\])', re.MULTILINE
+    r'^(@[\w.]+) = .*\bconstant \[\d+ x i(8|16|32|64)\] (?:c"(.*)"|\[(i[-\di, ]*)\])', re.MULTILINE
 )
 
 
@@ -43,7 +43,7 @@ class Screening(NamedTuple):
 
 
 class Tables(NamedTuple):
-    """The constant arrays of integers in some modules: addresses by name, and bytes by object."""
+    """The constant arrays of defined integers in some modules: addresses by name, and bytes by object."""
 
     addresses: Mapping[str, int] = {}
     objects: Mapping[int, bytes] = {}

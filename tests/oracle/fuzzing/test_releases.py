@@ -20,6 +20,7 @@ from assay.oracle.generate.program import generate, rng_for
 from assay.oracle.generate.settings import Settings
 from assay.oracle.triage.finding import Finding, read_finding
 from assay.oracle.triage.oracles import Failure, Kind, Subject
+from assay.oracle.triage.outside import with_outside_details
 from assay.spec.errors import Unsupported
 from assay.spec.text.parser import parse_module
 from assay.spec.verify.module import verify
@@ -113,6 +114,17 @@ def test_a_finding_names_the_release_the_pass_and_whether_the_newest_fails(fuzz_
     standalone = Path(found["standalone"])
     standalone.write_text(f"; run: opt -passes=instcombine | llc\n; shows: exit\n{standalone.read_text()}")
     assert bugs.fails(standalone, "14")  # so the compiler could not fold the call away
+
+
+@pytest.mark.slow
+def test_the_newest_release_does_not_fail_for_lacking_a_pass():
+    need_tool("opt-14", "apt-get install llvm-14")
+    need_tool("opt-22", "apt-get install llvm-22")
+    spec = varying(EngineSpec("llvm", opt="opt-14", llc="llc-14", passes="function(loop(loop-reroll))"))
+    module = parse_module(CHOICE)
+    finding = Finding(spec, Failure(Kind.COMPILER_ERROR, "lost"), CHOICE, reduced=True)
+    found = with_outside_details(finding, Subject(spec), Generated(module, module.runs).case())
+    assert found.newest.endswith(" lacks one of these passes or options")
 
 
 def test_a_hang_is_pinned_to_its_pass(opt):
