@@ -145,7 +145,7 @@ class Certifier:
         unrolled = partial(check_with_rising_bounds, name, Kind.CODE, check_at, bounds, solver)
         if not provers:
             return unrolled()
-        return decide_loops(blank, provers, LateSearch(run), unrolled, solver, queries)
+        return decide_loops(blank, provers, LateSearch(function, run), unrolled, solver, queries)
 
 
 def certify_image(

@@ -190,4 +190,6 @@ def compare(
     if not (induction := induction or Induction(source, target)).applies(name):
         return unrolled()
     induce = partial(induction.proves, name, assumed)
-    return decide_loops(blank, [induce], LateSearch(run), unrolled, solver, queries, _caveat)
+    return decide_loops(
+        blank, [induce], LateSearch(source.functions[name], run), unrolled, solver, queries, _caveat
+    )

@@ -18,6 +18,7 @@ from assay.proofs.core.terms.samples import Model, Samples
 from assay.proofs.loops.functions import FunctionProduct
 from assay.proofs.loops.questions import Questions
 from assay.proofs.loops.simulation import Simulation
+from assay.spec.ir.graph import Function
 
 _SHORT_FUEL, _LONG_FUEL = 20_000, 4_000_000
 _FUEL_PER_SECOND = 500_000  # of the time that is left
@@ -89,14 +90,16 @@ def _length(model: Model) -> int:
 class LateSearch:
     """`run` plays an input for so many instructions. It gives the difference, or whether both ended."""
 
-    def __init__(self, run: Callable[[Model, int], Replayed | bool]) -> None:
-        self._run = run
+    def __init__(self, function: Function, run: Callable[[Model, int], Replayed | bool]) -> None:
+        self._params, self._run = function.signature.params, run
         self._tried: list[Model] = []
 
     def difference(self, simulation: Simulation, seconds: float) -> Replayed | None:
         """Each input gets a short run first."""
         sides, questions, unfinished = simulation.product, simulation.questions, []
         assert isinstance(sides, FunctionProduct)
+        if sides.source.function.signature.params != self._params:  # it was about a callee
+            return None
         questions.clock.allow(seconds)
         suspects = {id(each): each for each in reversed(simulation.suspects)}.values()
         with suppress(TimeIsUp):

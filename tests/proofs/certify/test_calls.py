@@ -11,6 +11,7 @@ from assay.proofs.certify.machine.convention import Contracts
 from assay.proofs.certify.machine.executor import Code
 from assay.proofs.loops import joins
 from assay.proofs.loops.attempts import Attempts
+from assay.proofs.loops.late import LateSearch
 from assay.proofs.report import Verdict
 from assay.runtime.compiled import compile_image
 from assay.spec.abi.image import FEATURES, Options
@@ -107,3 +108,16 @@ def test_memory_is_compared_on_every_way_into_a_join(monkeypatch):
     assert failure(source, compile_image("jit", source)) is None
     for number in ("11", "12"):
         assert failure(source, compile_image("jit", module(NUMBER, body.replace(number, "13"))))
+
+
+def test_a_failed_step_of_a_callee_is_not_taken_for_an_input_of_its_caller():
+    signature, body = "(%n: i32, %p: ptr) -> i32", "%r = call @h(%n); ret %r"
+    source = module(signature, body, function(f"@h{NUMBER}", RECURS))
+    wrong = module(signature, body, function(f"@h{NUMBER}", RECURS.replace("ret 7", "ret 8")))
+    code, search = (
+        Code(compile_image("jit", wrong, NO_INLINING), FEATURES),
+        LateSearch(source.functions["f"], None),
+    )
+    found = []
+    attempts = Attempts(60, None, lambda simulation: found.append(search.difference(simulation, 10)))
+    assert not chain.Chain(source, code, NO_INLINING).proves("f", attempts) and set(found) == {None}
