@@ -11,14 +11,15 @@ on is. That may include itself: the call that a proof assumes is a shorter part 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 from typing import NamedTuple
 
+from assay.fastimpl.analysis.loops import Loops
 from assay.fastimpl.config import Config
 from assay.proofs.certify.induction import MachineProduct, Pairing, inlined
-from assay.proofs.certify.machine.convention import Contract, Contracts
+from assay.proofs.certify.machine.convention import Contract, Contracts, landing
 from assay.proofs.certify.machine.executor import Code
 from assay.proofs.certify.machine.segments import MachineSide
 from assay.proofs.certify.pieces import whole_functions
@@ -36,10 +37,14 @@ from assay.proofs.loops.induction import Induction
 from assay.proofs.loops.joins import plain_joins
 from assay.proofs.loops.segments import FunctionSide
 from assay.proofs.loops.simulation import Pacing
+from assay.spec.errors import InvalidInput
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.cursor import Cursor
+from assay.spec.ir.dominance import Dominators
+from assay.spec.ir.graph import Block, Function
 from assay.spec.ir.module import Module
 from assay.spec.ir.types import spell_name
+from assay.spec.verify.module import verify
 
 _SMALL = 100  # instructions, up to which one link is enough
 _IN_STEP = Pacing(target_leads=True, rounds=2, in_step=True)
@@ -61,8 +66,19 @@ class _Link(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+def _require_well_formed(source: Module, lowered: Module) -> None:
+    """Every link takes that for granted."""
+    if (other := redeclared(source, lowered)) is not None:
+        raise OutsideModel(f"a pass has changed the declaration of @{spell_name(other)}")
+    try:
+        verify(source)
+        verify(lowered)
+    except InvalidInput as error:
+        raise OutsideModel(f"the JIT has made invalid IR: {error.diagnostics[0].message}") from None
+
+
 class Chain:
-    """For one module and its image. It proves each link of each piece at most once.
+    """For one module and its image. It proves each link of each piece at most once. Raises `OutsideModel`.
 
     In tiered code a call may run either of two pieces, so there it means the source's function in every link.
     """
@@ -74,6 +90,7 @@ class Chain:
         is_tiered = not code.image.layout.regions.keys() <= module.regions.keys()  # it has counters
         self._pieces = tiered_pieces(source, config) if is_tiered else whole_functions(source, code, config)
         self._source, self._lowered, self._code = source, self._pieces.lowered, code
+        _require_well_formed(source, self._lowered)
         self._graph = CallGraph(self._lowered)
         self._meanings = CallGraph(source) if is_tiered else self._graph
         self._meant = source if is_tiered else self._lowered
@@ -110,7 +127,8 @@ class Chain:
         }
 
     def _is_summarised(self, name: str) -> bool:
-        return self._graph.is_heavy(self._lowered.functions[name]) and bool(self._ways_to_call(name))
+        sides = (self._graph, self._lowered), (self._meanings, self._meant)
+        return any(x.is_heavy(y.functions[name]) for x, y in sides) and bool(self._ways_to_call(name))
 
     def _summarised(self, piece: str) -> dict[Contract, str]:
         below = (each.name for each in self._graph.below(self._lowered.functions[piece]))
@@ -145,6 +163,17 @@ class Chain:
     ) -> Callable[[Terms], MachineProduct]:
         return partial(MachineProduct, source, target, pairing, NOTHING, attempts.clock)
 
+    def _joins(self, piece: str, function: Function, offsets: Mapping[Block, int]) -> list[list[Block]]:
+        """The cuts to try, besides the loops' headers. The code may start an irreducible loop elsewhere."""
+        loops, needed = headers(function), list[Block]()
+        if Loops(Dominators(function)).irreducible:
+            starts = self._code.routine(landing(self._code.image, self._called_at[piece])).loop_ends
+            needed = [each for each, at in offsets.items() if at in starts and each not in loops]
+        # A volatile access is compared with the ordinary ones of its segment.
+        is_volatile = any(x.op.volatile for x in self._graph.instructions(self._lowered.functions[piece]))
+        more = [] if is_volatile else plain_joins(function, [*loops, *needed], offsets.__contains__)
+        return [[*needed, *more], needed] if more else [needed]
+
     def _prove_code(self, piece: str, attempts: Attempts) -> list[_Claim] | None:
         """Of its body if that has a contract, and otherwise of its function's entry."""
         called, found, code = self._summarised(piece), self._pieces.offsets(), self._code
@@ -155,8 +184,7 @@ class Chain:
         entered = next((x for x, ways in self._pieces.callees.items() if ways[0].piece == piece), None)
         if entered is not None and entered in code.image.entries:
             code = code.with_entry(piece, code.image.entries[entered])
-        choices = [plain_joins(function, loops, offsets.__contains__), []]
-        for joins in choices[not choices[0] :]:
+        for joins in self._joins(piece, function, offsets):
             source = FunctionSide(module, piece, [*loops, *joins], footprints, is_target=False, joins=joins)
             cuts = {offsets[each] for each in source.cuts if each in offsets}
             target = MachineSide(code, cuts, called, self._contract(piece))
@@ -216,13 +244,11 @@ class Chain:
 
     def proves(self, name: str, attempts: Attempts) -> bool:
         """Its entry, for all inputs."""
-        if (other := redeclared(self._source, self._lowered)) is not None:
-            attempts.reason = f"a pass has changed the declaration of @{spell_name(other)}"
-            return False
         piece = self._first_piece(name)
         for each, link in self._needed(piece, attempts):
             if link.failure:
-                blame = f"its callee @{spell_name(each)} is not proved: " * (each != piece)
+                kind = "piece" if self._source.functions[each].private else "callee"
+                blame = f"its {kind} @{spell_name(each)} is not proved: " * (each != name)
                 attempts.reason = attempts.reason or blame + link.failure
                 return False
             attempts.steps |= link.steps

@@ -20,6 +20,7 @@ from assay.proofs.core.replay.model_run import FUEL
 from assay.proofs.core.replay.trials import trial_inputs
 from assay.proofs.core.solving.solver import Query, Solver, Status
 from assay.proofs.core.state.environment import NOTHING, Assumed
+from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Truth, cone
 from assay.proofs.core.terms.samples import Model
@@ -92,6 +93,11 @@ class _CodeCheck(BoundedCheck):
         return Outcome(Verdict.UNKNOWN, f"the proof does not rule out {what}, but no replay shows it")
 
 
+def _give_up(error: OutsideModel, attempts: Attempts) -> bool:
+    attempts.give_up(error)
+    return False
+
+
 class Certifier:
     """For the functions of one image, on a processor with these features. What it proves of a callee is kept.
 
@@ -106,9 +112,13 @@ class Certifier:
         self._config = config or Config(Options(frozenset(features), guard_pages=bool(image.layout.paged)))
 
     @cached_property
-    def _chain(self) -> Chain | None:
-        bodies = [each for each in self._code.image.symbols if each.function]
-        return Chain(self._module, self._code, self._config) if any(map(is_optimised, bodies)) else None
+    def _chain(self) -> Chain | OutsideModel | None:
+        if not any(is_optimised(each) for each in self._code.image.symbols if each.function):
+            return None
+        try:
+            return Chain(self._module, self._code, self._config)
+        except OutsideModel as error:
+            return error
 
     def certify(
         self,
@@ -133,7 +143,9 @@ class Certifier:
         provers: list[Callable[[Attempts], bool]] = [partial(induce, source, name, code, assumed)] * repeats
         if repeats or graph.is_large(function):
             spent = solver.seconds_spent
-            if chain := self._chain:
+            if isinstance(chain := self._chain, OutsideModel):
+                provers.insert(0, partial(_give_up, chain))
+            elif chain:
                 is_first = chain.is_needed(name) and source is module
                 provers.insert(0 if is_first else len(provers), partial(chain.proves, name))
                 if is_first:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from copy import copy
 
 from assay.proofs.certify.machine.environment import HIGHEST, LOWEST
 from assay.proofs.core.replay.interpreted import Replayed, outcomes
@@ -16,7 +17,7 @@ from assay.spec.interpreter.storage import Pointer
 from assay.spec.interpreter.watch import View, Watcher
 from assay.spec.ir.clone import copy_module
 from assay.spec.ir.graph import Instruction
-from assay.spec.ir.module import PAGE, Module
+from assay.spec.ir.module import PAGE, Data, Global, Module
 from assay.spec.ir.types import I64, spell_name
 from assay.spec.ops import table
 from assay.spec.run.assertions import Run
@@ -89,6 +90,16 @@ def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Obser
     return actual._replace(outcome=actual.outcome._replace(values=values), events=events)
 
 
+def _cold_and_hot(module: Module, image: Image) -> Iterator[Module]:
+    """Tiered code is run again with its counters high, so that each function is optimised from the start."""
+    yield module
+    for name in image.layout.regions.keys() - module.regions.keys():
+        hot, counters = copy(module), Global(name, image.layout.regions[name].reserved)
+        counters.data.append(Data(0, b"\x7f" * counters.size))
+        hot.globals = module.globals | {name: counters}
+        yield hot
+
+
 def replay(
     source: Module, compiled: Module, name: str, image: Image, on: str, model: Model, fuel: int
 ) -> Replayed | bool:
@@ -108,10 +119,13 @@ def replay(
         example = ModelRun(Model(variables, model.tables), grown, grown.functions[name], fuel)
         if not comparable(expected := _interpreted(grown, example.run, fuel)):
             return not expected.outcome.inconclusive
-        actual = observe_image(grown, image, [example.run], on, fuel=fuel, memory=True)[0]
-        found = difference(grown, example.run, expected, actual)
-        if found and _may_give_address_zero(grown, example.run, fuel):
-            found = difference(grown, example.run, expected, _with_nulls_as_pointers(expected, actual))
+        for loaded in _cold_and_hot(grown, image):
+            actual = observe_image(loaded, image, [example.run], on, fuel=fuel, memory=True)[0]
+            found = difference(grown, example.run, expected, actual)
+            if found and _may_give_address_zero(grown, example.run, fuel):
+                found = difference(grown, example.run, expected, _with_nulls_as_pointers(expected, actual))
+            if found:
+                break
         if found is None or (found.kind == "hang" and not _is_brief(grown, example.run, fuel)):
             return found is None
         inputs = example.inputs() | sizes

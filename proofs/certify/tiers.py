@@ -29,6 +29,7 @@ from assay.spec.ops import table
 from assay.spec.ops.opcode import Stage
 
 BASELINE, ENTRY = -1, 0  # in place of the number of a loop's transfer point
+_TIERS = {BASELINE: "baseline {}", ENTRY: "optimised {}"}
 _WITHOUT_EFFECT = (table.SLOT, table.XOR, table.FREEZE, table.ADD, table.ICMP, table.BR)
 _MAY_STAY = (Pacing(target_leads=True, rounds=1, by_values=True),)  # while the target changes tier
 
@@ -62,9 +63,11 @@ class _Recorder:
         self.code.whole_image()
 
     def _declared(self, index: int, point: int, signature: Signature) -> str:
+        """Only a loop's continuation has a signature of its own."""
         if (index, point) not in self.names:
-            name = self.functions[index - 1].name
-            name = f"baseline {name}" if point == BASELINE else f"{name} from point {point}"
+            function = self.functions[index - 1]
+            signature = signature if point > ENTRY else function.signature
+            name = _TIERS.get(point, "{} from loop {}").format(function.name, point)
             while name in self.source.functions:
                 name += "'"
             self.names[index, point] = name

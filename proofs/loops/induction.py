@@ -120,7 +120,7 @@ class Induction:
     def _summaries(self, name: str) -> Collection[frozenset[str]]:
         """Of the heavy callees of both: those that the target has not inlined, those that recur, and all."""
         ours, theirs = (
-            frozenset(each.name for each in graph.below(function) if graph.is_heavy(each))
+            frozenset(x.name for x in graph.below(function) if graph.is_heavy(x) or x.name in self._opaque)
             for graph, _, function in self._functions(name)
         )
         shared, graph, functions = ours & theirs, self._graphs[0], self._modules[0].functions
@@ -132,6 +132,8 @@ class Induction:
         seen, ways = set[object](), [(self._pacings[0], True), *((each, False) for each in self._pacings)]
         below = self._graphs[1].below(self._modules[1].functions[name])
         opaque = {each.name for each in below if each.name in self._opaque}
+        if opaque and not self._can_summarise(name):
+            raise OutsideModel("a call or a change of tier may break the promise of a `load.invariant`")
         for (pacing, at_joins), kept, follower_cuts in product(ways, self._summaries(name), _FOLLOWER_CUTS):
             if at_joins and follower_cuts is not cuts_named_like:
                 continue

@@ -19,16 +19,6 @@ LEAST_CUT = 40  # instructions, from which a function is cut at its joins
 _WIDE = 5
 
 
-def _reaches_volatile(function: Function) -> bool:
-    reached = [function]
-    for each in (each for caller in reached if not caller.external for each in caller.instructions()):
-        if each.op.volatile:
-            return True
-        if each.callee is not None and each.callee not in reached:
-            reached.append(each.callee)
-    return False
-
-
 def _is_join(block: Block) -> bool:
     """The cases of a wide `switch` count too, so that no segment has them all."""
     sources = set(block.predecessors)
@@ -36,8 +26,8 @@ def _is_join(block: Block) -> bool:
 
 
 def plain_joins(function: Function, cuts: Collection[Block], may_cut: Callable[[Block], bool]) -> list[Block]:
-    if function.size < LEAST_CUT or _reaches_volatile(function):
-        return []  # a volatile access is compared with the ordinary ones of its segment
+    if function.size < LEAST_CUT:
+        return []
     loops = {*cuts, *headers(function)}
     joins = filter(_is_join, reverse_postorder(function))
     return [x for x in joins if x not in loops and x.terminator.op.opcode is not table.TRAP and may_cut(x)]

@@ -28,6 +28,7 @@ from assay.proofs.certify.chain import Chain
 from assay.proofs.certify.machine.convention import Contracts
 from assay.proofs.certify.machine.executor import Code
 from assay.proofs.core.solving.solver import TimeIsUp
+from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.loops import calls, joins
 from assay.proofs.loops.attempts import Attempts
 from assay.proofs.loops.calls import CallGraph
@@ -101,7 +102,7 @@ def guard_mutants(first, how_it_differs, options):
 
 
 def _chain_proves(module, image, config, seconds=SECONDS):
-    with suppress(TimeIsUp):
+    with suppress(TimeIsUp, OutsideModel):
         return Chain(module, Code(image, config.options.features), config).proves("main", Attempts(seconds))
     return False
 

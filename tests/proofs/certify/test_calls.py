@@ -9,6 +9,7 @@ from assay.proofs.certify.image import certify_image
 from assay.proofs.certify.machine import bodies
 from assay.proofs.certify.machine.convention import Contracts
 from assay.proofs.certify.machine.executor import Code
+from assay.proofs.core.state.values import OutsideModel
 from assay.proofs.loops import joins
 from assay.proofs.loops.attempts import Attempts
 from assay.proofs.loops.late import LateSearch
@@ -37,7 +38,10 @@ def program(caller=CALLER, callee=RECURS):
 
 def failure(source, image, config=NO_INLINING):
     attempts = Attempts(60)
-    proved = chain.Chain(source, Code(image, FEATURES), config).proves("f", attempts)
+    try:
+        proved = chain.Chain(source, Code(image, FEATURES), config).proves("f", attempts)
+    except OutsideModel as error:
+        return str(error)
     return None if proved else attempts.reason
 
 
