@@ -4,6 +4,7 @@
 ; shows: refuted
 ; wrong in: 13 14 15 16
 ; right in: 19 22
+; report: https://github.com/llvm/llvm-project/pull/201315
 define <2 x float> @f(<2 x float> %v) {
 entry:
   %a = fadd ninf <2 x float> %v, <float 1.0, float 1.0>

@@ -3,6 +3,7 @@
 ; shows: crash
 ; wrong in: 13 14
 ; right in: 15 16 19 22
+; report: https://github.com/llvm/llvm-project/issues/56333
 define i8 @f(i1 %p, i8 %x) {
 entry:
   br i1 %p, label %one, label %two

@@ -26,7 +26,7 @@ CASES = suite.cases()
 VALID = [case for case in CASES if not case.rejections]
 PAGE = (ROOT / "docs" / "reference" / "language.md").read_text(encoding="utf-8")
 REGENERATE = "run: python -m assay.spec.conformance.generate"
-DIGESTS = {"1.0": "3ce083cf842bf558", "1.1": "6f348e8ae741fff2"}
+DIGESTS = {"1.0": "3ce083cf842bf558", "1.1": "2faef0ff812ba461"}
 
 
 class Coverage(Watcher):

@@ -1,0 +1,15 @@
+; A division moves above a call that may not return.
+; At %z = 0, if @use exits, that becomes undefined behaviour.
+; run: opt -passes=slp-vectorizer
+; shows: refuted
+; wrong in: 13 14
+; right in: 15 16 19 22
+declare void @use(i32)
+define i32 @f(i32 %x, i32 %y, i32 %z) {
+entry:
+  %a = urem i32 %x, %y
+  call void @use(i32 %a)
+  %b = urem i32 %x, %z
+  %r = add i32 %a, %b
+  ret i32 %r
+}
