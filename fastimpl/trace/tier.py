@@ -45,13 +45,14 @@ class Trace(NamedTuple):
 
 
 class Loop:
-    """`links` are the exits that lead into it, and wait to jump straight to its trace."""
+    """`links` are the exits that lead into it, and wait to jump straight to its trace. `linked` do."""
 
     def __init__(self, header: Point) -> None:
         self.header = header
         self.root: Trace | None = None
         self.side_traces = 0
         self.links: list[int] = []
+        self.linked: list[int] = []
 
 
 class TraceSite(NamedTuple):
@@ -177,6 +178,16 @@ class Tier:
             self.report.loops_left_alone += is_loop
             unpatched = [Patch(site.loop.header.offset, PATCH)] if is_loop else []
             self._write([*counter.redirect(counter.cold_offset), *unpatched])
+        if reason is Reason.TOO_MANY_SIDE_TRACES and not self.tuning.stress:
+            self._drop(site.loop)
+
+    def _drop(self, loop: Loop) -> None:
+        """Its paths are too many: each iteration would fail a chain of guards, and then leave anyway."""
+        if loop.root is not None:
+            closing = move_stack(x.ADD, FRAME_BYTES)
+            self._write([Patch(loop.header.offset, PATCH), *[Patch(each, closing) for each in loop.linked]])
+            loop.root = None
+            self.report.loops_left_alone += 1
 
     def _grow(self, site: TraceSite, program: StoppedProgram) -> None:
         builder, is_root = Builder(self.baseline.unit), site.parent is None
@@ -273,5 +284,6 @@ class Tier:
                 loops[loop] = None
         for loop in loops:
             while loop.root is not None and loop.links:
-                patches.append(jump_at(loop.links.pop(), loop.root.offset + len(self._open_frame)))
+                loop.linked.append(loop.links.pop())
+                patches.append(jump_at(loop.linked[-1], loop.root.offset + len(self._open_frame)))
         return patches

@@ -240,3 +240,16 @@ def test_traces_and_their_memory_are_bounded(limit, holds):
 def test_side_traces_are_bounded(limit):
     report = traced(DISPATCH, EAGER._replace(**limit), only="cases")
     assert report.side_traces <= 1 and gave_up(report)[Reason.TOO_MANY_SIDE_TRACES]
+
+
+def test_a_loop_with_too_many_paths_goes_back_to_the_baseline():
+    def trace_runs(count):
+        cases = "\n".join(f"c{k}:\n%v{k} = xor i64 %x, {k + 9}\nbr latch" for k in range(8))
+        arms = ", ".join(f"{k}: c{k}" for k in range(1, 8))
+        values = ", ".join(f"[%v{k}, c{k}]" for k in range(8))
+        body = f"%k = and i64 %i, 7\nswitch i64 %k, c0 [{arms}]\n{cases}\nlatch:\n%y = phi i64 {values}"
+        report = traced(loop(body, count=count))
+        assert report.loops_left_alone == 1 and report.side_traces
+        return sum(report.runs.values())
+
+    assert trace_runs(200) == trace_runs(400)
