@@ -71,4 +71,7 @@ def failing_checks(module: Module) -> list[Remark]:
 
 def compile_module(module: Module, config: Config = DEFAULT) -> Image:
     with collector_paused():
-        return assemble_module(optimise(module, config), config)
+        image = assemble_module(lowered := optimise(module, config), config)
+        for function in lowered.functions.values():
+            function.discard_body()
+        return image

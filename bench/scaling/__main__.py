@@ -55,7 +55,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m bench.scaling", description=__doc__)
     parser.add_argument("--shape", action="append", choices=SHAPES, help="only this one; repeatable")
     parser.add_argument("--stage", action="append", choices=STAGES, help="only this one; repeatable")
-    parser.add_argument("--rounds", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--rounds", type=int, default=9, help="default: %(default)s")
     options = parser.parse_args()
     table = Table("shape", "stage", box=None)
     for title in ("µs per instruction, small", "large", "time ratio", "memory ratio"):

@@ -19,14 +19,14 @@ from assay.spec.ir.graph import Block, Function
 class Loop:
     """Its blocks, those of inner loops too, are `Loops.order[start:end]`. `depth` counts from 1."""
 
-    __slots__ = ("children", "depth", "end", "entries", "header", "latches", "parent", "start")
+    __slots__ = ("depth", "end", "entries", "header", "is_innermost", "latches", "parent", "start")
 
     def __init__(self, header: Block, latches: list[Block], entries: list[Block]) -> None:
         self.header = header
         self.latches = latches
         self.entries = entries  # the header's other predecessors
         self.parent: Loop | None = None
-        self.children: list[Loop] = []
+        self.is_innermost = True  # a list of children would make cycles, for the collector to find
         self.depth = self.start = self.end = 0
 
 
@@ -114,7 +114,7 @@ class Loops:
                 item.depth = 1
                 if item.parent is not None:
                     item.depth += item.parent.depth
-                    item.parent.children.append(item)
+                    item.parent.is_innermost = False
                 self.all.append(item)
                 pending.append(item)
                 pending += reversed(members[item])

@@ -171,7 +171,7 @@ def version_loops(function: Function, context: Context) -> bool:
     edges_changed = False
     budget = _BUDGET
     for loop in sorted(loops.all, key=lambda each: -each.depth):
-        if loop.children or len(loop.latches) != 1 or duplicator.exhausted or budget < 0:
+        if not loop.is_innermost or len(loop.latches) != 1 or duplicator.exhausted or budget < 0:
             continue
         blocks = loops.blocks(loop)
         instructions = [each for block in blocks for each in block.instructions]

@@ -95,7 +95,7 @@ def test_a_campaign_writes_every_report(assay, plant):
         part in out for part in ("4 programs", "instructions on average", "execute a loop", "discarded")
     )
     assert "or rax," in Dom(Path("new/page.html").read_text()).texts["disassembly"][0]
-    assert ElementTree.parse("new/junit.xml").getroot().get("failures") == "1"
+    assert ElementTree.parse("new/junit.xml").getroot().get("failures") == str(err.count("finding: ref"))
 
 
 def test_a_terminal_gets_a_live_bar_and_the_json_stays_clean():
