@@ -253,18 +253,22 @@ def test_only_an_interruptible_loop_reads_the_stack_limit():
     assert "cmp rsp, [r15]" not in loop_of(text)
 
 
-@pytest.mark.parametrize("passes", [(), None])
-def test_machine_code_is_the_same_with_and_without_debug_information(passes):
+@pytest.mark.parametrize(
+    ("config", "has_lines"),
+    [(Config(passes=()), True), (Config(disabled_passes=frozenset({"merge"})), True), (Config(), False)],
+)
+def test_machine_code_is_the_same_with_and_without_debug_information(config, has_lines):
+    """A trap reports its line, so checks are merged only within one."""
     for index in range(8):
-        module, config = generate(3, index, Settings(size=80)).case().module, Config(passes=passes)
+        module = generate(3, index, Settings(size=80)).case().module
         everything = [each for function in module.functions.values() for each in function.instructions()]
         for instruction in everything:
             for record in instruction.debug:
                 record.set(None)
             instruction.locations, instruction.debug = (), ()
         bare = compile_module(module, config)
-        for line, instruction in enumerate(everything, 1):
-            instruction.locations = (Location("source.c", line, 1, declared=True),)
+        for place, instruction in enumerate(everything, 1):
+            instruction.locations = (Location("source.c", place if has_lines else 1, place, declared=True),)
             numbers = [each for each in instruction.operands if each.type.is_int or each.type.is_float]
             if instruction.op.name != "phi":
                 instruction.debug = tuple(DebugRecord("v", each.type, each) for each in numbers)
