@@ -19,7 +19,8 @@ from typing import NamedTuple
 from assay.fastimpl.analysis.loops import Loops
 from assay.fastimpl.config import Config
 from assay.proofs.certify.induction import MachineProduct, Pairing, inlined
-from assay.proofs.certify.machine.convention import Contract, Contracts, landing
+from assay.proofs.certify.machine.convention import Contract, Contracts
+from assay.proofs.certify.machine.environment import private_regions
 from assay.proofs.certify.machine.executor import Code
 from assay.proofs.certify.machine.segments import MachineSide
 from assay.proofs.certify.pieces import whole_functions
@@ -87,14 +88,14 @@ class Chain:
         source, config = copy_module(module), replace(config, stats=None, remarks=None)
         source.front_end = module.front_end
         name_apart(source.functions.values())
-        is_tiered = not code.image.layout.regions.keys() <= module.regions.keys()  # it has counters
+        is_tiered = bool(private_regions(code.image, module))
         self._pieces = tiered_pieces(source, config) if is_tiered else whole_functions(source, code, config)
         self._source, self._lowered, self._code = source, self._pieces.lowered, code
         _require_well_formed(source, self._lowered)
         self._graph = CallGraph(self._lowered)
         self._meanings = CallGraph(source) if is_tiered else self._graph
         self._meant = source if is_tiered else self._lowered
-        self._contracts = Contracts(self._lowered, code.image, self._pieces.guarded)
+        self._contracts = Contracts(self._lowered, code.image, self._pieces.guarded, code.landing)
         self._called_at = {piece: at for each in self._pieces.callees.values() for at, piece in each}
         self._ways_to_call = cache(self._find_ways)
         self._opaque = set(filter(self._is_summarised, self._pieces.callees)) if is_tiered else set()
@@ -167,7 +168,7 @@ class Chain:
         """The cuts to try, besides the loops' headers. The code may start an irreducible loop elsewhere."""
         loops, needed = headers(function), list[Block]()
         if Loops(Dominators(function)).irreducible:
-            starts = self._code.routine(landing(self._code.image, self._called_at[piece])).loop_ends
+            starts = self._code.routine(self._code.landing(self._called_at[piece])).loop_ends
             needed = [each for each, at in offsets.items() if at in starts and each not in loops]
         # A volatile access is compared with the ordinary ones of its segment.
         is_volatile = any(x.op.volatile for x in self._graph.instructions(self._lowered.functions[piece]))

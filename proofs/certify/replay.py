@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from copy import copy
 
-from assay.proofs.certify.machine.environment import HIGHEST, LOWEST
+from assay.proofs.certify.machine.environment import HIGHEST, LOWEST, private_regions
 from assay.proofs.core.replay.interpreted import Replayed, outcomes
 from assay.proofs.core.replay.memory_limit import TooLarge, limited_interpreter
 from assay.proofs.core.replay.model_run import MOST_GROWTH, ModelRun
@@ -93,8 +93,8 @@ def _with_nulls_as_pointers(expected: Observation, actual: Observation) -> Obser
 def _cold_and_hot(module: Module, image: Image) -> Iterator[Module]:
     """Tiered code is run again with its counters high, so that each function is optimised from the start."""
     yield module
-    for name in image.layout.regions.keys() - module.regions.keys():
-        hot, counters = copy(module), Global(name, image.layout.regions[name].reserved)
+    for name, place in private_regions(image, module).items():
+        hot, counters = copy(module), Global(name, place.reserved)
         counters.data.append(Data(0, b"\x7f" * counters.size))
         hot.globals = module.globals | {name: counters}
         yield hot

@@ -97,7 +97,7 @@ class _Recorder:
         _forget_counters(counters)
         if module is self.lowered:
             self.blocks |= zip(piece.blocks, function.blocks, strict=True)
-        if module is self.lowered or point == BASELINE:
+        elif point == BASELINE:
             drop_promises([piece])
 
 

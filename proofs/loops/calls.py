@@ -15,7 +15,8 @@ from assay.spec.ir.graph import Block, Direction, Function, Instruction, Value
 from assay.spec.ir.module import Module
 from assay.spec.ops import table
 
-LARGE, _MOST_INSTRUCTIONS = 150, 3000
+LARGE = 150  # instructions, from which a callee is proved on its own
+_MOST_INSTRUCTIONS = 3000
 
 
 def callees(function: Function, module: Module) -> Iterator[Function]:

@@ -16,7 +16,7 @@ from assay.spec.ir.graph import Block, Function
 from assay.spec.ops import table
 
 LEAST_CUT = 40  # instructions, from which a function is cut at its joins
-_WIDE = 5
+_WIDE = 5  # targets of a `switch`
 
 
 def _is_join(block: Block) -> bool:

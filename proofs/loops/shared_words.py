@@ -42,9 +42,12 @@ def with_shared_words(
         if (other.poison is not FALSE and not location.may_be_poison) or (edge.cuts, location) in failed:
             continue
         shared = Value((g.zext(other.bits, value.bits.width),), other.poison)
+        if is_rehearsal:
+            words[location] = shared
+            continue
         differs = a.unless(a.either(value.poison, a.negate(a.same(shared.bits, value.bits))), shared.poison)
         given = questions.nearest(a.all_of(edge.context), [differs])
-        if is_rehearsal or questions.find(given, [differs], _SECONDS).status is Status.UNSAT:
+        if questions.find(given, [differs], _SECONDS).status is Status.UNSAT:
             words[location] = shared
         else:
             failed.add((edge.cuts, location))

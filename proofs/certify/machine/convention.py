@@ -8,11 +8,11 @@ Both use the same contract, so it does not matter that the contract is a guess.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from iced_x86 import Code, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt
+from iced_x86 import FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register, RegisterExt
 
 from assay.fastimpl.linear.memory import MARGIN
 from assay.fastimpl.x86 import convention
@@ -97,22 +97,16 @@ def _effects(image: Image, symbol: Symbol) -> tuple[set[int], set[int]]:
     return written, called
 
 
-def landing(image: Image, at: int) -> int:
-    """Where a call of this offset comes to, having changed nothing. A stub of tiered code is one jump."""
-    if any(0 <= at - each.offset < each.size for each in image.symbols if each.function):
-        return at
-    instruction = decode(bytes(image.code), at, NATIVE_FEATURES).instruction
-    return int(instruction.near_branch_target) if instruction.code == Code.JMP_REL32_64 else at
-
-
 class Contracts:
     """`module` is what the back end was given, and `guarded` the space whose limit it keeps at hand."""
 
-    def __init__(self, module: Module, image: Image, guarded: Space | None) -> None:
+    def __init__(
+        self, module: Module, image: Image, guarded: Space | None, landing: Callable[[int], int]
+    ) -> None:
         self._module = module
         self._guarded = None if image.layout.paged else guarded
         self._origin = origin_of(image.layout)
-        self._landing = cache(partial(landing, image))
+        self._landing = cache(landing)
         starts = {each.offset: each for each in image.symbols}
         self._effects = cache(lambda at: _effects(image, starts[at]) if at in starts else (set(), set()))
 

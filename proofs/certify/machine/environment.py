@@ -19,7 +19,7 @@ from assay.proofs.core.state.values import Object, OutsideModel, Sort, Value, ha
 from assay.proofs.core.terms.algebra import Terms
 from assay.proofs.core.terms.node import FALSE, TRUE, Kind, Node, Truth, terms_of
 from assay.spec.abi.image import Image
-from assay.spec.abi.layout import layout_of, tag_pattern
+from assay.spec.abi.layout import Placement, layout_of, tag_pattern
 from assay.spec.ir.graph import Function
 from assay.spec.ir.module import Global, Module, Region
 from assay.spec.ir.types import Type
@@ -62,6 +62,11 @@ def _distinctions(module: Module) -> _Distinctions:
     )
 
 
+def private_regions(image: Image, module: Module) -> dict[str, Placement]:
+    """The compiler's own, which are the counters of tiered code."""
+    return {name: each for name, each in image.layout.regions.items() if name not in module.regions}
+
+
 class MachineEnvironment(Environment):
     """`places` has, for each slot that external calls see, its distance from the first stack pointer.
 
@@ -72,7 +77,7 @@ class MachineEnvironment(Environment):
         """Raises `OutsideModel`."""
         super().__init__(algebra, module, assumed=assumed)
         self.layout, self._code_size = image.layout, len(image.code)
-        own = {name: each for name, each in image.layout.regions.items() if name not in module.regions}
+        own = private_regions(image, module)
         declared = copy(module)
         declared.globals = module.globals | {name: Global(name, each.reserved) for name, each in own.items()}
         if image.layout != layout_of(declared, image.layout.paged is not None):

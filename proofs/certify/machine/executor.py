@@ -17,6 +17,7 @@ from functools import cache
 from itertools import permutations
 from typing import Any, NamedTuple
 
+from iced_x86 import Code as Opcode
 from iced_x86 import MemorySizeExt, Mnemonic, Register
 
 from assay.proofs.certify.machine import copy_routines
@@ -54,6 +55,12 @@ class Code:
         self.image, code = image, bytes(image.code)
         self.decoded = cache(lambda at: decode(code, at, features))
         self.routine = cache(lambda start: Routine(start, self.decoded))
+
+    def landing(self, at: int) -> int:
+        """Where a call of this offset comes to, having changed nothing. A stub of tiered code is one jump."""
+        instruction = self.decoded(at).instruction
+        is_stub = instruction.code == Opcode.JMP_REL32_64 and self.body_at(at) is None
+        return int(instruction.near_branch_target) if is_stub else at
 
     def with_entry(self, name: str, at: int) -> Code:
         other = copy(self)
